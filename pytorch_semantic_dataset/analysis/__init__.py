@@ -1,0 +1,1 @@
+"""Find every identifier, ask an analyzer about it, and describe the answer."""

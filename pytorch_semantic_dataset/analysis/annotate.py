@@ -1,0 +1,126 @@
+"""Join an analyzer's answers and the syntax into the meaning of each identifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..sources.tree import Layout
+from .catalogue import Catalogue, Target
+from .definitions import SELF_TYPED_KINDS
+from .excerpts import shorten
+from .resolver import Failure, Location, Resolver
+from .spelling import spell_type
+from .symbols import FileAnalysis, Meaning
+from .syntax import Identifier, ParsedFile
+
+Spans = Sequence[tuple[int, int]]  # ranges of characters
+
+_KIND_FROM_ROLE = {"member": "attribute", "keyword": "parameter"}
+
+
+@dataclass(frozen=True)
+class Annotate:
+    """The task of analysing the identifiers of a file that touch `spans`, or all of them."""
+
+    path: str
+    spans: Spans | None = None
+
+    def __call__(self, layout: Layout, resolver: Resolver | None, catalogue: Catalogue) -> bytes:
+        return annotate(layout, self.path, self.spans, resolver, catalogue).to_bytes()
+
+
+def annotate(
+    layout: Layout, path: str, spans: Spans | None, resolver: Resolver | None, catalogue: Catalogue
+) -> FileAnalysis:
+    """Without a resolver, this gives what the syntax alone says."""
+    file = layout.root / path
+    parsed = ParsedFile(layout.read(path))
+    catalogue.open(file, parsed)
+    identifiers = parsed.identifiers()
+    # A binding is its own definition, unless `global` or `nonlocal` may send it elsewhere.
+    outer_names = {identifier.name for identifier in identifiers if identifier.role == "outer"}
+    if spans is not None:
+        identifiers = [i for i in identifiers if _touches(i, spans)]
+    module = layout.module_name(file)
+    candidates: dict[Identifier, list[Location] | Failure] = {
+        i: [Location(file, i.line, i.column, module)]
+        for i in identifiers
+        if i.role == "binding" and not (resolver and i.name in outer_names)
+    }
+    if resolver:
+        resolver.open(file, parsed.text)
+        unknown = [i for i in identifiers if i not in candidates]
+        candidates.update(zip(unknown, resolver.locate(unknown), strict=True))
+    targets = {
+        i: catalogue.choose(i, found)
+        for i, found in candidates.items()
+        if found is not Failure.FAILED
+    }
+    types: dict[Identifier, str | Failure | None] = {}
+    if resolver:
+        untyped = [i for i in identifiers if i in targets and _needs_inference(i, targets[i])]
+        types.update(zip(untyped, resolver.infer(untyped), strict=True))
+
+    indexes: dict[Meaning, int] = {}
+    meanings = (_meaning(i, targets.get(i), types.get(i), path) for i in identifiers)
+    return FileAnalysis(
+        starts=[i.start for i in identifiers],
+        lines=[i.line for i in identifiers],
+        columns=[i.column for i in identifiers],
+        meaning_indexes=[indexes.setdefault(meaning, len(indexes)) for meaning in meanings],
+        meanings=list(indexes),
+        failures=sum(
+            answer is Failure.FAILED for answer in (*candidates.values(), *types.values())
+        ),
+        cut_short=resolver is None,
+    )
+
+
+def _touches(identifier: Identifier, spans: Spans) -> bool:
+    end = identifier.start + len(identifier.name)
+    return any(identifier.start < span_end and span_start < end for span_start, span_end in spans)
+
+
+def _needs_inference(identifier: Identifier, target: Target | None) -> bool:
+    if identifier.role == "keyword":  # it has no value of its own, only its parameter's annotation
+        return False
+    kind = target.definition.kind if target else None
+    return kind not in SELF_TYPED_KINDS and (kind, identifier.role) != ("property", "binding")
+
+
+def _meaning(
+    identifier: Identifier, target: Target | None, shown_type: str | Failure | None, path: str
+) -> Meaning:
+    inferred = spell_type(shown_type) if isinstance(shown_type, str) else None
+    if target is None:
+        kind = "module" if inferred == "module" else _KIND_FROM_ROLE.get(identifier.role, "unknown")
+        return Meaning(identifier.name, kind, inferred and shorten(inferred))
+
+    location, definition, defined_in = target
+    kind, declared = definition.kind, definition.declared_type
+    if kind in SELF_TYPED_KINDS:
+        type_ = declared
+    else:
+        if kind == "property" and inferred == "property":  # seen on the class, not on an instance
+            inferred = None
+        type_ = inferred or (spell_type(declared) if declared else None)
+    if (defined_in, location.line, location.column) == (path, identifier.line, identifier.column):
+        if kind == "class":
+            kind = "class_def"
+        elif kind in ("function", "method", "property"):
+            kind = "function_def"
+    if definition.imported_from:
+        defined_in = None
+    is_builtin = (
+        location.module == "builtins" and definition.scope == "module" and location.line > 0
+    )
+    return Meaning(
+        name=identifier.name,
+        kind=kind,
+        type=type_ and shorten(type_),
+        definition=definition.text,
+        docstring=definition.docstring,
+        module=definition.imported_from or location.module or None,
+        defined_in=defined_in,
+        defined_line=max(location.line, 1) if defined_in else None,
+        scope="builtin" if is_builtin else definition.scope,
+    )

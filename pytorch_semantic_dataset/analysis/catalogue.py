@@ -1,0 +1,115 @@
+"""Read the definitions that an analyzer points to, and choose among them."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ..sources.decode import UndecodableError, decode_source
+from ..sources.tree import Layout
+from .definitions import Definition, definition_at, module_definition
+from .resolver import Location
+from .syntax import Identifier, ParsedFile
+
+_PARSED_FILES = 96  # a tree takes some thirty times the memory of its text
+_DEFINITIONS = 2**15
+# ty adds the methods that a call would run to the definitions of the callee.
+_CALL_METHODS = ("__call__", "__init__", "__new__")
+
+
+class Target(NamedTuple):
+    location: Location
+    definition: Definition
+    path: str | None  # relative to the source; None outside it
+
+
+class Catalogue:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._open: tuple[Path, ParsedFile] | None = None
+        self._open_targets: dict[Location, Target | None] = {}
+        self._parse = lru_cache(_PARSED_FILES)(self._parse_uncached)
+        self._saved_target = lru_cache(_DEFINITIONS)(self._read_target)
+
+    def open(self, file: Path, parsed: ParsedFile) -> None:
+        """Read this file from the given parse, which may differ from what is on disk."""
+        self._open = file, parsed
+        self._open_targets = {}
+
+    def parsed(self, file: Path) -> ParsedFile:
+        return self._open[1] if self._open and file == self._open[0] else self._parse(file)
+
+    def target(self, location: Location) -> Target | None:
+        if not self._is_open(location):
+            return self._saved_target(location)
+        if location not in self._open_targets:
+            self._open_targets[location] = self._read_target(location)
+        return self._open_targets[location]
+
+    def choose(self, identifier: Identifier, candidates: list[Location]) -> Target | None:
+        """The best candidate, by rules that do not depend on the order in which they came."""
+        targets = [target for location in candidates if (target := self.target(location))]
+        if identifier.role != "binding":
+            targets = [self._first_variant(identifier, target) for target in targets]
+        targets = [
+            target
+            for target in targets
+            if target.definition.name == identifier.name
+            or target.definition.name not in _CALL_METHODS
+        ]
+        if len(targets) > 1:
+            return min(targets, key=lambda target: self._rank(identifier, target))
+        return targets[0] if targets else self._unresolved_import(identifier)
+
+    def _first_variant(self, identifier: Identifier, target: Target) -> Target:
+        # One answer serves all uses of a plain name, so it must not be one call's overload.
+        definition = target.definition
+        if definition.first_at is None or (definition.is_overload and identifier.role != "name"):
+            return target
+        line, column = definition.first_at
+        return self.target(target.location._replace(line=line, column=column)) or target
+
+    def _unresolved_import(self, identifier: Identifier) -> Target | None:
+        if identifier.role != "dotted" or self._open is None:
+            return None
+        target = self.target(Location(self._open[0], identifier.line, identifier.column, ""))
+        return target if target and target.definition.imported_from else None
+
+    def _rank(self, identifier: Identifier, target: Target) -> tuple[object, ...]:
+        location, definition, path = target
+        # A plain name means its latest binding above; a member means its first declaration.
+        is_above = (
+            identifier.role == "name"
+            and self._is_open(location)
+            and definition.bound_from <= (identifier.line, identifier.column)
+        )
+        return (
+            definition.imported_from is not None,
+            definition.name != identifier.name,
+            definition.is_overload,
+            (path or "").endswith(".pyi"),
+            (-location.line, -location.column) if is_above else (0, 0),
+            location.module == "ntpath",  # os.path has two candidates; answers are for Linux
+            location.module,
+            location.line,
+            location.column,
+        )
+
+    def _is_open(self, location: Location) -> bool:
+        return self._open is not None and location.file == self._open[0]
+
+    def _read_target(self, location: Location) -> Target | None:
+        parsed = self.parsed(location.file) if location.file else None
+        if parsed is None or location.line == 0:
+            definition: Definition | None = module_definition(location.module, parsed)
+        else:
+            definition = definition_at(parsed, location.line, location.column)
+        path = self._layout.relative_path(location.file) if location.file else None
+        return Target(location, definition, path) if definition else None
+
+    def _parse_uncached(self, file: Path) -> ParsedFile:
+        if (path := self._layout.relative_path(file)) is not None:
+            return ParsedFile(self._layout.read(path))
+        try:
+            return ParsedFile(decode_source(file.read_bytes()))
+        except UndecodableError:  # the standard library's own tests hold such files
+            return ParsedFile("")

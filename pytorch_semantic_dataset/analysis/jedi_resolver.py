@@ -1,0 +1,134 @@
+"""Answers from Jedi.
+
+This leans on private parts of Jedi, so its version is bounded and tests cover each use.
+"""
+
+import importlib.machinery
+import sys
+import sysconfig
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jedi
+import parso.cache
+from jedi.api import helpers
+from jedi.inference.compiled.subprocess import InferenceStateSameProcess, functions
+
+from ..sources.tree import Layout, dotted_name
+from .jedi_types import spell_values
+from .resolver import Failure, Location
+from .syntax import Identifier
+
+T = TypeVar("T")
+
+_STDLIB = Path(sysconfig.get_path("stdlib"))
+_STDLIB_PATH = [str(_STDLIB), str(_STDLIB / "lib-dynload")]
+_MAX_PARSED_MODULES = 400  # Jedi keeps every module that it has seen
+
+
+class JediResolver:
+    def __init__(self, layout: Layout, scratch: Path) -> None:
+        self._layout = layout
+        # A parser cache that another worker has half written breaks later queries.
+        jedi.settings.cache_directory = str(scratch)
+        jedi.settings.auto_import_modules = []  # it would import these for real
+        # Guessing a parameter from callers searches the disk, in an order that varies.
+        jedi.settings.dynamic_params = False
+
+    def open(self, file: Path, text: str) -> None:
+        if sum(map(len, parso.cache.parser_cache.values())) > _MAX_PARSED_MODULES:
+            parso.cache.parser_cache.clear()
+        search_path = [*map(str, self._layout.import_roots), *_STDLIB_PATH]
+        if not (file.parent / "__init__.py").exists():  # a script imports its neighbours
+            search_path.append(str(file.parent))
+        project = jedi.Project(self._layout.root, sys_path=search_path, smart_sys_path=False)
+        self._script = jedi.Script(text, path=file, project=project, environment=_BareEnvironment())
+
+    def locate(self, identifiers: Sequence[Identifier]) -> list[list[Location] | Failure]:
+        return [self._ask(self._locate, identifier) for identifier in identifiers]
+
+    def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
+        return [self._ask(self._infer, identifier) for identifier in identifiers]
+
+    def close(self) -> None:
+        parso.cache.parser_cache.clear()
+
+    def _ask(self, question: Callable[[Identifier], T], identifier: Identifier) -> T | Failure:
+        # Without this, a script silently stops answering after 300 inferences in one scope.
+        self._script._inference_state.inferred_element_counts.clear()
+        try:
+            return question(identifier)
+        except MemoryError:
+            raise
+        except Exception:  # Jedi lets all kinds escape, RecursionError most often
+            return Failure.FAILED
+
+    def _locate(self, identifier: Identifier) -> list[Location]:
+        if self._leaf(identifier) is None:
+            return []
+        position = identifier.line, identifier.column
+        names = self._script.goto(*position, follow_imports=True, follow_builtin_imports=True)
+        if any(self._is_compiled(name) for name in names):
+            names = self._script.goto(*position, follow_imports=True, prefer_stubs=True)
+        # An import that leads nowhere still says where the name came from.
+        names = names or self._script.goto(*position)
+        return [location for name in names if (location := self._location(name))]
+
+    def _infer(self, identifier: Identifier) -> str | None:
+        leaf = self._leaf(identifier)
+        if leaf is None:
+            return None
+        # Script.infer would hand back class names only; the values know their type arguments.
+        state = self._script._inference_state
+        state.reset_recursion_limitations()
+        context = self._script._get_module_context().create_context(leaf)
+        return spell_values(helpers.infer(state, context, leaf))
+
+    def _leaf(self, identifier: Identifier) -> Any:
+        """None inside syntax that Jedi cannot parse."""
+        return self._script._module_node.get_name_of_position((identifier.line, identifier.column))
+
+    @staticmethod
+    def _is_compiled(name: Any) -> bool:
+        return name.line is None and name.type != "namespace"
+
+    def _location(self, name: Any) -> Location | None:
+        file = name.module_path
+        is_module = name.type in ("module", "namespace") and name._name.tree_name is None
+        if file is None or file.suffix not in (".py", ".pyi"):
+            return Location(None, 0, 0, name.full_name or name.name) if is_module else None
+        if self._layout.relative_path(file) is not None:
+            module = self._layout.module_name(file)
+        elif "/typeshed/stdlib/" in file.as_posix():
+            module = dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+        else:
+            module = name.module_name
+        if is_module:
+            return Location(file, 0, 0, module)
+        return Location(file, name.line, name.column, module) if name._name.tree_name else None
+
+
+class _BareEnvironment(jedi.InterpreterEnvironment):  # type: ignore[misc]
+    """This interpreter as if nothing were installed in it."""
+
+    def get_sys_path(self) -> list[str]:
+        return [*_STDLIB_PATH]
+
+    def get_inference_state_subprocess(self, inference_state: Any) -> Any:
+        return _BareImports(inference_state)
+
+
+class _BareImports(InferenceStateSameProcess):  # type: ignore[misc]
+    def get_module_info(self, *, string: str, full_name: str, **where: Any) -> Any:
+        # Jedi's own search also asks import hooks and sys.modules, which know the host's packages.
+        folders = where.get("path") or where.get("sys_path") or []
+        if full_name in sys.builtin_module_names:
+            return None, False
+        spec = importlib.machinery.PathFinder.find_spec(string, folders)
+        if spec is None:
+            return None, None
+        if spec.loader is None:
+            portions = [str(Path(f, string)) for f in folders if Path(f, string).is_dir()]
+            return functions.ImplicitNSInfo(full_name, portions), True
+        return functions._from_loader(spec.loader, string)

@@ -1,0 +1,52 @@
+"""What the analysis needs from an analyzer."""
+
+from collections.abc import Sequence
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ..sources.tree import Layout
+from .syntax import Identifier
+
+
+class Location(NamedTuple):
+    """A definition. Line 0 stands for the module as a whole."""
+
+    file: Path | None  # None for what exists only compiled, or as a namespace package
+    line: int
+    column: int
+    module: str
+
+
+class Failure(Enum):
+    """The analyzer raised an error for one identifier, which is not the same as not knowing."""
+
+    FAILED = "failed"
+
+
+class AnalyzerDiedError(Exception):
+    """The analyzer's process is gone. A fresh resolver may well succeed."""
+
+
+class Resolver(Protocol):
+    def open(self, file: Path, text: str) -> None:
+        """Make this the file that the questions are about."""
+
+    def locate(self, identifiers: Sequence[Identifier]) -> list[list[Location] | Failure]:
+        """The candidate definitions of each identifier, imports followed, in any order."""
+
+    def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
+        """The type of each identifier where it stands, in the analyzer's own spelling."""
+
+    def close(self) -> None: ...
+
+
+def start_resolver(analyzer: str, layout: Layout, scratch: Path) -> Resolver:
+    """`scratch` is a folder that no other resolver uses at the same time."""
+    if analyzer == "ty":
+        from .ty_resolver import TyResolver
+
+        return TyResolver(layout, scratch)
+    from .jedi_resolver import JediResolver
+
+    return JediResolver(layout, scratch)

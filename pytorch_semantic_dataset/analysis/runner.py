@@ -1,0 +1,80 @@
+"""Run analysis tasks in order: from the cache where possible, else on all workers."""
+
+import hashlib
+import platform
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib.metadata import version
+
+from ..cache import DiskCache, cache_folder
+from ..digests import value_digest
+from ..options import Options
+from ..progress import logger
+from ..sources.tree import SourceTree
+from ..version import code_digest
+from .catalogue import Catalogue
+from .pool import WorkerLostError, WorkerPool
+from .worker import Task
+
+_BYTES_PER_DEADLINE = 100 * 2**10
+
+
+def analyzer_versions(analyzer: str) -> dict[str, str]:
+    packages = ["tree-sitter", "tree-sitter-python", analyzer]
+    if analyzer == "ty":
+        return {package: version(package) for package in packages}
+    # Jedi reads this interpreter's standard library.
+    return {p: version(p) for p in (*packages, "parso")} | {"python": platform.python_version()}
+
+
+class AnalysisRunner:
+    def __init__(self, tree: SourceTree, options: Options) -> None:
+        self._tree, self._options = tree, options
+        self._sizes = {file.path: file.size_bytes for file in tree.files}
+        # An edit anywhere can change an answer, so the key covers the whole tree.
+        key = value_digest(
+            tree.digest, analyzer_versions(options.analyzer), code_digest("analysis")
+        )
+        self._cache = DiskCache(cache_folder("analysis") / f"{key[:32]}.sqlite")
+        self.workers = options.worker_count
+        self.computed: list[str] = []  # the paths that were not in the cache
+
+    def run(self, tasks: Iterable[Task], lookahead: int) -> Iterator[bytes]:
+        """Yield each task's result. Each worker runs at most `lookahead` tasks ahead."""
+        size = self.workers
+        pool = WorkerPool(self._options.analyzer, self._tree.layout, size)
+        threads = ThreadPoolExecutor(size)
+        pending: deque[tuple[Task, Future[bytes]]] = deque()
+        try:
+            for task in tasks:
+                pending.append((task, threads.submit(self._result, task, pool)))
+                if len(pending) >= size * lookahead:
+                    yield self._collect(*pending.popleft())
+            while pending:
+                yield self._collect(*pending.popleft())
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            pool.close()
+
+    def _result(self, task: Task, pool: WorkerPool) -> bytes:
+        key = hashlib.sha256(repr(task).encode()).digest()
+        if cached := self._cache.get([key]):
+            return cached[key]
+        seconds = self._options.deadline * max(1, self._sizes[task.path] / _BYTES_PER_DEADLINE)
+        result = pool.run(task, seconds)
+        self._cache.put({key: result})
+        self.computed.append(task.path)
+        return result
+
+    def _collect(self, task: Task, future: Future[bytes]) -> bytes:
+        try:
+            return future.result()
+        except WorkerLostError as error:
+            logger.warning(
+                "The analysis of %r was cut short: %s. Its symbols are described from syntax alone; "
+                "run again to retry it.",
+                task.path,
+                error,
+            )
+            return task(self._tree.layout, None, Catalogue(self._tree.layout))

@@ -1,0 +1,126 @@
+"""Answers from `ty server`."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import orjson
+from ty import find_ty_bin
+
+from ..sources.tree import Layout, dotted_name
+from .language_server import LanguageServer
+from .resolver import Failure, Location
+from .syntax import Identifier
+
+_PYTHON_VERSION = "3.13"
+_DOCSTRING_RULE = "\n-----"
+
+
+class TyResolver:
+    def __init__(self, layout: Layout, home: Path) -> None:
+        self._layout = layout
+        # A home of its own and a bare environment keep the host's settings and packages out.
+        environment = {name: str(home) for name in ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")}
+        environment |= {"TY_MAX_PARALLELISM": "1"}
+        self._server = LanguageServer([os.fspath(find_ty_bin()), "server"], home, environment)
+        self._uri: str | None = None
+        self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
+        self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
+        self._server.notify("initialized", {})
+
+    def open(self, file: Path, text: str) -> None:
+        if self._uri:
+            self._server.notify("textDocument/didClose", {"textDocument": {"uri": self._uri}})
+        self._uri = file.as_uri()
+        document = {"uri": self._uri, "languageId": "python", "version": 1, "text": text}
+        self._server.notify("textDocument/didOpen", {"textDocument": document})
+
+    def locate(self, identifiers: Sequence[Identifier]) -> list[list[Location] | Failure]:
+        # ty lists all of a name's bindings wherever in the scope it is used, so ask once a scope.
+        keys = [(i.scope, i.name) if i.role == "name" else i.start for i in identifiers]
+        asked = dict(zip(reversed(keys), reversed(identifiers), strict=True))
+        answers = {
+            key: reply
+            if reply is Failure.FAILED
+            else [self._location(item) for item in reply or ()]
+            for key, reply in zip(asked, self._ask("definition", list(asked.values())), strict=True)
+        }
+        return [answers[key] for key in keys]
+
+    def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
+        replies = self._ask("hover", identifiers)
+        return [
+            _hovered_type(reply["contents"]["value"], identifier)
+            if isinstance(reply, dict)
+            else reply
+            for identifier, reply in zip(identifiers, replies, strict=True)
+        ]
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _ask(self, request: str, identifiers: Sequence[Identifier]) -> list[Any]:
+        document = {"uri": self._uri}
+        questions = [
+            {"textDocument": document, "position": {"line": i.line - 1, "character": i.column}}
+            for i in identifiers
+        ]
+        return self._server.ask(f"textDocument/{request}", questions)
+
+    def _location(self, item: dict[str, Any]) -> Location:
+        file, module = self._file_and_module(item["uri"])
+        start, end = item["range"]["start"], item["range"]["end"]
+        if start == end:
+            return Location(file, 0, 0, module)
+        return Location(file, start["line"] + 1, start["character"], module)
+
+    def _read_uri(self, uri: str) -> tuple[Path, str]:
+        file = Path(url2pathname(urlparse(uri).path))
+        if self._layout.relative_path(file) is not None:
+            return file, self._layout.module_name(file)
+        return file, dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+
+
+def _hovered_type(hover: str, identifier: Identifier) -> str | None:
+    shown = hover.partition(_DOCSTRING_RULE)[0]
+    if shown.startswith("(parameter) "):  # the declaration, which the syntax gives as well
+        return None
+    return re.sub(r"\bSelf@\w+", identifier.owner or "Self", shown) if "Self@" in shown else shown
+
+
+def _write_settings(layout: Layout, home: Path) -> Path:
+    empty_python = home / "python"
+    (empty_python / f"lib/python{_PYTHON_VERSION}/site-packages").mkdir(parents=True, exist_ok=True)
+    environment = {
+        "python": str(empty_python),
+        "python-version": _PYTHON_VERSION,
+        "python-platform": "linux",
+        "root": [str(root) for root in layout.import_roots],
+    }
+    lines = [f"{key} = {orjson.dumps(value).decode()}" for key, value in environment.items()]
+    settings = home / "ty.toml"
+    settings.write_text("\n".join(["[environment]", *lines]), encoding="utf-8")
+    return settings
+
+
+def _initialisation(layout: Layout, settings: Path) -> dict[str, Any]:
+    return {
+        "processId": os.getpid(),
+        "workspaceFolders": [{"uri": layout.import_roots[-1].as_uri(), "name": "source"}],
+        "initializationOptions": {
+            "configurationFile": str(settings),
+            "diagnosticMode": "off",
+            "untrustedWorkspace": True,
+            "logLevel": "error",
+        },
+        "capabilities": {
+            "general": {"positionEncodings": ["utf-32"]},
+            # Claiming to pull diagnostics stops the server from pushing them.
+            "textDocument": {"diagnostic": {}, "hover": {"contentFormat": ["plaintext"]}},
+        },
+    }

@@ -1,0 +1,186 @@
+"""The `datasets` builder, and `load`, which calls it without a loading script."""
+
+import inspect
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+
+from .compatibility import without_script_lock
+from .dense import dense_features, dense_row, rows_per_batch
+from .digests import value_digest
+from .errors import OptionError, SemanticDatasetError
+from .options import MINILM, PRESETS, QWEN_EMBEDDING, SPLITS, check_choice, resolve_options
+from .pipeline.plan import Job
+from .pipeline.records import NO_MEANING, AnalysedFile
+from .pipeline.stages import Pipeline
+from .pipeline.statistics import Statistics
+from .progress import report
+from .provenance import DESCRIPTION, Provenance
+from .version import __version__, code_digest
+
+_PRESET_WIDTHS = {QWEN_EMBEDDING: 1024, MINILM: 384}
+# A stream starts its workers anew for each shard, so a shard should hold a good deal of work.
+_FILES_PER_STREAMED_SHARD = 32
+
+
+class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[misc]
+    """Python code as token rows in which each identifier carries a vector."""
+
+    VERSION = datasets.Version(__version__)
+    BUILDER_CONFIGS = [datasets.BuilderConfig(name, __version__) for name in PRESETS]  # noqa: RUF012
+    DEFAULT_CONFIG_NAME = "default"
+
+    def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
+        known = inspect.signature(datasets.DatasetBuilder.__init__).parameters
+        overrides = {name: arguments.pop(name) for name in list(arguments) if name not in known}
+        for name in ("data_dir", "data_files"):
+            if arguments.get(name) is not None:
+                raise OptionError(f"{name} is not used here. Give the code as `source`.")
+        options = resolve_options(config_name or self.DEFAULT_CONFIG_NAME, overrides)
+        if options.embedding_model is None:
+            raise OptionError("Dense rows need an embedding_model. Only a store can do without.")
+        self._pipeline = Pipeline(options)
+        assert self._pipeline.embedder
+        self._embedder = self._pipeline.embedder
+        arguments["info"] = None  # dataset_infos.json knows the presets, not these options
+        arguments["dataset_name"] = arguments.get("dataset_name") or "pytorch_semantic_dataset"
+        arguments.setdefault(
+            "writer_batch_size", rows_per_batch(options.max_length, self._embedder.width)
+        )
+        with without_script_lock():
+            super().__init__(config_name=config_name, **arguments)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with without_script_lock():
+            super().__setstate__(state)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "PyTorchSemanticDataset":
+        return self  # a stream is copied at every turn, and the model need not be
+
+    @classmethod
+    def preset_infos(cls) -> dict[str, datasets.DatasetInfo]:
+        """What dataset_infos.json records. Split sizes stay out: they would be enforced on any options."""
+        return {
+            name: _dataset_info(DESCRIPTION, _PRESET_WIDTHS[str(options.embedding_model)], name)
+            for name, options in PRESETS.items()
+        }
+
+    @property
+    def statistics(self) -> Statistics:
+        """The counts of the prepared dataset."""
+        total = Statistics(skipped=self._pipeline.selection.skipped)
+        for path in sorted(Path(self._output_dir).glob("statistics-*.json")):
+            total.add(Statistics(**json.loads(path.read_text())))
+        return total
+
+    def get_exported_dataset_info(self) -> datasets.DatasetInfo:
+        return datasets.DatasetInfo()
+
+    def download_and_prepare(self, *positional: Any, **arguments: Any) -> None:
+        reuse = (None, datasets.DownloadMode.REUSE_DATASET_IF_EXISTS, "reuse_dataset_if_exists")
+        if self.statistics.cut_short and arguments.get("download_mode") in reuse:
+            arguments["download_mode"] = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
+            self.info.splits = None
+        try:
+            super().download_and_prepare(*positional, **arguments)
+        except datasets.exceptions.DatasetGenerationError as error:
+            if isinstance(error.__cause__, SemanticDatasetError):
+                raise error.__cause__ from None
+            raise
+        report(self.statistics.summary())
+
+    @cached_property
+    def _recipe(self) -> dict[str, Any]:
+        return self._pipeline.recipe()
+
+    def _create_builder_config(self, *positional: Any, **arguments: Any) -> tuple[Any, str]:
+        config, config_id = super()._create_builder_config(*positional, **arguments)
+        # Without this, an edited source or a new analyzer would be answered with old rows.
+        digest = value_digest(self._recipe, self._pipeline.selection.skipped, code_digest())
+        return config, f"{config_id}-{digest[:16]}"
+
+    def _info(self) -> datasets.DatasetInfo:
+        provenance = Provenance.from_options(self._recipe["options"], self._embedder.width)
+        return _dataset_info(provenance.as_description(), self._embedder.width, self.config.name)
+
+    def _download_and_prepare(self, *positional: Any, **arguments: Any) -> None:
+        # The processes of `num_proc` share the workers.
+        workers = self._pipeline.options.worker_count // (arguments.get("num_proc") or 1)
+        self._pipeline.runner.workers = max(1, workers)
+        super()._download_and_prepare(*positional, **arguments)
+
+    def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
+        is_streaming = getattr(dl_manager, "is_streaming", False)
+        size = _FILES_PER_STREAMED_SHARD if is_streaming else 1
+        generators = []
+        for split in SPLITS:
+            jobs = [job for job in self._pipeline.jobs if job.split == split]
+            if shards := [tuple(jobs[at : at + size]) for at in range(0, len(jobs), size)]:
+                arguments = {"shards": shards, "is_streaming": is_streaming}
+                generators.append(datasets.SplitGenerator(datasets.Split(split), arguments))
+        return generators
+
+    def _generate_examples(
+        self, shards: list[tuple[Job, ...]], is_streaming: bool
+    ) -> Iterator[tuple[Any, dict[str, Any]]]:
+        statistics = Statistics()
+        jobs = [job for shard in shards for job in shard]
+        for file in self._pipeline.run(jobs, lookahead=1 if is_streaming else 16):
+            statistics.add(file.statistics())
+            for row, example in zip(file.rows, self._dense_rows(file), strict=True):
+                yield f"{file.path}:{row.index}", example
+        if is_streaming:
+            report(statistics.summary())
+        else:  # a file for each call, because `num_proc` makes the calls in other processes
+            path = Path(self._output_dir, f"statistics-{uuid.uuid4().hex}.json")
+            path.write_text(json.dumps(asdict(statistics)))
+
+    def _dense_rows(self, file: AnalysedFile) -> Iterator[dict[str, Any]]:
+        vectors = self._embedder.embed(file.descriptions(self._pipeline.options.description_fields))
+        # NO_MEANING is -1, which picks the zeros appended here.
+        vectors = np.vstack([vectors, np.zeros(self._embedder.width, dtype=np.float32)])
+        for row, meanings in zip(file.rows, file.row_meanings, strict=True):
+            has_symbol = meanings != NO_MEANING
+            yield dense_row(
+                row.tokens.ids, vectors[meanings], has_symbol, file.path, row.chunk_info
+            )
+
+
+def load(
+    preset: str = "default",
+    split: str | None = None,
+    streaming: bool = False,
+    cache_dir: str | os.PathLike[str] | None = None,
+    *,
+    num_proc: int | None = None,
+    **options: Any,
+) -> Any:
+    """Build dense rows, or reuse them. Returns what `datasets.load_dataset` would."""
+    if streaming and num_proc:
+        raise OptionError("A stream does not take num_proc. Use `workers`, or a DataLoader.")
+    if isinstance(split, str) and split.isidentifier():
+        check_choice("split", split, (*SPLITS, "all"))
+    builder = PyTorchSemanticDataset(
+        preset, cache_dir=cache_dir and os.fspath(cache_dir), **options
+    )
+    if streaming:
+        return builder.as_streaming_dataset(split=split)
+    builder.download_and_prepare(num_proc=num_proc)
+    return builder.as_dataset(split=split)
+
+
+def _dataset_info(description: str, width: int, preset: str) -> datasets.DatasetInfo:
+    return datasets.DatasetInfo(
+        description=description,
+        features=dense_features(width),
+        license="That of the source code. PyTorch's is BSD-3-Clause.",
+        config_name=preset,
+    )

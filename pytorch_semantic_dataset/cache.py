@@ -1,0 +1,91 @@
+"""The cache folder, and a table of bytes in it that several builds can share."""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+from .errors import SemanticDatasetError
+from .progress import logger
+
+T = TypeVar("T")
+
+_WAIT_FOR_LOCK_SECONDS = 600
+
+
+def cache_folder(name: str) -> Path:
+    xdg_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    hf_home = os.environ.get("HF_HOME") or f"{xdg_cache}/huggingface"
+    root = os.environ.get("SEMANTIC_DATASET_CACHE") or f"{hf_home}/semantic-dataset"
+    folder = Path(root, name).expanduser().resolve()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unusable(folder, error) from error
+    return folder
+
+
+class DiskCache:
+    """Values by key in one SQLite file. A damaged entry reads as a missing one.
+
+    Every call opens its own connection, so an instance can cross threads and forks.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+        wanted = list(keys)
+
+        def read(database: sqlite3.Connection) -> dict[bytes, bytes]:
+            query = "SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?"
+            return {
+                key: value
+                for key in wanted
+                for value, checksum in database.execute(query, (key,))
+                if value is not None and checksum == _checksum(key, value)
+            }
+
+        return self._run(read)
+
+    def put(self, entries: Mapping[bytes, bytes]) -> None:
+        rows = [(key, value, _checksum(key, value)) for key, value in entries.items()]
+        self._run(
+            lambda database: database.executemany("REPLACE INTO entries VALUES (?,?,?)", rows)
+        )
+
+    def _run(self, action: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return self._transact(action)
+        except sqlite3.DatabaseError as error:
+            logger.warning("The cache %s is damaged (%s); computing it again.", self._path, error)
+            self._path.unlink(missing_ok=True)
+            return self._transact(action)
+
+    def _transact(self, action: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            with closing(sqlite3.connect(self._path, _WAIT_FOR_LOCK_SECONDS)) as database, database:
+                # Checksums catch what a power cut could tear, so there is no need to wait for the disk.
+                database.execute("PRAGMA synchronous = OFF")
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB, checksum INT)"
+                )
+                return action(database)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a garbled schema, not a full disk
+                raise sqlite3.DatabaseError(error) from error
+            raise _unusable(self._path, error) from error
+
+
+def _checksum(key: bytes, value: bytes) -> int:
+    return zlib.crc32(value, zlib.crc32(key))
+
+
+def _unusable(path: Path, error: Exception) -> SemanticDatasetError:
+    return SemanticDatasetError(
+        f"Cannot use the cache at {path}: {error}. "
+        "Make room there, or name another folder in SEMANTIC_DATASET_CACHE."
+    )

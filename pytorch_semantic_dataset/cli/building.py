@@ -1,0 +1,77 @@
+"""The commands that make and check data."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import orjson
+import typer
+
+import pytorch_semantic_dataset as psd
+
+from .flags import ALL_OPTIONS, with_options
+
+StorePath = Annotated[Path, typer.Argument(help="The store's folder.")]
+
+
+@with_options(*ALL_OPTIONS)
+def build(
+    store: StorePath,
+    preset: Annotated[str, typer.Option(help="default, small or full.")] = "default",
+    **options: Any,
+) -> None:
+    """Build a store, or carry on with one whose build was stopped."""
+    print(psd.build(store, preset, **options).path)
+
+
+@with_options("embedding_revision", "embedding_dim", "vector_dtype", "description_fields", "device")
+def embed(
+    store: StorePath,
+    embedding_model: Annotated[str, typer.Option(help="A Hub name or a folder.")],
+    **options: Any,
+) -> None:
+    """Add or replace a store's vectors, with no new analysis."""
+    print(psd.embed(store, embedding_model, **options).path)
+
+
+@with_options(
+    "include",
+    "exclude",
+    "min_bytes",
+    "max_bytes",
+    "analyzer",
+    "description_fields",
+    "workers",
+    "deadline",
+)
+def analyze(
+    source: Annotated[str, typer.Argument(help="A folder, file, archive, pip: or git+ source.")],
+    **options: Any,
+) -> None:
+    """Print a JSON line for each identifier in a source."""
+    for record in psd.analyze(source, **options):
+        sys.stdout.buffer.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+    sys.stdout.buffer.flush()
+
+
+def verify(
+    store: StorePath,
+    regenerate: Annotated[
+        bool, typer.Option("--regenerate", help="Build again and compare.")
+    ] = False,
+) -> None:
+    """Check a store's files against its manifest."""
+    psd.verify(store, regenerate=regenerate)
+    print(f"{store} is whole" + (", and equal to a fresh build." if regenerate else "."))
+
+
+def export(
+    store: StorePath,
+    out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    alignment: Annotated[str, typer.Option(help="span or causal.")] = "span",
+) -> None:
+    """Write a store as dense Parquet, with a vector for each token."""
+    print(psd.export(store, out, alignment))
+
+
+COMMANDS = (build, embed, analyze, verify, export)

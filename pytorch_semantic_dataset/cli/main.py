@@ -1,0 +1,38 @@
+"""The `semantic-dataset` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from ..errors import SemanticDatasetError
+from ..progress import logger, report
+from . import building
+
+app = typer.Typer(
+    help="Python code as token rows in which every identifier carries what an editor knows about it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in building.COMMANDS:
+    app.command()(command)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        report(f"Warning: {record.getMessage()}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    handler = _Warnings()
+    logger.addHandler(handler)
+    try:
+        app(arguments, prog_name="semantic-dataset")
+    except SemanticDatasetError as error:
+        report(f"Error: {error}")
+        sys.exit(2)
+    finally:
+        logger.removeHandler(handler)

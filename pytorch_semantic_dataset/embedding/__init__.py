@@ -1,0 +1,1 @@
+"""Descriptions to unit vectors, each computed once."""

@@ -1,0 +1,27 @@
+"""The errors that a user can act on. Each message gives the cause and the remedy."""
+
+
+class SemanticDatasetError(Exception):
+    """The root of every error that this package raises on purpose."""
+
+
+class OptionError(SemanticDatasetError, ValueError):
+    """An option is unknown, or its value cannot be used."""
+
+
+class SourceError(SemanticDatasetError):
+    """The source code cannot be fetched or read, or nothing in it is selected."""
+
+
+class ModelError(SemanticDatasetError):
+    """A tokenizer or model cannot be loaded or used."""
+
+
+class StoreError(SemanticDatasetError):
+    """A store is missing, damaged, busy, or lacks what was asked for."""
+
+
+def first_line(error: BaseException) -> str:
+    """Shorten another library's error for use inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,94 @@
+"""Source to aligned rows. The builder and the store both consume this stream."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from ..analysis.annotate import Annotate
+from ..analysis.runner import AnalysisRunner, analyzer_versions
+from ..analysis.symbols import FileAnalysis
+from ..options import Options
+from ..progress import progress_bar
+from ..rows.chunk import Row, split_rows
+from ..rows.tokens import Tokenizer
+from ..sources.select import select_files
+from ..sources.tree import open_source
+from ..version import __version__
+from .estimate import warn_if_slow
+from .plan import Job, plan_jobs
+from .records import AnalysedFile
+
+if TYPE_CHECKING:
+    from ..embedding.embedder import Embedder
+
+
+class Pipeline:
+    """Making one checks and loads all that a build needs, so mistakes show before the long work."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.tree = open_source(options.source)
+        self.selection = select_files(self.tree, options)
+        self.tokenizer = Tokenizer(options.tokenizer, options.tokenizer_revision)
+        self.embedder = load_embedder(options)
+        self.runner = AnalysisRunner(self.tree, options)
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        jobs = plan_jobs(
+            self.selection, self.options, lambda path: self._rows(self.tree.layout.read(path))
+        )
+        warn_if_slow(
+            sum(job.size for job in jobs), self.options, self.embedder and self.embedder.encoder
+        )
+        return jobs
+
+    def run(self, jobs: Sequence[Job], lookahead: int) -> Iterator[AnalysedFile]:
+        results = self.runner.run((Annotate(job.path, job.spans) for job in jobs), lookahead)
+        with progress_bar("Building", sum(job.size for job in jobs), "B") as bar:
+            for job, result in zip(jobs, results, strict=True):
+                text = self.tree.layout.read(job.path)
+                rows = self._rows(text)
+                if job.row_indexes is not None:
+                    rows = [rows[index] for index in job.row_indexes]
+                analysis = FileAnalysis.from_bytes(result)
+                yield AnalysedFile(self.tree.name, job.path, job.split, text, analysis, rows)
+                bar.update(job.size)
+
+    def recipe(self) -> dict[str, Any]:
+        """Everything that decides the rows, with names pinned to exact revisions."""
+        options = self.options.shaping_data() | {"source": self.tree.spec}
+        options |= {"tokenizer": self.tokenizer.name, "tokenizer_revision": self.tokenizer.revision}
+        return {
+            "options": options | embedding_options(self.embedder),
+            "sources": [
+                {"name": self.tree.name, "version": self.tree.version, "digest": self.tree.digest}
+            ],
+            "tools": {"pytorch-semantic-dataset": __version__, "tokenizers": version("tokenizers")}
+            | analyzer_versions(self.options.analyzer)
+            | embedding_tools(self.embedder),
+        }
+
+    def _rows(self, text: str) -> list[Row]:
+        return split_rows(text, self.tokenizer.encode(text), self.options.max_length)
+
+
+def load_embedder(options: Options) -> "Embedder | None":
+    if options.embedding_model is None:
+        return None
+    from ..embedding.embedder import Embedder  # torch is slow to import
+
+    return Embedder(options)
+
+
+def embedding_options(embedder: "Embedder | None") -> dict[str, str | None]:
+    return {
+        "embedding_model": embedder.encoder.name if embedder else None,
+        "embedding_revision": embedder.encoder.revision if embedder else None,
+    }
+
+
+def embedding_tools(embedder: "Embedder | None") -> dict[str, str]:
+    packages = ("sentence-transformers", "transformers", "torch") if embedder else ()
+    return {package: version(package) for package in packages}

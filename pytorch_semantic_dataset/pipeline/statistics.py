@@ -1,0 +1,58 @@
+"""What a build made, and what it left out or could not resolve."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+
+from ..analysis.symbols import FileAnalysis
+from ..sources.select import list_counts
+
+
+@dataclass
+class Statistics:
+    files: int = 0
+    rows: dict[str, int] = field(default_factory=dict)  # by split
+    tokens: int = 0
+    tokens_with_symbol: int = 0
+    identifiers: int = 0
+    with_definition: int = 0
+    with_type: int = 0
+    analyzer_failures: int = 0
+    cut_short: list[str] = field(default_factory=list)  # paths
+    skipped: dict[str, int] = field(default_factory=dict)  # by reason
+
+    def count_symbols(self, path: str, analysis: FileAnalysis) -> None:
+        self.files += 1
+        self.identifiers += len(analysis.starts)
+        self.analyzer_failures += analysis.failures
+        for index, count in Counter(analysis.meaning_indexes).items():
+            self.with_definition += count * (analysis.meanings[index].definition is not None)
+            self.with_type += count * (analysis.meanings[index].type is not None)
+        if analysis.cut_short:
+            self.cut_short.append(path)
+
+    def add(self, other: "Statistics") -> None:
+        for name in (field.name for field in fields(self)):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            total = (
+                dict(Counter(mine) + Counter(theirs)) if isinstance(mine, dict) else mine + theirs
+            )
+            setattr(self, name, total)
+
+    def summary(self) -> str:
+        identifiers = max(self.identifiers, 1)
+        lines = [
+            f"{self.files:,} files, {self.identifiers:,} identifiers: "
+            f"{self.with_definition / identifiers:.1%} with a definition, "
+            f"{self.with_type / identifiers:.1%} with a type, "
+            f"{self.analyzer_failures:,} on which the analyzer failed."
+        ]
+        if self.tokens:
+            lines.append(
+                f"Rows: {list_counts(self.rows)}. {self.tokens:,} tokens, "
+                f"{self.tokens_with_symbol / self.tokens:.1%} with a symbol."
+            )
+        if self.skipped:
+            lines.append(f"Skipped: {list_counts(self.skipped)}.")
+        if self.cut_short:
+            lines.append(f"Analysis cut short: {', '.join(map(repr, self.cut_short))}.")
+        return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Tokenize files, cut them into rows, and align symbols with tokens."""

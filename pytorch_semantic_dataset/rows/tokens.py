@@ -1,0 +1,66 @@
+"""Text to token ids with character offsets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer as Backend
+
+from ..errors import ModelError
+from ..hub import loading, location_arguments, pin_revision
+
+Ints = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Offsets count characters. They can overlap, leave gaps or be empty."""
+
+    ids: Ints
+    starts: Ints
+    ends: Ints
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, part: slice) -> "Tokens":
+        return Tokens(self.ids[part], self.starts[part], self.ends[part])
+
+
+class Tokenizer:
+    def __init__(
+        self,
+        name: str,
+        revision: str | None = None,
+        remedy: str = "choose another tokenizer (the `small` preset has a small one)",
+    ) -> None:
+        from transformers import AutoTokenizer
+
+        with loading("tokenizer", name, remedy):
+            self.revision = pin_revision(name, revision, with_weights=False)
+            self.name, hub_revision = location_arguments(name, self.revision)
+            self.pretrained: Any = AutoTokenizer.from_pretrained(
+                self.name, revision=hub_revision, trust_remote_code=False
+            )
+        if not getattr(self.pretrained, "is_fast", False):
+            raise ModelError(
+                f"The tokenizer {name} gives no character offsets, so symbols cannot be aligned "
+                "with its tokens. Choose one that has a tokenizer.json."
+            )
+        self._backend = Backend.from_str(self.pretrained.backend_tokenizer.to_str())
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        # Post-processors add special tokens and trim offsets. Neither is wanted.
+        self._backend.post_processor = None
+
+    @property
+    def backend(self) -> Backend:
+        # "<|endoftext|>" in source is text. Set on each use, because pickling forgets it.
+        self._backend.encode_special_tokens = True
+        return self._backend
+
+    def encode(self, text: str) -> Tokens:
+        encoding = self.backend.encode(text, add_special_tokens=False)
+        offsets = np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2)
+        return Tokens(np.array(encoding.ids, dtype=np.int32), offsets[:, 0], offsets[:, 1])

@@ -1,0 +1,1 @@
+"""Fetch source code, decode it, and choose the files that give rows."""

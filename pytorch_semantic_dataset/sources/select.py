@@ -1,0 +1,72 @@
+"""Choose the files that give rows, and the split of each."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pathspec import GitIgnoreSpec
+
+from ..errors import OptionError, SourceError
+from ..options import Options
+from ..progress import logger
+from .entries import Skip
+from .tree import SourceFile, SourceTree
+
+
+@dataclass(frozen=True)
+class Selection:
+    files: tuple[SourceFile, ...]
+    skipped: dict[str, int]  # by reason
+
+
+def select_files(tree: SourceTree, options: Options, *, keep_copies: bool = False) -> Selection:
+    is_included = _matcher("include", options.include or ("*",))
+    is_excluded = _matcher("exclude", options.exclude)
+    chosen: list[SourceFile] = []
+    skips = list(tree.skipped)
+    seen_texts: set[str] = set()
+    for file in tree.files:
+        if file.path.endswith(".pyi"):
+            reason = "stub"
+        elif not is_included(file.path) or is_excluded(file.path):
+            reason = "not included"
+        elif file.size_bytes < options.min_bytes:
+            reason = "too small"
+        elif file.size_bytes > options.max_bytes:
+            reason = "too large"
+        elif file.text_digest in seen_texts and not keep_copies:
+            reason = "copy of another file"
+        else:
+            seen_texts.add(file.text_digest)
+            chosen.append(file)
+            continue
+        skips.append(Skip(file.path, reason))
+
+    for skip in skips:
+        if skip.detail:
+            logger.warning("Skipped %r: %s.", skip.path, skip.detail)
+    counts = dict(sorted(Counter(skip.reason for skip in skips).items()))
+    if not chosen:
+        raise SourceError(
+            f"No Python file in {tree.name} is selected (skipped: {list_counts(counts)}). "
+            "Check source, include, exclude, min_bytes and max_bytes."
+        )
+    return Selection(tuple(chosen), counts)
+
+
+def split_of(path: str, seed: int, test_size: float) -> str:
+    """Depends on nothing but the path, so adding a file moves no other."""
+    draw = int.from_bytes(hashlib.sha256(f"{seed}:{path}".encode()).digest()[:6]) / 2**48
+    return "test" if draw < test_size else "train"
+
+
+def list_counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items()) or "none"
+
+
+def _matcher(option: str, globs: tuple[str, ...]) -> Callable[[str], bool]:
+    try:
+        return GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs).match_file
+    except ValueError as error:
+        raise OptionError(f"{option} holds a glob that cannot be read: {error}.") from error

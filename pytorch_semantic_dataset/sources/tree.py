@@ -1,0 +1,151 @@
+"""A source's Python files, copied into the cache as clean UTF-8.
+
+Analyzers see only this copy. So they meet no settings file, link or compiled module,
+they agree on every position, and an edit during a build cannot reach them.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ..cache import cache_folder
+from ..digests import file_digest, value_digest
+from .decode import UndecodableError, decode_source
+from .entries import PYTHON_SUFFIXES, Entry, Skip, read_entries
+from .fetch import Fetched, fetch
+
+_CODE_FOLDERS = ("src", "lib", "python")
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    size_bytes: int  # as it was saved, before decoding
+    text_digest: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a copy lies, and how its paths become module names."""
+
+    root: Path
+    import_roots: tuple[Path, ...]
+
+    def read(self, path: str) -> str:
+        return (self.root / path).read_bytes().decode("utf-8-sig")
+
+    def relative_path(self, file: Path) -> str | None:
+        return file.relative_to(self.root).as_posix() if file.is_relative_to(self.root) else None
+
+    def module_name(self, file: Path) -> str:
+        containing = [root for root in self.import_roots if file.is_relative_to(root)]
+        return dotted_name(file.relative_to(max(containing, key=lambda root: len(root.parts))))
+
+
+@dataclass(frozen=True)
+class SourceTree:
+    name: str
+    spec: str
+    version: str | None
+    digest: str  # of everything that an analyzer can see
+    layout: Layout
+    files: tuple[SourceFile, ...]
+    skipped: tuple[Skip, ...]
+    licences: dict[str, str]
+
+
+def dotted_name(path: Path) -> str:
+    parts = path.with_suffix("").parts
+    return ".".join(parts[:-1] if parts[-1:] == ("__init__",) else parts)
+
+
+def open_source(source: str) -> SourceTree:
+    with fetch(source) as fetched:
+        return copy_tree(fetched, read_entries(fetched.location))
+
+
+def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
+    trees = cache_folder("trees")
+    with tempfile.TemporaryDirectory(dir=trees) as scratch:
+        draft = Path(scratch, "draft")
+        files, skipped, licences = _write_draft(draft, entries)
+        wrapper = _wrapper_folder(fetched.location, files)
+        files = {path.removeprefix(wrapper): file for path, file in sorted(files.items())}
+        # A source that is itself a package must be importable by its name.
+        package = fetched.name if "__init__.py" in files and fetched.name.isidentifier() else ""
+        digest = value_digest(package, [(path, file.text_digest) for path, file in files.items()])
+        base = trees / digest[:32]
+        for path, file in files.items():
+            _install(draft / file.path, base / package / path, file.text_digest)
+    import_roots = (*(base / package / folder for folder in _code_folders(list(files))), base)
+    return SourceTree(
+        name=fetched.name,
+        spec=fetched.spec,
+        version=fetched.version,
+        digest=digest,
+        layout=Layout(base / package, import_roots),
+        files=tuple(SourceFile(path, f.size_bytes, f.text_digest) for path, f in files.items()),
+        skipped=tuple(Skip(s.path.removeprefix(wrapper), s.reason, s.detail) for s in skipped),
+        licences={path.removeprefix(wrapper): text for path, text in sorted(licences.items())},
+    )
+
+
+def _write_draft(
+    draft: Path, entries: Iterable[Entry | Skip]
+) -> tuple[dict[str, SourceFile], list[Skip], dict[str, str]]:
+    files, skipped, licences = {}, [], {}
+    for entry in entries:
+        if isinstance(entry, Skip):
+            skipped.append(entry)
+        elif not entry.path.endswith(PYTHON_SUFFIXES):
+            licences[entry.path] = entry.data.decode(errors="replace")
+        else:
+            try:
+                data = _as_utf8(decode_source(entry.data))
+            except UndecodableError as error:
+                skipped.append(Skip(entry.path, "undecodable", str(error)))
+                continue
+            (draft / entry.path).parent.mkdir(parents=True, exist_ok=True)
+            (draft / entry.path).write_bytes(data)
+            digest = hashlib.sha256(data).hexdigest()
+            files[entry.path] = SourceFile(entry.path, len(entry.data), digest)
+    return files, skipped, licences
+
+
+def _as_utf8(text: str) -> bytes:
+    # A BOM outranks a coding line, which would now name the wrong encoding.
+    needs_bom = re.match(r"\ufeff|(?:.*\n)?.*coding[:=]", text) and not text.isascii()
+    return text.encode("utf-8-sig" if needs_bom else "utf-8")
+
+
+def _install(draft: Path, target: Path, digest: str) -> None:
+    """Put a file in place unless it is there and whole. Builds may do this at the same time."""
+    if not (target.is_file() and file_digest(target) == digest):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(draft, target)
+
+
+def _wrapper_folder(location: Path, paths: Iterable[str]) -> str:
+    """The `project-1.0/` that holds everything in a release archive, if there is one."""
+    paths = set(paths)
+    tops = {path.partition("/")[0] for path in paths}
+    if location.is_dir() or location.suffix == ".whl" or len(tops) != 1:
+        return ""
+    (top,) = tops
+    return "" if top in (*paths, *_CODE_FOLDERS) or f"{top}/__init__.py" in paths else f"{top}/"
+
+
+def _code_folders(paths: list[str]) -> list[PurePosixPath]:
+    """Folders like `src/` that hold packages without being part of one."""
+    packages = {PurePosixPath(path).parent for path in paths if path.endswith("/__init__.py")}
+    folders = {parent for path in paths for parent in PurePosixPath(path).parents}
+    return sorted(
+        folder
+        for folder in folders
+        if (folder.name == "src" or str(folder) in _CODE_FOLDERS)
+        and packages.isdisjoint((folder, *folder.parents))
+    )

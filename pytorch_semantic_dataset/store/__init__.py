@@ -1,0 +1,1 @@
+"""The compact store: write, read, verify and export it."""

@@ -1,0 +1,69 @@
+"""manifest.json: the one file that makes a folder a finished store."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..errors import StoreError
+
+FORMAT = "pytorch-semantic-dataset"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+LOCK = ".semantic-dataset.lock"  # also marks a folder as ours before it has a manifest
+
+
+@dataclass(frozen=True)
+class Manifest:
+    options: dict[str, Any]
+    sources: list[dict[str, Any]]
+    tools: dict[str, str]
+    tables: dict[str, list[dict[str, Any]]]  # each shard's path and rows; for data, its split too
+    vectors: dict[str, Any] | None  # width, dtype, and each shard's path, first_id and count
+    files: dict[str, dict[str, Any]]  # sha256 and bytes, by path
+    stats: dict[str, Any]
+
+    def write(self, folder: Path) -> None:
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        (folder / MANIFEST).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        if not path.is_file():
+            if (folder / LOCK).exists():
+                raise StoreError(
+                    f"{folder} is unfinished: it has no {MANIFEST}. Run its build again."
+                )
+            raise StoreError(f"{folder} is not a store: it has no {MANIFEST}. Check the path.")
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format"] != FORMAT:
+                raise ValueError("it belongs to another program")
+            if content["format_version"] > FORMAT_VERSION:
+                raise NewerFormatError(
+                    f"{path} has format version {content['format_version']}, and this release reads "
+                    f"up to {FORMAT_VERSION}. Upgrade pytorch-semantic-dataset."
+                )
+            manifest = cls(**{name: content[name] for name in cls.__dataclass_fields__})
+            manifest._check_paths()
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise StoreError(
+                f"{path} is damaged or not a store's ({error!r}). Build the store again."
+            ) from error
+        return manifest
+
+    def _check_paths(self) -> None:
+        for path, entry in self.files.items():
+            if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+                raise ValueError(f"{path} lies outside the store")
+            if not {"sha256", "bytes"} <= entry.keys():
+                raise ValueError(f"{path} has no digest")
+        for shards in (*self.tables.values(), self.vectors["shards"] if self.vectors else ()):
+            for shard in shards:
+                if shard["path"] not in self.files:
+                    raise ValueError(f"{shard['path']} has no digest")
+
+
+class NewerFormatError(StoreError):
+    """Written by a later release, so it must be neither read nor replaced."""

@@ -1,0 +1,131 @@
+"""Open a store."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..digests import file_digest
+from ..errors import StoreError
+from ..options import SPLITS, check_choice
+from ..provenance import Provenance
+from .manifest import Manifest
+from .rows import StoreRows
+from .schemas import ID_COLUMNS, SCHEMAS
+from .vectors import VectorTable
+
+
+class Store:
+    """A finished store. Each file's digest is checked the first time that it is read."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.manifest = Manifest.read(self.path)
+        self._checked: set[str] = set()
+        for name in self.manifest.files:
+            if name.endswith((".parquet", ".npy")):
+                self._require(name, self.problem_with(name, by_digest=False))
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    @property
+    def stats(self) -> dict[str, Any]:
+        return self.manifest.stats
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """The splits that have rows."""
+        return tuple(split for split in SPLITS if self.stats["rows"].get(split))
+
+    @property
+    def alignments(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(("span", self.manifest.options["alignment"])))
+
+    @cached_property
+    def vectors(self) -> VectorTable:
+        if self.manifest.vectors is None:
+            raise StoreError(
+                f"{self.path} has no vectors yet. Add them with "
+                f"`semantic-dataset embed {self.path} --embedding-model MODEL`."
+            )
+        return VectorTable(self.manifest.vectors, self.checked_path)
+
+    def dataset(self, split: str = "train", alignment: str = "span") -> StoreRows:
+        """Random-access dense rows, with vectors looked up on access."""
+        shards = self.shard_names("data", self.require_split(split))
+        return StoreRows(self, shards, self.id_column(alignment), self.provenance(alignment))
+
+    def table(self, name: str, columns: list[str] | None = None, **equal_to: object) -> pa.Table:
+        """`data`, `descriptions`, `symbols` or `files`, where the keyword columns have these values."""
+        paths = [self.checked_path(shard) for shard in self.shard_names(name)]
+        if not paths:
+            return SCHEMAS[name].empty_table().select(columns or SCHEMAS[name].names)
+        filters = [(column, "==", value) for column, value in equal_to.items()]
+        return pq.read_table(paths, columns=columns, filters=filters or None, partitioning=None)
+
+    # The rest serves other parts of this package.
+
+    def provenance(self, alignment: str) -> Provenance:
+        width = self.manifest.vectors["width"] if self.manifest.vectors else None
+        return Provenance.from_options(self.manifest.options | {"alignment": alignment}, width)
+
+    def require_split(self, split: str) -> str:
+        if split not in self.splits:
+            raise StoreError(
+                f"{self.path} has no {split!r} rows. It has: {', '.join(self.splits)}."
+            )
+        return split
+
+    def id_column(self, alignment: str) -> str:
+        check_choice("alignment", alignment, ID_COLUMNS)
+        if alignment not in self.alignments:
+            raise StoreError(
+                f"{self.path} has no {alignment} stream. Build it again with --alignment {alignment}; "
+                "what is done already comes from the cache."
+            )
+        return ID_COLUMNS[alignment]
+
+    def shard_names(self, table: str, split: str | None = None) -> list[str]:
+        check_choice("table", table, SCHEMAS)
+        return [s["path"] for s in self.manifest.tables[table] if split in (None, s.get("split"))]
+
+    def row_groups(
+        self, table: str, split: str | None = None, columns: list[str] | None = None
+    ) -> Iterator[pa.Table]:
+        for name in self.shard_names(table, split):
+            with pq.ParquetFile(self.checked_path(name)) as file:
+                for group in range(file.num_row_groups):
+                    yield file.read_row_group(group, columns)
+
+    def licences(self) -> dict[str, str]:
+        names = [name for name in self.manifest.files if name.startswith("licences/")]
+        return {name: self.checked_path(name).read_bytes().decode() for name in names}
+
+    def checked_path(self, name: str) -> Path:
+        if name not in self._checked:
+            self._require(name, self.problem_with(name))
+            self._checked.add(name)
+        return self.path / name
+
+    def problem_with(self, name: str, *, by_digest: bool = True) -> str | None:
+        path, expected = self.path / name, self.manifest.files[name]
+        if not path.is_file():
+            return "is missing"
+        if path.stat().st_size != expected["bytes"]:
+            return "is damaged: its size is not the manifest's"
+        if by_digest and file_digest(path) != expected["sha256"]:
+            return "is damaged: its SHA-256 is not the manifest's"
+        return None
+
+    def _require(self, name: str, problem: str | None) -> None:
+        if problem:
+            raise StoreError(f"{self.path / name} {problem}. Copy or build the store again.")
+
+
+def as_store(store: Store | str | os.PathLike[str]) -> Store:
+    return store if isinstance(store, Store) else Store(store)

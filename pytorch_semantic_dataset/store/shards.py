@@ -1,0 +1,68 @@
+"""Write one table as a series of Parquet files."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .draft import Draft
+
+_SHARD_BYTES = 256 * 2**20  # before compression
+# Offsets climb in small steps, which delta encoding stores in a few bits each.
+_CLIMBING = ("token_starts.list.element", "token_ends.list.element", "start", "line", "id")
+
+
+class ShardWriter:
+    """What is given to one `write` stays together, in one row group of one shard."""
+
+    def __init__(self, draft: Draft, stem: str, schema: pa.Schema, group_bytes: int) -> None:
+        self._draft, self._stem, self._schema, self._group_bytes = draft, stem, schema, group_bytes
+        self._shards: list[dict[str, Any]] = []
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = self._shard_bytes = self._shard_rows = 0
+        self._writer: pq.ParquetWriter | None = None
+
+    def write(self, table: pa.Table) -> None:
+        if len(table):
+            self._waiting.append(table)
+            self._waiting_bytes += table.nbytes
+        if self._waiting_bytes >= self._group_bytes:
+            self._write_group()
+        if self._shard_bytes >= _SHARD_BYTES:
+            self._close_shard()
+
+    def finish(self) -> list[dict[str, Any]]:
+        """The path and row count of each shard."""
+        self._write_group()
+        self._close_shard()
+        return self._shards
+
+    def _write_group(self) -> None:
+        if not self._waiting:
+            return
+        group = pa.concat_tables(self._waiting).combine_chunks()
+        self._writer = self._writer or self._open_shard()
+        self._writer.write_table(group, row_group_size=len(group))
+        self._shard_rows += len(group)
+        self._shard_bytes += self._waiting_bytes
+        self._waiting, self._waiting_bytes = [], 0
+
+    def _open_shard(self) -> pq.ParquetWriter:
+        self._path = self._draft.new_file(f"{self._stem}-{len(self._shards):05}.parquet")
+        leaves = [
+            f"{f.name}.list.element" if pa.types.is_list(f.type) else f.name for f in self._schema
+        ]
+        return pq.ParquetWriter(
+            self._path,
+            self._schema,
+            compression="zstd",
+            use_dictionary=[leaf for leaf in leaves if leaf not in _CLIMBING],
+            column_encoding={leaf: "DELTA_BINARY_PACKED" for leaf in leaves if leaf in _CLIMBING},
+            write_statistics=["source", "file_path", "split", "id"],
+        )
+
+    def _close_shard(self) -> None:
+        if self._writer:
+            self._writer.close()
+            self._shards.append({"path": self._draft.add(self._path), "rows": self._shard_rows})
+            self._writer, self._shard_rows, self._shard_bytes = None, 0, 0

@@ -1,0 +1,69 @@
+"""Stand-ins for the default models: Qwen's real vocabulary, and a tiny embedder of Qwen's design.
+
+`python tests/standins.py FOLDER` writes FOLDER/tokenizer and FOLDER/embedder.
+"""
+
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+QWEN_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+
+
+def make_qwen_tokenizer(folder):
+    """The vocabulary comes from its makers' qwen-agent wheel, which is unpacked but not installed."""
+    from tokenizers import normalizers
+    from transformers import PreTrainedTokenizerFast
+    from transformers.convert_slow_tokenizer import TikTokenConverter
+
+    with tempfile.TemporaryDirectory() as scratch:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", scratch]
+        subprocess.run([*pip, "--only-binary=:all:", "qwen-agent==0.0.34"], check=True)
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            vocabulary = wheel.extract("qwen_agent/utils/qwen.tiktoken", scratch)
+        backend = TikTokenConverter(vocabulary, pattern=QWEN_PATTERN).converted()
+    backend.normalizer = normalizers.NFC()
+    backend.add_special_tokens(SPECIAL_TOKENS)
+    PreTrainedTokenizerFast(
+        tokenizer_object=backend, eos_token="<|im_end|>", pad_token="<|endoftext|>"
+    ).save_pretrained(folder)
+    return folder
+
+
+def make_qwen_embedder(folder, tokenizer_folder):
+    """Two random layers, 1024 wide, with last-token pooling, left padding and a query prompt."""
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
+    from tokenizers.processors import TemplateProcessing
+    from transformers import AutoTokenizer, Qwen3Config, Qwen3Model
+
+    tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder, padding_side="left")
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
+        single="$A <|endoftext|>", special_tokens=[("<|endoftext|>", tokenizer.pad_token_id)]
+    )
+    config = Qwen3Config(
+        vocab_size=len(tokenizer), hidden_size=1024, intermediate_size=256, num_hidden_layers=2,
+        num_attention_heads=2, num_key_value_heads=1, head_dim=64,
+    )  # fmt: skip
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        Qwen3Model(config).to(torch.bfloat16).save_pretrained(scratch)
+        tokenizer.save_pretrained(scratch)
+        modules = [Transformer(scratch), Pooling(1024, pooling_mode="lasttoken"), Normalize()]
+        prompts = {"query": "Instruct: find the code\nQuery:", "document": ""}
+        SentenceTransformer(modules=modules, prompts=prompts, device="cpu").save(
+            str(folder), create_model_card=False
+        )
+    return folder
+
+
+if __name__ == "__main__":
+    home = Path(sys.argv[1])
+    make_qwen_embedder(home / "embedder", make_qwen_tokenizer(home / "tokenizer"))
