@@ -65,14 +65,6 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
     def __deepcopy__(self, memo: dict[int, Any]) -> "PyTorchSemanticDataset":
         return self  # a stream is copied at every turn, and the model need not be
 
-    @classmethod
-    def preset_infos(cls) -> dict[str, datasets.DatasetInfo]:
-        """What dataset_infos.json records. Split sizes stay out: they would be enforced on any options."""
-        return {
-            name: _dataset_info(DESCRIPTION, _PRESET_WIDTHS[str(options.embedding_model)], name)
-            for name, options in PRESETS.items()
-        }
-
     @property
     def statistics(self) -> Statistics:
         """The counts of the prepared dataset."""
@@ -175,6 +167,15 @@ def load(
         return builder.as_streaming_dataset(split=split)
     builder.download_and_prepare(num_proc=num_proc)
     return builder.as_dataset(split=split)
+
+
+def write_dataset_infos(path: Path) -> None:
+    """Record each preset's features. Split sizes stay out: they would be enforced on any options."""
+    infos = {}
+    for name, options in PRESETS.items():
+        info = _dataset_info(DESCRIPTION, _PRESET_WIDTHS[str(options.embedding_model)], name)
+        infos[name] = datasets.utils.py_utils.asdict(info)
+    path.write_text(json.dumps(infos, indent=1) + "\n")
 
 
 def _dataset_info(description: str, width: int, preset: str) -> datasets.DatasetInfo:

@@ -64,6 +64,26 @@ def make_qwen_embedder(folder, tokenizer_folder):
     return folder
 
 
+def make_tiny_embedder(folder, width=16):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+    from transformers import AutoTokenizer, BertConfig, BertModel
+
+    config = BertConfig(
+        hidden_size=width, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2
+    )
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        BertModel(config).save_pretrained(scratch)
+        AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").save_pretrained(
+            scratch
+        )
+        model = SentenceTransformer(modules=[Transformer(scratch), Pooling(width)], device="cpu")
+        model.save(str(folder), create_model_card=False)
+    return folder
+
+
 if __name__ == "__main__":
     home = Path(sys.argv[1])
     make_qwen_embedder(home / "embedder", make_qwen_tokenizer(home / "tokenizer"))

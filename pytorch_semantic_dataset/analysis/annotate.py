@@ -50,11 +50,13 @@ def annotate(
         resolver.open(file, parsed.text)
         unknown = [i for i in identifiers if i not in candidates]
         candidates.update(zip(unknown, resolver.locate(unknown), strict=True))
-    targets = {
-        i: catalogue.choose(i, found)
-        for i, found in candidates.items()
-        if found is not Failure.FAILED
-    }
+    targets: dict[Identifier, Target | None] = {}
+    receiver, receiver_end = None, 0
+    for i in identifiers:
+        if (found := candidates.get(i, Failure.FAILED)) is not Failure.FAILED:
+            is_chained = i.start == receiver_end + 1 and parsed.text[receiver_end] == "."
+            targets[i] = catalogue.choose(i, found, receiver if is_chained else None)
+        receiver, receiver_end = targets.get(i), i.start + len(i.name)
     types: dict[Identifier, str | Failure | None] = {}
     if resolver:
         untyped = [i for i in identifiers if i in targets and _needs_inference(i, targets[i])]
@@ -102,7 +104,10 @@ def _meaning(
     else:
         if kind == "property" and inferred == "property":  # seen on the class, not on an instance
             inferred = None
-        type_ = inferred or (spell_type(declared) if declared else None)
+        annotated = spell_type(declared) if declared else None
+        # Jedi forgets the arguments of `names: list[str] = []`.
+        is_fuller = annotated and annotated.startswith(f"{inferred}[")
+        type_ = annotated if is_fuller or not inferred else inferred
     if (defined_in, location.line, location.column) == (path, identifier.line, identifier.column):
         if kind == "class":
             kind = "class_def"

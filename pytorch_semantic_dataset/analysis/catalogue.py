@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..sources.decode import UndecodableError, decode_source
 from ..sources.tree import Layout
 from .definitions import Definition, definition_at, module_definition
+from .modules import find_module, top_level_position
 from .resolver import Location
 from .syntax import Identifier, ParsedFile
 
@@ -28,6 +29,10 @@ class Catalogue:
         self._open: tuple[Path, ParsedFile] | None = None
         self._open_targets: dict[Location, Target | None] = {}
         self._parse = lru_cache(_PARSED_FILES)(self._parse_uncached)
+        self._find_module = lru_cache(_DEFINITIONS)(lambda name: find_module(layout, name))
+        self._top_level_position = lru_cache(_DEFINITIONS)(
+            lambda file, name: top_level_position(self._parse(file), name)
+        )
         self._saved_target = lru_cache(_DEFINITIONS)(self._read_target)
 
     def open(self, file: Path, parsed: ParsedFile) -> None:
@@ -45,7 +50,34 @@ class Catalogue:
             self._open_targets[location] = self._read_target(location)
         return self._open_targets[location]
 
-    def choose(self, identifier: Identifier, candidates: list[Location]) -> Target | None:
+    def choose(
+        self, identifier: Identifier, candidates: list[Location], receiver: Target | None = None
+    ) -> Target | None:
+        """What an identifier means. `receiver` is what stands before its dot."""
+        best = self._best(identifier, candidates)
+        definition = best.definition if best else None
+        if receiver and receiver.path and receiver.definition.kind == "module":
+            is_loose = not definition or definition.kind == "module" or definition.imported_from
+            if is_loose and (
+                member := self._module_member(receiver.location, identifier.name, best)
+            ):
+                return member
+        if best and definition and definition.kind == "module" and identifier.role != "member":
+            # After `import a.b`, the name `a` is answered with `a.b`.
+            module = definition.imported_from or best.location.module
+            if module.startswith(f"{identifier.name}."):
+                outside = Location(None, 0, 0, identifier.name)
+                return self.target(self._find_module(identifier.name) or outside)
+        return best
+
+    def _module_member(self, module: Location, name: str, best: Target | None) -> Target | None:
+        if submodule := self._find_module(f"{module.module}.{name}"):
+            return self.target(submodule)
+        if best is None and module.file and (at := self._top_level_position(module.file, name)):
+            return self.target(Location(module.file, *at, module.module))
+        return None
+
+    def _best(self, identifier: Identifier, candidates: list[Location]) -> Target | None:
         """The best candidate, by rules that do not depend on the order in which they came."""
         targets = [target for location in candidates if (target := self.target(location))]
         if identifier.role != "binding":

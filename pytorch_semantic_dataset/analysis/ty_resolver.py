@@ -29,6 +29,7 @@ class TyResolver:
         environment |= {"TY_MAX_PARALLELISM": "1"}
         self._server = LanguageServer([os.fspath(find_ty_bin()), "server"], home, environment)
         self._uri: str | None = None
+        self._stubs: set[Path] = set()
         self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
         self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
         self._server.notify("initialized", {})
@@ -44,12 +45,13 @@ class TyResolver:
         # ty lists all of a name's bindings wherever in the scope it is used, so ask once a scope.
         keys = [(i.scope, i.name) if i.role == "name" else i.start for i in identifiers]
         asked = dict(zip(reversed(keys), reversed(identifiers), strict=True))
-        answers = {
-            key: reply
-            if reply is Failure.FAILED
-            else [self._location(item) for item in reply or ()]
-            for key, reply in zip(asked, self._ask("definition", list(asked.values())), strict=True)
-        }
+        stubs_seen = None
+        # ty unpacks a standard-library stub when it first points to it, and requests that run at
+        # that moment lose the answer. So ask again until no new stub turns up.
+        while stubs_seen != len(self._stubs):
+            stubs_seen = len(self._stubs)
+            replies = self._ask("definition", list(asked.values()))
+            answers = dict(zip(asked, map(self._locations, replies), strict=True))
         return [answers[key] for key in keys]
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
@@ -72,6 +74,9 @@ class TyResolver:
         ]
         return self._server.ask(f"textDocument/{request}", questions)
 
+    def _locations(self, reply: Any) -> list[Location] | Failure:
+        return reply if reply is Failure.FAILED else [self._location(item) for item in reply or ()]
+
     def _location(self, item: dict[str, Any]) -> Location:
         file, module = self._file_and_module(item["uri"])
         start, end = item["range"]["start"], item["range"]["end"]
@@ -83,6 +88,7 @@ class TyResolver:
         file = Path(url2pathname(urlparse(uri).path))
         if self._layout.relative_path(file) is not None:
             return file, self._layout.module_name(file)
+        self._stubs.add(file)
         return file, dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
 
 

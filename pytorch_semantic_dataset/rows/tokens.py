@@ -53,6 +53,9 @@ class Tokenizer:
         self._backend.no_padding()
         # Post-processors add special tokens and trim offsets. Neither is wanted.
         self._backend.post_processor = None
+        self._control_ids = sorted(
+            set(self.pretrained.all_special_ids) - {self.pretrained.unk_token_id}
+        )
 
     @property
     def backend(self) -> Backend:
@@ -63,4 +66,21 @@ class Tokenizer:
     def encode(self, text: str) -> Tokens:
         encoding = self.backend.encode(text, add_special_tokens=False)
         offsets = np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2)
-        return Tokens(np.array(encoding.ids, dtype=np.int32), offsets[:, 0], offsets[:, 1])
+        tokens = Tokens(np.array(encoding.ids, dtype=np.int32), offsets[:, 0], offsets[:, 1])
+        for index in np.flatnonzero(np.isin(tokens.ids, self._control_ids))[::-1]:
+            tokens = self._spell_out(text, tokens, index)
+        return tokens
+
+    def _spell_out(self, text: str, tokens: Tokens, index: int) -> Tokens:
+        """SentencePiece vocabularies hold their control tokens as ordinary pieces, too."""
+        pieces = [
+            (id_, at, at + 1)
+            for at in range(tokens.starts[index], tokens.ends[index])
+            for id_ in self.backend.encode(text[at], add_special_tokens=False).ids[-1:]
+        ]
+        columns = zip(
+            (tokens.ids, tokens.starts, tokens.ends), np.array(pieces, np.int32).T, strict=True
+        )
+        return Tokens(
+            *(np.concatenate([old[:index], new, old[index + 1 :]]) for old, new in columns)
+        )

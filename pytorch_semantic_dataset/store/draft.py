@@ -92,8 +92,18 @@ def commit(draft: Draft, manifest: Manifest) -> None:
         _sync(draft.folder / name)
         (store / name).parent.mkdir(parents=True, exist_ok=True)
     outdated = _own_files(store) - manifest.files.keys()
-    for name in (*names, MANIFEST):
-        os.replace(draft.folder / name, store / name)
+    # The card has a fixed name, so it is put back if the switch fails.
+    fixed = [
+        name for name in names if not _SHARD.fullmatch(Path(name).name) and (store / name).exists()
+    ]
+    for name in fixed:
+        shutil.copyfile(store / name, draft.folder / f"{name}.old")
+    try:
+        for name in (*names, MANIFEST):
+            os.replace(draft.folder / name, store / name)
+    finally:
+        for name in fixed if (draft.folder / MANIFEST).exists() else ():
+            os.replace(draft.folder / f"{name}.old", store / name)
     _sync(store)
     for name in outdated:
         (store / name).unlink(missing_ok=True)

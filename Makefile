@@ -1,0 +1,34 @@
+# Every target sets up .venv first, with the versions in constraints.txt.
+
+PYTHON ?= python3
+BIN := .venv/bin
+# .venv holds datasets 3.6, for the loading script. This folder shadows it with the newest release.
+NEWEST := .venv/newest-datasets
+
+.PHONY: demo test lint dataset-infos
+
+demo: .venv/installed
+	$(BIN)/python examples/demo.py
+
+test: .venv/installed $(NEWEST)
+	$(BIN)/pytest
+	PYTHONPATH=$(CURDIR)/$(NEWEST) $(BIN)/pytest -m any_datasets
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --package pytorch_semantic_dataset
+	$(BIN)/mypy --cache-dir .mypy_cache/script pytorch_semantic_dataset.py
+
+dataset-infos: .venv/installed
+	$(BIN)/python -c "import pathlib, pytorch_semantic_dataset.builder as b; \
+		b.write_dataset_infos(pathlib.Path('dataset_infos.json'))"
+
+.venv/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[script,dev]'
+	touch $@
+
+$(NEWEST): .venv/installed
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'datasets>=4'

@@ -1,0 +1,43 @@
+"""Analyse the same PyTorch files with other worker counts and in other orders, and compare."""
+
+import argparse
+import random
+from dataclasses import replace
+
+from measure import cold_caches
+
+from pytorch_semantic_dataset.analysis.annotate import Annotate
+from pytorch_semantic_dataset.analysis.runner import AnalysisRunner
+from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
+from pytorch_semantic_dataset.options import PRESETS
+from pytorch_semantic_dataset.sources.select import select_files
+from pytorch_semantic_dataset.sources.tree import open_source
+
+
+def analyse(paths, options):
+    with cold_caches():
+        runner = AnalysisRunner(open_source(options.source), options)
+        results = runner.run(map(Annotate, paths), lookahead=32)
+        analyses = dict(zip(paths, map(FileAnalysis.from_bytes, results), strict=True))
+    return {
+        (path, line, column): analysis.meanings[index]
+        for path, analysis in analyses.items()
+        for line, column, index in zip(
+            analysis.lines, analysis.columns, analysis.meaning_indexes, strict=True
+        )
+    }
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--analyzer", default="ty")
+parser.add_argument("--files", type=int, default=200)
+arguments = parser.parse_args()
+options = replace(PRESETS["default"], analyzer=arguments.analyzer)
+files = select_files(open_source(options.source), options).files
+paths = random.Random(0).sample([file.path for file in files], arguments.files)
+first = analyse(sorted(paths), replace(options, workers=2))
+second = analyse(paths, replace(options, workers=3))
+differences = [key for key in first if first[key] != second[key]]
+for key in differences[:20]:
+    print(*key, [(a, b) for a, b in zip(first[key], second[key], strict=True) if a != b])
+print(f"{len(differences):,} of {len(first):,} records differ")

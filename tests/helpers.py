@@ -1,0 +1,113 @@
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+
+import pytorch_semantic_dataset as psd
+
+REPO = Path(__file__).parents[1]
+DATA = Path(__file__).parent / "data"
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
+FIELDS = [
+    "input_ids", "semantic_embeddings", "semantic_positions", "attention_mask",
+    "file_path", "chunk_info", "num_symbols",
+]  # fmt: skip
+
+CORE = '''\
+"""The parts of a car."""
+
+
+class Engine:
+    """A motor that can be started."""
+
+    def __init__(self, power: float = 1.0) -> None:
+        self.power = power
+
+    def start(self, speed: int = 1) -> bool:
+        """Spin the motor up."""
+        return speed > 0
+'''
+GARAGE = {
+    "LICENSE": "Anyone may use this.\n",
+    "garage/__init__.py": "",
+    "garage/core.py": CORE,
+    **{
+        f"garage/trip{n}.py": f"""\
+from garage.core import Engine
+
+
+def drive{n}(motor: Engine, miles: list[int]) -> int:
+    total = {n}
+    for mile in miles:
+        if motor.start(mile):
+            total += mile * int(motor.power)
+    return total
+
+
+distance = drive{n}(Engine(), [{n}, 2])
+"""
+        for n in range(8)
+    },
+}
+
+
+def write_tree(root, files):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            content if isinstance(content, bytes) else textwrap.dedent(content).encode()
+        )
+    return root
+
+
+def last_named(records, name):
+    return [record for record in records if record["name"] == name][-1]
+
+
+def analyse_snippet(folder, code, analyzer):
+    return list(psd.analyze(write_tree(folder, {"m.py": code}), analyzer=analyzer, workers=1))
+
+
+def run_python(code, *arguments, cwd, env=None, flags=()):
+    result = subprocess.run(
+        [sys.executable, *flags, "-c", textwrap.dedent(code), *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+def as_flags(options):
+    return [part for k, v in options.items() for part in (f"--{k.replace('_', '-')}", str(v))]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
+    return result
+
+
+def assert_same_rows(actual, expected, tolerance=1e-5):
+    actual, expected = list(actual), list(expected)
+    assert len(actual) == len(expected) > 0
+    for one, other in zip(actual, expected, strict=True):
+        assert list(one) == FIELDS
+        for field in FIELDS:
+            if field == "semantic_embeddings":
+                np.testing.assert_allclose(one[field], other[field], atol=tolerance)
+            else:
+                np.testing.assert_array_equal(one[field], other[field])
+
+
+def tables_of(store):
+    return {name: store.table(name) for name in ("data", "descriptions", "symbols", "files")}

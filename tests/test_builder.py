@@ -1,0 +1,169 @@
+import json
+import shutil
+
+import datasets
+import numpy as np
+import pytest
+from helpers import CORE, FIELDS, GARAGE, REPO, assert_same_rows, run_python, write_tree
+from sentence_transformers import SentenceTransformer
+from standins import make_qwen_embedder
+from transformers import AutoTokenizer
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import ModelError, OptionError
+from pytorch_semantic_dataset.options import resolve_options
+from pytorch_semantic_dataset.pipeline.estimate import warn_if_slow
+
+pytestmark = pytest.mark.any_datasets
+
+
+@pytest.fixture(scope="module")
+def loaded(options):
+    return psd.load(**options)
+
+
+def test_rows_hold_every_token_once_and_vectors_where_symbols_are(loaded, options):
+    tokenizer = AutoTokenizer.from_pretrained(options["tokenizer"])
+    ids = {}
+    for split in ("train", "test"):
+        assert not ids.keys() & set(loaded[split]["file_path"])
+        for row in loaded[split]:
+            assert list(row) == FIELDS
+            lengths = np.linalg.norm(row["semantic_embeddings"], axis=1)
+            np.testing.assert_allclose(lengths, row["semantic_positions"], atol=1e-5)
+            assert row["num_symbols"] == sum(row["semantic_positions"])
+            assert row["attention_mask"] == [1] * len(row["input_ids"])
+            ids.setdefault(row["file_path"], []).extend(row["input_ids"])
+    assert {path: tokenizer.decode(tokens) for path, tokens in ids.items()} == {
+        path: text for path, text in GARAGE.items() if path.endswith(".py") and text
+    }
+
+
+def test_the_default_models_code_path(tmp_path, qwen_tokenizer):
+    embedder = str(make_qwen_embedder(tmp_path / "embedder", qwen_tokenizer))
+    source = write_tree(tmp_path / "source", {"core.py": CORE})
+    (row,) = psd.load(
+        split="train",
+        source=source,
+        tokenizer=qwen_tokenizer,
+        embedding_model=embedder,
+        test_size=0,
+    )
+    tokens = AutoTokenizer.from_pretrained(qwen_tokenizer).convert_ids_to_tokens(row["input_ids"])
+    power = [record for record in psd.analyze(source) if record["name"] == "power"][1]
+    # Alone there is no padding, so this also shows that padding in a batch changes nothing.
+    alone = SentenceTransformer(embedder, model_kwargs={"dtype": "float32"}).encode(
+        power["description"]
+    )
+    assert alone.shape == (1024,)
+    np.testing.assert_allclose(row["semantic_embeddings"][tokens.index(".power")], alone, atol=1e-5)
+
+
+def test_a_store_gives_the_same_rows(loaded, store):
+    for split in ("train", "test"):
+        assert_same_rows(store.dataset(split), loaded[split], tolerance=1e-3)
+
+
+def test_streaming_yields_before_the_rest_is_analysed(loaded, options, cold_cache):
+    builder = psd.PyTorchSemanticDataset(workers=1, **options)
+    rows = iter(builder.as_streaming_dataset("train"))
+    first = next(rows)
+    assert len(builder._pipeline.runner.computed) == 1
+    assert_same_rows([first, *rows], loaded["train"])
+
+
+def test_num_proc_gives_the_same_rows(loaded, options, tmp_path, cold_cache):
+    rows = psd.load(num_proc=2, cache_dir=tmp_path, **options)
+    assert_same_rows(rows["train"], loaded["train"])
+
+
+def test_a_cap_is_shared_between_splits_and_analyses_only_its_rows(loaded, options, tmp_path):
+    builder = psd.PyTorchSemanticDataset(cache_dir=str(tmp_path), max_sequences=5, **options)
+    builder.download_and_prepare()
+    rows = builder.as_dataset()
+    assert (len(rows["train"]), len(rows["test"])) == (3, 2)
+    assert builder.statistics.identifiers <= sum(sum(part["num_symbols"]) for part in rows.values())
+    whole = {(row["file_path"], row["chunk_info"]): row for row in loaded["test"]}
+    assert_same_rows(rows["test"], [whole[r["file_path"], r["chunk_info"]] for r in rows["test"]])
+
+
+def test_a_small_source_gives_what_it_has(loaded, options, caplog):
+    rows = psd.load(max_sequences=1000, **options)
+    assert rows.num_rows == loaded.num_rows
+    assert "of the 600 train rows" in caplog.text
+
+
+def test_an_empty_split_leaves_the_other(options, caplog):
+    assert list(psd.load(**options | {"include": "core.py"})) in (["train"], ["test"])
+    assert "split is empty" in caplog.text
+
+
+def test_an_edited_source_gives_new_rows(options, tmp_path):
+    options = options | {"source": tmp_path, "test_size": 0}
+    ids = []
+    for text in ("a = 1\n", "b = 2\n"):
+        write_tree(tmp_path, {"m.py": text})
+        ids.append(psd.load(split="train", **options)[0]["input_ids"])
+    assert ids[0] != ids[1]
+
+
+def test_embedding_dim_cuts_and_normalises_again(loaded, options):
+    cut = np.array(psd.load(split="test", embedding_dim=4, **options)[0]["semantic_embeddings"])
+    whole = np.array(loaded["test"][0]["semantic_embeddings"])[:, :4]
+    np.testing.assert_allclose(cut * np.linalg.norm(whole, axis=1, keepdims=True), whole, atol=1e-5)
+
+
+def test_regeneration_elsewhere_gives_the_same_rows(options, tmp_path):
+    options = options | {"analyzer": "jedi"}
+    moved = options | {
+        "source": str(shutil.copytree(options["source"], tmp_path / "moved")),
+        "workers": 1,
+    }
+    installed = write_tree(
+        tmp_path / "site", {"garage/__init__.py": "", "garage/core.py": "Engine = 1"}
+    )
+    run_python(
+        f"import pytorch_semantic_dataset as psd; psd.load(**{moved!r}).save_to_disk('rows')",
+        cwd=tmp_path,
+        env={
+            "PYTHONHASHSEED": "7",
+            "PYTHONPATH": f"{installed}:{datasets.__path__[0]}/..",
+            "SEMANTIC_DATASET_CACHE": str(tmp_path / "cache"),
+        },
+    )
+    again = datasets.load_from_disk(str(tmp_path / "rows"))
+    assert_same_rows(again["train"], psd.load(split="train", workers=3, **options))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "error", "message"),
+    [
+        ({"embedding_model": "./no-model"}, ModelError, r"\./no-model.*`small` preset"),
+        ({"tokenizer": "./no-tokenizer"}, ModelError, r"\./no-tokenizer.*`small` preset"),
+        ({"embedding_model": None}, OptionError, "Only a store"),
+        ({"embedding_dim": 17}, OptionError, "only 16"),
+        ({"device": "cuda:99"}, OptionError, "no device"),
+        ({"device": "abacus"}, OptionError, "cannot be 'abacus'"),
+        ({"split": "validation"}, OptionError, "train, test"),
+    ],
+)
+def test_mistakes_show_before_any_analysis(options, cold_cache, overrides, error, message):
+    with pytest.raises(error, match=message):
+        psd.load(**options | overrides)
+    assert not list(cold_cache.glob("analysis/*"))
+
+
+def test_a_build_of_hours_is_announced(caplog):
+    warn_if_slow(46_000_000, resolve_options("full", {"workers": 1}), None)
+    assert not caplog.text
+    warn_if_slow(46_000_000, resolve_options("full", {"analyzer": "jedi", "workers": 1}), None)
+    assert "hours on this machine" in caplog.text and 'analyzer="ty"' in caplog.text
+
+
+@pytest.mark.skipif(datasets.__version__ >= "4", reason="the file is in the spelling of 3.6")
+def test_dataset_infos_is_up_to_date(tmp_path):
+    from pytorch_semantic_dataset.builder import write_dataset_infos
+
+    write_dataset_infos(tmp_path / "infos.json")
+    recorded = json.loads((REPO / "dataset_infos.json").read_text())
+    assert recorded == json.loads((tmp_path / "infos.json").read_text()), "run `make dataset-infos`"

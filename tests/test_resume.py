@@ -1,0 +1,87 @@
+"""Builds that are stopped, and folders that must not be harmed."""
+
+import errno
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from helpers import as_flags, tables_of, wait_until, write_tree
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.store.draft import Draft, drafting
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_build_carries_on(store, options, tmp_path, cold_cache, number):
+    folder, options = tmp_path / "store", options | {"embedding_model": "none", "workers": 1}
+    command = [
+        sys.executable,
+        "-m",
+        "pytorch_semantic_dataset",
+        "build",
+        folder,
+        *as_flags(options),
+    ]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_until(lambda: list(cold_cache.glob("analysis/*.sqlite")))
+        process.send_signal(number)
+        assert b"Traceback" not in process.communicate()[1]
+    with pytest.raises(StoreError, match="unfinished"):
+        psd.Store(folder)
+    assert tables_of(psd.build(folder, **options)) == tables_of(store)
+    assert not (folder / ".draft").exists()
+
+
+@pytest.mark.parametrize(("owner", "step"), [(Draft, "add"), (os, "fsync"), (os, "replace")])
+def test_a_full_disk_at_any_step_leaves_a_whole_store(own_store, options, monkeypatch, owner, step):
+    old = psd.Store(own_store)
+    old_tables, old_card = tables_of(old), (own_store / "README.md").read_bytes()
+    options = options | {"max_length": 20, "embedding_model": None}
+    real = getattr(owner, step)
+    for failing_call in itertools.count():
+        calls = itertools.count()
+
+        def failing(*arguments, calls=calls, failing_call=failing_call, **keywords):
+            if next(calls) == failing_call:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return real(*arguments, **keywords)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, step, failing)
+            try:
+                psd.build(own_store, **options)
+                break
+            except StoreError as error:
+                assert "No space left" in str(error)
+        psd.verify(own_store)
+        if psd.Store(own_store).manifest == old.manifest:
+            assert tables_of(psd.Store(own_store)) == old_tables
+            assert (own_store / "README.md").read_bytes() == old_card
+    assert failing_call >= 5
+    psd.verify(own_store)
+
+
+def test_a_folder_that_is_not_a_store_is_left_alone(tmp_path, options):
+    write_tree(tmp_path, {"manifest.json": '{"name": "my web app"}', "README.md": "Mine."})
+    with pytest.raises(StoreError, match="not a store"):
+        psd.build(tmp_path, **options)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "manifest.json"]
+
+
+def test_a_rebuild_keeps_the_users_own_files(own_store, options):
+    write_tree(own_store, {"notes.txt": "Mine.", "data/mine.parquet": "Mine."})
+    psd.build(own_store, **options | {"max_length": 20})
+    assert (own_store / "notes.txt").exists() and (own_store / "data/mine.parquet").exists()
+
+
+def test_a_second_build_is_refused(own_store, options):
+    with drafting(own_store), pytest.raises(StoreError, match="Another build"):
+        psd.build(own_store, **options)

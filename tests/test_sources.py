@@ -1,0 +1,192 @@
+import io
+import os
+import shutil
+import subprocess
+import tarfile
+import zipfile
+
+import pytest
+from helpers import CORE, GARAGE, last_named, write_tree
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import SourceError
+from pytorch_semantic_dataset.options import resolve_options
+from pytorch_semantic_dataset.sources import entries, fetch
+from pytorch_semantic_dataset.sources.select import select_files, split_of
+from pytorch_semantic_dataset.sources.tree import open_source
+
+
+def paths(tree):
+    return [file.path for file in tree.files]
+
+
+def select(source, **options):
+    return select_files(
+        open_source(str(source)), resolve_options("default", {"source": "x", **options})
+    )
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
+
+
+@pytest.fixture
+def wheel_index(tmp_path, monkeypatch, cold_cache):
+    """pip sees one wheel, garage 1.0, and no network."""
+    files = {
+        "garage/core.py": CORE,
+        "garage-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: garage\nVersion: 1.0\n",
+        "garage-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
+        "garage-1.0.dist-info/licenses/LICENSE": "Anyone may use this.",
+    }
+    with zipfile.ZipFile(tmp_path / "garage-1.0-py3-none-any.whl", "w") as wheel:
+        for name, text in files.items():
+            wheel.writestr(name, text)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
+@pytest.mark.parametrize("wrapper", ["", "garage-1.0/"])
+def test_an_archive_equals_its_folder(tmp_path, garage, kind, wrapper):
+    write_tree(tmp_path / "in", {wrapper + name: text for name, text in GARAGE.items()})
+    tree = open_source(shutil.make_archive(tmp_path / "code", kind, tmp_path / "in"))
+    assert tree.digest == open_source(str(garage)).digest
+    assert tree.licences == {"LICENSE": "Anyone may use this.\n"}
+
+
+def test_a_wheel_comes_through_pip_and_a_damaged_copy_is_fetched_again(wheel_index, cold_cache):
+    tree = open_source("pip:garage==1.0")
+    assert (paths(tree), tree.version, len(tree.licences)) == (["garage/core.py"], "1.0", 1)
+    next(cold_cache.rglob("*.whl")).write_bytes(b"torn")
+    assert open_source("pip:garage==1.0").digest == tree.digest
+
+
+def test_a_wheel_with_another_digest_is_refused(wheel_index, monkeypatch):
+    monkeypatch.setitem(fetch.PINNED_DIGESTS, "pip:garage==1.0", "0" * 64)
+    with pytest.raises(SourceError, match="SHA-256"):
+        open_source("pip:garage==1.0")
+
+
+def test_a_failed_download_is_explained(wheel_index):
+    with pytest.raises(SourceError, match=r"cannot download a wheel for pip:garage==2\.0"):
+        open_source("pip:garage==2.0")
+
+
+def test_git_refs_are_pinned_to_their_commit(tmp_path):
+    write_tree(tmp_path, {"a.py": "a = 1\n"})
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "-qm", "One")
+    git(tmp_path, "tag", "release/1")
+    first = git(tmp_path, "rev-parse", "HEAD")
+    git(tmp_path, "mv", "a.py", "b.py")
+    git(tmp_path, "commit", "-qm", "Two")
+    url = f"git+{tmp_path.as_uri()}"
+    for ref in ("release/1", first, first[:8]):
+        tree = open_source(f"{url}@{ref}")
+        assert (paths(tree), tree.spec) == (["a.py"], f"{url}@{first}")
+    assert paths(open_source(url)) == ["b.py"]
+    with pytest.raises(SourceError, match="cannot fetch nowhere"):
+        open_source(f"{url}@nowhere")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("no/such/folder", "does not exist"), ("pip:torch", "Pin one version"), ("pip:-e==1", "Pin")],
+)
+def test_a_wrong_source_is_explained(source, message):
+    with pytest.raises(SourceError, match=message):
+        open_source(source)
+
+
+def test_a_cut_archive_is_explained(tmp_path, garage):
+    archive = tmp_path / shutil.make_archive(tmp_path / "code", "gztar", garage)
+    archive.write_bytes(archive.read_bytes()[:-200])
+    with pytest.raises(SourceError, match=r"code\.tar\.gz"):
+        open_source(str(archive))
+
+
+def test_links_out_of_a_folder_are_not_followed(tmp_path):
+    outside = write_tree(tmp_path / "outside", {"secret.py": "secret = 1\n"})
+    source = write_tree(tmp_path / "source", {"a.py": "a = 1\n", ".venv/lib.py": "b = 1\n"})
+    (source / "file.py").symlink_to(outside / "secret.py")
+    (source / "folder").symlink_to(outside)
+    (source / "loop.py").symlink_to(source / "loop.py")
+    (source / "inside.py").symlink_to(source / "a.py")
+    os.mkfifo(source / "pipe.py")
+    tree = open_source(str(source))
+    assert paths(tree) == ["a.py", "inside.py"]
+    assert {skip.path for skip in tree.skipped} == {
+        ".venv",
+        "file.py",
+        "folder",
+        "loop.py",
+        "pipe.py",
+    }
+
+
+def test_members_that_lead_out_of_an_archive_are_skipped(tmp_path):
+    with tarfile.open(tmp_path / "code.tar", "w") as tar:
+        for name in ("a.py", "../up.py", str(tmp_path / "absolute.py")):
+            tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+        link = tarfile.TarInfo("link.py")
+        link.type, link.linkname = tarfile.SYMTYPE, "../a.py"
+        tar.addfile(link)
+    tree = open_source(str(tmp_path / "code.tar"))
+    assert paths(tree) == ["a.py"]
+    assert [skip.reason for skip in tree.skipped] == ["unsafe path", "unsafe path", "link"]
+
+
+def test_an_oversized_archive_is_refused(tmp_path, garage, monkeypatch):
+    monkeypatch.setattr(entries, "MAX_ARCHIVE_BYTES", 500)
+    with pytest.raises(SourceError, match="holds more than"):
+        open_source(shutil.make_archive(tmp_path / "code", "zip", garage))
+
+
+def test_a_damaged_copy_in_the_cache_is_repaired(garage, cold_cache):
+    (open_source(str(garage)).layout.root / "garage/core.py").write_text("torn")
+    assert open_source(str(garage)).layout.read("garage/core.py") == CORE
+
+
+@pytest.mark.parametrize("analyzer", ["jedi", "ty"])
+@pytest.mark.parametrize(
+    ("prefix", "source", "defined_in"),
+    [("src/", "", "src/garage/core.py"), ("", "garage", "core.py")],
+    ids=["src layout", "the package itself"],
+)
+def test_imports_resolve_in_common_layouts(tmp_path, analyzer, prefix, source, defined_in):
+    write_tree(tmp_path, {prefix + name: text for name, text in GARAGE.items()})
+    start = last_named(
+        psd.analyze(tmp_path / source, analyzer=analyzer, include="trip0.py"), "start"
+    )
+    assert (start["module"], start["defined_in"]) == ("garage.core", defined_in)
+
+
+def test_files_left_out_are_counted_by_reason(tmp_path):
+    files = {
+        "a.py": "a = 1",
+        "b.py": "a = 1",
+        "big.py": "b = 1" * 9,
+        "c.pyi": "c: int",
+        "empty.py": "",
+    }
+    write_tree(tmp_path, files | {"tests/deep/t.py": "t = 1", "crlf.py": b"z\r\n", "lf.py": b"z\n"})
+    selection = select(tmp_path, exclude="tests", max_bytes=20)
+    assert [file.path for file in selection.files] == ["a.py", "crlf.py"]
+    assert selection.skipped == {
+        "copy of another file": 2, "not included": 1, "stub": 1, "too large": 1, "too small": 1,
+    }  # fmt: skip
+
+
+def test_an_empty_selection_says_why(garage):
+    with pytest.raises(SourceError, match="10 not included"):
+        select(garage, include="nothing/**")
+
+
+def test_splits_follow_the_share_and_the_seed():
+    names = [f"file{n}.py" for n in range(4000)]
+    held_out = [{n for n in names if split_of(n, seed, 0.2) == "test"} for seed in (1, 2)]
+    assert all(720 < len(names) < 880 for names in held_out)
+    assert len(held_out[0] & held_out[1]) < 220

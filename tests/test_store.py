@@ -1,0 +1,156 @@
+import json
+import pickle
+import shutil
+
+import datasets
+import numpy as np
+import pytest
+import torch
+from helpers import FIELDS, GARAGE, assert_same_rows, tables_of, write_tree
+from standins import make_tiny_embedder
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.store import shards, tables, vectors
+
+
+def test_the_tables_agree_with_each_other(store, garage):
+    texts = {row["file_path"]: row["text"] for row in store.table("files").to_pylist()}
+    assert texts.items() <= GARAGE.items()
+    descriptions = store.table("descriptions").to_pydict()
+    assert descriptions["id"] == list(range(1, len(set(descriptions["description"])) + 1))
+    symbols = store.table("symbols").to_pylist()
+    id_at = {}
+    for symbol, record in zip(symbols, psd.analyze(garage, analyzer="ty"), strict=True):
+        assert record.items() <= symbol.items()
+        assert texts[symbol["file_path"]].startswith(symbol["name"], symbol["start"])
+        assert descriptions["description"][symbol["description_id"] - 1] == symbol["description"]
+        for offset in range(len(symbol["name"])):
+            id_at[symbol["file_path"], symbol["start"] + offset] = symbol["description_id"]
+    for row in store.table("data").to_pylist():
+        spans = map(range, row["token_starts"], row["token_ends"])
+        expected = [max(id_at.get((row["file_path"], at), 0) for at in span) for span in spans]
+        assert row["description_ids"] == expected
+    assert (store.path / "licences/LICENSE").read_text() == GARAGE["LICENSE"]
+
+
+def test_small_shards_hold_the_same(store, options, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "_SHARD_BYTES", 3000)
+    monkeypatch.setattr(tables, "_GROUP_BYTES", dict.fromkeys(tables._GROUP_BYTES, 1))
+    monkeypatch.setattr(vectors, "_IDS_PER_SHARD", 10)
+    sharded = psd.build(tmp_path, **options)
+    assert len(sharded.shard_names("data", "train")) > 1
+    assert tables_of(sharded) == tables_of(store)
+    assert_same_rows(sharded.dataset("train"), store.dataset("train"), tolerance=0)
+    assert tables_of(psd.embed(tmp_path, options["embedding_model"])) == tables_of(store)
+
+
+def test_rows_are_random_access_and_go_into_a_data_loader(store):
+    rows = store.dataset("train")
+    assert_same_rows([rows[-1], rows[np.int64(0)]], [list(rows)[-1], next(iter(rows))])
+    with pytest.raises(IndexError):
+        rows[len(rows)]
+    batches = list(torch.utils.data.DataLoader(pickle.loads(pickle.dumps(rows)), num_workers=2))
+    assert [batch["input_ids"][0].tolist() for batch in batches] == [
+        r["input_ids"].tolist() for r in rows
+    ]
+    assert batches[0]["semantic_embeddings"].dtype == torch.float32
+
+
+@pytest.mark.any_datasets
+def test_plain_load_dataset_reads_a_store_also_after_a_rebuild(own_store, options):
+    for max_length in (32, 20):
+        store = psd.build(own_store, **options | {"max_length": max_length})
+        rows = datasets.load_dataset(str(own_store))
+        assert rows["test"].to_list() == store.table("data", split="test").to_pylist()
+    for table in ("descriptions", "symbols", "files"):
+        rows = datasets.load_dataset(str(own_store), table, split="train")
+        assert rows.to_list() == store.table(table).to_pylist()
+
+
+@pytest.mark.any_datasets
+def test_dense_copies_equal_the_rows(store, tmp_path):
+    exported = datasets.load_dataset(str(psd.export(store, tmp_path / "dense")))
+    for split in ("train", "test"):
+        assert exported[split].column_names == FIELDS
+        assert_same_rows(exported[split], store.dataset(split), tolerance=0)
+        assert_same_rows(store.dataset(split).to_dataset(), store.dataset(split), tolerance=0)
+    with pytest.raises(StoreError, match="exists already"):
+        psd.export(store, tmp_path / "dense")
+
+
+def test_a_rebuild_repeats_no_costly_work(tmp_path, options, cold_cache, capsys):
+    first = psd.build(tmp_path / "store", **options)
+    assert (
+        f"analysed 9 files and embedded {first.stats['descriptions']} " in capsys.readouterr().err
+    )
+    for changes in ({"workers": 1}, {"max_length": 50, "embedding_dim": 8}):
+        again = psd.build(tmp_path / "store", **options | changes)
+        assert "analysed 0 files and embedded 0 " in capsys.readouterr().err
+        assert (again.manifest == first.manifest) == ("workers" in changes)
+    on_disk = {str(p.relative_to(again.path)) for p in again.path.rglob("[!.]*.*")}
+    assert on_disk == {*again.manifest.files, "manifest.json"} - {"licences/LICENSE"}
+
+
+def test_vectors_can_come_later_without_the_source(store, options, tmp_path):
+    source = shutil.copytree(options["source"], tmp_path / store.manifest.sources[0]["name"])
+    bare = psd.build(tmp_path / "store", **options | {"source": source, "embedding_model": None})
+    shutil.rmtree(source)
+    with pytest.raises(StoreError, match="semantic-dataset embed"):
+        bare.dataset("train")
+    embedded = psd.embed(bare.path, options["embedding_model"])
+    assert tables_of(embedded) == tables_of(store)
+    assert_same_rows(embedded.dataset("train"), store.dataset("train"))
+
+
+def test_embedding_other_fields_equals_a_build_with_them(own_store, options, tmp_path):
+    changes = {"description_fields": ["name", "kind"], "vector_dtype": "float32"}
+    model = make_tiny_embedder(tmp_path / "model", width=8)
+    embedded = psd.embed(own_store, model, **changes)
+    built = psd.build(tmp_path / "built", **options | changes | {"embedding_model": model})
+    assert embedded.manifest == built.manifest
+    assert next(embedded.vectors.blocks()).dtype == np.float32
+
+
+def test_regeneration_notices_an_edited_source(options, tmp_path):
+    source = write_tree(tmp_path / "source", GARAGE)
+    store = psd.build(tmp_path / "store", **options | {"source": source})
+    psd.verify(store, regenerate=True)
+    write_tree(source, {"garage/new.py": "new = 1\n"})
+    with pytest.raises(StoreError, match=r"(?s)table files differs.*source has changed"):
+        psd.verify(store, regenerate=True)
+
+
+@pytest.mark.parametrize("pattern", ["data/train*", "vectors/*"])
+@pytest.mark.parametrize("damage", ["missing", "cut", "flipped"])
+def test_a_damaged_file_is_named(own_store, pattern, damage):
+    path = next(own_store.glob(pattern))
+    data = bytearray(path.read_bytes())
+    data[200] ^= 1
+    path.write_bytes(data[:-9] if damage == "cut" else data)
+    if damage == "missing":
+        path.unlink()
+    with pytest.raises(StoreError, match=path.name):
+        psd.Store(own_store).dataset("train")[0]
+    with pytest.raises(StoreError, match=path.name):
+        psd.verify(own_store)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "format version 2"),
+        ({"tables": None}, "manifest.json is damaged"),
+        ({"files": {"../elsewhere": {}}}, "outside the store"),
+    ],
+)
+def test_a_manifest_that_cannot_be_read_is_named(own_store, changes, message):
+    manifest = own_store / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
+    with pytest.raises(StoreError, match=message):
+        psd.Store(own_store)
+
+
+def test_a_missing_split_names_the_others(store):
+    with pytest.raises(StoreError, match="It has: train, test"):
+        store.dataset("validation")

@@ -1,0 +1,147 @@
+"""Analyzers that fail, die or hang."""
+
+import os
+import signal
+import threading
+
+import psutil
+import pytest
+from helpers import TOKENIZER, last_named, wait_until, write_tree
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.analysis.annotate import Annotate, annotate
+from pytorch_semantic_dataset.analysis.catalogue import Catalogue
+from pytorch_semantic_dataset.analysis.jedi_resolver import JediResolver
+from pytorch_semantic_dataset.analysis.pool import WorkerPool
+from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
+from pytorch_semantic_dataset.cache import DiskCache
+from pytorch_semantic_dataset.sources.tree import open_source
+
+
+def descendants(word):
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        try:
+            if word in " ".join(process.cmdline()):
+                found.append(process)
+        except psutil.Error:
+            continue
+    return found
+
+
+@pytest.fixture
+def signal_on_next_task(monkeypatch):
+    """Send a signal to the worker that is given garage/trip3.py, once."""
+    from pytorch_semantic_dataset.analysis.pool import _Worker
+
+    def arm(number):
+        ask, armed = _Worker.ask, [True]
+
+        def sabotaged(worker, request, seconds):
+            if getattr(request, "path", None) == "garage/trip3.py" and armed and armed.pop():
+                os.kill(worker._process.pid, number)
+            return ask(worker, request, seconds)
+
+        monkeypatch.setattr(_Worker, "ask", sabotaged)
+
+    return arm
+
+
+@pytest.mark.parametrize(
+    ("number", "cause"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "deadline")]
+)
+def test_a_lost_worker_costs_one_file_until_the_rerun(
+    tmp_path, options, cold_cache, signal_on_next_task, caplog, capsys, number, cause
+):
+    signal_on_next_task(number)
+    options = options | {"embedding_model": None, "deadline": 4}
+    store = psd.build(tmp_path / "store", **options)
+    assert store.stats["cut_short"] == ["garage/trip3.py"]
+    assert store.table("files", cut_short=True)["file_path"].to_pylist() == ["garage/trip3.py"]
+    assert "'garage/trip3.py' was cut short" in caplog.text and cause in caplog.text
+    symbols = store.table("symbols", file_path="garage/trip3.py").to_pylist()
+    assert (
+        last_named(symbols, "start")["description"]
+        == "name: start. kind: attribute. type: unknown."
+    )
+    assert last_named(symbols, "miles")["kind"] == "unknown"
+
+    assert psd.build(tmp_path / "store", **options).stats["cut_short"] == []
+    assert "This run analysed 1 files" in capsys.readouterr().err
+    assert not descendants("serve")
+
+
+@pytest.mark.any_datasets
+def test_rows_with_a_lost_file_are_not_reused(tmp_path, options, cold_cache, signal_on_next_task):
+    signal_on_next_task(signal.SIGKILL)
+    for expected in (["garage/trip3.py"], []):
+        builder = psd.PyTorchSemanticDataset(cache_dir=str(tmp_path), **options)
+        builder.download_and_prepare()
+        assert builder.statistics.cut_short == expected
+
+
+def test_a_language_server_that_dies_is_restarted(garage):
+    pool = WorkerPool("ty", open_source(str(garage)).layout, size=1)
+    try:
+        first = pool.run(Annotate("garage/trip0.py"), 60)
+        (server,) = descendants("ty server")
+        server.kill()
+        assert pool.run(Annotate("garage/trip0.py"), 60) == first
+        assert not FileAnalysis.from_bytes(first).cut_short
+    finally:
+        pool.close()
+
+
+def test_a_symbol_that_the_analyzer_fails_on_is_kept_and_counted(tmp_path, monkeypatch):
+    layout = open_source(
+        str(write_tree(tmp_path / "source", {"m.py": "a = 'x'\na.upper\n"}))
+    ).layout
+    locate = JediResolver._locate
+
+    def overflowing(resolver, identifier):
+        return (
+            overflowing(resolver, identifier)
+            if identifier.name == "upper"
+            else locate(resolver, identifier)
+        )
+
+    monkeypatch.setattr(JediResolver, "_locate", overflowing)
+    analysis = annotate(layout, "m.py", None, JediResolver(layout, tmp_path), Catalogue(layout))
+    assert analysis.failures == 1
+    assert [(m.name, m.kind, m.type) for m in analysis.meanings] == [
+        ("a", "variable", "str"), ("upper", "attribute", None),
+    ]  # fmt: skip
+
+
+def test_leaving_a_stream_early_ends_its_workers(garage, cold_cache):
+    records = psd.analyze(garage, analyzer="ty", tokenizer=TOKENIZER)
+    next(records)
+    records.close()
+    wait_until(lambda: not descendants("serve"))
+
+
+def test_damaged_cache_entries_and_files_read_as_missing(tmp_path):
+    path = tmp_path / "cache.sqlite"
+    cache = DiskCache(path)
+    cache.put({b"one": b"first value", b"two": b"second value"})
+    path.write_bytes(path.read_bytes().replace(b"first", b"worst"))
+    assert cache.get([b"one", b"two"]) == {b"two": b"second value"}
+    path.write_bytes(b"not a database" * 99)
+    assert cache.get([b"two"]) == {}
+    cache.put({b"two": b"again"})
+    assert cache.get([b"two"]) == {b"two": b"again"}
+
+
+def test_writers_share_a_cache(tmp_path):
+    keys = [b"%d" % n for n in range(200)]
+
+    def write(own):
+        for key in own:
+            DiskCache(tmp_path / "cache.sqlite").put({key: key})
+
+    threads = [threading.Thread(target=write, args=[keys[n::4]]) for n in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert DiskCache(tmp_path / "cache.sqlite").get(keys) == {key: key for key in keys}
