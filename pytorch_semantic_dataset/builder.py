@@ -11,19 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import datasets
-import numpy as np
 
 from .compatibility import without_script_lock
 from .dense import dense_features, dense_row, rows_per_batch
 from .digests import value_digest
 from .errors import OptionError, SemanticDatasetError
 from .options import MINILM, PRESETS, QWEN_EMBEDDING, SPLITS, check_choice, resolve_options
+from .origin import DESCRIPTION, as_description, from_options
 from .pipeline.plan import Job
-from .pipeline.records import NO_MEANING, AnalysedFile
+from .pipeline.records import AnalysedFile
 from .pipeline.stages import Pipeline
 from .pipeline.statistics import Statistics
 from .progress import report
-from .provenance import DESCRIPTION, Provenance
 from .version import __version__, code_digest
 
 _PRESET_WIDTHS = {QWEN_EMBEDDING: 1024, MINILM: 384}
@@ -100,8 +99,8 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         return config, f"{config_id}-{digest[:16]}"
 
     def _info(self) -> datasets.DatasetInfo:
-        provenance = Provenance.from_options(self._recipe["options"], self._embedder.width)
-        return _dataset_info(provenance.as_description(), self._embedder.width, self.config.name)
+        provenance = from_options(self._recipe["options"], self._embedder.width)
+        return _dataset_info(as_description(provenance), self._embedder.width, self.config.name)
 
     def _download_and_prepare(self, *positional: Any, **arguments: Any) -> None:
         # The processes of `num_proc` share the workers.
@@ -136,13 +135,12 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
             path.write_text(json.dumps(asdict(statistics)))
 
     def _dense_rows(self, file: AnalysedFile) -> Iterator[dict[str, Any]]:
-        vectors = self._embedder.embed(file.descriptions(self._pipeline.options.description_fields))
-        # NO_MEANING is -1, which picks the zeros appended here.
-        vectors = np.vstack([vectors, np.zeros(self._embedder.width, dtype=np.float32)])
-        for row, meanings in zip(file.rows, file.row_meanings, strict=True):
-            has_symbol = meanings != NO_MEANING
+        options = self._pipeline.options
+        stream = file.stream(options.alignment, options.description_fields)
+        vectors = self._embedder.embed_after_zeros(stream.descriptions)
+        for row, numbers in zip(file.rows, stream.rows, strict=True):
             yield dense_row(
-                row.tokens.ids, vectors[meanings], has_symbol, file.path, row.chunk_info
+                row.tokens.ids, vectors[numbers], numbers > 0, file.path, row.chunk_info
             )
 
 

@@ -13,11 +13,12 @@ QWEN_EMBEDDING = "Qwen/Qwen3-Embedding-0.6B"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 SPLITS = ("train", "test")
+ALIGNMENTS = ("span", "causal")
 DESCRIPTION_FIELDS = ("name", "kind", "type", "definition", "docstring", "module", "scope")
 
 _CHOICES = {
     "analyzer": ("jedi", "ty"),
-    "alignment": ("span",),
+    "alignment": ALIGNMENTS,
     "vector_dtype": ("float16", "float32"),
     "engine": ("local",),
 }

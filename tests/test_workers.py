@@ -106,7 +106,7 @@ def test_a_symbol_that_the_analyzer_fails_on_is_kept_and_counted(tmp_path, monke
         )
 
     monkeypatch.setattr(JediResolver, "_locate", overflowing)
-    analysis = annotate(layout, "m.py", None, JediResolver(layout, tmp_path), Catalogue(layout))
+    analysis = annotate(Annotate("m.py"), layout, JediResolver(layout, tmp_path), Catalogue(layout))
     assert analysis.failures == 1
     assert [(m.name, m.kind, m.type) for m in analysis.meanings] == [
         ("a", "variable", "str"), ("upper", "attribute", None),

@@ -23,17 +23,19 @@ class Annotate:
 
     path: str
     spans: Spans | None = None
+    text: str | None = None  # instead of the saved one
 
     def __call__(self, layout: Layout, resolver: Resolver | None, catalogue: Catalogue) -> bytes:
-        return annotate(layout, self.path, self.spans, resolver, catalogue).to_bytes()
+        return annotate(self, layout, resolver, catalogue).to_bytes()
 
 
 def annotate(
-    layout: Layout, path: str, spans: Spans | None, resolver: Resolver | None, catalogue: Catalogue
+    task: Annotate, layout: Layout, resolver: Resolver | None, catalogue: Catalogue
 ) -> FileAnalysis:
     """Without a resolver, this gives what the syntax alone says."""
+    path, spans = task.path, task.spans
     file = layout.root / path
-    parsed = ParsedFile(layout.read(path))
+    parsed = ParsedFile(layout.read(path) if task.text is None else task.text)
     catalogue.open(file, parsed)
     identifiers = parsed.identifiers()
     # A binding is its own definition, unless `global` or `nonlocal` may send it elsewhere.
@@ -59,11 +61,11 @@ def annotate(
         receiver, receiver_end = targets.get(i), i.start + len(i.name)
     types: dict[Identifier, str | Failure | None] = {}
     if resolver:
-        untyped = [i for i in identifiers if i in targets and _needs_inference(i, targets[i])]
+        untyped = [i for i in identifiers if i in targets and needs_inference(i, targets[i])]
         types.update(zip(untyped, resolver.infer(untyped), strict=True))
 
     indexes: dict[Meaning, int] = {}
-    meanings = (_meaning(i, targets.get(i), types.get(i), path) for i in identifiers)
+    meanings = (meaning_of(i, targets.get(i), types.get(i), path) for i in identifiers)
     return FileAnalysis(
         starts=[i.start for i in identifiers],
         lines=[i.line for i in identifiers],
@@ -82,16 +84,17 @@ def _touches(identifier: Identifier, spans: Spans) -> bool:
     return any(identifier.start < span_end and span_start < end for span_start, span_end in spans)
 
 
-def _needs_inference(identifier: Identifier, target: Target | None) -> bool:
+def needs_inference(identifier: Identifier, target: Target | None) -> bool:
     if identifier.role == "keyword":  # it has no value of its own, only its parameter's annotation
         return False
     kind = target.definition.kind if target else None
     return kind not in SELF_TYPED_KINDS and (kind, identifier.role) != ("property", "binding")
 
 
-def _meaning(
-    identifier: Identifier, target: Target | None, shown_type: str | Failure | None, path: str
+def meaning_of(
+    identifier: Identifier, target: Target | None, shown_type: str | Failure | None, path: str = ""
 ) -> Meaning:
+    """`path` is the identifier's file, if it could be the definition itself."""
     inferred = spell_type(shown_type) if isinstance(shown_type, str) else None
     if target is None:
         kind = "module" if inferred == "module" else _KIND_FROM_ROLE.get(identifier.role, "unknown")

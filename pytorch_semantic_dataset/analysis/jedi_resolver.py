@@ -7,6 +7,7 @@ import importlib.machinery
 import sys
 import sysconfig
 from collections.abc import Callable, Sequence
+from inspect import Parameter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,12 +25,14 @@ T = TypeVar("T")
 
 _STDLIB = Path(sysconfig.get_path("stdlib"))
 _STDLIB_PATH = [str(_STDLIB), str(_STDLIB / "lib-dynload")]
+_STARS = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 _MAX_PARSED_MODULES = 400  # Jedi keeps every module that it has seen
 
 
 class JediResolver:
     def __init__(self, layout: Layout, scratch: Path) -> None:
         self._layout = layout
+        self._file: Path | None = None
         # A parser cache that another worker has half written breaks later queries.
         jedi.settings.cache_directory = str(scratch)
         jedi.settings.auto_import_modules = []  # it would import these for real
@@ -39,6 +42,10 @@ class JediResolver:
     def open(self, file: Path, text: str) -> None:
         if sum(map(len, parso.cache.parser_cache.values())) > _MAX_PARSED_MODULES:
             parso.cache.parser_cache.clear()
+        if file != self._file:  # the text that was open must not stand in for the saved file
+            for modules in parso.cache.parser_cache.values():
+                modules.pop(self._file, None)
+            self._file = file
         search_path = [*map(str, self._layout.import_roots), *_STDLIB_PATH]
         if not (file.parent / "__init__.py").exists():  # a script imports its neighbours
             search_path.append(str(file.parent))
@@ -50,6 +57,12 @@ class JediResolver:
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         return [self._ask(self._infer, identifier) for identifier in identifiers]
+
+    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
+        return [self._ask(self._members, identifier) for identifier in identifiers]
+
+    def parameters(self, places: Sequence[Identifier]) -> list[list[str] | Failure]:
+        return [self._ask(self._parameters, place) for place in places]
 
     def close(self) -> None:
         parso.cache.parser_cache.clear()
@@ -84,6 +97,15 @@ class JediResolver:
         state.reset_recursion_limitations()
         context = self._script._get_module_context().create_context(leaf)
         return spell_values(helpers.infer(state, context, leaf))
+
+    def _members(self, identifier: Identifier) -> list[str]:
+        return [item.name for item in self._script.complete(identifier.line, identifier.column)]
+
+    def _parameters(self, place: Identifier) -> list[str]:
+        jedi.cache.clear_time_caches(delete_all=True)  # it keeps signatures by position for seconds
+        signatures = self._script.get_signatures(place.line, place.column)
+        first = min(signatures, key=lambda s: (s.line or 0, s.to_string()), default=None)
+        return [_STARS.get(p.kind, "") + p.name for p in first.params] if first else []
 
     def _leaf(self, identifier: Identifier) -> Any:
         """None inside syntax that Jedi cannot parse."""

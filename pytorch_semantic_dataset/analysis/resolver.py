@@ -38,6 +38,12 @@ class Resolver(Protocol):
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         """The type of each identifier where it stands, in the analyzer's own spelling."""
 
+    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
+        """For each identifier after a dot, the names that could stand in its place."""
+
+    def parameters(self, places: Sequence[Identifier]) -> list[list[str] | Failure]:
+        """For each place inside a call's brackets, the names of the callee's parameters."""
+
     def close(self) -> None: ...
 
 

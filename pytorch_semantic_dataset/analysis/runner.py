@@ -3,7 +3,7 @@
 import hashlib
 import platform
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.metadata import version
 
@@ -40,7 +40,7 @@ class AnalysisRunner:
         self.workers = options.worker_count
         self.computed: list[str] = []  # the paths that were not in the cache
 
-    def run(self, tasks: Iterable[Task], lookahead: int) -> Iterator[bytes]:
+    def run(self, tasks: Iterable[Task], lookahead: int) -> Generator[bytes, None, None]:
         """Yield each task's result. Each worker runs at most `lookahead` tasks ahead."""
         size = self.workers
         pool = WorkerPool(self._options.analyzer, self._tree.layout, size)
@@ -61,7 +61,9 @@ class AnalysisRunner:
         key = hashlib.sha256(repr(task).encode()).digest()
         if cached := self._cache.get([key]):
             return cached[key]
-        seconds = self._options.deadline * max(1, self._sizes[task.path] / _BYTES_PER_DEADLINE)
+        seconds = self._options.deadline * max(
+            1, self._sizes.get(task.path, 0) / _BYTES_PER_DEADLINE
+        )
         result = pool.run(task, seconds)
         self._cache.put({key: result})
         self.computed.append(task.path)

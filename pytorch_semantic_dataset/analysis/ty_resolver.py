@@ -29,16 +29,27 @@ class TyResolver:
         environment |= {"TY_MAX_PARALLELISM": "1"}
         self._server = LanguageServer([os.fspath(find_ty_bin()), "server"], home, environment)
         self._uri: str | None = None
+        self._version = 0
         self._stubs: set[Path] = set()
         self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
         self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
         self._server.notify("initialized", {})
 
     def open(self, file: Path, text: str) -> None:
+        self._version += 1
+        if self._uri == file.as_uri():
+            document: dict[str, Any] = {"uri": self._uri, "version": self._version}
+            change = {"textDocument": document, "contentChanges": [{"text": text}]}
+            return self._server.notify("textDocument/didChange", change)
         if self._uri:
             self._server.notify("textDocument/didClose", {"textDocument": {"uri": self._uri}})
         self._uri = file.as_uri()
-        document = {"uri": self._uri, "languageId": "python", "version": 1, "text": text}
+        document = {
+            "uri": self._uri,
+            "languageId": "python",
+            "version": self._version,
+            "text": text,
+        }
         self._server.notify("textDocument/didOpen", {"textDocument": document})
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[Location] | Failure]:
@@ -61,6 +72,22 @@ class TyResolver:
             if isinstance(reply, dict)
             else reply
             for identifier, reply in zip(identifiers, replies, strict=True)
+        ]
+
+    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
+        return [
+            reply
+            if reply is Failure.FAILED
+            else [item["label"] for item in reply["items"]]
+            if reply
+            else []
+            for reply in self._ask("completion", identifiers)
+        ]
+
+    def parameters(self, places: Sequence[Identifier]) -> list[list[str] | Failure]:
+        return [
+            reply if reply is Failure.FAILED else _parameter_names(reply) if reply else []
+            for reply in self._ask("signatureHelp", places)
         ]
 
     def close(self) -> None:
@@ -99,6 +126,14 @@ def _hovered_type(hover: str, identifier: Identifier) -> str | None:
     return re.sub(r"\bSelf@\w+", identifier.owner or "Self", shown) if "Self@" in shown else shown
 
 
+def _parameter_names(signature_help: dict[str, Any]) -> list[str]:
+    """Those of the first overload."""
+    labels = [
+        p["label"] for s in signature_help["signatures"][:1] for p in s.get("parameters") or ()
+    ]
+    return [match[1] for label in labels if (match := re.match(r"(\**\w+)(?:[:=]|$)", label))]
+
+
 def _write_settings(layout: Layout, home: Path) -> Path:
     empty_python = home / "python"
     (empty_python / f"lib/python{_PYTHON_VERSION}/site-packages").mkdir(parents=True, exist_ok=True)
@@ -121,6 +156,7 @@ def _initialisation(layout: Layout, settings: Path) -> dict[str, Any]:
         "initializationOptions": {
             "configurationFile": str(settings),
             "diagnosticMode": "off",
+            "completions": {"autoImport": False},
             "untrustedWorkspace": True,
             "logLevel": "error",
         },

@@ -45,6 +45,10 @@ class Embedder:
         whole = np.frombuffer(b"".join(found[keys[text]] for text in texts), dtype=np.float32)
         return self._cut(whole.reshape(len(texts), self.encoder.width))
 
+    def embed_after_zeros(self, texts: Sequence[str]) -> Vectors:
+        """A table in which row 0 stands for no text, and row n for `texts[n - 1]`."""
+        return np.vstack([np.zeros(self.width, dtype=np.float32), self.embed(texts)])
+
     def embed_query(self, query: str) -> Vectors:
         vector: Vectors = self._cut(self.encoder.encode_query(query))[0]
         return vector

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 _BYTES_PER_IDENTIFIER = 26
 _IDENTIFIERS_PER_DESCRIPTION = 4
+_CAUSAL_FACTOR = 4
 _TOKENS_PER_DESCRIPTION = 60
 _IDENTIFIERS_PER_CORE_SECOND = {"jedi": 80, "ty": 3000}
 _FLOPS_PER_CORE, _FLOPS_PER_ACCELERATOR = 3e10, 1e13
@@ -20,6 +21,8 @@ def warn_if_slow(size_bytes: int, options: Options, encoder: "Encoder | None") -
     cores = min(options.worker_count, usable_cores())
     analysis_hours = identifiers / _IDENTIFIERS_PER_CORE_SECOND[options.analyzer] / cores / 3600
     embedding_hours = 0.0
+    if options.alignment == "causal":
+        analysis_hours *= _CAUSAL_FACTOR
     if encoder:
         tokens = identifiers / _IDENTIFIERS_PER_DESCRIPTION * _TOKENS_PER_DESCRIPTION
         on_cpu = encoder.device.type == "cpu"

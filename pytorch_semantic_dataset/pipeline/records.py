@@ -3,16 +3,23 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from ..analysis.causal.outlook import Outlooks
 from ..analysis.symbols import FileAnalysis
-from ..rows.align import align_spans
+from ..rows.align import NO_SYMBOL, align_spans
 from ..rows.chunk import Row
 from ..rows.tokens import Ints
 from .statistics import Statistics
 
-NO_MEANING = -1
+
+class Stream(NamedTuple):
+    """What the tokens of a file carry. Number 0 is nothing, and n is `descriptions[n - 1]`."""
+
+    descriptions: list[str]
+    rows: list[Ints]
 
 
 @dataclass(frozen=True)
@@ -23,24 +30,44 @@ class AnalysedFile:
     text: str
     analysis: FileAnalysis
     rows: list[Row]
+    outlooks: Outlooks | None = None  # one entry for each token of the rows, if they were asked for
+
+    @property
+    def cut_short(self) -> bool:
+        return self.analysis.cut_short or bool(self.outlooks and self.outlooks.cut_short)
+
+    @property
+    def failures(self) -> int:
+        return self.analysis.failures + (self.outlooks.failures if self.outlooks else 0)
 
     @cached_property
-    def row_meanings(self) -> list[Ints]:
-        """For each token of each row, an index into the analysis's meanings, or NO_MEANING."""
+    def row_symbols(self) -> list[Ints]:
+        """For each token of each row, the index of its identifier, or NO_SYMBOL."""
         starts = np.array(self.analysis.starts, dtype=np.int32)
         ends = np.array(self.analysis.ends, dtype=np.int32)
-        # A token with no symbol has index -1, which picks the entry appended here.
-        meanings = np.array([*self.analysis.meaning_indexes, NO_MEANING], dtype=np.int32)
-        return [meanings[align_spans(row.tokens, starts, ends)] for row in self.rows]
+        return [align_spans(row.tokens, starts, ends) for row in self.rows]
 
-    def descriptions(self, fields: Collection[str]) -> list[str]:
-        return [meaning.describe(fields) for meaning in self.analysis.meanings]
+    def stream(self, alignment: str, fields: Collection[str]) -> Stream:
+        if alignment == "span":
+            # NO_SYMBOL is -1, which picks the entry that is appended here.
+            numbers = np.array([*self.analysis.meaning_indexes, -1], dtype=np.int32) + 1
+            descriptions = [meaning.describe(fields) for meaning in self.analysis.meanings]
+            return Stream(descriptions, [numbers[symbols] for symbols in self.row_symbols])
+        assert self.outlooks
+        numbers = np.array(self.outlooks.indexes, dtype=np.int32) + 1
+        row_ends = np.cumsum([len(row.tokens) for row in self.rows], dtype=int)
+        descriptions = [outlook.describe(fields) for outlook in self.outlooks.distinct]
+        return Stream(descriptions, np.split(numbers, row_ends)[:-1])
 
     def statistics(self) -> Statistics:
         statistics = Statistics(
             rows={self.split: len(self.rows)},
             tokens=sum(len(row.tokens) for row in self.rows),
-            tokens_with_symbol=sum(int((m != NO_MEANING).sum()) for m in self.row_meanings),
+            tokens_with_symbol=sum(
+                int((symbols != NO_SYMBOL).sum()) for symbols in self.row_symbols
+            ),
         )
         statistics.count_symbols(self.path, self.analysis)
+        statistics.analyzer_failures = self.failures
+        statistics.cut_short = [self.path] if self.cut_short else []
         return statistics

@@ -1,15 +1,21 @@
 """Source to aligned rows. The builder and the store both consume this stream."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
 from importlib.metadata import version
+from itertools import tee
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.annotate import Annotate
+from ..analysis.causal.outlook import Outlooks
+from ..analysis.causal.task import Foresee
 from ..analysis.runner import AnalysisRunner, analyzer_versions
 from ..analysis.symbols import FileAnalysis
+from ..analysis.worker import Task
 from ..options import Options
 from ..progress import progress_bar
+from ..rows.align import cursors_after
 from ..rows.chunk import Row, split_rows
 from ..rows.tokens import Tokenizer
 from ..sources.select import select_files
@@ -45,15 +51,18 @@ class Pipeline:
         return jobs
 
     def run(self, jobs: Sequence[Job], lookahead: int) -> Iterator[AnalysedFile]:
-        results = self.runner.run((Annotate(job.path, job.spans) for job in jobs), lookahead)
-        with progress_bar("Building", sum(job.size for job in jobs), "B") as bar:
-            for job, result in zip(jobs, results, strict=True):
-                text = self.tree.layout.read(job.path)
-                rows = self._rows(text)
-                if job.row_indexes is not None:
-                    rows = [rows[index] for index in job.row_indexes]
-                analysis = FileAnalysis.from_bytes(result)
-                yield AnalysedFile(self.tree.name, job.path, job.split, text, analysis, rows)
+        ahead, behind = tee(map(self._tokenize, jobs))
+        results = self.runner.run(
+            (task for file in ahead for task in self._tasks(*file)), lookahead
+        )
+        with closing(results), progress_bar("Building", sum(job.size for job in jobs), "B") as bar:
+            for job, text, rows in behind:
+                analysis = FileAnalysis.from_bytes(next(results))
+                is_causal = self.options.alignment == "causal"
+                outlooks = Outlooks.from_bytes(next(results)) if is_causal else None
+                yield AnalysedFile(
+                    self.tree.name, job.path, job.split, text, analysis, rows, outlooks
+                )
                 bar.update(job.size)
 
     def recipe(self) -> dict[str, Any]:
@@ -69,6 +78,16 @@ class Pipeline:
             | analyzer_versions(self.options.analyzer)
             | embedding_tools(self.embedder),
         }
+
+    def _tokenize(self, job: Job) -> tuple[Job, str, list[Row]]:
+        text = self.tree.layout.read(job.path)
+        rows = self._rows(text)
+        return job, text, rows if job.row_indexes is None else [rows[i] for i in job.row_indexes]
+
+    def _tasks(self, job: Job, text: str, rows: list[Row]) -> Iterator[Task]:
+        yield Annotate(job.path, job.spans)
+        if self.options.alignment == "causal":
+            yield Foresee(job.path, tuple(at for row in rows for at in cursors_after(row.tokens)))
 
     def _rows(self, text: str) -> list[Row]:
         return split_rows(text, self.tokenizer.encode(text), self.options.max_length)

@@ -23,3 +23,13 @@ def align_spans(tokens: Tokens, symbol_starts: Ints, symbol_ends: Ints) -> Ints:
             overlap_ends - np.maximum(symbol_starts[touched], tokens.starts[token])
         )
     return chosen
+
+
+def cursors_after(tokens: Tokens) -> tuple[int, ...]:
+    """The character offset just after each token; 0 for one that ends inside a character.
+
+    Such a token's offsets cover the whole character, of which it knows only a part.
+    """
+    ends = np.maximum.accumulate(tokens.ends)
+    ends[:-1][tokens.starts[1:] < ends[:-1]] = 0
+    return tuple(ends.tolist())

@@ -85,7 +85,8 @@ def _write(
     licences: Mapping[str, str],
 ) -> None:
     options = recipe["options"]
-    tables, statistics = write_tables(draft, files, options["description_fields"])
+    is_causal = options["alignment"] == "causal"
+    tables, statistics = write_tables(draft, files, options["description_fields"], is_causal)
     statistics.skipped = skipped
     stats = asdict(statistics) | {"descriptions": sum(s["rows"] for s in tables["descriptions"])}
     vectors = None

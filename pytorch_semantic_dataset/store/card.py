@@ -6,8 +6,8 @@ from typing import Any
 import yaml
 
 from ..options import SPLITS
+from ..origin import DESCRIPTION
 from ..pipeline.statistics import Statistics
-from ..provenance import DESCRIPTION
 from .draft import CARD, Draft
 
 _STORE = """\

@@ -5,21 +5,29 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
+from ..rows.tokens import Ints
+from .schemas import SCHEMAS
+from .shards import ShardWriter
+
 
 class Numbering:
     """Ids count from 1 in order of first appearance, so they do not depend on workers or timing."""
 
-    def __init__(self, scratch_file: Path) -> None:
+    def __init__(self, scratch_file: Path, descriptions: ShardWriter) -> None:
         self._database = sqlite3.connect(scratch_file)
         self._database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768;"
             "CREATE TABLE ids (digest BLOB PRIMARY KEY, id INT) WITHOUT ROWID"
         )
+        self._descriptions = descriptions
         self.count = 0
 
-    def number(self, texts: Iterable[str]) -> tuple[list[int], list[str]]:
-        """The id of each text, and the texts that are new, in order of their ids."""
-        ids, new = [], []
+    def number(self, texts: Iterable[str]) -> Ints:
+        """0, and then the id of each text. New texts go to the descriptions table."""
+        ids, new = [0], []
         try:
             for text in texts:
                 digest = hashlib.sha256(text.encode()).digest()[:16]
@@ -33,7 +41,9 @@ class Numbering:
                 ids.append(row[0] if row else self.count)
         except sqlite3.OperationalError as error:  # how SQLite reports a full disk
             raise OSError(error) from error
-        return ids, new
+        new_ids = range(self.count - len(new) + 1, self.count + 1)
+        self._descriptions.write(pa.table([new_ids, new], schema=SCHEMAS["descriptions"]))
+        return np.array(ids, dtype=np.int32)
 
     def close(self) -> None:
         self._database.close()

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from ..digests import file_digest
 from ..errors import StoreError
 from ..options import SPLITS, check_choice
-from ..provenance import Provenance
+from ..origin import Provenance, from_options
 from .manifest import Manifest
 from .rows import StoreRows
 from .schemas import ID_COLUMNS, SCHEMAS
@@ -58,10 +58,10 @@ class Store:
     def dataset(self, split: str = "train", alignment: str = "span") -> StoreRows:
         """Random-access dense rows, with vectors looked up on access."""
         shards = self.shard_names("data", self.require_split(split))
-        return StoreRows(self, shards, self.id_column(alignment), self.provenance(alignment))
+        return StoreRows(self, shards, self.id_column(alignment), self.provenance_of(alignment))
 
     def table(self, name: str, columns: list[str] | None = None, **equal_to: object) -> pa.Table:
-        """`data`, `descriptions`, `symbols` or `files`, where the keyword columns have these values."""
+        """The rows of a table, such as `symbols`, where the keyword columns have these values."""
         paths = [self.checked_path(shard) for shard in self.shard_names(name)]
         if not paths:
             return SCHEMAS[name].empty_table().select(columns or SCHEMAS[name].names)
@@ -70,9 +70,13 @@ class Store:
 
     # The rest serves other parts of this package.
 
-    def provenance(self, alignment: str) -> Provenance:
+    @property
+    def provenance(self) -> Provenance:
+        return self.provenance_of(self.alignments[-1])
+
+    def provenance_of(self, alignment: str) -> Provenance:
         width = self.manifest.vectors["width"] if self.manifest.vectors else None
-        return Provenance.from_options(self.manifest.options | {"alignment": alignment}, width)
+        return from_options(self.manifest.options | {"alignment": alignment}, width)
 
     def require_split(self, split: str) -> str:
         if split not in self.splits:
@@ -91,7 +95,7 @@ class Store:
         return ID_COLUMNS[alignment]
 
     def shard_names(self, table: str, split: str | None = None) -> list[str]:
-        check_choice("table", table, SCHEMAS)
+        check_choice("table", table, self.manifest.tables)
         return [s["path"] for s in self.manifest.tables[table] if split in (None, s.get("split"))]
 
     def row_groups(

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..analysis.causal.outlook import NO_OUTLOOK, Outlook, Outlooks
 from ..analysis.symbols import FileAnalysis, Meaning
 from ..options import SPLITS
 from ..pipeline.records import AnalysedFile
@@ -15,17 +16,31 @@ from ..rows.tokens import Tokens
 from .reader import Store
 
 
-def replay_files(store: Store) -> Iterator[AnalysedFile]:
-    symbols = _ByFile(store.row_groups("symbols"))
-    data = {split: _ByFile(store.row_groups("data", split)) for split in SPLITS}
+def replay_files(store: Store, split: str | None = None) -> Iterator[AnalysedFile]:
+    tables = {name: _ByFile(store.row_groups(name)) for name in _side_tables(store)}
+    data = {name: _ByFile(store.row_groups("data", name)) for name in SPLITS}
     for group in store.row_groups("files"):
         for file in group.to_pylist():
-            yield analysed_file(file, symbols.take(file), data[file["split"]].take(file))
+            parts = {name: table.take(file) for name, table in tables.items()}
+            if split in (None, file["split"]):
+                yield _analysed_file(file, parts | {"data": data[file["split"]].take(file)})
 
 
-def analysed_file(
-    file: dict[str, Any], symbols: pa.Table | None, data: pa.Table | None
-) -> AnalysedFile:
+def replay_file(store: Store, file: dict[str, Any]) -> AnalysedFile:
+    """`file` is a row of the files table."""
+    where = {name: file[name] for name in ("source", "file_path")}
+    return _analysed_file(
+        file, {name: store.table(name, **where) for name in ("data", *_side_tables(store))}
+    )
+
+
+def _side_tables(store: Store) -> list[str]:
+    return [name for name in ("symbols", "outlooks") if name in store.manifest.tables]
+
+
+def _analysed_file(file: dict[str, Any], parts: dict[str, pa.Table | None]) -> AnalysedFile:
+    symbols, data = parts["symbols"], parts["data"]
+
     def column(name: str) -> list[Any]:
         return symbols[name].to_pylist() if symbols else []
 
@@ -41,8 +56,19 @@ def analysed_file(
         cut_short=file["cut_short"],
     )
     rows = [_row(row) for row in data.to_pylist()] if data else []
+    outlooks = _outlooks(parts["outlooks"], rows) if "outlooks" in parts else None
     return AnalysedFile(
-        file["source"], file["file_path"], file["split"], file["text"], analysis, rows
+        file["source"], file["file_path"], file["split"], file["text"], analysis, rows, outlooks
+    )
+
+
+def _outlooks(table: pa.Table | None, rows: list[Row]) -> Outlooks:
+    records = table.to_pylist() if table else []
+    indexes = np.full(sum(len(row.tokens) for row in rows), NO_OUTLOOK)
+    for index, record in enumerate(records):
+        indexes[record["tokens"]] = index
+    return Outlooks(
+        indexes.tolist(), [Outlook(*map(record.get, Outlook._fields)) for record in records]
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from ..dense import dense_features, dense_row, rows_per_batch
 from ..digests import value_digest
-from ..provenance import Provenance
+from ..origin import Provenance, as_description
 from .group_cache import GroupCache
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class StoreRows:
             features=dense_features(self._vectors.width),
             writer_batch_size=rows_per_batch(self._max_length, self._vectors.width),
         )
-        dataset.info.description = self.provenance.as_description()
+        dataset.info.description = as_description(self.provenance)
         return dataset
 
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 _INTS = pa.list_(pa.int32())
 
-ID_COLUMNS = {"span": "description_ids"}
+ID_COLUMNS = {"span": "description_ids", "causal": "causal_description_ids"}
 
 SCHEMAS = {
     "data": pa.schema({
@@ -20,6 +20,12 @@ SCHEMAS = {
         "definition": pa.string(), "docstring": pa.string(), "module": pa.string(),
         "defined_in": pa.string(), "defined_line": pa.int32(), "scope": pa.string(),
         "description": pa.string(), "description_id": pa.int32(),
+    }),
+    "outlooks": pa.schema({
+        "source": pa.string(), "file_path": pa.string(),
+        "name": pa.string(), "kind": pa.string(), "type": pa.string(),
+        "members": pa.string(), "completions": pa.string(), "parameters": pa.string(),
+        "description_id": pa.int32(), "tokens": _INTS,
     }),
     "files": pa.schema({
         "source": pa.string(), "file_path": pa.string(), "text": pa.string(), "split": pa.string(),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..analysis.causal.outlook import Outlook
 from ..analysis.symbols import Meaning
 from ..options import SPLITS
 from ..pipeline.records import AnalysedFile
@@ -14,43 +15,58 @@ from ..pipeline.statistics import Statistics
 from ..rows.tokens import Ints
 from .draft import Draft
 from .numbering import Numbering
-from .schemas import SCHEMAS
+from .schemas import ID_COLUMNS, SCHEMAS
 from .shards import ShardWriter
 
 # Reading one row decodes its whole group, so the groups of `data` are small.
-_GROUP_BYTES = {"data": 2**18, "descriptions": 2**21, "symbols": 2**24, "files": 2**20}
+_GROUP_BYTES = {
+    "data": 2**18,
+    "descriptions": 2**21,
+    "symbols": 2**24,
+    "outlooks": 2**24,
+    "files": 2**20,
+}
 
 Tables = dict[str, list[dict[str, Any]]]
 
 
 def write_tables(
-    draft: Draft, files: Iterable[AnalysedFile], fields: Collection[str]
+    draft: Draft, files: Iterable[AnalysedFile], fields: Collection[str], is_causal: bool
 ) -> tuple[Tables, Statistics]:
+    schemas = {name: schema for name, schema in SCHEMAS.items() if is_causal or name != "outlooks"}
+    if is_causal:
+        schemas["data"] = schemas["data"].append(
+            pa.field(ID_COLUMNS["causal"], pa.list_(pa.int32()))
+        )
+
     def writer(table: str, stem: str) -> ShardWriter:
-        return ShardWriter(draft, f"{table}/{stem}", SCHEMAS[table], _GROUP_BYTES[table])
+        return ShardWriter(draft, f"{table}/{stem}", schemas[table], _GROUP_BYTES[table])
 
     data = {split: writer("data", split) for split in SPLITS}
-    others = {table: writer(table, "part") for table in ("descriptions", "symbols", "files")}
+    others = {table: writer(table, "part") for table in schemas if table != "data"}
     statistics = Statistics()
-    with closing(Numbering(draft.new_file("ids.sqlite"))) as numbering:
+    with closing(Numbering(draft.new_file("ids.sqlite"), others["descriptions"])) as numbering:
         for file in files:
-            descriptions = file.descriptions(fields)
-            ids, new = numbering.number(descriptions)
-            new_ids = range(numbering.count - len(new) + 1, numbering.count + 1)
-            others["descriptions"].write(pa.table([new_ids, new], schema=SCHEMAS["descriptions"]))
-            others["symbols"].write(_symbols(file, descriptions, ids))
+            span = file.stream("span", fields)
+            ids = numbering.number(span.descriptions)
+            others["symbols"].write(_symbols(file, span.descriptions, ids[1:]))
+            columns = _data(file, [ids[numbers] for numbers in span.rows])
+            if is_causal:
+                causal = file.stream("causal", fields)
+                ids = numbering.number(causal.descriptions)
+                others["outlooks"].write(_outlooks(file, ids[1:]))
+                columns[ID_COLUMNS["causal"]] = list_array(
+                    [ids[numbers] for numbers in causal.rows]
+                )
+            data[file.split].write(pa.table(columns, schema=schemas["data"]))
             others["files"].write(_file(file))
-            data[file.split].write(_data(file, ids))
             statistics.add(file.statistics())
     shards = [shard | {"split": split} for split in SPLITS for shard in data[split].finish()]
     return {"data": shards} | {table: others[table].finish() for table in others}, statistics
 
 
-def _data(file: AnalysedFile, ids: list[int]) -> pa.Table:
-    # NO_MEANING is -1, which picks the 0 appended here.
-    id_of_meaning = np.array([*ids, 0], dtype=np.int32)
-    description_ids = [id_of_meaning[meanings] for meanings in file.row_meanings]
-    columns = {
+def _data(file: AnalysedFile, description_ids: list[Ints]) -> dict[str, Any]:
+    return _origin(file, len(file.rows)) | {
         "input_ids": list_array([row.tokens.ids for row in file.rows]),
         "token_starts": list_array([row.tokens.starts for row in file.rows]),
         "token_ends": list_array([row.tokens.ends for row in file.rows]),
@@ -60,12 +76,26 @@ def _data(file: AnalysedFile, ids: list[int]) -> pa.Table:
         "num_symbols": [np.count_nonzero(row) for row in description_ids],
         "split": pa.repeat(file.split, len(file.rows)),
     }
-    return pa.table(columns | _origin(file, len(file.rows)), schema=SCHEMAS["data"])
 
 
-def _symbols(file: AnalysedFile, descriptions: list[str], ids: list[int]) -> pa.Table:
+def _outlooks(file: AnalysedFile, ids: Ints) -> pa.Table:
+    assert file.outlooks
+    distinct, indexes = file.outlooks.distinct, np.array(file.outlooks.indexes, dtype=np.int32)
+    tokens = np.argsort(indexes, kind="stable").astype(np.int32)
+    offsets = np.searchsorted(indexes[tokens], np.arange(len(distinct) + 1)).astype(np.int32)
+    columns: dict[str, Any] = {
+        "description_id": ids,
+        "tokens": pa.ListArray.from_arrays(offsets, tokens),
+    }
+    columns |= {
+        name: [outlook[at] for outlook in distinct] for at, name in enumerate(Outlook._fields)
+    }
+    return pa.table(columns | _origin(file, len(distinct)), schema=SCHEMAS["outlooks"])
+
+
+def _symbols(file: AnalysedFile, descriptions: list[str], ids: Ints) -> pa.Table:
     analysis, schema = file.analysis, SCHEMAS["symbols"]
-    shared: dict[str, list[Any]] = {"description": descriptions, "description_id": ids}
+    shared: dict[str, Any] = {"description": descriptions, "description_id": ids}
     shared |= {name: [m[at] for m in analysis.meanings] for at, name in enumerate(Meaning._fields)}
     indexes = pa.array(analysis.meaning_indexes, pa.int32())
     columns = {
@@ -79,8 +109,8 @@ def _file(file: AnalysedFile) -> pa.Table:
     columns = {
         "text": [file.text],
         "split": [file.split],
-        "cut_short": [file.analysis.cut_short],
-        "analyzer_failures": [file.analysis.failures],
+        "cut_short": [file.cut_short],
+        "analyzer_failures": [file.failures],
     }
     return pa.table(columns | _origin(file, 1), schema=SCHEMAS["files"])
 

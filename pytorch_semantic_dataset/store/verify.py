@@ -10,7 +10,6 @@ import numpy as np
 from ..errors import StoreError
 from .build import build
 from .reader import Store, as_store
-from .schemas import SCHEMAS
 
 _LEAST_COSINE = 0.999
 
@@ -33,7 +32,7 @@ def verify(store: Store | str | os.PathLike[str], *, regenerate: bool = False) -
 def _differences(old: Store, new: Store) -> list[str]:
     found = [
         f"the table {table} differs from a fresh build's"
-        for table in SCHEMAS
+        for table in old.manifest.tables
         if any(a != b for a, b in zip_longest(old.row_groups(table), new.row_groups(table)))
     ]
     if old.manifest.vectors and not found and not _same_vectors(old, new):
