@@ -21,6 +21,10 @@ class StoreError(SemanticDatasetError):
     """A store is missing, damaged, busy, or lacks what was asked for."""
 
 
+class DataError(SemanticDatasetError, ValueError):
+    """Training data cannot be read, or does not fit the state or model that it is used with."""
+
+
 def first_line(error: BaseException) -> str:
     """Shorten another library's error for use inside one of ours."""
     lines = str(error).strip().splitlines()

@@ -27,6 +27,8 @@ class Provenance(TypedDict):
 
 def provenance(data: Any) -> Provenance:
     """Say how a loaded dataset, a store, its rows or a stream packed from it was made."""
+    if isinstance(data, Mapping) and "alignment" in data:  # a provenance already
+        return cast(Provenance, dict(data))
     if isinstance(data, Mapping) and data:  # a DatasetDict
         return provenance(next(iter(data.values())))
     if known := getattr(data, "provenance", None):

@@ -68,6 +68,41 @@ def store(tmp_path_factory, options):
     return psd.build(tmp_path_factory.mktemp("store"), **options)
 
 
+@pytest.fixture(scope="session")
+def causal_store(tmp_path_factory, options):
+    return psd.build(tmp_path_factory.mktemp("causal"), alignment="causal", **options)
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(TOKENIZER)
+
+
+@pytest.fixture(scope="session")
+def base_model(tmp_path_factory, tokenizer):
+    """A real, tiny Llama with tied weights."""
+    from standins import make_tiny_base
+
+    return str(make_tiny_base(tmp_path_factory.mktemp("base"), tokenizer))
+
+
+@pytest.fixture
+def cli(capsys):
+    from pytorch_semantic_dataset.cli.main import main
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        output = capsys.readouterr()
+        assert stop.value.code == code, output.err
+        return output
+
+    return run
+
+
 @pytest.fixture
 def own_store(store, tmp_path):
     import shutil

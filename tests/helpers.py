@@ -110,4 +110,4 @@ def assert_same_rows(actual, expected, tolerance=1e-5):
 
 
 def tables_of(store):
-    return {name: store.table(name) for name in ("data", "descriptions", "symbols", "files")}
+    return {name: store.table(name) for name in store.manifest.tables}

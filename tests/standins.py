@@ -84,6 +84,20 @@ def make_tiny_embedder(folder, width=16):
     return folder
 
 
+def make_tiny_base(folder, tokenizer):
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    config = LlamaConfig(
+        vocab_size=len(tokenizer), hidden_size=16, intermediate_size=32, num_hidden_layers=2,
+        num_attention_heads=2, tie_word_embeddings=True, initializer_range=0.2,
+    )  # fmt: skip
+    torch.manual_seed(0)
+    LlamaForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 if __name__ == "__main__":
     home = Path(sys.argv[1])
     make_qwen_embedder(home / "embedder", make_qwen_tokenizer(home / "tokenizer"))

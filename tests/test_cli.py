@@ -4,20 +4,6 @@ import pytest
 from helpers import as_flags, run_python
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.cli.main import main
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(*arguments, code=0):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        output = capsys.readouterr()
-        assert stop.value.code == code, output.err
-        return output
-
-    return run
 
 
 def test_analyze_prints_json_lines(cli, garage):

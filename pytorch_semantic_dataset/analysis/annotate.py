@@ -1,6 +1,7 @@
 """Join an analyzer's answers and the syntax into the meaning of each identifier."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from dataclasses import dataclass
 
 from ..sources.tree import Layout
@@ -38,16 +39,10 @@ def annotate(
     parsed = ParsedFile(layout.read(path) if task.text is None else task.text)
     catalogue.open(file, parsed)
     identifiers = parsed.identifiers()
-    # A binding is its own definition, unless `global` or `nonlocal` may send it elsewhere.
-    outer_names = {identifier.name for identifier in identifiers if identifier.role == "outer"}
+    candidates: dict[Identifier, list[Location] | Failure] = {}
+    candidates.update(_from_syntax(identifiers, file, layout.module_name(file)))
     if spans is not None:
         identifiers = [i for i in identifiers if _touches(i, spans)]
-    module = layout.module_name(file)
-    candidates: dict[Identifier, list[Location] | Failure] = {
-        i: [Location(file, i.line, i.column, module)]
-        for i in identifiers
-        if i.role == "binding" and not (resolver and i.name in outer_names)
-    }
     if resolver:
         resolver.open(file, parsed.text)
         unknown = [i for i in identifiers if i not in candidates]
@@ -77,6 +72,25 @@ def annotate(
         ),
         cut_short=resolver is None,
     )
+
+
+def _from_syntax(
+    identifiers: list[Identifier], file: Path, module: str
+) -> Iterator[tuple[Identifier, list[Location]]]:
+    """The definitions that need no analyzer: a binding is its own, and a local name has its scope's."""
+    declared_outer = {i.name for i in identifiers if i.role == "outer"}
+    imported = {i.name for i in identifiers if i.role == "dotted"}
+    bindings: dict[tuple[int, str], list[Location]] = {}
+    for i in identifiers:
+        if i.role == "binding" and i.name not in declared_outer:
+            bindings.setdefault((i.scope, i.name), []).append(
+                Location(file, i.line, i.column, module)
+            )
+            yield i, bindings[i.scope, i.name][-1:]
+        elif i.role == "name" and i.name not in imported:
+            above = bindings.get((i.scope, i.name))
+            if above and above[0].line < i.line:
+                yield i, above.copy()
 
 
 def _touches(identifier: Identifier, spans: Spans) -> bool:

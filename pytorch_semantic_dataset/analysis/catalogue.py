@@ -11,8 +11,8 @@ from .modules import find_module, top_level_position
 from .resolver import Location
 from .syntax import Identifier, ParsedFile
 
-_PARSED_FILES = 96  # a tree takes some thirty times the memory of its text
-_DEFINITIONS = 2**15
+_PARSED_FILES = 160  # a tree takes some thirty times the memory of its text
+_DEFINITIONS = 2**16
 # ty adds the methods that a call would run to the definitions of the callee.
 _CALL_METHODS = ("__call__", "__init__", "__new__")
 
@@ -29,6 +29,7 @@ class Catalogue:
         self._open: tuple[Path, ParsedFile] | None = None
         self._open_targets: dict[Location, Target | None] = {}
         self._parse = lru_cache(_PARSED_FILES)(self._parse_uncached)
+        self._relative_path = lru_cache(_DEFINITIONS)(layout.relative_path)
         self._find_module = lru_cache(_DEFINITIONS)(lambda name: find_module(layout, name))
         self._top_level_position = lru_cache(_DEFINITIONS)(
             lambda file, name: top_level_position(self._parse(file), name)
@@ -135,7 +136,7 @@ class Catalogue:
             definition: Definition | None = module_definition(location.module, parsed)
         else:
             definition = definition_at(parsed, location.line, location.column)
-        path = self._layout.relative_path(location.file) if location.file else None
+        path = self._relative_path(location.file) if location.file else None
         return Target(location, definition, path) if definition else None
 
     def _parse_uncached(self, file: Path) -> ParsedFile:

@@ -35,6 +35,7 @@ class JediResolver:
         self._file: Path | None = None
         # A parser cache that another worker has half written breaks later queries.
         jedi.settings.cache_directory = str(scratch)
+        jedi.settings.call_signatures_validity = 0  # it would reuse them after the text has changed
         jedi.settings.auto_import_modules = []  # it would import these for real
         # Guessing a parameter from callers searches the disk, in an order that varies.
         jedi.settings.dynamic_params = False
@@ -102,7 +103,6 @@ class JediResolver:
         return [item.name for item in self._script.complete(identifier.line, identifier.column)]
 
     def _parameters(self, place: Identifier) -> list[str]:
-        jedi.cache.clear_time_caches(delete_all=True)  # it keeps signatures by position for seconds
         signatures = self._script.get_signatures(place.line, place.column)
         first = min(signatures, key=lambda s: (s.line or 0, s.to_string()), default=None)
         return [_STARS.get(p.kind, "") + p.name for p in first.params] if first else []

@@ -18,6 +18,7 @@ from .resolver import Failure, Location
 from .syntax import Identifier
 
 _PYTHON_VERSION = "3.13"
+_DEFINITIONS_AT_ONCE = 256
 _DOCSTRING_RULE = "\n-----"
 
 
@@ -55,24 +56,24 @@ class TyResolver:
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[Location] | Failure]:
         # ty lists all of a name's bindings wherever in the scope it is used, so ask once a scope.
         keys = [(i.scope, i.name) if i.role == "name" else i.start for i in identifiers]
-        asked = dict(zip(reversed(keys), reversed(identifiers), strict=True))
-        stubs_seen = None
-        # ty unpacks a standard-library stub when it first points to it, and requests that run at
-        # that moment lose the answer. So ask again until no new stub turns up.
-        while stubs_seen != len(self._stubs):
-            stubs_seen = len(self._stubs)
-            replies = self._ask("definition", list(asked.values()))
-            answers = dict(zip(asked, map(self._locations, replies), strict=True))
+        asked = _first_of_each(keys, identifiers)
+        questions = list(asked.values())
+        found = []
+        for start in range(0, len(questions), _DEFINITIONS_AT_ONCE):
+            found += self._definitions(questions[start : start + _DEFINITIONS_AT_ONCE])
+        answers = dict(zip(asked, found, strict=True))
         return [answers[key] for key in keys]
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
-        replies = self._ask("hover", identifiers)
-        return [
-            _hovered_type(reply["contents"]["value"], identifier)
-            if isinstance(reply, dict)
-            else reply
-            for identifier, reply in zip(identifiers, replies, strict=True)
-        ]
+        # `self` is one name in twelve, and all but never narrowed.
+        keys = [(i.scope, i.name) if i.name == "self" else i.start for i in identifiers]
+        asked = _first_of_each(keys, identifiers)
+        replies = zip(asked.items(), self._ask("hover", list(asked.values())), strict=True)
+        types = {
+            key: _hovered_type(reply["contents"]["value"], i) if isinstance(reply, dict) else reply
+            for (key, i), reply in replies
+        }
+        return [types[key] for key in keys]
 
     def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
         return [
@@ -101,6 +102,15 @@ class TyResolver:
         ]
         return self._server.ask(f"textDocument/{request}", questions)
 
+    def _definitions(self, identifiers: list[Identifier]) -> list[list[Location] | Failure]:
+        # ty unpacks a standard-library stub when it first points to it, and requests that run at
+        # that moment lose the answer. So ask again until no new stub turns up.
+        while True:
+            stubs_seen = len(self._stubs)
+            answers = list(map(self._locations, self._ask("definition", identifiers)))
+            if stubs_seen == len(self._stubs):
+                return answers
+
     def _locations(self, reply: Any) -> list[Location] | Failure:
         return reply if reply is Failure.FAILED else [self._location(item) for item in reply or ()]
 
@@ -117,6 +127,15 @@ class TyResolver:
             return file, self._layout.module_name(file)
         self._stubs.add(file)
         return file, dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+
+
+def _first_of_each(
+    keys: Sequence[object], identifiers: Sequence[Identifier]
+) -> dict[object, Identifier]:
+    first: dict[object, Identifier] = {}
+    for key, identifier in zip(keys, identifiers, strict=True):
+        first.setdefault(key, identifier)
+    return first
 
 
 def _hovered_type(hover: str, identifier: Identifier) -> str | None:

@@ -1,5 +1,6 @@
 """The analysis worker: a process that owns one resolver and analyses one file at a time."""
 
+import gc
 import os
 import pickle
 import sys
@@ -46,6 +47,8 @@ class Workbench:
 
 def serve() -> None:
     """Answer each pickled task with its result, or with a string that says what went wrong."""
+    # Analysis makes millions of long-lived objects, which the default would scan again and again.
+    gc.set_threshold(100_000, 20, 20)
     requests = sys.stdin.buffer
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not end up among the replies

@@ -9,9 +9,7 @@ import typer
 
 import pytorch_semantic_dataset as psd
 
-from .flags import ALL_OPTIONS, with_options
-
-StorePath = Annotated[Path, typer.Argument(help="The store's folder.")]
+from .flags import ALL_OPTIONS, StorePath, with_options
 
 
 @with_options(*ALL_OPTIONS)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -33,10 +34,12 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 ALL_OPTIONS = tuple(_FLAGS)
 
+StorePath = Annotated[Path, typer.Argument(help="The store's folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Command = Callable[..., None]
 
 
-def with_options(*names: str) -> Callable[[Command], Command]:
+def with_options(*names: str, underscores: bool = False) -> Callable[[Command], Command]:
     """Give a command these flags. Those that the user sets arrive in its `**options`."""
 
     def decorate(command: Command) -> Command:
@@ -45,15 +48,20 @@ def with_options(*names: str) -> Callable[[Command], Command]:
             command(**{k: v for k, v in arguments.items() if k not in names or v not in (None, [])})
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        run.__signature__ = inspect.Signature([*own, *map(_parameter, names)])  # type: ignore[attr-defined]
+        run.__signature__ = inspect.Signature(
+            [*own, *(_parameter(name, underscores) for name in names)]
+        )  # type: ignore[attr-defined]
         return run
 
     return decorate
 
 
-def _parameter(name: str) -> inspect.Parameter:
+def _parameter(name: str, underscores: bool) -> inspect.Parameter:
     kind, explanation = _FLAGS[name]
-    annotation = Annotated[kind | None, typer.Option(help=explanation, show_default=False)]  # type: ignore[valid-type]
+    spellings = dict.fromkeys([f"--{name.replace('_', '-')}", *[f"--{name}"] * underscores])
+    annotation = Annotated[
+        kind | None, typer.Option(*spellings, help=explanation, show_default=False)
+    ]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )

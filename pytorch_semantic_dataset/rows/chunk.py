@@ -59,15 +59,19 @@ def _rate_cuts(file: ParsedFile, tokens: Tokens) -> NDArray[np.int8]:
     """The kind of cut before each token, and after the last."""
     cuts = np.full(len(tokens) + 1, Cut.INSIDE_LINE, dtype=np.int8)
     ends = np.maximum.accumulate(tokens.ends)
-    following = np.searchsorted(ends, file.line_starts, side="right").tolist()
-    for line_start, index, kind in zip(file.line_starts, following, _rate_lines(file), strict=True):
-        if index < len(tokens) and tokens.starts[index] < line_start:
-            # One token holds the line end and more, which is usually the next line's indentation.
-            if file.text[line_start : ends[index]].isspace():
-                index += 1
-            elif not file.text[tokens.starts[index] : line_start].isspace():
-                continue
-        cuts[index] = max(cuts[index], kind)
+    line_starts = np.array(file.line_starts)
+    following = np.searchsorted(ends, line_starts, side="right")
+    kinds = np.array(_rate_lines(file), dtype=np.int8)
+    # One token may hold a line end and more, which is usually the next line's indentation.
+    for line in np.flatnonzero(
+        np.append(tokens.starts, len(file.text))[following] < line_starts
+    ).tolist():
+        index, line_start = following[line], file.line_starts[line]
+        if file.text[line_start : ends[index]].isspace():
+            following[line] += 1
+        elif not file.text[tokens.starts[index] : line_start].isspace():
+            kinds[line] = Cut.INSIDE_LINE
+    np.maximum.at(cuts, following, kinds)
     cuts[1:-1][tokens.starts[1:] < ends[:-1]] = Cut.INSIDE_CHARACTER
     return cuts
 

@@ -1,6 +1,8 @@
 """Text to token ids with character offsets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -48,28 +50,37 @@ class Tokenizer:
                 f"The tokenizer {name} gives no character offsets, so symbols cannot be aligned "
                 "with its tokens. Choose one that has a tokenizer.json."
             )
-        self._backend = Backend.from_str(self.pretrained.backend_tokenizer.to_str())
-        self._backend.no_truncation()
-        self._backend.no_padding()
+        self.backend = Backend.from_str(self.pretrained.backend_tokenizer.to_str())
+        self.backend.no_truncation()
+        self.backend.no_padding()
         # Post-processors add special tokens and trim offsets. Neither is wanted.
-        self._backend.post_processor = None
+        self.backend.post_processor = None
+        self.backend.encode_special_tokens = True  # so that "<|endoftext|>" in source stays text
         self._control_ids = sorted(
             set(self.pretrained.all_special_ids) - {self.pretrained.unk_token_id}
         )
 
-    @property
-    def backend(self) -> Backend:
-        # "<|endoftext|>" in source is text. Set on each use, because pickling forgets it.
-        self._backend.encode_special_tokens = True
-        return self._backend
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.backend.encode_special_tokens = True  # pickling forgets it
 
     def encode(self, text: str) -> Tokens:
-        encoding = self.backend.encode(text, add_special_tokens=False)
-        offsets = np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2)
+        # Only the batch call lets other threads run meanwhile.
+        (encoding,) = self.backend.encode_batch([text], add_special_tokens=False)
+        offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int32).reshape(-1, 2)
         tokens = Tokens(np.array(encoding.ids, dtype=np.int32), offsets[:, 0], offsets[:, 1])
         for index in np.flatnonzero(np.isin(tokens.ids, self._control_ids))[::-1]:
             tokens = self._spell_out(text, tokens, index)
         return tokens
+
+    def encode_ids(self, texts: Sequence[str]) -> list[Ints]:
+        """The ids that `encode` gives, much sooner."""
+        encodings = self.backend.encode_batch_fast(list(texts), add_special_tokens=False)
+        controls = set(self._control_ids)
+        return [
+            np.array(ids, dtype=np.int32) if controls.isdisjoint(ids) else self.encode(text).ids
+            for text, ids in zip(texts, (encoding.ids for encoding in encodings), strict=True)
+        ]
 
     def _spell_out(self, text: str, tokens: Tokens, index: int) -> Tokens:
         """SentencePiece vocabularies hold their control tokens as ordinary pieces, too."""

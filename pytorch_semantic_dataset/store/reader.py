@@ -60,7 +60,7 @@ class Store:
         shards = self.shard_names("data", self.require_split(split))
         return StoreRows(self, shards, self.id_column(alignment), self.provenance_of(alignment))
 
-    def table(self, name: str, columns: list[str] | None = None, **equal_to: object) -> pa.Table:
+    def table(self, name: str, /, columns: list[str] | None = None, **equal_to: object) -> pa.Table:
         """The rows of a table, such as `symbols`, where the keyword columns have these values."""
         paths = [self.checked_path(shard) for shard in self.shard_names(name)]
         if not paths:

@@ -12,7 +12,7 @@ from ..analysis.symbols import FileAnalysis, Meaning
 from ..options import SPLITS
 from ..pipeline.records import AnalysedFile
 from ..rows.chunk import Row
-from ..rows.tokens import Tokens
+from ..rows.tokens import Ints, Tokens
 from .reader import Store
 
 
@@ -24,6 +24,15 @@ def replay_files(store: Store, split: str | None = None) -> Iterator[AnalysedFil
             parts = {name: table.take(file) for name, table in tables.items()}
             if split in (None, file["split"]):
                 yield _analysed_file(file, parts | {"data": data[file["split"]].take(file)})
+
+
+def stream_ids(store: Store, split: str, alignment: str) -> Iterator[list[Ints]]:
+    """For each file that `replay_files` yields, the stored description ids of each row."""
+    column = store.id_column(alignment)
+    data = _ByFile(store.row_groups("data", split, ["source", "file_path", column]))
+    for file in store.table("files", ["source", "file_path"], split=split).to_pylist():
+        rows = data.take(file)
+        yield [row.values.to_numpy() for row in rows[column]] if rows else []
 
 
 def replay_file(store: Store, file: dict[str, Any]) -> AnalysedFile:

@@ -1,0 +1,27 @@
+"""Train a SemanticCodeModel with a plain Trainer.
+
+semantic-dataset build store --preset small --analyzer ty --alignment causal
+python examples/trainer.py store HuggingFaceTB/SmolLM2-135M
+"""
+
+import sys
+
+from transformers import AutoTokenizer, Trainer, TrainingArguments
+
+import pytorch_semantic_dataset as psd
+
+store, base = sys.argv[1:]
+windows = psd.PackedDataset.from_store(store, context_length=128, alignment="causal").map_style()
+model = psd.SemanticCodeModel(base, provenance=psd.provenance(windows), freeze_base=True)
+
+trainer = Trainer(
+    model,
+    TrainingArguments(
+        "semantic-model", max_steps=10, learning_rate=1e-3, per_device_train_batch_size=2
+    ),
+    data_collator=psd.SemanticDataCollator(AutoTokenizer.from_pretrained(base)),
+    train_dataset=windows,
+)
+trainer.train()
+trainer.save_model()
+print("Saved to semantic-model/")

@@ -1,0 +1,1 @@
+"""Programming problems (TACO, APPS) as prompt-and-solution rows."""

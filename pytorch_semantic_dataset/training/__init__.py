@@ -1,0 +1,1 @@
+"""Pack, collate, train, evaluate and complete."""

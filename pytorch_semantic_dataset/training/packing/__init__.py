@@ -1,0 +1,1 @@
+"""Fixed-length windows from Parquet shards, found by position and never by replay."""

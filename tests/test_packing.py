@@ -1,0 +1,276 @@
+import copy
+import json
+import random
+import shutil
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from helpers import DATA
+from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
+from transformers import AutoModelForCausalLM
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import DataError, OptionError
+from pytorch_semantic_dataset.training.packing import index, order
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+def plain(windows):
+    return [{name: values.tolist() for name, values in window.items()} for window in windows]
+
+
+def inputs(batches):
+    return [row for batch in batches for row in torch.atleast_2d(batch["input_ids"]).tolist()]
+
+
+def write_shards(folder, seed, shards=3, rows=12):
+    """Every token is different, so a window that repeats or goes missing shows."""
+    draw, counter, paths = random.Random(seed), iter(range(1, 10**6)), []
+    for number in range(shards):
+        tokens = [list(islice(counter, draw.choice([0, 1, 2, 5, 9, 30]))) for _ in range(rows)]
+        splits = ["train", *draw.choices(["train", "train", "test", None], k=rows - 1)]
+        tokens[0] += islice(counter, 2)
+        column = pa.array(tokens, draw.choice([pa.list_(pa.uint16()), pa.large_list(pa.int64())]))
+        table = pa.table({draw.choice(["tokens", "input_ids"]): column, "split": splits})
+        paths.append(folder / f"shard-{number}.parquet")
+        pq.write_table(table, paths[-1], row_group_size=draw.randint(1, rows))
+    return paths
+
+
+def slow_windows(config):
+    paths, tokens, ends = list(config.shard_paths), [], []
+    random.Random(config.seed).shuffle(paths)
+    for row in (row for path in paths for row in pq.read_table(path).to_pylist()):
+        document = row.get("tokens", row.get("input_ids"))
+        if row["split"] == config.split and len(document) >= 2:
+            document += [] if config.separator_id is None else [config.separator_id]
+            tokens += document
+            ends += [0] * (len(document) - 1) + [1]
+    size = config.context_length
+    return [
+        {
+            "input_ids": tokens[at : at + size],
+            "labels": tokens[at + 1 : at + size + 1],
+            "loss_mask": [
+                float(not (end and config.mask_boundaries)) for end in ends[at : at + size]
+            ],
+            "document_boundaries": ends[at : at + size],
+        }
+        for at in range(0, len(tokens) - size, size)
+    ]
+
+
+@pytest.fixture
+def config(tmp_path):
+    return psd.DatasetConfig(write_shards(tmp_path, 0, rows=20), context_length=5)
+
+
+@pytest.mark.parametrize("case", json.loads((DATA / "packing/expected.json").read_text()))
+def test_the_published_windows(case):
+    paths = [DATA / "packing" / name for name in case["shard_paths"]]
+    stream = psd.PackedDataset(
+        psd.DatasetConfig(paths, case["context_length"], case["split"], case["seed"])
+    )
+    assert plain(stream) == case["windows"]
+    assert len(stream) == len(case["windows"])
+    assert plain(stream.skip(2)) == case["windows"][2:]
+
+
+def test_pack_sequence():
+    window = psd.pack_sequence([5, 6, 7], [0, 1, 0])
+    assert plain([window]) == [
+        {"input_ids": [5, 6], "labels": [6, 7], "loss_mask": [1, 1], "document_boundaries": [0, 1]}
+    ]
+    assert [t.dtype for t in window.values()] == [
+        torch.int64,
+        torch.int64,
+        torch.float32,
+        torch.int64,
+    ]
+    with pytest.raises(OptionError, match="a boundary flag for each"):
+        psd.pack_sequence([5, 6, 7], [1])
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_windows_match_the_reference_and_restore_at_every_step(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(order, "POOL_TOKENS", 30)
+    draw = random.Random(seed)
+    config = psd.DatasetConfig(
+        write_shards(tmp_path, seed), draw.randint(1, 12), seed=seed, shuffle=seed % 2 == 1,
+        separator_id=draw.choice([None, 0, 70000]), mask_boundaries=draw.random() < 0.5,
+    )  # fmt: skip
+    stream, restored = psd.PackedDataset(config), psd.PackedDataset(config)
+    stream.set_epoch(3)
+    windows, expected = plain(stream), slow_windows(config)
+    assert (
+        sorted(windows, key=expected.index) == expected if config.shuffle else windows == expected
+    )
+    assert plain(stream.map_style()) == windows
+    for step, _ in enumerate(stream, start=1):
+        restored.load_state_dict(json.loads(json.dumps(stream.state_dict())))
+        restored.set_epoch(3)
+        assert plain(islice(restored, 4)) == windows[step : step + 4]
+    assert plain(restored) == windows, "a state holds for one pass"
+
+
+def test_each_epoch_has_its_own_order_also_in_persistent_workers(config):
+    stream = psd.PackedDataset(replace(config, shuffle=True))
+    loader, orders = stream.loader(2, num_workers=2, persistent_workers=True), []
+    for epoch in (0, 1, 0):
+        stream.set_epoch(epoch)
+        orders.append(inputs(loader))
+    assert orders[0] == orders[2] != orders[1]
+    assert sorted(orders[0]) == sorted(orders[1])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_position_moves_between_world_sizes_and_worker_counts(config, seed):
+    draw, config = random.Random(seed), replace(config, shuffle=True)
+    expected, seen, state = inputs(psd.PackedDataset(config)), [], None
+    for steps in (2, 1, None):
+        world_size, workers, size = draw.randint(1, 3), draw.randint(0, 3), draw.randint(1, 3)
+        ranks = [
+            psd.PackedDataset(replace(config, rank=r, world_size=world_size))
+            for r in range(world_size)
+        ]
+        for stream in ranks if state else ():
+            stream.load_state_dict(state)
+        shares = [
+            inputs(islice(stream.loader(size, num_workers=workers), steps)) for stream in ranks
+        ]
+        seen += [window for step in zip(*shares, strict=True) for window in step]
+        state = ranks[-1].state_dict()
+        assert state == ranks[0].state_dict() and state["position"] == len(seen)
+    assert seen == expected[: len(expected) - ranks[0].dropped_windows]
+    assert len(ranks[0].map_style()) == len(expected)
+
+
+def test_a_plain_data_loader_divides_the_stream_but_cannot_give_its_position(config):
+    stream = psd.PackedDataset(config)
+    assert inputs(DataLoader(stream, None, num_workers=3)) == inputs(copy.deepcopy(stream))
+    with pytest.raises(DataError, match=r"stream\.loader"):
+        stream.state_dict()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_stateful_data_loader(config, workers):
+    def loader():
+        return StatefulDataLoader(psd.PackedDataset(config), 3, num_workers=workers)
+
+    expected, first = inputs(loader()), loader()
+    head = inputs(islice(first, 3))
+    resumed = loader()
+    resumed.load_state_dict(first.state_dict())
+    assert head + inputs(resumed) == expected
+    assert inputs(resumed) == expected
+
+
+def test_packed_documents_do_not_see_each_other(tmp_path, base_model):
+    model, logits = AutoModelForCausalLM.from_pretrained(base_model), []
+    for first in ([1, 2, 3], [7, 8, 9]):
+        table = pa.table(
+            {"tokens": [first, [4, 5, 6, 7, 8], [3, 4, 5, 6, 7, 8, 9]], "split": ["train"] * 3}
+        )
+        pq.write_table(table, tmp_path / "shard.parquet")
+        config = psd.DatasetConfig(tmp_path / "shard.parquet", 7, layout="transformers")
+        (batch,) = psd.PackedDataset(config).loader(2)
+        logits.append(model(**batch, use_cache=False).logits[0])
+    assert batch["labels"].tolist() == [[-100, 8, 9, -100, 5, 6, 7], [-100, -100, 4, 5, 6, 7, 8]]
+    assert batch["position_ids"][0].tolist() == [0, 1, 2, 0, 1, 2, 3]
+    assert (batch["cu_seq_lens_q"].tolist(), batch["max_length_k"]) == ([0, 3, 7, 8, 14], 6)
+    assert torch.equal(logits[0][3:], logits[1][3:]) and not torch.equal(logits[0], logits[1])
+
+
+@pytest.mark.parametrize(
+    ("alignment", "column"), [("span", "description_ids"), ("causal", "causal_description_ids")]
+)
+def test_a_stores_files_are_documents_with_their_stream(causal_store, alignment, column):
+    files = {}
+    for row in causal_store.table("data", split="train").to_pylist():
+        files.setdefault(row["file_path"], []).extend(
+            zip(row["input_ids"], row[column], strict=True)
+        )
+    expected = [step for pairs in files.values() for step in [*((*p, 0) for p in pairs), (2, 0, 1)]]
+    settings = {"context_length": 16, "alignment": alignment, "separator_id": 2}
+    with_ids = list(psd.PackedDataset.from_store(causal_store, vectors=False, **settings))
+    columns = (
+        torch.cat([w[n] for w in with_ids]).tolist()
+        for n in ("input_ids", "description_ids", "document_boundaries")
+    )
+    found = list(zip(*columns, strict=True))
+    assert found == expected[: len(found)] and len(expected) - len(found) <= 16
+    for window, ids in zip(
+        psd.PackedDataset.from_store(causal_store.path, **settings), with_ids, strict=True
+    ):
+        np.testing.assert_array_equal(
+            window["semantic_embeddings"], causal_store.vectors.lookup(ids["description_ids"])
+        )
+        assert window["semantic_positions"].tolist() == (ids["description_ids"] > 0).tolist()
+
+
+def test_the_index_is_built_once_and_not_beside_the_shards(config, tmp_path, monkeypatch):
+    expected = plain(psd.PackedDataset(config))
+    monkeypatch.setattr(index, "_index", None)
+    assert plain(psd.PackedDataset(config)) == expected
+    assert sorted(tmp_path.iterdir()) == list(config.shard_paths)
+
+
+def test_a_state_fits_moved_shards_but_no_others(config, tmp_path):
+    state = psd.PackedDataset(config).skip(3).state_dict()
+    (tmp_path / "moved").mkdir()
+    moved = replace(
+        config, shard_paths=[shutil.copy(p, tmp_path / "moved") for p in config.shard_paths]
+    )
+    psd.PackedDataset(moved).load_state_dict(state)
+    write_shards(tmp_path / "moved", 1, shards=1)
+    for other, message in [
+        (moved, "shard-0.parquet has other tokens"),
+        (replace(config, context_length=6), "context_length was 5 and is now 6"),
+        (replace(config, shard_paths=config.shard_paths[1:]), "had 3 shards and now has 2"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            psd.PackedDataset(other).load_state_dict(state)
+    for broken, message in [
+        ({}, "not a PackedDataset state"),
+        (state | {"version": 2}, "version 2"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            psd.PackedDataset(config).load_state_dict(broken)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "bad.parquet does not exist"),
+        (b"PAR1 torn", "bad.parquet is damaged"),
+        ({"text": ["a"], "split": ["train"]}, "no column 'tokens'.*It has: text, split"),
+        ({"tokens": [[1, 2]]}, "no column 'split'"),
+        ({"tokens": [[1.5, 2]], "split": ["train"]}, "lists of integers"),
+        ({"tokens": [[1, 2], None], "split": ["train"] * 2}, "has nulls"),
+        ({"tokens": [[1, None]], "split": ["train"]}, "has nulls"),
+        ({"tokens": [[1, 2]] * 2, "split": ["dev", "test"]}, "splits are: dev, test"),
+    ],
+)
+def test_a_bad_shard_is_explained(tmp_path, content, message):
+    path = tmp_path / "bad.parquet"
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    elif content:
+        pq.write_table(pa.table(content), path)
+    with pytest.raises(DataError, match=message):
+        psd.PackedDataset(psd.DatasetConfig([path], 1))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"context_length": 0}, {"rank": 1}, {"layout": "flat"}, {"shard_paths": []}]
+)
+def test_bad_settings_are_explained(settings):
+    with pytest.raises(OptionError, match=next(iter(settings))):
+        psd.DatasetConfig(**{"shard_paths": ["a"]} | settings)

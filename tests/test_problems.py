@@ -1,0 +1,243 @@
+import io
+import json
+import re
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import DATA, TOKENIZER, run_python, write_tree
+from hub import running_hub
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoTokenizer, PreTrainedTokenizerFast, Trainer, TrainingArguments
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import DataError, OptionError
+
+AWKWARD = [json.loads(line) for line in (DATA / "awkward-problems.jsonl").read_text().splitlines()]
+RECORDS = [
+    {
+        "question": f"Say {n} in capitals, café.",
+        "solutions": json.dumps(["word = input()\nprint(word.upper())\n", f"print({n})"]),
+        "starter_code": "\ndef say():\n" if n % 2 else "",
+        "input_output": '{"inputs": []}',
+    }
+    for n in range(3)
+]
+
+
+def json_lines(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def run(folder, data, tokenizer=TOKENIZER, **options):
+    if isinstance(data, list):
+        data = write_tree(folder, {"in.jsonl": json_lines(data).encode()}) / "in.jsonl"
+    summary = psd.pretokenize(tokenizer, data, folder, "out", **options)
+    return datasets.load_from_disk(summary["path"]).to_list(), summary["notes"]
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("problems"), RECORDS)[0]
+
+
+@pytest.fixture(scope="module")
+def llama_like(tmp_path_factory):
+    """It adds a start token, and a space in front of any text."""
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    backend.decoder = decoders.Metaspace()
+    texts = [json_lines(RECORDS), "\nQUESTION:\nUse Call-Based Standard Input format\n", "ANSWER"]
+    backend.train_from_iterator(
+        texts, trainers.BpeTrainer(special_tokens=["<s>", "</s>"], vocab_size=90)
+    )
+    backend.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    folder = tmp_path_factory.mktemp("llama")
+    PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token="<s>", eos_token="</s>"
+    ).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.any_datasets
+@pytest.mark.parametrize("name", [TOKENIZER, "openai-community/gpt2", "llama_like"])
+def test_ids_equal_those_of_one_text(tmp_path, request, name):
+    name = name if "/" in name else request.getfixturevalue(name)
+    tokenizer, wanted = AutoTokenizer.from_pretrained(name), []
+    for record in RECORDS:
+        kind = "Call-Based" if record["starter_code"] else "Standard Input"
+        prompt = f"\nQUESTION:\n{record['question']}{record['starter_code']}\nUse {kind} format\nANSWER:\n"
+        for solution in json.loads(record["solutions"]):
+            ids = tokenizer.encode(prompt + solution + tokenizer.eos_token)
+            wanted.append({"input_ids": ids, "source_ids_lens": len(tokenizer.encode(prompt))})
+    assert run(tmp_path, RECORDS, name) == (wanted, {})
+
+
+@pytest.mark.parametrize("record", AWKWARD, ids=lambda record: record["case"])
+def test_awkward_records(tmp_path, tokenizer, record):
+    rows, notes = run(tmp_path, [RECORDS[0], record])
+    rows = rows[2:]
+    assert len(rows) == int(record["expect"][0])
+    assert sum(notes.values()) == ("counted" in record["expect"])
+    for row in rows:
+        prompt, answer = np.split(row["input_ids"], [row["source_ids_lens"]])
+        kind = "Call-Based" if "Call-Based" in record["expect"] else "Standard Input"
+        assert tokenizer.decode(prompt).endswith(f"\nUse {kind} format\nANSWER:\n")
+        assert tokenizer.decode(answer[:-1]) == json.loads(record["solutions"])[0]
+        assert row["input_ids"].index(tokenizer.eos_token_id) == len(row["input_ids"]) - 1
+
+
+def test_every_way_of_saving_gives_the_same_rows(tmp_path, expected):
+    lines = json_lines(RECORDS)
+    unpacked = [
+        r | {key: json.loads(r[key]) for key in ("solutions", "input_output")} for r in RECORDS
+    ]
+    files = {
+        "bom.jsonl": lines.encode("utf-8-sig"),
+        "utf16.jsonl": lines.encode("utf-16"),
+        "crlf.jsonl": lines.replace("\n", "\r\n\r\n").encode(),
+        "lists.jsonl": json_lines(unpacked).encode(),
+        "array.json": json.dumps(RECORDS, indent=2).encode(),
+    }
+    write_tree(tmp_path, files)
+    names = {
+        "question.txt": "question",
+        "solutions.json": "solutions",
+        "input_output.json": "input_output",
+    }
+    for n, record in enumerate(RECORDS):
+        own = names | ({"starter_code.py": "starter_code"} if record["starter_code"] else {})
+        write_tree(
+            tmp_path / f"apps/train/{n:04}",
+            {name: record[key].encode() for name, key in own.items()},
+        )
+    pq.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "all.parquet")
+    dataset = datasets.Dataset.from_list(RECORDS)
+    dataset.save_to_disk(tmp_path / "saved", num_shards=2)
+    datasets.DatasetDict(test=dataset.take(1), train=dataset).save_to_disk(tmp_path / "dict")
+    for name in (*files, "apps", "all.parquet", "saved", "dict"):
+        assert run(tmp_path, tmp_path / name, num_workers=3)[0] == expected, name
+
+
+def test_cut_and_dropped_rows_are_counted(tmp_path, expected):
+    odd = RECORDS[0] | {"solutions": json.dumps(["", "x = '\ud800'"])}
+    limit = expected[0]["source_ids_lens"] + 5
+    rows, notes = run(tmp_path, [*RECORDS[:2], odd, odd | {"solutions": "[oops"}], max_length=limit)
+    assert [row["input_ids"] for row in rows] == [row["input_ids"][:limit] for row in expected[:2]]
+    assert notes == {
+        "dropped: empty solution": 1, "dropped: not valid Unicode": 1, "dropped: prompt too long": 2,
+        "problems whose solutions is not JSON": 1, "problems without solutions": 1, "truncated": 1,
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("analyzer", "alignment"), [("ty", "causal"), ("jedi", "causal"), ("ty", "span")]
+)
+def test_solutions_get_a_stream_and_prompts_none(
+    tmp_path, expected, embedder, tokenizer, analyzer, alignment
+):
+    options = {
+        "semantic": True,
+        "embedding_model": embedder,
+        "analyzer": analyzer,
+        "alignment": alignment,
+    }
+    rows, notes = run(tmp_path, RECORDS, **options)
+    assert [row["input_ids"] for row in rows] == [
+        row["input_ids"] for row in expected
+    ] and not notes
+    texts = [None, *pq.read_table(tmp_path / "out/descriptions")["description"].to_pylist()]
+    ids, start = rows[0]["description_ids"], rows[0]["source_ids_lens"]
+    assert not any(ids[:start]) and ids[-1] == 0
+    at_upper = tokenizer.convert_ids_to_tokens(rows[0]["input_ids"]).index("upper")
+    assert texts[ids[at_upper]].startswith("name: upper. kind: method.")
+    assert ("type: str." in texts[ids[start]]) == (alignment == "span"), "a name being bound"
+    loaded = psd.load_problems(tmp_path / "out")
+    np.testing.assert_allclose(
+        np.linalg.norm(loaded[0]["semantic_embeddings"], axis=1), np.array(ids) > 0, atol=1e-3
+    )
+    assert psd.provenance(loaded)["alignment"] == alignment
+
+
+def test_trainer_takes_the_loss_on_solutions_only(tmp_path, embedder, tokenizer, base_model):
+    run(tmp_path, RECORDS, semantic=True, embedding_model=embedder)
+    rows = psd.load_problems(tmp_path / "out")
+    model = psd.SemanticCodeModel(base_model, provenance=psd.provenance(rows))
+    arguments = TrainingArguments(
+        tmp_path / "run", max_steps=2, save_strategy="no", dataloader_pin_memory=False
+    )
+    trainer = Trainer(model, arguments, psd.SemanticDataCollator(tokenizer), rows)
+    (batch,) = trainer.get_train_dataloader()
+    assert (batch["labels"] != -100).sum() == sum(
+        len(r["input_ids"]) - r["source_ids_lens"] for r in rows
+    )
+    assert np.isfinite(trainer.train().training_loss) and model.fusion.from_own.weight.any()
+
+
+@pytest.mark.parametrize(
+    ("last_line", "message"),
+    [(b"{oops", "line 4 is not JSON"), (b'{"question": "q"}', "line 4 has no column solutions"),
+     (b"3", "line 4 is not a JSON object"), (b'{"question": "caf\xe9"}', "line 4 is not UTF-8")],
+)  # fmt: skip
+def test_a_failed_run_names_the_line_and_keeps_the_earlier_output(
+    tmp_path, expected, last_line, message
+):
+    run(tmp_path, RECORDS)
+    write_tree(tmp_path, {"in.jsonl": json_lines(RECORDS).encode() + last_line})
+    with pytest.raises(DataError, match=f"in.jsonl, {message}"):
+        run(tmp_path, tmp_path / "in.jsonl")
+    assert datasets.load_from_disk(str(tmp_path / "out")).to_list() == expected
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "out"]
+
+
+def test_mistakes_are_explained(tmp_path):
+    with pytest.raises(DataError, match="nowhere does not exist"):
+        run(tmp_path, tmp_path / "nowhere")
+    with pytest.raises(OptionError, match="With semantic"):
+        run(tmp_path, RECORDS, analyzer="ty")
+    with pytest.raises(DataError, match="left alone"):
+        run(write_tree(tmp_path, {"out/mine.txt": ""}), RECORDS)
+
+
+@pytest.mark.parametrize("joiner", "_-")
+def test_the_command_takes_both_spellings(tmp_path, cli, joiner):
+    write_tree(tmp_path, {"in.jsonl": json_lines(RECORDS).encode()})
+    values = {
+        "tokenizer dir": TOKENIZER,
+        "data path": tmp_path / "in.jsonl",
+        "cache dir": tmp_path,
+        "dataset name": "n",
+        "num workers": 1,
+    }
+    flags = [
+        part for name, value in values.items() for part in (f"--{name.replace(' ', joiner)}", value)
+    ]
+    assert cli("pretokenize", *flags).out == f"{tmp_path / 'n'}\n"
+
+
+def test_the_hubs_parquet_files_and_a_gated_tokenizer(tmp_path, tokenizer, expected):
+    def parquet(records):
+        pq.write_table(pa.Table.from_pylist(records), buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    tokenizer.save_pretrained(tmp_path / "tokenizer")
+    code = """
+        import pytorch_semantic_dataset as psd
+        psd.pretokenize("tokenizer")
+        try:
+            psd.pretokenize()
+        except psd.SemanticDatasetError as error:
+            print(error)
+    """
+    with running_hub() as hub:
+        hub.gated.add("bigcode/starcoder")
+        hub.repos["BAAI/TACO"] = {
+            "ALL/train-00000-of-00002.parquet": parquet(RECORDS[:1]),
+            "ALL/train-00001-of-00002.parquet": parquet(RECORDS[1:]),
+            "ALL/test-00000-of-00001.parquet": parquet(RECORDS),
+        }
+        message = run_python(code, cwd=tmp_path, env=hub.environment(tmp_path / "hf"))
+    assert re.search("bigcode/starcoder is gated.*hf auth login.*--tokenizer_dir", message)
+    assert datasets.load_from_disk(str(tmp_path / "starcoder_tokenized")).to_list() == expected

@@ -1,0 +1,102 @@
+"""train, evaluate and complete."""
+
+import json
+import math
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import REPO, write_tree
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.training.complete import Completer
+
+SETTINGS = {"context_length": 48, "steps": 60, "learning_rate": 0.03, "batch_size": 2}
+
+
+@pytest.fixture(scope="module")
+def trained(causal_store, base_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    psd.train(causal_store, base_model, folder, **SETTINGS)
+    return folder
+
+
+def test_training_lowers_the_held_out_loss(trained, causal_store, base_model, cli):
+    before = psd.evaluate(psd.SemanticCodeModel(base_model, 16), causal_store)
+    after = json.loads(cli("evaluate", trained, causal_store.path, "--json").out)
+    assert before["loss"] > math.log(49152) - 1 and before["member_exact_match"] == 0
+    assert after["loss"] < before["loss"] / 2 and after["member_loss"] < before["member_loss"] / 2
+    texts = causal_store.table("files", split="test")["text"].to_pylist()
+    assert after["member_names"] == sum(len(re.findall(r"[a-z]\.[a-z]", text)) for text in texts)
+    assert after["member_tokens"] < after["identifier_tokens"] < after["tokens"]
+
+
+def test_a_stopped_run_carries_on_to_the_same_model(trained, causal_store, base_model, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "run")
+    (folder / "model.safetensors").unlink()
+    (folder / "checkpoint-60/trainer_state.json").unlink()
+    resumed = psd.train(causal_store, base_model, folder, **SETTINGS)
+    torch.testing.assert_close(
+        resumed.state_dict(), psd.SemanticCodeModel.from_pretrained(trained).state_dict()
+    )
+
+
+def test_training_mistakes_are_explained(trained, causal_store, store, base_model, tmp_path, cli):
+    def error(data, base, output):
+        return cli(
+            "train",
+            data.path,
+            "--base-model",
+            base,
+            "--output",
+            output,
+            "--context-length",
+            48,
+            code=2,
+        ).err
+
+    assert "another steps" in error(causal_store, base_model, trained)
+    assert "--alignment causal" in error(store, base_model, tmp_path)
+    assert re.search("SmolLM2-135M.*gpt2", error(causal_store, "openai-community/gpt2", tmp_path))
+    assert "not empty" in error(causal_store, base_model, write_tree(tmp_path, {"mine.txt": ""}))
+    assert "holds no model" in cli("evaluate", tmp_path, store.path, code=2).err
+
+
+def test_completion_sees_the_stored_stream(trained, causal_store, garage, monkeypatch):
+    seen, vectors = [], Completer._vectors
+    monkeypatch.setattr(Completer, "_vectors", lambda *a: seen.append(vectors(*a)) or seen[-1])
+    psd.complete(trained, garage / "garage/trip0.py", 7, 17, source=garage, max_new_tokens=1)
+    rows = causal_store.table("data", file_path="garage/trip0.py")[
+        "causal_description_ids"
+    ].to_pylist()
+    stored = torch.from_numpy(causal_store.vectors.lookup([id_ for row in rows for id_ in row]))
+    assert seen[0].shape[1] > 30 and seen[0].any()
+    torch.testing.assert_close(seen[0][0], stored[: seen[0].shape[1]], atol=1e-3, rtol=0)
+
+
+def test_constrained_names_are_those_that_the_analyzer_offers(trained, tmp_path, cli):
+    code = "class Lamp:\n    def flicker_twice(self): ...\n\n\nmotor = Lamp()\nmotor.flic"
+    position = f"{write_tree(tmp_path, {'lamp.py': code}) / 'lamp.py'}:6:10"
+    assert not cli("complete", trained, position).out.startswith("ker_twice")
+    assert re.match(r"ker_twice\W", cli("complete", trained, position, "--constrain").out)
+
+
+@pytest.mark.parametrize(
+    ("position", "message"),
+    [("core.py", "FILE:LINE:COLUMN"), ("core.py:99:0", "no line 99"), ("core.py:1:99", "no column 99"),
+     ("none.py:1:0", "not a file"), ("core.py:1:0", "no code before")],
+)  # fmt: skip
+def test_a_wrong_position_is_explained(trained, garage, cli, position, message):
+    assert message in cli("complete", trained, garage / "garage" / position, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("example", "expected"), [("trainer.py", "Saved"), ("labels.py", "garage/core.py:4")]
+)
+def test_the_examples_run(causal_store, base_model, tmp_path, example, expected):
+    arguments = [base_model] if example == "trainer.py" else []
+    command = [sys.executable, REPO / "examples" / example, causal_store.path, *arguments]
+    assert expected in subprocess.check_output(command, cwd=tmp_path, text=True)
