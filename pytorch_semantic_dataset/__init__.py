@@ -10,12 +10,18 @@ from .version import __version__ as __version__
 if TYPE_CHECKING:
     from .builder import PyTorchSemanticDataset as PyTorchSemanticDataset
     from .builder import load as load
+    from .explore.figures import stats as stats
+    from .explore.references import references as references
+    from .explore.report import report as report
+    from .explore.search import search as search
+    from .explore.view import show as show
     from .pipeline.analyze import analyze as analyze
     from .problems.pretokenize import pretokenize as pretokenize
     from .problems.rows import load_problems as load_problems
     from .store.build import build as build
     from .store.build import embed as embed
     from .store.export import export as export
+    from .store.publish import publish as publish
     from .store.reader import Store as Store
     from .store.verify import verify as verify
     from .training.collator import SemanticDataCollator as SemanticDataCollator
@@ -31,6 +37,12 @@ if TYPE_CHECKING:
 _HOMES = {
     "PyTorchSemanticDataset": "builder",
     "load": "builder",
+    "stats": "explore.figures",
+    "references": "explore.references",
+    "report": "explore.report",
+    "search": "explore.search",
+    "show": "explore.view",
+    "publish": "store.publish",
     "analyze": "pipeline.analyze",
     "pretokenize": "problems.pretokenize",
     "load_problems": "problems.rows",

@@ -1,12 +1,20 @@
 """Everything that is said to the user while work goes on. All of it goes to standard error."""
 
 import logging
+import re
 import sys
 from typing import Any
 
 from tqdm.auto import tqdm
 
 logger = logging.getLogger("pytorch_semantic_dataset")
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """Control characters as visible ones, so that a file's name or text cannot drive the terminal."""
+    return _CONTROL.sub(lambda m: chr(0x2400 + ord(m[0])) if m[0] < " " else "\ufffd", text)
 
 
 def progress_bar(action: str, total: int | None, unit: str) -> "tqdm[Any]":
@@ -19,4 +27,4 @@ def progress_bar(action: str, total: int | None, unit: str) -> "tqdm[Any]":
 
 
 def report(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(harmless(message), file=sys.stderr)

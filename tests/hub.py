@@ -45,6 +45,8 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlparse(self.path)
         self.query = parse_qs(url.query)
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if url.path == "/api/validate-yaml":
+            return self.reply({})
         if url.path == "/api/repos/create":
             return self.create()
         match = re.fullmatch(

@@ -1,8 +1,8 @@
 """Join an analyzer's answers and the syntax into the meaning of each identifier."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..sources.tree import Layout
 from .catalogue import Catalogue, Target

@@ -8,7 +8,7 @@ import typer
 
 from ..errors import SemanticDatasetError
 from ..progress import logger, report
-from . import building, problems, training
+from . import building, exploring, problems, training
 
 app = typer.Typer(
     help="Python code as token rows in which every identifier carries what an editor knows about it.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (*building.COMMANDS, *training.COMMANDS, *problems.COMMANDS):
+for command in (*building.COMMANDS, *exploring.COMMANDS, *training.COMMANDS, *problems.COMMANDS):
     app.command()(command)
 
 

@@ -1,7 +1,9 @@
 """What a build made, and what it left out or could not resolve."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from ..analysis.symbols import FileAnalysis
 from ..sources.select import list_counts
@@ -19,6 +21,11 @@ class Statistics:
     analyzer_failures: int = 0
     cut_short: list[str] = field(default_factory=list)  # paths
     skipped: dict[str, int] = field(default_factory=dict)  # by reason
+
+    @classmethod
+    def from_stats(cls, stats: Mapping[str, Any]) -> "Statistics":
+        """From a manifest's `stats`, which hold more than these fields."""
+        return cls(**{field.name: stats[field.name] for field in fields(cls)})
 
     def count_symbols(self, path: str, analysis: FileAnalysis) -> None:
         self.files += 1

@@ -1,21 +1,42 @@
-"""The dataset card of a store or an export. Its YAML is what plain `load_dataset` reads."""
+"""Dataset cards. The YAML of a store's or an export's is what plain `load_dataset` reads."""
 
 import re
+import shlex
 from typing import Any
 
 import yaml
 
-from ..options import SPLITS
+from ..options import SPLITS, Options
 from ..origin import DESCRIPTION
 from ..pipeline.statistics import Statistics
+from ..progress import harmless
 from .draft import CARD, Draft
+from .manifest import shareable_options
 
-_STORE = """\
-`load_dataset(FOLDER)` gives the token rows. `descriptions`, `symbols` and `files` are further \
-configs. A token's `description_ids` entry names its description (0 is none), whose vector is in \
-`vectors/`; `manifest.json` gives each shard's range of ids. `pytorch_semantic_dataset.Store` \
-looks the vectors up for you."""
-_EXPORT = "`load_dataset(FOLDER)` gives dense rows: one float32 vector for each token."
+EXPORT_NOTE = "`load_dataset` gives dense rows: one float32 vector for each token."
+
+_DENSE_FIELDS = """\
+| Field | Value |
+|---|---|
+| `input_ids`, `attention_mask` | Token ids, without padding or special tokens; ones. |
+| `semantic_embeddings` | A unit vector where the token carries a symbol, else zeros. |
+| `semantic_positions`, `num_symbols` | 1 where it carries one; their sum. |
+| `file_path`, `chunk_info` | The file, and the row's first and last line. |"""
+
+_STORE_FIELDS = """\
+`load_dataset` gives the token rows, and the other tables as configs. \
+`pytorch_semantic_dataset.Store` also looks the vectors up.
+
+| Table | Fields |
+|---|---|
+| `default` | For each token: `input_ids`, `token_starts`, `token_ends`, `description_ids` and perhaps \
+`causal_description_ids` (0 is none). For each row: `source`, `file_path`, `row_index`, `chunk_info`, \
+`num_symbols`, `split`. |
+| `descriptions` | `id`, `description`. The vectors are in `vectors/`, in the ranges of ids that \
+`manifest.json` names. |
+| `symbols` | Each identifier's place, name, kind, type, definition, docstring, module and scope. |
+| `outlooks` | With a causal stream: what was known after each token. |
+| `files` | Each file's path, text and split. |"""
 
 
 def write_card(
@@ -24,23 +45,58 @@ def write_card(
     recipe: dict[str, Any],
     stats: dict[str, Any],
 ) -> None:
-    names = ", ".join(source["name"] for source in recipe["sources"])
-    options = recipe["options"] | {"source": names}
-    for key in ("tokenizer", "embedding_model"):  # a card gets shared, and a local path is private
-        if options[key] and options[key].startswith("/"):
-            options[key] = options[key].rpartition("/")[2]
-    counts = Statistics(**{name: stats[name] for name in Statistics.__dataclass_fields__})
-    licences = [name for name in draft.files if name.startswith("licences/")]
+    options = shareable_options(recipe["options"])
+    is_store = "files" in tables
+    command = f"semantic-dataset build STORE {_flags(options)}"
+    command += (
+        ""
+        if is_store
+        else f"\nsemantic-dataset export STORE OUT --alignment {options['alignment']}"
+    )
+    made = {"sources": recipe["sources"], "tools": recipe["tools"]}
+    has_notices = any(name.startswith("licences/") for name in draft.files)
     sections = [
-        f"---\n{yaml.safe_dump({'license': 'other', 'configs': _configs(tables)}, sort_keys=False)}---",
+        _front_matter({"license": "other", "configs": _configs(tables)}),
         f"# Semantic code dataset\n\n{DESCRIPTION}",
-        _STORE if "files" in tables else _EXPORT,
-        f"## Figures\n\n{_literal(counts.summary())}",
-        f"## How it was made\n\n{_literal(yaml.safe_dump(options | {'tools': recipe['tools']}))}",
-        "## Licence\n\nThe code and the text drawn from it keep the licence of their source. "
-        + ("Its notices are in `licences/`." if licences else "No notice was found in the source."),
+        "## Fields\n\n" + (_STORE_FIELDS if is_store else f"{EXPORT_NOTE}\n\n{_DENSE_FIELDS}"),
+        f"## Figures\n\n{_literal(Statistics.from_stats(stats).summary())}",
+        f"## Provenance\n\n{_literal(yaml.safe_dump(made))}\n\nTo make it again:\n\n{_literal(command)}",
+        "## Licence\n\nThe code, and the text drawn from it, keep the licence of their source. "
+        + (
+            "Its notices are in `licences/`."
+            if has_notices
+            else "No notice was found in the source."
+        ),
     ]
     draft.add_text(CARD, "\n\n".join(sections) + "\n")
+
+
+def script_card(repo: str) -> str:
+    call = f'datasets.load_dataset("{repo}", "small", trust_remote_code=True)'
+    sections = [
+        _front_matter({"license": "mit", "viewer": False}),
+        f"# PyTorch semantic dataset\n\n{DESCRIPTION}",
+        "This repo holds the loading script, which builds the rows on your machine. It needs "
+        f"`datasets` 3.6 and the packages that `setup.cfg` lists.\n\n{_literal(call)}",
+        f"## Fields\n\n{_DENSE_FIELDS}",
+        "## Licence\n\nThe script is MIT. The rows come from PyTorch's source, which is BSD-3-Clause.",
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _flags(options: dict[str, Any]) -> str:
+    """With a source given, a preset adds nothing but these options' own defaults."""
+    flags = []
+    for name, value in options.items():
+        values = list(value) if isinstance(value, list | tuple) else [value]
+        default = getattr(Options, name)
+        if name == "source" or values != (
+            list(default) if isinstance(default, tuple) else [default]
+        ):
+            flags += [
+                f"--{name.replace('_', '-')}={'none' if item is None else item}" for item in values
+            ]
+    return shlex.join(flags)
 
 
 def _configs(tables: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
@@ -50,15 +106,20 @@ def _configs(tables: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
             s: [shard["path"] for shard in shards if shard.get("split", "train") == s]
             for s in SPLITS
         }
-        data_files = [{"split": split, "path": paths[split]} for split in SPLITS if paths[split]]
-        if data_files:
+        if data_files := [
+            {"split": split, "path": paths[split]} for split in SPLITS if paths[split]
+        ]:
             configs.append(
                 {"config_name": "default" if table == "data" else table, "data_files": data_files}
             )
     return configs
 
 
+def _front_matter(content: dict[str, Any]) -> str:
+    return f"---\n{yaml.safe_dump(content, sort_keys=False)}---"
+
+
 def _literal(text: str) -> str:
     """A code block that nothing in the text can end."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{text.strip()}\n{fence}"
+    return f"{fence}\n{harmless(text.strip())}\n{fence}"

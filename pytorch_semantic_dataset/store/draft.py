@@ -49,6 +49,10 @@ class Draft:
         self.add(path, name_by_digest=False)
 
 
+def is_shard(name: str) -> bool:
+    return bool(_SHARD.fullmatch(Path(name).name))
+
+
 def check_replaceable(folder: Path) -> None:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
@@ -87,15 +91,13 @@ def drafting(store: Path) -> Iterator[Draft]:
 def commit(draft: Draft, manifest: Manifest) -> None:
     store = draft.folder.parent
     manifest.write(draft.folder)
-    names = sorted(manifest.files, key=lambda name: not _SHARD.fullmatch(Path(name).name))
+    names = sorted(manifest.files, key=lambda name: not is_shard(name))
     for name in (*names, MANIFEST):
         _sync(draft.folder / name)
         (store / name).parent.mkdir(parents=True, exist_ok=True)
     outdated = _own_files(store) - manifest.files.keys()
     # The card has a fixed name, so it is put back if the switch fails.
-    fixed = [
-        name for name in names if not _SHARD.fullmatch(Path(name).name) and (store / name).exists()
-    ]
+    fixed = [name for name in names if not is_shard(name) and (store / name).exists()]
     for name in fixed:
         shutil.copyfile(store / name, draft.folder / f"{name}.old")
     try:
@@ -113,9 +115,7 @@ def commit(draft: Draft, manifest: Manifest) -> None:
 
 def _own_files(store: Path) -> set[str]:
     """The old store's files, and shards that a crash left behind. A user's own files stay."""
-    names = {
-        p.relative_to(store).as_posix() for p in store.glob("[!.]*/*") if _SHARD.fullmatch(p.name)
-    }
+    names = {p.relative_to(store).as_posix() for p in store.glob("[!.]*/*") if is_shard(p.name)}
     with suppress(StoreError):
         names |= Manifest.read(store).files.keys()
     return names

@@ -65,5 +65,15 @@ class Manifest:
                     raise ValueError(f"{shard['path']} has no digest")
 
 
+def shareable_options(options: dict[str, Any]) -> dict[str, Any]:
+    """The options with local folders cut down to their names, for what others get to see."""
+    local = [
+        key
+        for key in ("source", "tokenizer", "embedding_model")
+        if (options[key] or "").startswith(("/", "git+file:"))
+    ]
+    return options | {key: options[key].rpartition("/")[2] for key in local}
+
+
 class NewerFormatError(StoreError):
     """Written by a later release, so it must be neither read nor replaced."""

@@ -1,0 +1,135 @@
+"""One training run of each kind, sized for two cores."""
+
+import math
+
+import torch
+from data import BASE, stream_of, tokens_of
+from torch.nn import functional as F
+from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.training.evaluate import Score
+
+# Half precision is two to three times quicker where the CPU has it.
+HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+
+
+def autocast():
+    return torch.autocast("cpu", torch.bfloat16, enabled=HAS_BFLOAT16)
+
+
+def optimise(parameters, loss_of, count, batch_size, epochs, rate, seed):
+    order = torch.Generator().manual_seed(seed)
+    batches = [
+        b for _ in range(epochs) for b in torch.randperm(count, generator=order).split(batch_size)
+    ]
+    optimiser = torch.optim.AdamW(parameters, rate, betas=(0.9, 0.98), fused=True)
+    for step, batch in enumerate(batches):
+        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 20, 1 - step / len(batches))
+        with autocast():
+            loss = loss_of(batch)
+        if loss.requires_grad:
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
+
+
+class Scratch:
+    """A two-layer Llama, 128 wide. To keep its output layer small, rare tokens share one id."""
+
+    VOCABULARY = 4096
+
+    def __init__(self, store, tokenizer, train, test):
+        self.store, self.tokenizer, self.train, self.test = store, tokenizer, train, test
+        counts = torch.bincount(tokens_of(train).flatten(), minlength=len(tokenizer))
+        self.token_of = F.pad(
+            counts.argsort(descending=True, stable=True)[: self.VOCABULARY - 1], (1, 0)
+        )
+        self.id_of = torch.zeros_like(counts)
+        self.id_of[self.token_of] = torch.arange(self.VOCABULARY)
+
+    def fit(self, arm, seed, stream=stream_of):
+        torch.manual_seed(seed)
+        config = LlamaConfig(
+            vocab_size=self.VOCABULARY, hidden_size=128, intermediate_size=384, num_hidden_layers=2,
+            num_attention_heads=4, tie_word_embeddings=True,
+        )  # fmt: skip
+        model = psd.SemanticCodeModel(LlamaForCausalLM(config), self.store.vectors.width)
+        model.use_vectors(self.store.vectors)
+        tokens, ids = self.id_of[tokens_of(self.train)], stream(self.train, arm, seed)
+
+        def loss_of(batch):
+            return model(tokens[batch], description_ids=ids[batch], labels=tokens[batch]).loss
+
+        optimise(model.parameters(), loss_of, len(tokens), 4, epochs=1, rate=3e-3, seed=seed)
+        return model.eval()
+
+    @torch.inference_mode()
+    def score(self, model, items, ids):
+        score = Score(self.tokenizer)
+        for item, tokens, own in zip(items, self.id_of[tokens_of(items)], ids, strict=True):
+            logits = model(tokens[None], description_ids=own[None]).logits[0, :-1]
+            losses = F.cross_entropy(logits, tokens[1:], reduction="none")
+            score.add_predictions(
+                item.example, losses.numpy(), self.token_of[logits.argmax(-1)].numpy()
+            )
+        return score.result()
+
+
+class Frozen:
+    """SmolLM2-135M, whose hidden states are computed once. Only the fusion is trained."""
+
+    SAMPLED_TOKENS = 1024
+
+    def __init__(self, store, tokenizer, train, test):
+        self.store, self.tokenizer, self.train, self.test = store, tokenizer, train, test
+        self.base = AutoModelForCausalLM.from_pretrained(
+            BASE, dtype=torch.bfloat16 if HAS_BFLOAT16 else torch.float32
+        )
+        self.head = self.base.lm_head.weight.detach()
+        self.hidden = {}
+
+    def states(self, items):
+        for item in items:
+            if id(item) not in self.hidden:
+                with torch.no_grad():
+                    self.hidden[id(item)] = self.base.model(tokens_of([item])).last_hidden_state[0]
+        return torch.stack([self.hidden[id(item)] for item in items]).float()
+
+    def fused(self, model, items, ids):
+        vectors = F.embedding(ids, model.vector_table)
+        return model.fusion(self.states(items), vectors, ids > 0, torch.zeros_like(ids))[:, :-1]
+
+    def fit(self, arm, seed, stream=stream_of, rate=3e-4):
+        torch.manual_seed(seed)
+        made = psd.provenance(self.store)
+        model = psd.SemanticCodeModel(self.base, provenance=made, freeze_base=True)
+        model.use_vectors(self.store.vectors)
+        if arm == "none":  # with no vector, the fusion adds nothing whatever it learns
+            return model.eval()
+        tokens, ids = tokens_of(self.train), stream(self.train, arm, seed)
+        self.states(self.train)
+        common = torch.bincount(tokens.flatten(), minlength=len(self.head)).topk(2048).indices
+
+        def loss_of(batch):
+            # A sampled softmax: the likely tokens exactly, and a few that stand for all the rest.
+            targets = tokens[batch, 1:].flatten()
+            exact = torch.cat([common, targets]).unique()
+            others = torch.randint(len(self.head), (self.SAMPLED_TOKENS,))
+            others = others[~torch.isin(others, exact)]
+            states = self.fused(model, [self.train[i] for i in batch], ids[batch]).flatten(0, 1)
+            logits = (states @ self.head[torch.cat([exact, others])].T).float()
+            logits[:, len(exact) :] += math.log(len(self.head) / self.SAMPLED_TOKENS)
+            return F.cross_entropy(logits, torch.searchsorted(exact, targets))
+
+        optimise(model.fusion.parameters(), loss_of, len(tokens), 4, epochs=1, rate=rate, seed=seed)
+        return model.eval()
+
+    @torch.no_grad()
+    def score(self, model, items, ids):
+        score = Score(self.tokenizer)
+        for item, own in zip(items, ids, strict=True):
+            states = self.fused(model, [item], own[None])[0].to(self.head.dtype)
+            score.add(item.example, F.pad(states, (0, 0, 0, 1)) @ self.head.T)
+        return score.result()

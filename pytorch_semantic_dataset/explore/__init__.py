@@ -1,0 +1,1 @@
+"""Look at a store: figures, search, and the view that an editor gives."""

@@ -1,0 +1,161 @@
+import json
+import shlex
+
+import datasets
+import pytest
+from helpers import CORE, REPO, run_python, tables_of, write_tree
+from hub import running_hub
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.options import MINILM
+
+
+def test_stats_add_up(store, cli):
+    figures = json.loads(cli("stats", store.path, "--json").out)
+    assert figures == psd.stats(store)
+    lengths = [len(ids) for ids in store.table("data")["input_ids"].to_pylist()]
+    for part in figures["row_lengths"]:
+        assert part["rows"] == sum(part["from"] <= length <= part["to"] for length in lengths)
+    assert figures["by_kind"]["class_def"] == {
+        "identifiers": 1,
+        "with_definition": 1,
+        "with_type": 1,
+    }
+    assert figures["by_package"]["garage"].items() <= store.stats.items()
+    assert "function_def" in cli("stats", store.path).out
+
+
+def test_show_puts_descriptions_under_their_line(causal_store, cli):
+    lines = cli("show", causal_store.path, "trip0.py", "--lines", "7").out.splitlines()
+    code = next(
+        index for index, line in enumerate(lines) if line == "    7         if motor.start(mile):"
+    )
+    assert "name: start. kind: method." in lines[code + 2] and lines[code + 2].endswith(
+        "[garage/core.py:10]"
+    )
+    assert (
+        "after '(': parameters: speed."
+        in cli("show", causal_store.path, "trip0.py", "--alignment", "causal").out
+    )
+    assert (
+        json.loads(cli("show", causal_store.path, "garage/core.py", "--json").out)["text"] == CORE
+    )
+
+
+def test_an_unknown_file_suggests_near_ones(store, cli):
+    assert "Did you mean 'garage/core.py'" in cli("show", store.path, "coer.py", code=2).err
+
+
+def test_source_text_stays_text_in_the_terminal_and_the_card(options, tmp_path, cli):
+    name = "[red]\x1b[2J```\n# Title/a.py"
+    source = write_tree(
+        tmp_path / "```\x1b[2J", {name: 'def f():\n    "[bold]\\x1b[31m \x1b]0;x\x07"\n'}
+    )
+    store = psd.build(tmp_path / "store", **options | {"source": source})
+    shown = [
+        cli(*arguments).out
+        for arguments in (
+            ("show", store.path, name),
+            ("stats", store.path),
+            ("search", store.path, "f"),
+        )
+    ]
+    assert all("\x1b" not in text and "[red]" in text for text in shown)
+    assert "[bold]␛[31m" in shown[0]
+    card = (store.path / "README.md").read_text()
+    assert "\x1b" not in card and "````\nsemantic-dataset build" in card
+
+
+def test_search_finds_definitions_by_meaning_once_each(own_store, cli):
+    psd.embed(own_store, MINILM)
+    results = psd.search(own_store, "turn on and spin up", top=99)
+    assert (results[0]["file_path"], results[0]["line"]) == ("garage/core.py", 10)
+    assert results[0]["signature"] == "def start(self, speed: int = 1) -> bool"
+    assert len({(r["file_path"], r["line"]) for r in results}) == len(results) == 11
+    assert json.loads(cli("search", own_store, "turn on and spin up", "--json").out) == results[:5]
+    assert psd.search(own_store, "power", kinds="attribute")[0]["signature"] == "self.power = power"
+
+
+def test_search_uses_the_models_query_prompt(own_store, embedder, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(embedder, prompts={"query": "find: "}).save(str(tmp_path / "prompted"))
+    plain = psd.search(own_store, "find: a motor")
+    psd.embed(own_store, tmp_path / "prompted")
+    assert psd.search(own_store, "a motor") == plain
+
+
+def test_search_without_vectors_says_to_embed(options, tmp_path, cli):
+    psd.build(tmp_path, **options | {"embedding_model": None})
+    assert "semantic-dataset embed" in cli("search", tmp_path, "a motor", code=2).err
+
+
+def test_references(store, cli):
+    (found,) = psd.references(store, "Engine.start")
+    assert (found["name"], found["line"]) == ("garage.core.Engine.start", 10)
+    assert found["references"] == [
+        {"file_path": f"garage/trip{n}.py", "line": 7, "column": 17} for n in range(8)
+    ]
+    assert "garage/trip7.py:7:17" in cli("search", store.path, "start", "--references").out
+    with pytest.raises(StoreError, match=r"Did you mean 'garage\.core\.Engine\.start'"):
+        psd.references(store, "Car.start")
+
+
+def test_the_cards_command_makes_the_same_store(store, options, tmp_path, cli):
+    card = (store.path / "README.md").read_text()
+    assert "Antoine Descamps" in card and options["source"] not in card
+    command = shlex.split(
+        next(line for line in card.splitlines() if line.startswith("semantic-dataset build"))
+    )
+    local = ["--source", options["source"], "--embedding-model", options["embedding_model"]]
+    cli("build", tmp_path, *command[3:], *local)
+    assert tables_of(psd.Store(tmp_path)) == tables_of(store)
+
+
+def test_a_dry_run_lists_the_files(store, cli):
+    listed = json.loads(cli("publish", store.path, "lab/data", "--dry-run", "--json").out)
+    assert (
+        listed["files"].keys() == {*store.manifest.files, "manifest.json"}
+        and not listed["uploaded"]
+    )
+    assert (
+        "of its own name"
+        in cli("publish", REPO / "pytorch_semantic_dataset.py", "lab/x", "--dry-run", code=2).err
+    )
+
+
+@pytest.mark.any_datasets
+def test_published_repos_load(store, options, tokenizer, tmp_path):
+    tokenizer.save_pretrained(tmp_path / "tokenizer")
+    code = f"""
+        import datasets, huggingface_hub, pytorch_semantic_dataset as psd
+        datasets.config.USE_PARQUET_EXPORT = False  # that is asked of another host
+        psd.publish({str(store.path)!r}, "lab/store")
+        psd.publish(psd.export({str(store.path)!r}, "dense"), "lab/dense", public=True)
+        psd.verify(huggingface_hub.snapshot_download("lab/store", repo_type="dataset"))
+        print(*(len(datasets.load_dataset(repo, split="train")) for repo in ("lab/store", "lab/dense")))
+        if datasets.__version__ < "4":
+            repo = psd.publish({str(REPO / "pytorch_semantic_dataset.py")!r}, "lab/pytorch_semantic_dataset")["repo"]
+            print(len(datasets.load_dataset(repo, split="train", trust_remote_code=True, **{options | {"tokenizer": "tokenizer"}!r})))
+        try:
+            psd.publish({str(store.path)!r}, "lab/dense")
+        except psd.SemanticDatasetError as error:
+            print(error)
+    """
+    with running_hub() as hub:
+        hub.repos["lab/store"] = {
+            "data/train-00000-0123456789abcdef.parquet": b"old",
+            "notes.txt": b"Mine.",
+        }
+        output = run_python(
+            code, cwd=tmp_path, env=hub.environment(tmp_path / "hf") | {"HF_TOKEN": "stand-in"}
+        )
+    counts, _, refusal = output.partition("lab/dense")
+    assert counts.split() == [str(store.stats["rows"]["train"])] * (
+        3 if datasets.__version__ < "4" else 2
+    )
+    assert "exists and is public" in refusal
+    assert (hub.private["lab/store"], hub.private["lab/dense"]) == (True, False)
+    assert hub.repos["lab/store"].keys() == {*store.manifest.files, "manifest.json", "notes.txt"}
+    assert options["source"].encode() not in hub.repos["lab/store"]["manifest.json"]
