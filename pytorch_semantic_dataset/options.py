@@ -16,9 +16,17 @@ SPLITS = ("train", "test")
 ALIGNMENTS = ("span", "causal")
 DESCRIPTION_FIELDS = ("name", "kind", "type", "definition", "docstring", "module", "scope")
 
+# What can be changed without a new analysis.
+EMBEDDING_OPTIONS = (
+    "embedding_revision", "embedding_dim", "embedding_precision", "vector_dtype",
+    "description_fields", "device",
+)  # fmt: skip
+PROBLEM_OPTIONS = ("analyzer", "alignment", "embedding_model", *EMBEDDING_OPTIONS, "deadline")
+
 _CHOICES = {
     "analyzer": ("jedi", "ty"),
     "alignment": ALIGNMENTS,
+    "embedding_precision": ("auto", "float32", "bfloat16"),
     "vector_dtype": ("float16", "float32"),
     "engine": ("local",),
 }
@@ -48,6 +56,7 @@ class Options:
     embedding_model: str | None = QWEN_EMBEDDING
     embedding_revision: str | None = None
     embedding_dim: int | None = None
+    embedding_precision: str = "auto"
     vector_dtype: str = "float16"
     alignment: str = "span"
     description_fields: tuple[str, ...] = DESCRIPTION_FIELDS

@@ -136,8 +136,10 @@ def test_published_repos_load(store, options, tokenizer, tmp_path):
         psd.verify(huggingface_hub.snapshot_download("lab/store", repo_type="dataset"))
         print(*(len(datasets.load_dataset(repo, split="train")) for repo in ("lab/store", "lab/dense")))
         if datasets.__version__ < "4":
-            repo = psd.publish({str(REPO / "pytorch_semantic_dataset.py")!r}, "lab/pytorch_semantic_dataset")["repo"]
-            print(len(datasets.load_dataset(repo, split="train", trust_remote_code=True, **{options | {"tokenizer": "tokenizer"}!r})))
+            repo = "lab/pytorch_semantic_dataset"
+            psd.publish({str(REPO / "pytorch_semantic_dataset.py")!r}, repo)
+            options = {options | {"tokenizer": "tokenizer"}!r}
+            print(len(datasets.load_dataset(repo, split="train", trust_remote_code=True, **options)))
         try:
             psd.publish({str(store.path)!r}, "lab/dense")
         except psd.SemanticDatasetError as error:

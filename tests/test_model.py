@@ -96,8 +96,8 @@ def test_rows_without_symbols_or_targets_give_no_nan(model, batch):
 
 def test_a_cache_gives_the_same_logits(model, batch):
     ids, vectors = batch["input_ids"], batch["semantic_embeddings"]
-    cache = model(ids[:, :-1], vectors[:, :-1], use_cache=True).past_key_values
-    last = model(ids[:, -1:], vectors, past_key_values=cache, use_cache=True).logits
+    cache = model(ids[:, :-1], vectors[:, :-1], use_cache=True).cache
+    last = model(ids[:, -1:], vectors, cache=cache, use_cache=True).logits
     torch.testing.assert_close(last[:, 0], model(**batch).logits[:, -1], atol=1e-4, rtol=1e-4)
 
 

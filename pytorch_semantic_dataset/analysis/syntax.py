@@ -61,7 +61,7 @@ class ParsedFile:
         # A loop, because recursion overflows on a long expression.
         context: tuple[Node, str, int, str | None] = (self.root, "", -1, None)
         stack = []
-        body_of_parameters = {}  # parameters are bound in the body's scope
+        body_of_parameters: dict[int, int] = {}  # parameters are bound in the body's scope
         while True:
             node = cursor.node
             assert node is not None

@@ -9,6 +9,7 @@ import typer
 
 import pytorch_semantic_dataset as psd
 
+from ..options import EMBEDDING_OPTIONS
 from .flags import ALL_OPTIONS, StorePath, with_options
 
 
@@ -22,7 +23,7 @@ def build(
     print(psd.build(store, preset, **options).path)
 
 
-@with_options("embedding_revision", "embedding_dim", "vector_dtype", "description_fields", "device")
+@with_options(*EMBEDDING_OPTIONS)
 def embed(
     store: StorePath,
     embedding_model: Annotated[str, typer.Option(help="A Hub name or a folder.")],

@@ -20,6 +20,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "embedding_model": (str, "A Hub name or a folder; none leaves the vectors for later."),
     "embedding_revision": (str, "A branch, tag or commit of the embedding model."),
     "embedding_dim": (int, "Cut the vectors to this width."),
+    "embedding_precision": (str, "auto, float32 or bfloat16, which is quicker on some CPUs."),
     "vector_dtype": (str, "float16 or float32."),
     "alignment": (str, "span, or causal for next-token training."),
     "description_fields": (list[str], "The parts of a description, separated by commas."),
@@ -48,9 +49,8 @@ def with_options(*names: str, underscores: bool = False) -> Callable[[Command], 
             command(**{k: v for k, v in arguments.items() if k not in names or v not in (None, [])})
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        run.__signature__ = inspect.Signature(
-            [*own, *(_parameter(name, underscores) for name in names)]
-        )  # type: ignore[attr-defined]
+        flags = [_parameter(name, underscores) for name in names]
+        vars(run)["__signature__"] = inspect.Signature([*own, *flags])
         return run
 
     return decorate
@@ -59,9 +59,8 @@ def with_options(*names: str, underscores: bool = False) -> Callable[[Command], 
 def _parameter(name: str, underscores: bool) -> inspect.Parameter:
     kind, explanation = _FLAGS[name]
     spellings = dict.fromkeys([f"--{name.replace('_', '-')}", *[f"--{name}"] * underscores])
-    annotation = Annotated[
-        kind | None, typer.Option(*spellings, help=explanation, show_default=False)
-    ]  # type: ignore[valid-type]
+    option = typer.Option(*spellings, help=explanation, show_default=False)
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )

@@ -7,6 +7,7 @@ import typer
 
 import pytorch_semantic_dataset as psd
 
+from ..options import PROBLEM_OPTIONS
 from .flags import AsJson, with_options
 
 
@@ -14,10 +15,7 @@ def _both(name: str, explanation: str) -> Any:
     return typer.Option(f"--{name}", f"--{name.replace('_', '-')}", help=explanation)
 
 
-@with_options(
-    "analyzer", "alignment", "embedding_model", "embedding_revision", "embedding_dim",
-    "vector_dtype", "description_fields", "device", "deadline", underscores=True,
-)  # fmt: skip
+@with_options(*PROBLEM_OPTIONS, underscores=True)
 def pretokenize(
     tokenizer_dir: Annotated[
         str, _both("tokenizer_dir", "A Hub name or a folder.")

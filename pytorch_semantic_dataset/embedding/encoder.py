@@ -18,11 +18,11 @@ _BATCH_TOKENS = {"cpu": 2048, "accelerator": 32768}
 
 
 class Encoder:
-    def __init__(self, name: str, revision: str | None, device: str | None) -> None:
+    def __init__(self, name: str, revision: str | None, device: str | None, precision: str) -> None:
         from sentence_transformers import SentenceTransformer
 
         self.device = choose_device(device)
-        self.dtype = _precision(self.device)
+        self.dtype = _dtype(precision, self.device)
         remedy = "choose another embedding model (the `small` preset has a small one)"
         with loading("embedding model", name, remedy):
             self.revision = pin_revision(name, revision, with_weights=True)
@@ -31,7 +31,7 @@ class Encoder:
             self._model: Any = SentenceTransformer(
                 self.name, revision=hub_revision, device="cpu", model_kwargs={"dtype": self.dtype}
             )
-            self.width = int(self._model.get_embedding_dimension())
+            self.width: int = self._model.get_embedding_dimension() or self._run(["a"], "").shape[1]
         self._loaded_in = os.getpid()
 
     @property
@@ -99,6 +99,7 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def _precision(device: torch.device) -> torch.dtype:
+def _dtype(precision: str, device: torch.device) -> torch.dtype:
     # Never float16: it makes some Qwen embedding models give NaN.
-    return torch.bfloat16 if device.type == "cuda" else torch.float32
+    is_half = device.type == "cuda" if precision == "auto" else precision == "bfloat16"
+    return torch.bfloat16 if is_half else torch.float32

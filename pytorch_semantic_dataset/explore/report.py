@@ -28,7 +28,8 @@ def report(
     folder = page.with_name(f"{page.stem}_files")
     if (folder.exists() or page.exists()) and not (folder / _MARKER).exists():
         raise StoreError(
-            f"{folder if folder.exists() else page} is not from an earlier report, so it is left alone. Name another output."
+            f"{folder if folder.exists() else page} is not from an earlier report, "
+            "so it is left alone. Name another output."
         )
     try:
         page.parent.mkdir(parents=True, exist_ok=True)

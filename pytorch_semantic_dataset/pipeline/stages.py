@@ -46,7 +46,9 @@ class Pipeline:
             self.selection, self.options, lambda path: self._rows(self.tree.layout.read(path))
         )
         warn_if_slow(
-            sum(job.size for job in jobs), self.options, self.embedder and self.embedder.encoder
+            sum(job.size for job in jobs),
+            self.options,
+            self.embedder.encoder if self.embedder else None,
         )
         return jobs
 

@@ -25,7 +25,7 @@ class Statistics:
     @classmethod
     def from_stats(cls, stats: Mapping[str, Any]) -> "Statistics":
         """From a manifest's `stats`, which hold more than these fields."""
-        return cls(**{field.name: stats[field.name] for field in fields(cls)})
+        return cls(**{own.name: stats[own.name] for own in fields(cls)})
 
     def count_symbols(self, path: str, analysis: FileAnalysis) -> None:
         self.files += 1
@@ -38,7 +38,7 @@ class Statistics:
             self.cut_short.append(path)
 
     def add(self, other: "Statistics") -> None:
-        for name in (field.name for field in fields(self)):
+        for name in vars(self):
             mine, theirs = getattr(self, name), getattr(other, name)
             total = (
                 dict(Counter(mine) + Counter(theirs)) if isinstance(mine, dict) else mine + theirs

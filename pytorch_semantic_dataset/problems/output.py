@@ -73,7 +73,7 @@ def write_rows(
             writer.write_batch(record_batch)
             digest.update(record_batch.serialize())
             count += len(batch)
-    state = {
+    state: dict[str, object] = {
         "_data_files": [{"filename": _DATA}], "_fingerprint": digest.hexdigest()[:16], "_split": None,
         "_format_columns": None, "_format_kwargs": {}, "_format_type": None, "_output_all_columns": False,
     }  # fmt: skip

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import DataError, OptionError
-from ..options import Options
+from ..options import PROBLEM_OPTIONS, Options
 from ..origin import as_description, from_options
 from ..pipeline.stages import embedding_options, load_embedder
 from ..progress import progress_bar, report
@@ -28,10 +28,6 @@ from .readers import read_records
 from .rows import FORMAT_VERSION, SUMMARY
 from .semantics import with_description_ids
 
-SEMANTIC_OPTIONS = (
-    "analyzer", "alignment", "embedding_model", "embedding_revision", "embedding_dim",
-    "vector_dtype", "description_fields", "device", "deadline",
-)  # fmt: skip
 _CHARACTERS_IN_BATCH = 2**18
 
 
@@ -48,9 +44,9 @@ def pretokenize(
 ) -> dict[str, Any]:
     """Save one row for each solution in `cache_dir/dataset_name`, and return the summary."""
     for name in options:
-        if name not in SEMANTIC_OPTIONS or not semantic:
+        if name not in PROBLEM_OPTIONS or not semantic:
             raise OptionError(
-                f"{name} cannot be used here. With semantic, the options are: {', '.join(SEMANTIC_OPTIONS)}."
+                f"{name} cannot be used here. With semantic, the options are: {', '.join(PROBLEM_OPTIONS)}."
             )
     fixed = {"tokenizer": tokenizer_dir, "max_length": max_length, "workers": num_workers}
     settings = Options(analyzer="ty", alignment="causal").changed(options | fixed)
@@ -81,7 +77,8 @@ def pretokenize(
             )
         (draft.folder / SUMMARY).write_text(json.dumps(summary, indent=1))
     report(
-        f"{summary['rows']:,} rows from {summary['problems']:,} problems. Notes: {list_counts(summary['notes'])}."
+        f"{summary['rows']:,} rows from {summary['problems']:,} problems. "
+        f"Notes: {list_counts(summary['notes'])}."
     )
     return {"path": str(output)} | {key: summary[key] for key in ("rows", "problems", "notes")}
 

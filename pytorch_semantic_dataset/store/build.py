@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import OptionError
-from ..options import Options, resolve_options
+from ..options import EMBEDDING_OPTIONS, Options, resolve_options
 from ..pipeline.records import AnalysedFile
 from ..pipeline.stages import Pipeline, embedding_options, embedding_tools, load_embedder
 from ..progress import report
@@ -25,13 +25,6 @@ from .vectors import write_vectors
 if TYPE_CHECKING:
     from ..embedding.embedder import Embedder
 
-_EMBEDDING_OPTIONS = (
-    "embedding_revision",
-    "embedding_dim",
-    "vector_dtype",
-    "description_fields",
-    "device",
-)
 
 
 def build(path: str | os.PathLike[str], preset: str = "default", **options: Any) -> Store:
@@ -54,8 +47,8 @@ def embed(
     path: str | os.PathLike[str], embedding_model: str | os.PathLike[str], **options: Any
 ) -> Store:
     """Add or replace a store's vectors. Nothing is analysed, and the source is not needed."""
-    for name in options.keys() - _EMBEDDING_OPTIONS:
-        raise OptionError(f"embed takes {', '.join(_EMBEDDING_OPTIONS)}. For {name}, build again.")
+    for name in options.keys() - EMBEDDING_OPTIONS:
+        raise OptionError(f"embed takes {', '.join(EMBEDDING_OPTIONS)}. For {name}, build again.")
     folder = Store(path).path
     with drafting(folder) as draft:
         store = Store(folder)  # read again, now that no other build can change it

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -118,7 +117,7 @@ class Completer:
             output = self._model(
                 input_ids,
                 self._vectors(outlooks),
-                past_key_values=cache,
+                cache=cache,
                 use_cache=True,
                 logits_to_keep=1,
             )
@@ -128,7 +127,7 @@ class Completer:
             if token is None or token == self._tokenizer.pretrained.eos_token_id:
                 break
             written.append(token)
-            text, ids, cache = text_with(), [token], output.past_key_values
+            text, ids, cache = text_with(), [token], output.cache
             cursors = (0 if text.endswith("\ufffd") else len(text),)
             if is_finished(text[len(prefix) :]):
                 break
@@ -161,8 +160,8 @@ class Completer:
         vectors = self._embedder.embed_after_zeros(known)[np.cumsum(is_known) * is_known]
         return torch.from_numpy(vectors)[None].to(self._model.device)
 
-    def _decode(self, ids: list[int]) -> Any:
-        return self._tokenizer.backend.decode(ids, skip_special_tokens=False)
+    def _decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.backend.decode(ids, skip_special_tokens=False))
 
 
 def _leads_to(prefix: str, text: str) -> bool:

@@ -47,10 +47,11 @@ class SemanticFusion(nn.Module):
             vectors[:, -count:]
         )
         gate = torch.sigmoid(self.gate(torch.cat([states, projected[:, -count:]], dim=-1)))
-        return hidden + (gate * correction).to(hidden.dtype)
+        fused: Tensor = hidden + (gate * correction).to(hidden.dtype)
+        return fused
 
     def _split_heads(self, states: Tensor) -> Tensor:
-        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return states.reshape(*states.shape[:-1], self.heads, -1).transpose(1, 2)
 
     def _attention_bias(self, has_vector: Tensor, documents: Tensor, count: int) -> Tensor:
         steps = torch.arange(has_vector.shape[1], device=has_vector.device)

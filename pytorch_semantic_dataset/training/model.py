@@ -33,7 +33,7 @@ class SemanticCodeConfig(PreTrainedConfig):
     fusion_head_dim: int = 32
     freeze_base: bool = False
     provenance: dict[str, Any] | None = None
-    keys_to_ignore_at_inference = ["past_key_values"]  # noqa: RUF012
+    keys_to_ignore_at_inference = ["cache"]  # noqa: RUF012
 
 
 class SemanticCodeModel(PreTrainedModel):
@@ -73,7 +73,7 @@ class SemanticCodeModel(PreTrainedModel):
         )
         self.fusion.to(base.device)
         self.register_buffer("vector_table", None, persistent=False)
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
         self.language_model.requires_grad_(not config.freeze_base)
         self.train(base.training)
         if config.provenance:
@@ -146,7 +146,7 @@ class SemanticCodeModel(PreTrainedModel):
         num_items_in_batch: Tensor | int | None = None,
         **base_arguments: Any,
     ) -> CausalLMOutputWithPast:
-        """With `past_key_values`, the semantic stream covers the cached tokens too."""
+        """With a `cache`, the semantic stream covers the cached tokens too."""
         if any(field is not None for field in (loss_mask, document_boundaries, source_ids_lens)):
             raise DataError("This batch has not been collated. Use SemanticDataCollator.")
         vectors = self._vectors(semantic_embeddings, description_ids)
@@ -185,9 +185,7 @@ class SemanticCodeModel(PreTrainedModel):
         loss: Any = (
             None if shift_labels is None else _loss(output.logits, shift_labels, num_items_in_batch)
         )
-        return CausalLMOutputWithPast(
-            loss=loss, logits=output.logits, past_key_values=output.get("past_key_values")
-        )
+        return CausalLMOutputWithPast(loss=loss, logits=output.logits, cache=output.get("cache"))
 
     def _vectors(self, embeddings: Tensor | None, description_ids: Tensor | None) -> Tensor | None:
         if embeddings is not None:

@@ -68,11 +68,8 @@ class Tape:
             start = self.group_starts[index + 1]
         if len(parts) == 1:
             return parts[0]
-        tokens, is_last, ids = (
-            None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True)
-        )
-        assert tokens is not None and is_last is not None
-        return Stretch(tokens, is_last, ids)
+        columns = zip(*parts, strict=True)
+        return Stretch._make(None if c[0] is None else np.concatenate(c) for c in columns)
 
     def _forget(self) -> None:
         self._process: int | None = os.getpid()
