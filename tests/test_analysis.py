@@ -184,6 +184,12 @@ def test_submodules_resolve_whoever_imported_them(analyzer, tmp_path):
     ]  # fmt: skip
 
 
+def test_a_name_means_its_latest_binding(tmp_path):
+    code = "f = None\ndef f(): ...\nf = wrap(\n    f)\nf\n"
+    lines = [r["defined_line"] for r in analyse_snippet(tmp_path, code, "ty") if r["name"] == "f"]
+    assert lines == [1, 2, 3, 2, 3]
+
+
 def test_description_fields_leave_parts_out(garage):
     records = psd.analyze(garage, analyzer="ty", description_fields=["name", "module"])
     assert last_named(records, "start")["description"] == "name: start. module: garage.core."

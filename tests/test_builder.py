@@ -115,7 +115,10 @@ def test_embedding_dim_cuts_and_normalises_again(loaded, options):
 
 def test_bfloat16_gives_nearly_the_same_vectors_from_a_cache_of_its_own(loaded, options):
     half = psd.load(split="test", embedding_precision="bfloat16", **options)[0]
-    one, other = np.array(half["semantic_embeddings"]), np.array(loaded["test"][0]["semantic_embeddings"])
+    one, other = (
+        np.array(half["semantic_embeddings"]),
+        np.array(loaded["test"][0]["semantic_embeddings"]),
+    )
     assert 1e-5 < np.abs(one - other).max() < 0.02
 
 

@@ -91,12 +91,27 @@ def test_what_is_known_at_a_cursor(stored, typed, description):
     assert (outlook and outlook.describe(DESCRIPTION_FIELDS)) == description
 
 
+def test_later_lines_of_the_same_block_do_not_reach_back(live):
+    code = """class Lazy:
+    def __getattr__(self, name) -> int: ...
+    def run(self):
+        found = []
+        print(found, self.sec)
+        found.append(self.secret)
+"""
+    found, member = live.outlooks(
+        "car.py", code, (code.index(", self.sec"), code.index(")\n        found."))
+    )
+    assert (found.type, member.completions) == ("list", "")
+
+
 def test_earlier_statements_give_a_type(stored):
     assert stored[CODE.index("isinstance(ready") + len("isinstance(ready")].type == "bool | str"
 
 
 def test_offers_are_the_members_of_the_receiver(live):
     assert {"power", "start"} <= set(live.offers("car.py", CODE[: CODE.index("start(speed")]))
+    assert live.offers("car.py", CODE[: CODE.index("later()")]) == [], "the class is not finished"
     assert live.offers("car.py", "x = 1.") == live.offers("car.py", "# Engine.") == []
 
 
@@ -134,8 +149,9 @@ def test_the_reader_is_blind_to_later_text(seed):
 def test_awkward_files_get_a_stream(tmp_path, options):
     changes = {"source": DATA / "awkward-tree", "alignment": "causal", "embedding_model": None}
     store = psd.build(tmp_path, **options | changes)
+    unknown = {"garage/core.py", "garage/many_names.py"}  # never used; bound on the line of its use
     typed = store.table("outlooks", name="start", kind="method")["file_path"].to_pylist()
-    assert set(typed) == set(store.table("files")["file_path"].to_pylist()) - {"garage/core.py"}
+    assert set(typed) == set(store.table("files")["file_path"].to_pylist()) - unknown
     assert store.stats["cut_short"] == []
     text = decode_source((DATA / "awkward-tree/garage/wide_characters.py").read_bytes())
     for row in store.table("data", file_path="garage/wide_characters.py").to_pylist():

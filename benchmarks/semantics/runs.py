@@ -101,7 +101,7 @@ class Frozen:
         vectors = F.embedding(ids, model.vector_table)
         return model.fusion(self.states(items), vectors, ids > 0, torch.zeros_like(ids))[:, :-1]
 
-    def fit(self, arm, seed, stream=stream_of, rate=3e-4):
+    def fit(self, arm, seed, stream=stream_of, rate=1.5e-3):
         torch.manual_seed(seed)
         made = psd.provenance(self.store)
         model = psd.SemanticCodeModel(self.base, provenance=made, freeze_base=True)

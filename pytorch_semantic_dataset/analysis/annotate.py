@@ -14,6 +14,7 @@ from .symbols import FileAnalysis, Meaning
 from .syntax import Identifier, ParsedFile
 
 Spans = Sequence[tuple[int, int]]  # ranges of characters
+Candidates = dict[Identifier, list[Location] | Failure]
 
 _KIND_FROM_ROLE = {"member": "attribute", "keyword": "parameter"}
 
@@ -39,21 +40,14 @@ def annotate(
     parsed = ParsedFile(layout.read(path) if task.text is None else task.text)
     catalogue.open(file, parsed)
     identifiers = parsed.identifiers()
-    candidates: dict[Identifier, list[Location] | Failure] = {}
-    candidates.update(_from_syntax(identifiers, file, layout.module_name(file)))
+    candidates: Candidates = dict(_from_syntax(identifiers, file, layout.module_name(file)))
     if spans is not None:
         identifiers = [i for i in identifiers if _touches(i, spans)]
     if resolver:
         resolver.open(file, parsed.text)
         unknown = [i for i in identifiers if i not in candidates]
         candidates.update(zip(unknown, resolver.locate(unknown), strict=True))
-    targets: dict[Identifier, Target | None] = {}
-    receiver, receiver_end = None, 0
-    for i in identifiers:
-        if (found := candidates.get(i, Failure.FAILED)) is not Failure.FAILED:
-            is_chained = i.start == receiver_end + 1 and parsed.text[receiver_end] == "."
-            targets[i] = catalogue.choose(i, found, receiver if is_chained else None)
-        receiver, receiver_end = targets.get(i), i.start + len(i.name)
+    targets = _choose_targets(identifiers, candidates, parsed.text, catalogue)
     types: dict[Identifier, str | Failure | None] = {}
     if resolver:
         untyped = [i for i in identifiers if i in targets and needs_inference(i, targets[i])]
@@ -90,7 +84,21 @@ def _from_syntax(
         elif i.role == "name" and i.name not in imported:
             above = bindings.get((i.scope, i.name))
             if above and above[0].line < i.line:
-                yield i, above.copy()
+                yield i, above[-2:]  # the very last may be the statement that this name is in
+
+
+def _choose_targets(
+    identifiers: list[Identifier], candidates: Candidates, text: str, catalogue: Catalogue
+) -> dict[Identifier, Target | None]:
+    """Identifiers that the analyzer failed on, or was not asked about, are left out."""
+    targets: dict[Identifier, Target | None] = {}
+    receiver, receiver_end = None, 0
+    for i in identifiers:
+        if (found := candidates.get(i, Failure.FAILED)) is not Failure.FAILED:
+            is_chained = i.start == receiver_end + 1 and text[receiver_end] == "."
+            targets[i] = catalogue.choose(i, found, receiver if is_chained else None)
+        receiver, receiver_end = targets.get(i), i.start + len(i.name)
+    return targets
 
 
 def _touches(identifier: Identifier, spans: Spans) -> bool:

@@ -61,7 +61,7 @@ class ParsedFile:
         # A loop, because recursion overflows on a long expression.
         context: tuple[Node, str, int, str | None] = (self.root, "", -1, None)
         stack = []
-        body_of_parameters: dict[int, int] = {}  # parameters are bound in the body's scope
+        binds_in: dict[int, int] = {}  # parameters in their body, a definition's name around it
         while True:
             node = cursor.node
             assert node is not None
@@ -72,18 +72,20 @@ class ParsedFile:
                     role = _ROLES.get((parent_type, cursor.field_name), "name")
                     line, column = self.position(node)
                     if role == "binding":
-                        scope = body_of_parameters.get(scope, scope)
+                        scope = binds_in.get(scope, scope)
                     start = self.line_starts[line - 1] + column
                     found.append(
                         Identifier(self.source(node), start, line, column, role, scope, owner)
                     )
             elif cursor.goto_first_child():
                 stack.append(context)
+                if node_type in DEFINITIONS:
+                    binds_in[node.id] = scope
                 # A header is a scope apart from its body: defaults do not see the parameters.
                 if node_type in SCOPES or parent_type in SCOPES:
                     scope = node.id
                 if node_type == "parameters" and (body := parent.child_by_field_name("body")):
-                    body_of_parameters[scope] = body.id
+                    binds_in[scope] = body.id
                 if node_type == "block" and parent_type == "class_definition":
                     owner = self.field(parent, "name")
                 context = (node, node_type, scope, owner)

@@ -15,7 +15,12 @@ from .encoder import Encoder, Vectors
 class Embedder:
     def __init__(self, options: Options) -> None:
         assert options.embedding_model is not None
-        self.encoder = Encoder(options.embedding_model, options.embedding_revision, options.device, options.embedding_precision)
+        self.encoder = Encoder(
+            options.embedding_model,
+            options.embedding_revision,
+            options.device,
+            options.embedding_precision,
+        )
         self.width = options.embedding_dim or self.encoder.width
         if self.width > self.encoder.width:
             raise OptionError(

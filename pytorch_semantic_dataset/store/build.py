@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from ..embedding.embedder import Embedder
 
 
-
 def build(path: str | os.PathLike[str], preset: str = "default", **options: Any) -> Store:
     """Build a store, or carry on with one whose build was stopped."""
     settings = resolve_options(preset, options)

@@ -5,9 +5,10 @@ text that ends there. So no later argument narrows a callee and no binding descr
 Changing the text is slow, so the probes of one era share a text.
 """
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from ..annotate import meaning_of, needs_inference
 from ..catalogue import Catalogue, Target
+from ..definitions import SELF_TYPED_KINDS
 from ..resolver import Failure, Location, Resolver
 from ..symbols import Meaning
 from ..syntax import Identifier
@@ -22,19 +24,24 @@ from .reader import Situation, Slot
 
 T = TypeVar("T")
 
+Key = tuple[Slot, str]  # an expression, and where it is asked about
+
 _PLACEHOLDER = "__probe__"
+_LONGEST_LIST = 1000  # ty cuts a list of members here
+_CONTAINER = re.compile(r"[\w.]+ = (?:[\[{]|\w+\(\)$)")
 
 
 class Members(NamedTuple):
     names: frozenset[str] = frozenset()
     public: tuple[str, ...] = ()  # sorted
+    is_complete: bool = False  # not so for a class that is being written, or makes up attributes
 
 
 @dataclass
 class Answers:
-    meanings: dict[tuple[Slot, str], Meaning] = field(default_factory=dict)
-    members: dict[tuple[Slot, str], Members] = field(default_factory=dict)
-    parameters: dict[tuple[Slot, str], list[str]] = field(default_factory=dict)
+    meanings: dict[Key, Meaning] = field(default_factory=dict)
+    members: dict[Key, Members] = field(default_factory=dict)
+    parameters: dict[Key, list[str]] = field(default_factory=dict)
     failures: int = 0
 
 
@@ -44,13 +51,28 @@ class _Probe(NamedTuple):
     subject: Identifier  # its last name, in the probed text
     follower: Identifier  # just after its dot, or inside its call
 
+    @property
+    def key(self) -> Key:
+        return self.slot, self.expression
+
+
+class _Finding(NamedTuple):
+    probe: _Probe
+    meaning: Meaning
+    shown_type: str | Failure | None
+
+
+class _TypeKey(NamedTuple):
+    identity: object
+    era: int | None  # for a class that is still being written
+
 
 class Prober:
     def __init__(self, file: Path, text: str, resolver: Resolver, catalogue: Catalogue) -> None:
         self._file, self._resolver, self._catalogue = file, resolver, catalogue
         self._lines = text.split("\n")
         self._answers = Answers()
-        self._members_by_type: dict[tuple[str, int], Members] = {}
+        self._members_by_type: dict[_TypeKey, Members] = {}
 
     def ask(self, situations: Iterable[Situation]) -> Answers:
         wanted: dict[Slot, set[tuple[str, bool]]] = defaultdict(set)
@@ -77,67 +99,73 @@ class Prober:
             lines.append(f"{line}]")
         lines += [f"{indent}finally: pass" for indent in reversed(slot.open_tries)]
         self._resolver.open(self._file, "\n".join(lines) + "\n")
-        self._ask_members(values, self._ask_meanings(values, probe_lines))
-        for probe, names in zip(
-            calls, self._resolver.parameters([p.follower for p in calls]), strict=True
-        ):
-            self._answers.parameters[probe.slot, probe.expression] = self._or_empty(names)
+        findings = self._ask_meanings(values, self._ask_targets(values, probe_lines))
+        self._ask_members(findings)
+        parameters = self._resolver.parameters([probe.follower for probe in calls])
+        for probe, names in zip(calls, parameters, strict=True):
+            self._answers.parameters[probe.key] = self._or_empty(names)
+
+    def _ask_targets(
+        self, probes: list[_Probe], probe_lines: list[int]
+    ) -> dict[Key, Target | None]:
+        """What is only bound further down is left out."""
+        targets: dict[Key, Target | None] = {}
+        located = self._resolver.locate([probe.subject for probe in probes])
+        for (slot, expression, subject, _), found in zip(probes, located, strict=True):
+            candidates = [self._original(at, probe_lines) for at in self._or_empty(found)]
+            above = [at for at in candidates if self._is_above(at, slot)]
+            receiver = targets.get((slot, expression.rpartition(".")[0]))
+            target = self._catalogue.choose(
+                subject._replace(line=slot.line, column=0), above, receiver
+            )
+            is_known = self._is_above(target.location, slot) if target else not candidates
+            if is_known or subject.name == _PLACEHOLDER:
+                targets[slot, expression] = target
+        return targets
 
     def _ask_meanings(
-        self, probes: list[_Probe], probe_lines: list[int]
-    ) -> Iterator[Meaning | None]:
-        targets: dict[tuple[Slot, str], Target | None] = {}
-        for probe, found in zip(
-            probes, self._resolver.locate([p.subject for p in probes]), strict=True
-        ):
-            candidates = [self._original(at, probe_lines) for at in self._or_empty(found)]
-            receiver = targets.get((probe.slot, probe.expression.rpartition(".")[0]))
-            above = [at for at in candidates if self._is_above(at, probe.slot)]
-            target = self._catalogue.choose(
-                probe.subject._replace(line=probe.slot.line, column=0), above, receiver
-            )
-            is_bound_later = (candidates and not above) or (
-                target and not self._is_above(target.location, probe.slot)
-            )
-            if probe.subject.name == _PLACEHOLDER or not is_bound_later:
-                targets[probe.slot, probe.expression] = target
-        known = [probe for probe in probes if probe[:2] in targets]
-        untyped = [probe for probe in known if needs_inference(probe.subject, targets[probe[:2]])]
+        self, probes: list[_Probe], targets: dict[Key, Target | None]
+    ) -> list[_Finding]:
+        probes = [probe for probe in probes if probe.key in targets]
+        untyped = [probe for probe in probes if needs_inference(probe.subject, targets[probe.key])]
         types = dict(zip(untyped, self._resolver.infer([p.subject for p in untyped]), strict=True))
         self._answers.failures += sum(shown is Failure.FAILED for shown in types.values())
-        for probe in known:
-            meaning = meaning_of(probe.subject, targets[probe[:2]], types.get(probe))
+        findings = []
+        for probe in probes:
+            meaning = meaning_of(probe.subject, targets[probe.key], types.get(probe))
+            if meaning.type and _CONTAINER.match(meaning.definition or ""):
+                # ty takes a container's element type from what is put into it later.
+                meaning = meaning._replace(type=meaning.type.partition("[")[0])
             if meaning.type or meaning.definition:
-                self._answers.meanings[probe[:2]] = meaning
-        return (self._answers.meanings.get(probe[:2]) for probe in probes)
+                self._answers.meanings[probe.key] = meaning
+            findings.append(_Finding(probe, meaning, types.get(probe)))
+        return findings
 
-    def _ask_members(self, probes: list[_Probe], meanings: Iterable[Meaning | None]) -> None:
+    def _ask_members(self, findings: list[_Finding]) -> None:
         keys = {
-            probe: self._type_key(probe, meaning)
-            for probe, meaning in zip(probes, meanings, strict=True)
-            if meaning and meaning.type and not meaning.type.startswith("(")
+            f.probe: _type_key(f) for f in findings if f.meaning.type and f.meaning.type[0] != "("
         }
-        new = {
-            key: probe.follower for probe, key in keys.items() if key not in self._members_by_type
+        # For a class with `__getattr__`, ty lists whatever its methods read, and so these probes too.
+        made_up = {
+            f.meaning.name
+            for f in findings
+            if not f.meaning.definition and f.probe.expression == f"self.{f.meaning.name}"
         }
-        for key, found in zip(new, self._resolver.members(list(new.values())), strict=True):
-            names = frozenset(self._or_empty(found)) - {_PLACEHOLDER}
-            public = sorted(name for name in names if not name.startswith("_"))
-            self._members_by_type[key] = Members(names, tuple(public))
+        new = {key: probe for probe, key in keys.items() if key not in self._members_by_type}
+        listed = self._resolver.members([probe.follower for probe in new.values()])
+        for key, found in zip(new, listed, strict=True):
+            is_growing = key.era is not None
+            names = frozenset(self._or_empty(found)) - {
+                _PLACEHOLDER,
+                *(made_up if is_growing else ()),
+            }
+            public = tuple(sorted(name for name in names if not name.startswith("_")))
+            is_open = is_growing or "__getattr__" in names or len(names) >= _LONGEST_LIST - 1
+            # With no public member, this is the list of `object`, which stands in for an unknown type.
+            self._members_by_type[key] = Members(names, public, bool(public) and not is_open)
         self._answers.members |= {
-            probe[:2]: self._members_by_type[key] for probe, key in keys.items()
+            probe.key: self._members_by_type[key] for probe, key in keys.items()
         }
-
-    def _type_key(self, probe: _Probe, meaning: Meaning) -> tuple[str, int]:
-        """Listing members is slow, so a type is asked about once, unless it is still being written."""
-        type_ = str(meaning.type)
-        owner = probe.slot.owner
-        is_growing = (
-            (owner and owner in type_) or type_ in ("super", "Union") or type_.endswith("...")
-        )
-        return (
-            probe.expression if type_ in ("module", "Union") else type_
-        ), probe.slot.era if is_growing else -1
 
     def _original(self, location: Location, probe_lines: list[int]) -> Location:
         if location.file != self._file:
@@ -150,6 +178,22 @@ class Prober:
     def _or_empty(self, answer: list[T] | Failure) -> list[T]:
         self._answers.failures += answer is Failure.FAILED
         return [] if answer is Failure.FAILED else answer
+
+
+def _type_key(finding: _Finding) -> _TypeKey:
+    """Listing members is slow, so a type is asked about once, unless it is still being written."""
+    probe, meaning, shown = finding
+    identity: object = shown
+    if meaning.kind in SELF_TYPED_KINDS:
+        identity = (meaning.module, meaning.definition)
+    elif meaning.type == "module":
+        identity = probe.expression
+    elif isinstance(shown, str) and shown.startswith("Literal["):
+        identity = meaning.type
+    is_growing = meaning.type == "super" or probe.slot.owner in re.findall(
+        r"\w+", str(meaning.type)
+    )
+    return _TypeKey(identity, probe.slot.era if is_growing else None)
 
 
 def _append_probe(

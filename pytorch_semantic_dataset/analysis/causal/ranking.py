@@ -19,7 +19,8 @@ class Recency:
 
     def note(self, mention: Mention) -> None:
         self._clock += 1
-        self._anywhere[mention.name] = self._clock
+        if not mention.name.startswith("__"):  # every type has most of these
+            self._anywhere[mention.name] = self._clock
         if mention.receiver:
             self._by_receiver[_key(mention.receiver, mention.owner)][mention.name] = self._clock
 

@@ -143,7 +143,7 @@ class _Reader:
         if kind == "name":
             expression = self._extended(word, line)
             self._seen.add(word)
-            if line.words[-1:] == ["."] or (line.words[-1:] == ["def"] and word[:2] != "__"):
+            if line.words[-1:] in (["."], ["def"]):
                 mention = Mention(word, self._receiver, line.slot.owner)
         elif kind == "string":
             is_prefixed = (

@@ -68,7 +68,7 @@ def _outlook(situation: Situation, answers: Answers, recency: Recency) -> Outloo
 
 @dataclass(frozen=True)
 class Offer:
-    """List the names that may follow the dot that ends `text`, as JSON. Empty if none are known."""
+    """List the names that may follow the dot that ends `text`, as JSON. Empty unless all are known."""
 
     path: str
     text: str
@@ -79,7 +79,7 @@ class Offer:
             return b"[]"
         answers = _probe(layout.root / self.path, self.text, [situation], resolver, catalogue)
         members = answers.members.get((situation.slot, situation.expression), Members())
-        return orjson.dumps(sorted(members.names))
+        return orjson.dumps(sorted(members.names) if members.is_complete else [])
 
 
 def _probe(
@@ -89,7 +89,11 @@ def _probe(
     resolver: Resolver | None,
     catalogue: Catalogue,
 ) -> Answers:
-    if resolver is None:
+    if resolver is None or not situations:
         return Answers()
-    catalogue.open(file, ParsedFile(text))
+    # An unfinished last statement would garble the parse of the blocks around it.
+    last = max(situation.slot for situation in situations)
+    catalogue.open(
+        file, ParsedFile("\n".join([*text.split("\n")[: last.line - 1], f"{last.indent}pass"]))
+    )
     return Prober(file, text, resolver, catalogue).ask(situations)
