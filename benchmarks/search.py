@@ -74,9 +74,11 @@ def time_a_large_query(store, count=350_000):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("store", help="built here if it is not there")
+parser.add_argument("--precision", default="auto")
+arguments = parser.parse_args()
 store = psd.build(
-    parser.parse_args().store, "small", include=["torch/nn/**", "torch/optim/**"], analyzer="ty",
-    max_sequences=None, max_bytes=2**20,
+    arguments.store, "small", include=["torch/nn/**", "torch/optim/**"], analyzer="ty",
+    max_sequences=None, max_bytes=2**20, embedding_precision=arguments.precision,
 )  # fmt: skip
 by_keyword, hits = keyword_search(store), []
 show("Query", "By meaning", "By keyword", "First by meaning")
