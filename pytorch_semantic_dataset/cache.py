@@ -16,15 +16,19 @@ T = TypeVar("T")
 _WAIT_FOR_LOCK_SECONDS = 600
 
 
-def cache_folder(name: str) -> Path:
+def cache_root() -> Path:
     xdg_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     hf_home = os.environ.get("HF_HOME") or f"{xdg_cache}/huggingface"
     root = os.environ.get("SEMANTIC_DATASET_CACHE") or f"{hf_home}/semantic-dataset"
-    folder = Path(root, name).expanduser().resolve()
+    return Path(root).expanduser().resolve()
+
+
+def cache_folder(name: str) -> Path:
+    folder = cache_root() / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise _unusable(folder, error) from error
+        raise unusable_cache(folder, error) from error
     return folder
 
 
@@ -77,14 +81,14 @@ class DiskCache:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a garbled schema, not a full disk
                 raise sqlite3.DatabaseError(error) from error
-            raise _unusable(self._path, error) from error
+            raise unusable_cache(self._path, error) from error
 
 
 def _checksum(key: bytes, value: bytes) -> int:
     return zlib.crc32(value, zlib.crc32(key))
 
 
-def _unusable(path: Path, error: Exception) -> SemanticDatasetError:
+def unusable_cache(path: Path, error: Exception) -> SemanticDatasetError:
     return SemanticDatasetError(
         f"Cannot use the cache at {path}: {error}. "
         "Make room there, or name another folder in SEMANTIC_DATASET_CACHE."

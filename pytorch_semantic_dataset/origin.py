@@ -23,6 +23,8 @@ class Provenance(TypedDict):
     embedding_revision: str | None
     embedding_dim: int | None
     description_fields: list[str]
+    seed: int
+    test_size: float
 
 
 def provenance(data: Any) -> Provenance:

@@ -190,6 +190,27 @@ def test_a_name_means_its_latest_binding(tmp_path):
     assert lines == [1, 2, 3, 2, 3]
 
 
+def test_bindings_that_cannot_be_meant_are_passed_over(analyzer, tmp_path):
+    code = """\
+        try:
+            from math import sqrt
+        except ImportError:
+            sqrt = None
+        sqrt(1)
+        input = input()
+        "a", {[]: 1}
+        def f(t):
+            if t:
+                t = "a"
+            else:
+                print(t)
+        """
+    records = analyse_snippet(tmp_path, code, analyzer)
+    assert last_named(records, "sqrt")["module"] == "math"
+    assert last_named(records, "input")["defined_line"] is None
+    assert last_named(records, "t")["kind"] == "parameter"
+
+
 def test_description_fields_leave_parts_out(garage):
     records = psd.analyze(garage, analyzer="ty", description_fields=["name", "module"])
     assert last_named(records, "start")["description"] == "name: start. module: garage.core."

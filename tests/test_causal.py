@@ -105,6 +105,24 @@ def test_later_lines_of_the_same_block_do_not_reach_back(live):
     assert (found.type, member.completions) == ("list", "")
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "t = 0\nfor k in range(3):\n    print(t§)\n    t += 0.5\n    print(t)\n",
+        "t = None\nwhile k:\n    print(t§)\n    with open('a') as t:\n        print(t)\n",
+        "cfg = None\ndef f():\n    print(cfg§)\ncfg = 'abc'\nprint(cfg)\n",
+        "class A:\n    def f(self):\n        self.se§\n    secret = 3\n    print(secret)\n",
+        "class A:\n    def f(self):\n        self§\n        self.secret: int\n        print(self)\n",
+        "out = []\nr = out\nprint(r§)\nout.append('a')\nprint(out)\n",
+        "out = {}\nfor k in out:\n    print(k§)\nout['a'] = 2\nprint(out)\n",
+    ],
+)
+def test_later_bindings_do_not_reach_back(live, code):
+    cursor, text = code.index("§"), code.replace("§", "")
+    whole = live.outlooks("car.py", text, tuple(range(len(text) + 1)))
+    assert [whole[cursor]] == live.outlooks("car.py", text[:cursor], (cursor,))
+
+
 def test_earlier_statements_give_a_type(stored):
     assert stored[CODE.index("isinstance(ready") + len("isinstance(ready")].type == "bool | str"
 

@@ -77,6 +77,14 @@ def test_search_finds_definitions_by_meaning_once_each(own_store, cli):
     assert psd.search(own_store, "power", kinds="attribute")[0]["signature"] == "self.power = power"
 
 
+def test_search_keeps_to_the_kinds_asked_for(store):
+    assert {r["name"] for r in psd.search(store, "a", top=99, kinds="method")} == {
+        "__init__",
+        "start",
+    }
+    assert psd.search(store, "a", kinds="property") == []
+
+
 def test_search_uses_the_models_query_prompt(own_store, embedder, tmp_path):
     from sentence_transformers import SentenceTransformer
 

@@ -179,6 +179,11 @@ def test_four_accumulation_steps_equal_one_large_batch(data, base_model, tokeniz
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-5)
 
 
+def test_trainer_evaluates(data, base_model, tokenizer, tmp_path):
+    model = psd.SemanticCodeModel(base_model, WIDTH)
+    assert trainer(model, None, tokenizer, tmp_path).evaluate(data)["eval_loss"] > 9
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 def test_trainer_saves_loads_and_resumes(
     causal_store, base_model, tokenizer, tmp_path, batch, frozen

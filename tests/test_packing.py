@@ -172,6 +172,26 @@ def test_stateful_data_loader(config, workers):
     assert inputs(resumed) == expected
 
 
+def test_stateful_data_loader_resumes_between_epochs(config):
+    def loader():
+        return StatefulDataLoader(psd.PackedDataset(replace(config, shuffle=True)), 3)
+
+    first, resumed = loader(), loader()
+    inputs(first)
+    resumed.load_state_dict(first.state_dict())
+    for each in (first, resumed):
+        each.dataset.set_epoch(1)
+    assert inputs(resumed) == inputs(first) != []
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_state_holds_for_one_pass_also_in_workers(config, persistent):
+    stream = psd.PackedDataset(config)
+    stream.load_state_dict(psd.PackedDataset(config).skip(len(stream) - 1).state_dict())
+    loader = DataLoader(stream, None, num_workers=2, persistent_workers=persistent)
+    assert [len(inputs(loader)) for _ in range(3)] == [1, len(stream), len(stream)]
+
+
 def test_packed_documents_do_not_see_each_other(tmp_path, base_model):
     model, logits = AutoModelForCausalLM.from_pretrained(base_model), []
     for first in ([1, 2, 3], [7, 8, 9]):

@@ -121,6 +121,16 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, expected):
         assert run(tmp_path, tmp_path / name, num_workers=3)[0] == expected, name
 
 
+def test_a_folder_is_read_whole_but_for_its_held_out_files(tmp_path, expected, caplog):
+    names = ["easy.json", "test.jsonl", "testing_tools.jsonl", "value.jsonl"]
+    records = [RECORDS[0], RECORDS[0], *RECORDS[1:]]
+    files = {
+        name: json_lines([record]).encode() for name, record in zip(names, records, strict=True)
+    }
+    assert run(tmp_path, write_tree(tmp_path / "in", files))[0] == expected
+    assert "test.jsonl" in caplog.text
+
+
 def test_cut_and_dropped_rows_are_counted(tmp_path, expected):
     odd = RECORDS[0] | {"solutions": json.dumps(["", "x = '\ud800'"])}
     limit = expected[0]["source_ids_lens"] + 5
@@ -198,7 +208,7 @@ def test_mistakes_are_explained(tmp_path):
     with pytest.raises(OptionError, match="With semantic"):
         run(tmp_path, RECORDS, analyzer="ty")
     with pytest.raises(DataError, match="left alone"):
-        run(write_tree(tmp_path, {"out/mine.txt": ""}), RECORDS)
+        run(write_tree(tmp_path, {"out/mine.txt": "", "out/state.json": "{}"}), RECORDS)
 
 
 @pytest.mark.parametrize("joiner", "_-")

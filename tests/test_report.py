@@ -130,4 +130,4 @@ def test_only_an_earlier_report_is_replaced(store, tmp_path):
         psd.report(store, tmp_path / "page.html")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["page.html", "page_files"]
     with pytest.raises(StoreError, match="left alone"):
-        psd.report(store, write_tree(tmp_path, {"mine.html": "Mine."}) / "mine.html")
+        psd.report(store, write_tree(tmp_path, {"page.md": "Mine."}) / "page.md")

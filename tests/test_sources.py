@@ -139,6 +139,20 @@ def test_members_that_lead_out_of_an_archive_are_skipped(tmp_path):
     assert [skip.reason for skip in tree.skipped] == ["unsafe path", "unsafe path", "link"]
 
 
+def test_only_notices_count_as_licences(tmp_path):
+    notices = ["LICENSE-MIT", "LICENSES/MIT.txt", "docs/license.rst"]
+    write_tree(tmp_path, dict.fromkeys([*notices, "config/license.key", "license_key.json"], "x"))
+    assert list(open_source(str(tmp_path)).licences) == notices
+
+
+def test_caches_and_environments_are_not_source(tmp_path, cold_cache):
+    write_tree(tmp_path, {"p/a.py": "", "p/venv/lib.py": "", "p/venv/pyvenv.cfg": ""})
+    assert paths(open_source(shutil.make_archive(tmp_path / "p", "tar", tmp_path / "p"))) == [
+        "a.py"
+    ]
+    assert paths(open_source(str(tmp_path))) == ["p/a.py"]
+
+
 def test_an_oversized_archive_is_refused(tmp_path, garage, monkeypatch):
     monkeypatch.setattr(entries, "MAX_ARCHIVE_BYTES", 500)
     with pytest.raises(SourceError, match="holds more than"):

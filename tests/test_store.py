@@ -112,6 +112,14 @@ def test_embedding_other_fields_equals_a_build_with_them(own_store, options, tmp
     assert next(embedded.vectors.blocks()).dtype == np.float32
 
 
+def test_the_same_model_keeps_its_width(tmp_path, options):
+    psd.build(tmp_path, embedding_dim=8, **options)
+    assert (
+        psd.embed(tmp_path, options["embedding_model"], description_fields="name").vectors.width
+        == 8
+    )
+
+
 def test_regeneration_notices_an_edited_source(options, tmp_path):
     source = write_tree(tmp_path / "source", GARAGE)
     store = psd.build(tmp_path / "store", **options | {"source": source})

@@ -10,9 +10,11 @@ import sys
 import pytest
 import torch
 from helpers import REPO, write_tree
+from transformers import AutoTokenizer
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.training.complete import Completer
+from pytorch_semantic_dataset.training.evaluate import Score
 
 SETTINGS = {"context_length": 48, "steps": 60, "learning_rate": 0.03, "batch_size": 2}
 
@@ -82,6 +84,14 @@ def test_constrained_names_are_those_that_the_analyzer_offers(trained, tmp_path,
     position = f"{write_tree(tmp_path, {'lamp.py': code}) / 'lamp.py'}:6:10"
     assert not cli("complete", trained, position).out.startswith("ker_twice")
     assert re.match(r"ker_twice\W", cli("complete", trained, position, "--constrain").out)
+    write_tree(tmp_path, {"lamp.py": code.replace(".flic", ".none")})
+    assert cli("complete", trained, position, "--constrain", "--max-new-tokens", 1).out != "\n"
+
+
+def test_a_bracket_that_is_joined_to_a_name_ends_the_name_before_it(qwen_tokenizer):
+    tokenizer = AutoTokenizer.from_pretrained(qwen_tokenizer)
+    ids = tokenizer.convert_tokens_to_ids(["(self", "_hook", "Ġx"])
+    assert list(map(Score(tokenizer)._continues_name, ids)) == [False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_lost_worker_costs_one_file_until_the_rerun(
         last_named(symbols, "start")["description"]
         == "name: start. kind: attribute. type: unknown."
     )
-    assert last_named(symbols, "miles")["type"] == "list[int]"
+    assert last_named(symbols, "miles")["kind"] == "unknown"
 
     assert psd.build(tmp_path / "store", **options).stats["cut_short"] == []
     assert "This run analysed 1 files" in capsys.readouterr().err

@@ -48,6 +48,9 @@ class Scratch:
         )
         self.id_of = torch.zeros_like(counts)
         self.id_of[self.token_of] = torch.arange(self.VOCABULARY)
+        is_member = torch.stack([torch.from_numpy(item.example.is_member) for item in test])
+        is_rare = self.id_of[tokens_of(test)][is_member] == 0
+        print(f"{is_rare.float().mean():.1%} of held-out member tokens are rare")
 
     def fit(self, arm, seed, stream=stream_of):
         torch.manual_seed(seed)

@@ -16,6 +16,7 @@ from .syntax import Identifier, ParsedFile
 Spans = Sequence[tuple[int, int]]  # ranges of characters
 Candidates = dict[Identifier, list[Location] | Failure]
 
+_LATEST_BINDINGS = 6  # generated code binds one name thousands of times
 _KIND_FROM_ROLE = {"member": "attribute", "keyword": "parameter"}
 
 
@@ -34,13 +35,15 @@ class Annotate:
 def annotate(
     task: Annotate, layout: Layout, resolver: Resolver | None, catalogue: Catalogue
 ) -> FileAnalysis:
-    """Without a resolver, this gives what the syntax alone says."""
+    """Without a resolver this is a last resort, so it only lists the identifiers."""
     path, spans = task.path, task.spans
     file = layout.root / path
     parsed = ParsedFile(layout.read(path) if task.text is None else task.text)
     catalogue.open(file, parsed)
     identifiers = parsed.identifiers()
-    candidates: Candidates = dict(_from_syntax(identifiers, file, layout.module_name(file)))
+    candidates: Candidates = {}
+    if resolver:
+        candidates.update(_from_syntax(identifiers, file, layout.module_name(file)))
     if spans is not None:
         identifiers = [i for i in identifiers if _touches(i, spans)]
     if resolver:
@@ -84,7 +87,7 @@ def _from_syntax(
         elif i.role == "name" and i.name not in imported:
             above = bindings.get((i.scope, i.name))
             if above and above[0].line < i.line:
-                yield i, above[-2:]  # the very last may be the statement that this name is in
+                yield i, above[:1] + above[1:][-_LATEST_BINDINGS:]
 
 
 def _choose_targets(

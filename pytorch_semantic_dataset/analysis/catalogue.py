@@ -83,15 +83,23 @@ class Catalogue:
         targets = [target for location in candidates if (target := self.target(location))]
         if identifier.role != "binding":
             targets = [self._first_variant(identifier, target) for target in targets]
-        targets = [
-            target
-            for target in targets
-            if target.definition.name == identifier.name
-            or target.definition.name not in _CALL_METHODS
-        ]
+        targets = [target for target in targets if self._is_plausible(identifier, target)]
         if len(targets) > 1:
             return min(targets, key=lambda target: self._rank(identifier, target))
         return targets[0] if targets else self._unresolved_import(identifier)
+
+    def _is_plausible(self, identifier: Identifier, target: Target) -> bool:
+        location, definition, _ = target
+        if definition.name != identifier.name:
+            return definition.name not in _CALL_METHODS
+        # In `input = input()` the second is not the first, and only a function would make it local.
+        return not (
+            identifier.role == "name"
+            and definition.kind in ("variable", "attribute")
+            and definition.scope != "function"
+            and self._is_open(location)
+            and location[1:3] < (identifier.line, identifier.column) < definition.bound_from
+        )
 
     def _first_variant(self, identifier: Identifier, target: Target) -> Target:
         # One answer serves all uses of a plain name, so it must not be one call's overload.
@@ -114,8 +122,10 @@ class Catalogue:
             identifier.role == "name"
             and self._is_open(location)
             and definition.bound_from <= (identifier.line, identifier.column)
+            and not any(identifier.line in lines for lines in definition.other_branches)
         )
         return (
+            definition.is_fallback and definition.scope == "module",
             definition.imported_from is not None,
             definition.name != identifier.name,
             definition.is_overload,

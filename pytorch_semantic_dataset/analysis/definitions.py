@@ -1,7 +1,9 @@
 """What the syntax at a definition says. Both analyzers' answers are read by this one code."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tree_sitter import Node
 
@@ -29,6 +31,10 @@ class Definition:
     is_overload: bool = False
     bound_from: tuple[int, int] = (0, 0)  # the line and column where the binding takes effect
     first_at: tuple[int, int] | None = None  # a setter's getter, or an overload's first variant
+    other_branches: tuple[
+        range, ...
+    ] = ()  # the lines of the `elif` and `else` that it cannot reach
+    is_fallback: bool = False  # in an `except`, like the stand-in for a failed import
     imported_from: str | None = None  # set where the trail ends at an import
 
 
@@ -160,7 +166,15 @@ def _variable(file: ParsedFile, name: Node, binder: Node) -> Definition:
         docstring,
         _annotation(file, annotation),
         bound_from=end,
+        other_branches=tuple(_other_branches(binder)),
+        is_fallback=any(parent.type == "except_clause" for parent in ancestors(binder)),
     )
+
+
+def _other_branches(node: Node) -> Iterator[range]:
+    for child, parent in pairwise([node, *ancestors(node)]):
+        if parent.type == "if_statement" and child.type in ("block", "elif_clause"):
+            yield range(child.end_point[0] + 2, parent.end_point[0] + 2)
 
 
 def _header_end(file: ParsedFile, node: Node) -> tuple[int, tuple[int, int]]:

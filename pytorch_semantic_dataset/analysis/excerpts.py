@@ -53,7 +53,7 @@ def string_statement(file: ParsedFile, statement: Node | None) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # about the analysed code's bad escapes
             value = ast.literal_eval(file.source(statement))
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, TypeError):
         return None
     return summarise(value) if isinstance(value, str) else None
 

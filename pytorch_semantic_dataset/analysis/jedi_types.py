@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from .spelling import join_types
+
 _MAX_DEPTH = 3
 _MAX_ELEMENTS = 8  # of a literal, looked at for its element type
 
@@ -11,7 +13,7 @@ _MAX_ELEMENTS = 8  # of a literal, looked at for its element type
 def spell_values(values: Iterable[Any], depth: int = 0, *, as_annotation: bool = False) -> str:
     """A union of the values' types. In an annotation, a class stands for its instances."""
     spelled = {_spell(value, depth, as_annotation) for value in values}
-    return " | ".join(sorted(spelled)) or "Unknown"
+    return join_types(" | ", sorted(spelled)) or "Unknown"
 
 
 def _spell(value: Any, depth: int, as_annotation: bool) -> str:

@@ -59,10 +59,10 @@ def _union(members: set[str]) -> str:
     known = sorted(members - {_UNKNOWN}, key=lambda member: (member == "None", member))
     if _UNKNOWN in members and known in ([], ["None"]):
         return " | ".join([_UNKNOWN, *known])
-    return _join(" | ", known)
+    return join_types(" | ", known)
 
 
-def _join(operator: str, types: list[str]) -> str:
+def join_types(operator: str, types: list[str]) -> str:
     return operator.join(f"({t})" if t.startswith("(") and len(types) > 1 else t for t in types)
 
 
@@ -82,7 +82,7 @@ def _member(text: str, depth: int) -> set[str]:
             _union(_members(part, depth)) for part in parts if not part.startswith(("~", "<Prot"))
         }
         known = sorted(kept - {_UNKNOWN, "Any"})
-        return {_join(" & ", known) or min(kept, default=_UNKNOWN)}
+        return {join_types(" & ", known) or min(kept, default=_UNKNOWN)}
     if not text or text.startswith(("~", "@Todo", "Divergent")) or text in _TRANSPARENT:
         return {_UNKNOWN}
     if text[0] in "'\"" and text[-1] == text[0]:  # a forward reference

@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logger.addHandler(handler)
     try:
         app(arguments, prog_name="semantic-dataset")
-    except SemanticDatasetError as error:
+    except (SemanticDatasetError, OSError) as error:
         report(f"Error: {error}")
         sys.exit(2)
     finally:

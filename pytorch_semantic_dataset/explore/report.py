@@ -26,16 +26,20 @@ def report(
     """Write the page, and `<its name>_files/`. Keep the two together."""
     store, page = as_store(store), Path(output).expanduser().absolute()
     folder = page.with_name(f"{page.stem}_files")
-    if (folder.exists() or page.exists()) and not (folder / _MARKER).exists():
+    marker = folder / _MARKER
+    if (folder.exists() or page.exists()) and not (
+        marker.exists() and marker.read_text() == page.name
+    ):
         raise StoreError(
-            f"{folder if folder.exists() else page} is not from an earlier report, "
-            "so it is left alone. Name another output."
+            f"{page} or {folder.name}/ is not from an earlier report, so both are left alone. "
+            "Name another output."
         )
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=page.parent, prefix=".report-") as scratch:
             draft = Path(scratch, "files")
             html = _render(store, _write_files(store, draft), folder.name)
+            (draft / _MARKER).write_text(page.name)
             Path(scratch, "page").write_text(html, encoding="utf-8")
             shutil.rmtree(folder, ignore_errors=True)
             draft.rename(folder)
@@ -48,7 +52,6 @@ def report(
 def _write_files(store: Store, folder: Path) -> list[str]:
     """As scripts, because a page that is opened from a file may not fetch."""
     folder.mkdir()
-    (folder / _MARKER).touch()
     paths: list[str] = []
     with progress_bar("Writing", store.stats["files"], " files") as bar:
         for file in replay_files(store):

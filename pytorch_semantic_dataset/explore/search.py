@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,10 @@ from ..digests import value_digest
 from ..errors import OptionError, StoreError
 from ..options import Options, check_choice, check_integer
 from ..store.reader import Store, as_store
+from ..store.schemas import SCHEMAS
 
 DEFAULT_KINDS = ("class", "function", "method", "property")
 _KINDS = (*DEFAULT_KINDS, "attribute", "variable", "parameter", "module")
-_AT_DEFINITION = {"class": "class_def"} | dict.fromkeys(
-    ("function", "method", "property"), "function_def"
-)
 _IDS_AT_ONCE = 2**14
 
 
@@ -82,11 +81,22 @@ class _Index:
 def _described_definitions(store: Store, kinds: tuple[str, ...]) -> pa.Table:
     """Each description of each definition that lies in one of the store's files."""
     columns = ["defined_in", "defined_line", "definition", "docstring", "name", "description_id"]
-    wanted = pc.field("kind").isin([*kinds, *(_AT_DEFINITION.get(kind, kind) for kind in kinds)])
+    is_signature = pc.starts_with(pc.coalesce(pc.field("type"), pc.scalar("")), "(")
+    is_function, in_class = pc.field("kind") == "function_def", pc.field("scope") == "class"
+    where_defined = {
+        "class": pc.field("kind") == "class_def",
+        "function": is_function & ~in_class,
+        "method": is_function & in_class & is_signature,
+        "property": is_function & ~is_signature,
+    }
+    wanted = reduce(
+        or_, (where_defined[k] for k in kinds if k in where_defined), pc.field("kind").isin(kinds)
+    )
     wanted &= pc.field("defined_in").isin(store.table("files", ["file_path"])[0].combine_chunks())
     parts = [
         group.filter(wanted).group_by(columns).aggregate([])
-        for group in store.row_groups("symbols", columns=[*columns, "kind"])
+        for group in store.row_groups("symbols", columns=[*columns, "kind", "type", "scope"])
     ]
-    distinct = pa.concat_tables(parts).group_by(columns).aggregate([])
+    empty = SCHEMAS["symbols"].empty_table().select(columns)
+    distinct = pa.concat_tables([empty, *parts]).group_by(columns).aggregate([])
     return distinct.sort_by([(column, "ascending") for column in columns])

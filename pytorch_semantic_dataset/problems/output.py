@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,18 +20,17 @@ from .encode import Solution
 
 _ROWS_IN_BATCH = 1000
 _DATA = "data-00000-of-00001.arrow"
+_OWN_NAMES = re.compile(
+    r"(?:state|dataset_info|problems)\.json|(?:data|cache)-[\w-]+\.arrow|descriptions|vectors|\..*"
+)
 
 
 @contextmanager
 def replacing(output: Path) -> Iterator[Draft]:
     """A draft that takes the output's place if all goes well. An earlier output stays until then."""
-    if (
-        output.exists()
-        and not (output / "state.json").exists()
-        and (output.is_file() or any(output.iterdir()))
-    ):
+    if output.is_file() or any(not _OWN_NAMES.fullmatch(path.name) for path in output.glob("*")):
         raise DataError(
-            f"{output} exists and is not a saved dataset, so it is left alone. Choose another name."
+            f"{output} exists and holds more than a saved dataset, so it is left alone. Choose another name."
         )
     work = output.with_name(f".{output.name}.draft")
     new, old = work / "new", work / "old"

@@ -1,6 +1,7 @@
 """Raw problem records, one at a time, from wherever people keep them."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,11 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import DataError, first_line
+from ..progress import logger
 
 HUB_DATASET = "BAAI/TACO"
 COLUMNS = ("question", "solutions", "starter_code", "input_output")
 
 _ROWS_AT_ONCE = 32  # one problem's tests can be megabytes
+_SUFFIXES = (".parquet", ".jsonl", ".json")
+_HELD_OUT = re.compile(r"(?:test|val|valid|validation)[-_.]")
 _FORMS = "a save_to_disk folder, Parquet, JSON, JSON Lines, or a folder of APPS problems"
 
 
@@ -54,7 +58,7 @@ def _local_records(path: Path) -> Iterator[Record]:
         elif any(path.glob("*/question.txt")):
             yield from map(_apps_record, sorted(p for p in path.glob("[!.]*") if p.is_dir()))
         elif files := _training_files(
-            sorted(map(str, [*path.glob("*.parquet"), *path.glob("*.jsonl")]))
+            [str(p) for p in sorted(path.iterdir()) if p.suffix in _SUFFIXES]
         ):
             for file in files:
                 yield from _file_records(Path(file))
@@ -89,7 +93,10 @@ def _hub_records() -> Iterator[Record]:
 
 
 def _training_files(names: list[str]) -> list[str]:
-    return [name for name in names if not Path(name).name.startswith(("test", "val"))]
+    held_out = [name for name in names if _HELD_OUT.match(Path(name).name)]
+    if held_out:
+        logger.warning("Left out, as they are not for training: %s.", ", ".join(held_out))
+    return [name for name in names if name not in held_out]
 
 
 def _file_records(path: Path) -> Iterator[Record]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from ..cache import cache_root
 from ..errors import SourceError
 
 MAX_ARCHIVE_BYTES = 16 * 2**30
@@ -19,9 +20,11 @@ MAX_ARCHIVE_MEMBERS = 1_000_000
 MAX_FILE_BYTES = 64 * 2**20
 
 PYTHON_SUFFIXES = (".py", ".pyi")
+# Narrow on purpose: notices get published with the data, and a `license.key` must not be.
 _LICENCE = re.compile(
-    r"(?:[^/]+/(?:licenses/)?)?(?:LICEN[CS]E|COPYING|NOTICE)(?:[-_.][\w.-]*)?(?<!\.py)(?<!\.pyi)",
-    re.IGNORECASE,
+    r"(?i:(?:[^/]+/(?:licenses/)?)?(?:licen[cs]e|copying|notice))"
+    r"(?:-[\w-]+|\.(?:MIT|BSD|APACHE|LESSER))?(?:\.(?:txt|md|rst))?"
+    r"|(?:[^/]+/)?LICENSES/[\w.-]+\.txt"
 )
 _ARCHIVE_ERRORS = (
     zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError,
@@ -88,6 +91,8 @@ def _folder_entries(root: Path) -> Iterator[Entry | Skip]:
                     yield _file_entry(root, child, path)
             elif child.is_symlink():
                 yield Skip(path, "link", "links to folders are not followed")
+            elif child == cache_root():
+                yield Skip(path, "this package's cache")
             elif child.name.startswith(".") or os.path.exists(child / "pyvenv.cfg"):
                 yield Skip(path, "hidden folder or virtual environment")
             else:
@@ -115,14 +120,8 @@ class _Member:
 
 
 def _archive_entries(archive: Path) -> Iterator[Entry | Skip]:
-    unpacked_bytes = 0
-    for count, member in enumerate(_members(archive), start=1):
-        unpacked_bytes += member.size
-        if unpacked_bytes > MAX_ARCHIVE_BYTES or count > MAX_ARCHIVE_MEMBERS:
-            raise SourceError(
-                f"{archive} holds more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB or "
-                f"{MAX_ARCHIVE_MEMBERS:,} files. If you trust it, unpack it and give the folder."
-            )
+    environments = _survey(archive)
+    for member in _members(archive):
         path = PurePosixPath(member.name.replace("\\", "/"))
         if not _is_wanted(str(path)):
             continue
@@ -130,10 +129,25 @@ def _archive_entries(archive: Path) -> Iterator[Entry | Skip]:
             yield Skip(member.name, "unsafe path", "it leads outside the archive")
         elif not member.is_regular:
             yield Skip(str(path), "link", "links in archives are not followed")
-        elif path.parts[0] == "__MACOSX" or any(part[0] == "." for part in path.parts[:-1]):
+        elif any(p in environments or p.name.startswith((".", "__MACOSX")) for p in path.parents):
             yield Skip(str(path), "hidden folder or virtual environment")
         else:
             yield _read(str(path), member.size, member.read)
+
+
+def _survey(archive: Path) -> set[PurePosixPath]:
+    """Refuse an oversized archive, and find the virtual environments in any other."""
+    environments, unpacked_bytes = set(), 0
+    for count, member in enumerate(_members(archive), start=1):
+        unpacked_bytes += member.size
+        if unpacked_bytes > MAX_ARCHIVE_BYTES or count > MAX_ARCHIVE_MEMBERS:
+            raise SourceError(
+                f"{archive} holds more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB or "
+                f"{MAX_ARCHIVE_MEMBERS:,} files. If you trust it, unpack it and give the folder."
+            )
+        if member.name.endswith("/pyvenv.cfg"):
+            environments.add(PurePosixPath(member.name).parent)
+    return environments
 
 
 def _members(archive: Path) -> Iterator[_Member]:

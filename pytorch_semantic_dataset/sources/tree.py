@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ..cache import cache_folder
+from ..cache import cache_folder, unusable_cache
 from ..digests import file_digest, value_digest
 from .decode import UndecodableError, decode_source
 from .entries import PYTHON_SUFFIXES, Entry, Skip, read_entries
@@ -65,7 +65,10 @@ def dotted_name(path: Path) -> str:
 
 def open_source(source: str) -> SourceTree:
     with fetch(source) as fetched:
-        return copy_tree(fetched, read_entries(fetched.location))
+        try:
+            return copy_tree(fetched, read_entries(fetched.location))
+        except OSError as error:
+            raise unusable_cache(cache_folder("trees"), error) from error
 
 
 def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
@@ -76,7 +79,7 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
         wrapper = _wrapper_folder(fetched.location, files)
         files = {path.removeprefix(wrapper): file for path, file in sorted(files.items())}
         # A source that is itself a package must be importable by its name.
-        package = fetched.name if "__init__.py" in files and fetched.name.isidentifier() else ""
+        package = re.sub(r"\W|^(?=\d)", "_", fetched.name) if "__init__.py" in files else ""
         digest = value_digest(package, [(path, file.text_digest) for path, file in files.items()])
         base = trees / digest[:32]
         for path, file in files.items():

@@ -52,11 +52,9 @@ def embed(
     with drafting(folder) as draft:
         store = Store(folder)  # read again, now that no other build can change it
         old = store.manifest
-        model = {
-            "embedding_model": embedding_model,
-            "embedding_revision": None,
-            "embedding_dim": None,
-        }
+        model: dict[str, Any] = {"embedding_model": embedding_model}
+        if _is_another_model(old.options["embedding_model"], os.fspath(embedding_model)):
+            model |= {"embedding_revision": None, "embedding_dim": None}
         settings = Options().changed(old.options | model | options)
         embedder = load_embedder(settings)
         recipe = {
@@ -66,6 +64,10 @@ def embed(
         }
         _write(draft, replay_files(store), recipe, embedder, old.stats["skipped"], store.licences())
     return _finished(folder, [], embedder)
+
+
+def _is_another_model(old: str | None, new: str) -> bool:
+    return old not in (None, new, str(Path(new).expanduser().resolve()))
 
 
 def _write(

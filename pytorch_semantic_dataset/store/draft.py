@@ -1,7 +1,7 @@
 """Replace a store's content all at once, or not at all.
 
 New files are made in a hidden folder and named by their digest, so moving them in disturbs no old
-one. Replacing the manifest is the switch. A crash at any point leaves the old store or the new.
+one. Replacing the manifest is the switch. A crash leaves the old tables or the new.
 """
 
 import os

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..digests import file_digest
@@ -65,8 +66,10 @@ class Store:
         paths = [self.checked_path(shard) for shard in self.shard_names(name)]
         if not paths:
             return SCHEMAS[name].empty_table().select(columns or SCHEMAS[name].names)
-        filters = [(column, "==", value) for column, value in equal_to.items()]
-        return pq.read_table(paths, columns=columns, filters=filters or None, partitioning=None)
+        wanted = pc.scalar(True)
+        for column, value in equal_to.items():
+            wanted &= pc.field(column).is_null() if value is None else pc.field(column) == value
+        return pq.read_table(paths, columns=columns, filters=wanted, partitioning=None)
 
     # The rest serves other parts of this package.
 

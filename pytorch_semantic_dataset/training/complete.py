@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +21,7 @@ from .live import LiveAnalysis, project_root
 from .model import SemanticCodeModel
 
 _MEMBER = re.compile(r"\.(?=(\w*))")
+_HEALING_TOKENS = 16  # allowed for writing the end of the prefix again
 _LONGEST_NAME = 200
 _ANCHOR_TOKENS = 4  # decoded with the new ones, because a token's text can depend on those before
 
@@ -92,7 +92,7 @@ class Completer:
         with_stream: bool = True,
         is_finished: Callable[[str], object] = lambda completion: False,
     ) -> str:
-        ids, cursors, text = self._healed_prompt(prefix, max_new_tokens)
+        ids, cursors, text = self._healed_prompt(prefix, max_new_tokens + _HEALING_TOKENS)
         anchor, kept = ids[-_ANCHOR_TOKENS:], text
         anchor_length = len(self._decode(anchor))
         written: list[int] = []
@@ -100,18 +100,22 @@ class Completer:
         def text_with(*tokens: int) -> str:
             return kept + self._decode([*anchor, *written, *tokens])[anchor_length:]
 
+        def offers(up_to_dot: str) -> list[str]:
+            # What the user has typed of a name stands, even if no member begins like it.
+            typed = re.split(r"\W", prefix[len(up_to_dot) :], maxsplit=1)[0]
+            return [name for name in live.offers(path, up_to_dot) if name.startswith(typed)]
+
         def is_allowed(token: int) -> bool:
             grown = text_with(token)
             if not (grown.startswith(prefix) or _leads_to(prefix, grown)):
                 return False
             changed_from = max(len(text), len(prefix))
-            return not constrain or _names_are_offered(
-                grown, changed_from, partial(live.offers, path)
-            )
+            return not constrain or _names_are_offered(grown, changed_from, offers)
 
         outlooks: list[Outlook | None] = []
         cache = None
-        for _ in range(max_new_tokens):
+        new_tokens = 0
+        for _ in range(max_new_tokens + _HEALING_TOKENS):
             outlooks += live.outlooks(path, text, cursors) if with_stream else [None] * len(cursors)
             input_ids = torch.tensor([ids], device=self._model.device)
             output = self._model(
@@ -129,7 +133,8 @@ class Completer:
             written.append(token)
             text, ids, cache = text_with(), [token], output.cache
             cursors = (0 if text.endswith("\ufffd") else len(text),)
-            if is_finished(text[len(prefix) :]):
+            new_tokens += len(text) > len(prefix)
+            if new_tokens == max_new_tokens or is_finished(text[len(prefix) :]):
                 break
         return text[len(prefix) :].rstrip("\ufffd")
 

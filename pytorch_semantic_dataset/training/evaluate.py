@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from ..errors import DataError
 from ..options import check_integer
-from ..progress import progress_bar
+from ..progress import logger, progress_bar
 from ..rows.align import NO_SYMBOL
 from ..rows.tokens import Tokenizer
 from ..store.reader import Store, as_store
@@ -33,7 +33,7 @@ class Score:
         # Decoded after another token, because some tokenizers drop a leading space.
         anchor = tokenizer.encode("(", add_special_tokens=False)
         self._continues_name: Callable[[int], bool] = cache(
-            lambda token: bool(re.search(r"\(\w", tokenizer.decode([*anchor, token])))
+            lambda token: bool(re.match(r"\s*\(\w", tokenizer.decode([*anchor, token])))
         )
 
     def add(self, example: Example, logits: torch.Tensor) -> None:
@@ -85,7 +85,12 @@ def evaluate(
     store, model = as_store(store), open_model(model, device)
     alignment = (model.config.provenance or store.provenance)["alignment"]
     model.check(store.dataset(split, alignment))
-    options = store.manifest.options
+    options, trained_on = store.manifest.options, model.config.provenance or store.provenance
+    if any(options[name] != trained_on[name] for name in ("seed", "test_size")):
+        logger.warning(
+            "This store is split with another seed or test_size than the model's data was, "
+            "so the model may have been trained on these files."
+        )
     score = Score(Tokenizer(options["tokenizer"], options["tokenizer_revision"]).pretrained)
     length = min(context_length, model.max_positions or context_length)
     files = zip(replay_files(store, split), stream_ids(store, split, alignment), strict=True)

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from inspect import signature
+from threading import get_ident
 from typing import Any
 
 import torch
@@ -76,6 +78,10 @@ class SemanticCodeModel(PreTrainedModel):
         self.post_init()  # type: ignore[no-untyped-call]
         self.language_model.requires_grad_(not config.freeze_base)
         self.train(base.training)
+        if "position_ids" not in signature(base.forward).parameters:
+            logger.warning(
+                "This base takes no position_ids, so packed documents will see each other."
+            )
         if config.provenance:
             self._check_width(config.provenance["embedding_dim"] or config.semantic_dim)
             if config.provenance["alignment"] == "span":
@@ -137,7 +143,6 @@ class SemanticCodeModel(PreTrainedModel):
         attention_mask: Tensor | None = None,
         position_ids: Tensor | None = None,
         labels: Tensor | None = None,
-        shift_labels: Tensor | None = None,
         description_ids: Tensor | None = None,
         # Trainer drops the fields that are not named here, before the collator can see them.
         loss_mask: Tensor | None = None,
@@ -149,6 +154,8 @@ class SemanticCodeModel(PreTrainedModel):
         """With a `cache`, the semantic stream covers the cached tokens too."""
         if any(field is not None for field in (loss_mask, document_boundaries, source_ids_lens)):
             raise DataError("This batch has not been collated. Use SemanticDataCollator.")
+        # Not a named argument, or Trainer would take only batches that have it as labelled.
+        shift_labels = base_arguments.pop("shift_labels", None)
         vectors = self._vectors(semantic_embeddings, description_ids)
         documents = None
         if (
@@ -159,9 +166,12 @@ class SemanticCodeModel(PreTrainedModel):
             documents = (position_ids == 0).cumsum(dim=1).expand_as(input_ids)
             attention_mask = None  # with a mask or a cache, the base would not keep documents apart
         base_arguments.setdefault("use_cache", False)
+        caller = get_ident()
 
         def fuse(_: Any, inputs: tuple[Tensor, ...]) -> Tensor | None:
-            if vectors is None:
+            if (
+                vectors is None or get_ident() != caller
+            ):  # DataParallel's replicas share their hooks
                 return None
             has_vector = (
                 vectors.any(dim=-1) if semantic_positions is None else semantic_positions > 0

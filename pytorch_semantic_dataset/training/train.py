@@ -40,7 +40,10 @@ def train(
     store, base_model, folder = as_store(store), os.fspath(base_model), Path(output).expanduser()
     check_integer("batch_size", batch_size, 1)
     check_integer("steps", 1 if steps is None else steps, 1)
-    learning_rate = learning_rate or (1e-3 if freeze_base else 1e-4)
+    if learning_rate is None:
+        learning_rate = 1e-3 if freeze_base else 1e-4
+    if not learning_rate > 0:
+        raise OptionError(f"learning_rate must be above 0, not {learning_rate}.")
     stream = PackedDataset.from_store(
         store, context_length, "train", alignment, seed=seed, shuffle=True, mask_boundaries=True
     )

@@ -8,6 +8,7 @@ import keyword
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 _LEXEME = re.compile(
@@ -22,6 +23,7 @@ _KEYWORDS = frozenset(keyword.kwlist)
 _CLAUSES = ("elif", "else", "except", "finally")
 _LOOPS = ("for", "while", "async")
 _BEFORE_NEW_NAMES = ("def", "class", "as", "for")
+_BINDER = re.compile(r"[-+*/%&|^@]?=|as|for|import")
 _MAX_EXPRESSION = 160
 
 
@@ -69,6 +71,7 @@ class _Line:
     slot: Slot
     indent: str
     words: list[str] = field(default_factory=list)  # its lexemes
+    ends_function: bool = False  # a function sees what is bound after it
 
 
 def read(text: str, cursors: Sequence[int]) -> Iterator[Mention | Situation | None]:
@@ -89,6 +92,7 @@ class _Reader:
         self._expression: str | None = None  # the one that the latest lexeme ends
         self._receiver: str | None = None  # set while the latest lexeme is a dot
         self._seen = set(dir(builtins))
+        self._containers: set[str] = set()  # names that were bound to a new list, dict or set
         self._era = 0
 
     def read(self, cursors: Sequence[int]) -> Iterator[Mention | Situation | None]:
@@ -138,7 +142,10 @@ class _Reader:
     def _take(self, kind: str | None, word: str, start: int) -> Mention | None:
         if self._line is None:
             self._line = self._new_line(word, start)
-            self._blocks = [*self._enclosing(self._line.indent), self._line]
+            enclosing = self._enclosing(self._line.indent)
+            ended = self._blocks[len(enclosing) :]
+            self._line.ends_function = any("def" in block.words[:2] for block in ended)
+            self._blocks = [*enclosing, self._line]
         line, mention, expression = self._line, None, None
         if kind == "name":
             expression = self._extended(word, line)
@@ -194,17 +201,21 @@ class _Reader:
     def _reaches_back(self, line: _Line) -> bool:
         """Whether a line can change what an analyzer says about the lines above it."""
         words = line.words
-        if "def" in words[:2] or words[0] == "class":
+        # ty takes a container's element type from all of its uses.
+        uses_container = not self._containers.isdisjoint(words)
+        if "def" in words[:2]:
+            self._containers.clear()
+        elif "=" in words[:5] and _starts_container(words[words.index("=") + 1 :]):
+            self._containers.add(words[words.index("=") - 1])
+        if uses_container or line.ends_function or "def" in words[:2] or words[0] == "class":
             return True
-        if "=" not in words:
-            return False
-        target = words[: words.index("=")]
-        if target.count("(") > target.count(")"):  # a keyword argument
-            return False
-        in_loop = any(
-            block.words[0] in _LOOPS and "def" not in block.words[:2] for block in self._blocks[:-1]
-        )
-        return "." in target or in_loop
+        outside = _outside_brackets(words)
+        binders = [at for at, word in enumerate(outside) if _BINDER.fullmatch(word)]
+        in_loop = any(b.words[0] in _LOOPS and "def" not in b.words[:2] for b in self._blocks[:-1])
+        if in_loop and (binders or ":=" in words):
+            return True
+        is_declaration = words[:2] == ["self", "."] and words[3:4] == [":"]
+        return is_declaration or any(outside[at] == "=" and "." in outside[:at] for at in binders)
 
     def _enclosing(self, indent: str) -> list[_Line]:
         return [block for block in self._blocks if len(block.indent) < len(indent)]
@@ -226,6 +237,15 @@ class _Reader:
             Slot(self._line_number, indent, classes[-1] if classes else None, tries, self._era),
             indent,
         )
+
+
+def _starts_container(words: list[str]) -> bool:
+    return words[:1] in (["["], ["{"]) or words[1:] == ["(", ")"]
+
+
+def _outside_brackets(words: list[str]) -> list[str]:
+    depths = accumulate((word in ("(", "[", "{")) - (word in (")", "]", "}")) for word in words)
+    return [word for word, depth in zip(words, depths, strict=True) if depth == 0]
 
 
 def _joined(words: list[str]) -> str:

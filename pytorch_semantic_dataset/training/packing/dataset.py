@@ -17,6 +17,7 @@ from .config import DatasetConfig
 from .loader import PackedLoader
 from .order import Shuffle
 from .shards import ShardFormat
+from .start import Start
 from .state import STATE_VERSION, check_state
 from .tape import Tape
 from .windows import Window, shifted_window, transformers_window
@@ -24,7 +25,6 @@ from .windows import Window, shifted_window, transformers_window
 _HELD_FOR_RANDOM_ACCESS = 2**26
 # The settings that decide which tokens stand at a position.
 _ORDER_SETTINGS = ("context_length", "split", "seed", "shuffle", "separator_id")
-_EPOCH, _START, _UNCOUNTED = range(3)
 
 
 class PackedDataset(IterableDataset[Window]):
@@ -66,20 +66,14 @@ class PackedDataset(IterableDataset[Window]):
         self._tape = Tape(config, shard_format)
         self.total_windows = (len(self._tape) - 1) // config.context_length
         self._shuffle: tuple[int, Shuffle] | None = None
-        # In shared memory, so that persistent workers hear of a new epoch.
-        self._shared = torch.zeros(3, dtype=torch.int64).share_memory_()
+        self._start = Start()
         self._pass = (
             0,
             0,
             0,
         )  # the epoch and start of the latest pass, and the windows given since
-        self._is_restored = False  # a loaded state holds for one pass
         self._worker_state: Mapping[str, Any] | None = None
         self._loader_batch: int | None = None  # set while a PackedLoader starts its workers
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._shared.share_memory_()
 
     def __len__(self) -> int:
         """One rank's share of a whole epoch."""
@@ -93,13 +87,13 @@ class PackedDataset(IterableDataset[Window]):
     def set_epoch(self, epoch: int) -> None:
         """Start another epoch. Naming the current one keeps the position, so a resumed loop may call it."""
         check_integer("epoch", epoch, 0)
-        if epoch != self._pass[0]:
-            self._move(epoch, 0)
+        if epoch != self._start.epoch:
+            self._move(epoch)
 
     def skip(self, n: int) -> Self:
         """Start at window `n` of the global order."""
         check_integer("n", n, 0)
-        self._move(self._pass[0], min(n, self.total_windows))
+        self._move(self._start.epoch, skipped=min(n, self.total_windows))
         return self
 
     def state_dict(self) -> dict[str, Any]:
@@ -108,7 +102,7 @@ class PackedDataset(IterableDataset[Window]):
             return self._state(epoch, start) | {
                 "worker": {"layout": self._layout(), "given": given}
             }
-        if self._shared[_UNCOUNTED]:
+        if self._start.is_uncounted:
             raise DataError(
                 "DataLoader workers are reading this stream, so it cannot know what the training loop "
                 "has consumed. Use stream.loader(...), or torchdata's StatefulDataLoader and its state."
@@ -118,8 +112,10 @@ class PackedDataset(IterableDataset[Window]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         check_state(state, self._state(0, 0), self.total_windows)
         if "worker" not in state:
-            self._move(state["epoch"], state["position"])
-            self._is_restored = True
+            # StatefulDataLoader loads late, when the loop may have set the next epoch already.
+            is_over = self._share(state["position"]) == 0
+            epoch = max(state["epoch"], self._start.epoch) if is_over else state["epoch"]
+            self._move(epoch, restored=state["position"])
         elif state["worker"]["layout"] == self._layout():
             self._worker_state = state
             self._pass = (state["epoch"], state["position"], state["worker"]["given"])
@@ -141,8 +137,9 @@ class PackedDataset(IterableDataset[Window]):
         if self._worker_state is None:
             self._begin_pass()
         self._worker_state = None
-        if get_worker_info() and self._loader_batch is None:
-            self._shared[_UNCOUNTED] = 1
+        self._start.is_uncounted = bool(get_worker_info()) and self._loader_batch is None
+        if not self._share(self._pass[1]):  # such a pass may be dropped without being read
+            self._start.finish_pass()
         return self._windows(*self._pass)
 
     def _windows(self, epoch: int, start: int, given: int) -> Iterator[Window]:
@@ -150,14 +147,13 @@ class PackedDataset(IterableDataset[Window]):
         worker_id, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         # A DataLoader takes one batch from each worker in turn.
         batch = self._loader_batch or 1
-        share = (self.total_windows - start) // config.world_size
+        share = self._share(start)
         while (step := (given // batch * workers + worker_id) * batch + given % batch) < share:
             window = self._window(epoch, start + step * config.world_size + config.rank)
             given += 1
             self._pass = (epoch, start, given)
             yield window
-        if not worker:
-            self._end_pass()
+        self._start.finish_pass()
 
     def _window(self, epoch: int, position: int, held_tokens: int = 0) -> Window:
         config = self.config
@@ -190,19 +186,16 @@ class PackedDataset(IterableDataset[Window]):
             window["semantic_positions"] = torch.from_numpy((ids > 0).astype(np.int64))
         return window
 
-    def _move(self, epoch: int, start: int) -> None:
-        self._shared[:] = torch.tensor([epoch, start, 0])
-        self._pass, self._is_restored = (epoch, start, 0), False
+    def _move(self, epoch: int, skipped: int = 0, restored: int = 0) -> None:
+        self._start.move(epoch, skipped, restored)
+        self._begin_pass()
 
     def _begin_pass(self) -> tuple[int, int]:
-        if not get_worker_info():
-            self._shared[_UNCOUNTED] = 0
-        self._pass = (int(self._shared[_EPOCH]), int(self._shared[_START]), 0)
+        self._pass = (self._start.epoch, self._start.position, 0)
         return self._pass[:2]
 
-    def _end_pass(self) -> None:
-        if self._is_restored:
-            self._shared[_START], self._is_restored = 0, False
+    def _share(self, start: int) -> int:
+        return (self.total_windows - start) // self.config.world_size
 
     def _state(self, epoch: int, position: int) -> dict[str, Any]:
         return {
@@ -232,7 +225,7 @@ class PackedWindows(Dataset[Window]):
     def __getitem__(self, index: int) -> Window:
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no window {index} among {len(self)}.")
-        epoch = int(self._stream._shared[_EPOCH])
+        epoch = self._stream._start.epoch
         return self._stream._window(epoch, int(index) % len(self), _HELD_FOR_RANDOM_ACCESS)
 
     def set_epoch(self, epoch: int) -> None:

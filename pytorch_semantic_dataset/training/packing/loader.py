@@ -31,8 +31,7 @@ class PackedLoader(DataLoader[Window]):
             batches = super().__iter__()
         finally:
             stream._loader_batch = None
-        share = (stream.total_windows - start) // stream.config.world_size
+        share = stream._share(start)
         for count, batch in enumerate(batches, start=1):
             stream._pass = (epoch, start, min(count * size, share))
             yield batch
-        stream._end_pass()
