@@ -1,28 +1,28 @@
 """Load the `small` preset through the loading script, and print a row with its symbols."""
 
+import tempfile
 from pathlib import Path
 
 import datasets
 from transformers import AutoTokenizer
 
+import pytorch_semantic_dataset as psd
+
 SCRIPT = Path(__file__).parents[1] / "pytorch_semantic_dataset.py"
 
 dataset = datasets.load_dataset(str(SCRIPT), "small", trust_remote_code=True)
-print(dataset)
-
 row = min(dataset["train"], key=lambda row: abs(row["num_symbols"] - 40))
-tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M")
+
+# Dense rows hold only vectors. A store of the same preset has their texts, and comes from the cache.
+with tempfile.TemporaryDirectory() as folder:
+    store = psd.build(folder, "small", embedding_model=None)
+    symbols = store.table("symbols", file_path=row["file_path"]).to_pylist()
+
+print(dataset)
 print(f"\n{row['file_path']}, {row['chunk_info']}: {len(row['input_ids'])} tokens\n")
-print(tokenizer.decode(row["input_ids"]))
-
-print(
-    f"\n{row['num_symbols']} of them carry a vector of {len(row['semantic_embeddings'][0])} numbers."
-)
-print("Each vector embeds the description of a symbol, such as:\n")
-
-import pytorch_semantic_dataset as psd  # noqa: E402  (so far the script has done all the work)
-
+print(AutoTokenizer.from_pretrained(psd.provenance(dataset)["tokenizer"]).decode(row["input_ids"]))
+width = len(row["semantic_embeddings"][0])
+print(f"\n{row['num_symbols']} of them carry a vector of {width} numbers, which embeds one of:\n")
 first, last = map(int, row["chunk_info"].split("_")[1:])
-symbols = psd.analyze("pip:torch==2.13.0", include=row["file_path"])
 for description in dict.fromkeys(s["description"] for s in symbols if first <= s["line"] <= last):
     print(" ", description)
