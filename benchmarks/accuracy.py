@@ -18,8 +18,11 @@ from pathlib import Path
 
 from measure import show
 
-import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.options import PYTORCH
+from pytorch_semantic_dataset.analysis.annotate import Annotate
+from pytorch_semantic_dataset.analysis.runner import AnalysisRunner
+from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
+from pytorch_semantic_dataset.analysis.syntax import ParsedFile
+from pytorch_semantic_dataset.options import PYTORCH, Options
 from pytorch_semantic_dataset.sources.tree import open_source
 
 class_bodies = {}
@@ -120,6 +123,18 @@ def answer_key(layout, paths, size):
     return key
 
 
+def records_near(tree, key, analyzer):
+    """Analyse only the lines with questions: whole files would keep Jedi busy for long."""
+    tasks = []
+    for path in sorted({path for path, _, _ in key}):
+        starts = [*ParsedFile(tree.layout.read(path)).line_starts, sys.maxsize]
+        lines = sorted({line for own, line, _ in key if own == path})
+        tasks.append(Annotate(path, tuple((starts[line - 1], starts[line]) for line in lines)))
+    results = AnalysisRunner(tree, Options(analyzer=analyzer)).run(tasks, lookahead=16)
+    for task, result in zip(tasks, results, strict=True):
+        yield from FileAnalysis.from_bytes(result).records(task.path, ["name"])
+
+
 def verdict(record, file, lines):
     if record["defined_in"] == file and record["defined_line"] in lines:
         return "right"
@@ -133,7 +148,7 @@ def verdict(record, file, lines):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=4000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--analyzers", nargs="+", default=["ty", "jedi"])
     parser.add_argument("--misses", action="store_true", help="list them on standard error")
     arguments = parser.parse_args()
@@ -146,12 +161,11 @@ def main():
     paths = [path for path in paths if path in small and not any(word in path for word in unsafe)]
     random.Random(arguments.seed).shuffle(paths)
     key = answer_key(tree.layout, paths, arguments.size)
-    files = sorted({f"/{path}" for path, _, _ in key})
 
     show("Analyzer", "Questions", "Right", "Misses")
     for analyzer in arguments.analyzers:
         verdicts = Counter()
-        for record in psd.analyze(PYTORCH, analyzer=analyzer, include=files):
+        for record in records_near(tree, key, analyzer):
             if truth := key.get((record["file_path"], record["line"], record["column"])):
                 verdicts[result := verdict(record, *truth)] += 1
                 if arguments.misses and result != "right":

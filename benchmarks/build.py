@@ -85,7 +85,7 @@ def describe_whole(store, tokenizer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokenizer", default=PRESETS["full"].tokenizer)
-    parser.add_argument("--files", type=int, default=30, help="in the plain recipe's sample")
+    parser.add_argument("--files", type=int, default=24, help="in the plain recipe's sample")
     arguments = parser.parse_args()
     tree = open_source(PYTORCH)
     candidates = [file.path for file in select_files(tree, PRESETS["default"]).files]
