@@ -102,14 +102,10 @@ def audit_gain(store, runs, models, count=20):
     with closing(start_live()) as live:
         for item in items:
             for cursor in cursors_after(item.example.tokens):
-                line_start = item.file.text.rfind("\n", 0, cursor) + 1
-                is_blank = not item.file.text[line_start:cursor].strip()
-                *_, situation = [None] if is_blank else read(item.file.text[:cursor], [cursor])
-                texts.append(
-                    live_causal(live, item.file, cursor)
-                    if isinstance(situation, Situation)
-                    else None
-                )
+                # Where the reader sees nothing to describe, the analyzer need not be woken.
+                events = read(item.file.text[:cursor], [cursor])
+                is_described = any(isinstance(event, Situation) for event in events)
+                texts.append(live_causal(live, item.file, cursor) if is_described else None)
     has_text = np.array([text is not None for text in texts])
     vectors = Embedder(Options().changed(store.manifest.options)).embed_after_zeros(
         list(filter(None, texts))

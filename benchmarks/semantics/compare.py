@@ -75,7 +75,7 @@ def plot(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--parts", nargs="+", default=["audit", "scratch", "frozen"])
+    parser.add_argument("--parts", nargs="+", default=["audit", "gain", "scratch", "frozen"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--validate", action="store_true", help="leave the test files alone")
     arguments = parser.parse_args()
@@ -93,11 +93,12 @@ def main():
     if "audit" in arguments.parts:
         audit_prefixes(store, train + test)
         audit_types_before_dots(store, train + test)
-    if "scratch" in arguments.parts:
+    if "gain" in arguments.parts:
         runs = Scratch(store, tokenizer, train, test)
-        results, models = compare(runs, arguments.seeds)
+        audit_gain(store, runs, {arm: runs.fit(arm, 0) for arm in ("none", "causal")})
+    if "scratch" in arguments.parts:
+        results, _ = compare(Scratch(store, tokenizer, train, test), arguments.seeds)
         save("Two layers, from scratch", results)
-        audit_gain(store, runs, models)
     if "frozen" in arguments.parts:
         sample = random.Random(0).sample
         runs = Frozen(
