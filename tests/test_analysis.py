@@ -211,6 +211,13 @@ def test_bindings_that_cannot_be_meant_are_passed_over(analyzer, tmp_path):
     assert last_named(records, "t")["kind"] == "parameter"
 
 
+def test_a_global_statement_defines_nothing(analyzer, tmp_path):
+    code = "count = 0\ndef f():\n    global count\n    print(count)\n"
+    assert (
+        last_named(analyse_snippet(tmp_path, code, analyzer), "count")["definition"] == "count = 0"
+    )
+
+
 def test_description_fields_leave_parts_out(garage):
     records = psd.analyze(garage, analyzer="ty", description_fields=["name", "module"])
     assert last_named(records, "start")["description"] == "name: start. module: garage.core."

@@ -125,6 +125,7 @@ class Catalogue:
             and not any(identifier.line in lines for lines in definition.other_branches)
         )
         return (
+            definition.text.startswith(("global ", "nonlocal ")),
             definition.is_fallback and definition.scope == "module",
             definition.imported_from is not None,
             definition.name != identifier.name,
