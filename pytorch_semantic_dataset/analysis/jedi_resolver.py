@@ -96,8 +96,11 @@ class JediResolver:
         # Script.infer would hand back class names only; the values know their type arguments.
         state = self._script._inference_state
         state.reset_recursion_limitations()
-        context = self._script._get_module_context().create_context(leaf)
-        return spell_values(helpers.infer(state, context, leaf))
+        module = self._script._get_module_context()
+        if leaf.parent.type == "tfpdef" and leaf.parent.children[0] is leaf:
+            # Jedi looks an annotated parameter up outside its function, and finds built-ins there.
+            return spell_values(module.create_name(leaf).infer())
+        return spell_values(helpers.infer(state, module.create_context(leaf), leaf))
 
     def _members(self, identifier: Identifier) -> list[str]:
         return [item.name for item in self._script.complete(identifier.line, identifier.column)]
