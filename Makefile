@@ -26,7 +26,7 @@ dataset-infos: .venv/installed
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[script,dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[script,ray,s3,dev]'
 	touch $@
 
 $(NEWEST): .venv/installed

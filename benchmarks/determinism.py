@@ -33,7 +33,7 @@ parser.add_argument("--analyzer", default="ty")
 parser.add_argument("--files", type=int, default=200)
 arguments = parser.parse_args()
 options = replace(PRESETS["default"], analyzer=arguments.analyzer)
-files = select_files(open_source(options.source), options).files
+files = select_files(open_source(options.source), options, set()).files
 paths = random.Random(0).sample([file.path for file in files], arguments.files)
 first = analyse(sorted(paths), replace(options, workers=2))
 second = analyse(paths, replace(options, workers=3))

@@ -5,13 +5,14 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import datasets
 
+from .cluster import open_ray_engine
 from .compatibility import without_script_lock
 from .dense import dense_features, dense_row, rows_per_batch
 from .digests import value_digest
@@ -20,9 +21,10 @@ from .options import MINILM, PRESETS, QWEN_EMBEDDING, SPLITS, check_choice, reso
 from .origin import DESCRIPTION, as_description, from_options
 from .pipeline.plan import Job
 from .pipeline.records import AnalysedFile
-from .pipeline.stages import Pipeline
+from .pipeline.stages import Pipeline, load_embedder
 from .pipeline.statistics import Statistics
 from .progress import report
+from .sources.corpus import open_corpus
 from .version import __version__, code_digest
 
 _PRESET_WIDTHS = {QWEN_EMBEDDING: 1024, MINILM: 384}
@@ -46,7 +48,9 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         options = resolve_options(config_name or self.DEFAULT_CONFIG_NAME, overrides)
         if options.embedding_model is None:
             raise OptionError("Dense rows need an embedding_model. Only a store can do without.")
-        self._pipeline = Pipeline(options)
+        corpus = open_corpus(options)
+        corpus.require_all("Dense rows need them all; a store can be built without.")
+        self._pipeline = Pipeline(corpus, options)
         assert self._pipeline.embedder
         self._embedder = self._pipeline.embedder
         arguments["info"] = None  # dataset_infos.json knows the presets, not these options
@@ -67,7 +71,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
     @property
     def statistics(self) -> Statistics:
         """The counts of the prepared dataset."""
-        total = Statistics(skipped=self._pipeline.selection.skipped)
+        total = Statistics()
         for path in sorted(Path(self._output_dir).glob("statistics-*.json")):
             total.add(Statistics(**json.loads(path.read_text())))
         return total
@@ -95,7 +99,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
     def _create_builder_config(self, *positional: Any, **arguments: Any) -> tuple[Any, str]:
         config, config_id = super()._create_builder_config(*positional, **arguments)
         # Without this, an edited source or a new analyzer would be answered with old rows.
-        digest = value_digest(self._recipe, self._pipeline.selection.skipped, code_digest())
+        digest = value_digest(self._recipe, self._pipeline.corpus.skipped, code_digest())
         return config, f"{config_id}-{digest[:16]}"
 
     def _info(self) -> datasets.DatasetInfo:
@@ -103,17 +107,31 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         return _dataset_info(as_description(provenance), self._embedder.width, self.config.name)
 
     def _download_and_prepare(self, *positional: Any, **arguments: Any) -> None:
+        pipeline, options = self._pipeline, self._pipeline.options
+        if options.engine == "ray":
+            with open_ray_engine(options) as engine:
+                embedder = load_embedder(engine.fill_caches(pipeline))
+            assert embedder
+            self._embedder = embedder
+        self._save(Statistics(skipped=pipeline.plan.skipped))
         # The processes of `num_proc` share the workers.
-        workers = self._pipeline.options.worker_count // (arguments.get("num_proc") or 1)
-        self._pipeline.runner.workers = max(1, workers)
-        super()._download_and_prepare(*positional, **arguments)
+        workers = options.worker_count // (arguments.get("num_proc") or 1)
+        pipeline.options = replace(options, workers=max(1, workers))
+        try:
+            super()._download_and_prepare(*positional, **arguments)
+        finally:
+            pipeline.options = options
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         is_streaming = getattr(dl_manager, "is_streaming", False)
+        if is_streaming and self._pipeline.options.engine == "ray":
+            raise OptionError(
+                "A stream is analysed as it is read, on this machine. Leave engine out."
+            )
         size = _FILES_PER_STREAMED_SHARD if is_streaming else 1
         generators = []
         for split in SPLITS:
-            jobs = [job for job in self._pipeline.jobs if job.split == split]
+            jobs = [job for job in self._pipeline.plan.jobs if job.split == split]
             if shards := [tuple(jobs[at : at + size]) for at in range(0, len(jobs), size)]:
                 arguments = {"shards": shards, "is_streaming": is_streaming}
                 generators.append(datasets.SplitGenerator(datasets.Split(split), arguments))
@@ -127,12 +145,16 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         for file in self._pipeline.run(jobs, lookahead=1 if is_streaming else 16):
             statistics.add(file.statistics())
             for row, example in zip(file.rows, self._dense_rows(file), strict=True):
-                yield f"{file.path}:{row.index}", example
+                yield f"{file.source}/{file.path}:{row.index}", example
         if is_streaming:
             report(statistics.summary())
-        else:  # a file for each call, because `num_proc` makes the calls in other processes
-            path = Path(self._output_dir, f"statistics-{uuid.uuid4().hex}.json")
-            path.write_text(json.dumps(asdict(statistics)))
+        else:
+            self._save(statistics)
+
+    def _save(self, statistics: Statistics) -> None:
+        # A file for each call, because `num_proc` makes the calls in other processes.
+        path = Path(self._output_dir, f"statistics-{uuid.uuid4().hex}.json")
+        path.write_text(json.dumps(asdict(statistics)))
 
     def _dense_rows(self, file: AnalysedFile) -> Iterator[dict[str, Any]]:
         options = self._pipeline.options

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from .errors import SemanticDatasetError
 from .progress import logger
@@ -30,6 +30,19 @@ def cache_folder(name: str) -> Path:
     except OSError as error:
         raise unusable_cache(folder, error) from error
     return folder
+
+
+class Cache(Protocol):
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]: ...
+
+    def put(self, entries: Mapping[bytes, bytes]) -> None: ...
+
+
+OpenCache = Callable[[str, str], Cache]  # by folder and name
+
+
+def local_cache(folder: str, name: str) -> Cache:
+    return DiskCache(cache_folder(folder) / f"{name}.sqlite")
 
 
 class DiskCache:

@@ -13,6 +13,10 @@ class SourceError(SemanticDatasetError):
     """The source code cannot be fetched or read, or nothing in it is selected."""
 
 
+class EngineError(SemanticDatasetError):
+    """Ray is not installed, or its cluster cannot be reached or cannot do the work."""
+
+
 class ModelError(SemanticDatasetError):
     """A tokenizer or model cannot be loaded or used."""
 

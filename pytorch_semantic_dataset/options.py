@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from .errors import OptionError
+from .sources.listing import read_source_list
 
 PYTORCH = "pip:torch==2.13.0"
 QWEN_EMBEDDING = "Qwen/Qwen3-Embedding-0.6B"
@@ -21,6 +22,7 @@ EMBEDDING_OPTIONS = (
     "embedding_revision", "embedding_dim", "embedding_precision", "vector_dtype",
     "description_fields", "device",
 )  # fmt: skip
+ENGINE_OPTIONS = ("engine", "ray_address")
 PROBLEM_OPTIONS = ("analyzer", "alignment", "embedding_model", *EMBEDDING_OPTIONS, "deadline")
 
 _CHOICES = {
@@ -28,24 +30,28 @@ _CHOICES = {
     "alignment": ALIGNMENTS,
     "embedding_precision": ("auto", "float32", "bfloat16"),
     "vector_dtype": ("float16", "float32"),
-    "engine": ("local",),
+    "split_by": ("file", "source"),
+    "engine": ("local", "ray"),
 }
 _LEAST = {"min_bytes": 0, "max_bytes": 1, "max_length": 1, "deadline": 1, "seed": 0}
 _LEAST_IF_GIVEN = {"embedding_dim": 1, "max_sequences": 1, "workers": 1}
-_TEXTS = ("source", "tokenizer")
-_TEXTS_IF_GIVEN = ("tokenizer_revision", "embedding_model", "embedding_revision", "device")
+_TEXTS_IF_GIVEN = (
+    "tokenizer_revision", "embedding_model", "embedding_revision", "device", "ray_address",
+)  # fmt: skip
 _LISTS = ("include", "exclude", "description_fields")
 # These say how the work runs, not what comes of it.
-_RUNTIME = ("workers", "device", "engine", "deadline")
+_RUNTIME = ("workers", "device", *ENGINE_OPTIONS, "deadline")
 # What a preset says about PyTorch does not apply to another source.
 _TIED_TO_SOURCE = ("include", "min_bytes", "max_bytes", "max_sequences")
+_CORPUS_SIMILARITY = 0.8
 
 
 @dataclass(frozen=True)
 class Options:
     """Every setting of a build. docs/options.md explains them."""
 
-    source: str = PYTORCH
+    source: str | tuple[str, ...] = PYTORCH
+    dependencies: bool = False
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     min_bytes: int = 1
@@ -64,9 +70,12 @@ class Options:
     max_sequences: int | None = None
     test_size: float = 0.2
     seed: int = 42
+    split_by: str = "file"
+    max_similarity: float | None = None
     workers: int | None = None
     device: str | None = None
     engine: str = "local"
+    ray_address: str | None = None
     deadline: int = 600
 
     def __post_init__(self) -> None:
@@ -75,20 +84,45 @@ class Options:
         for name, least in (_LEAST | _LEAST_IF_GIVEN).items():
             if name in _LEAST or getattr(self, name) is not None:
                 check_integer(name, getattr(self, name), least)
-        for name in _TEXTS + _TEXTS_IF_GIVEN:
-            value = getattr(self, name)
-            if (name in _TEXTS or value is not None) and not (isinstance(value, str) and value):
-                raise OptionError(f"{name} must be a non-empty string, not {value!r}.")
+        if not self.source_list:
+            raise OptionError("No source is given. Name at least one.")
+        for source in self.source_list:
+            _check_text("source", source)
+        _check_text("tokenizer", self.tokenizer)
+        for name in _TEXTS_IF_GIVEN:
+            if getattr(self, name) is not None:
+                _check_text(name, getattr(self, name))
+        if not isinstance(self.dependencies, bool):
+            raise OptionError(f"dependencies must be True or False, not {self.dependencies!r}.")
         for field in self.description_fields:
             check_choice("description_fields", field, DESCRIPTION_FIELDS)
         if not self.description_fields:
             raise OptionError(f"description_fields needs one of: {', '.join(DESCRIPTION_FIELDS)}.")
         if not (isinstance(self.test_size, int | float) and 0 <= self.test_size <= 1):
             raise OptionError(f"test_size must be a share from 0 to 1, not {self.test_size!r}.")
+        if not (
+            isinstance(self.similarity_limit, int | float) and 0.5 <= self.similarity_limit <= 1
+        ):
+            raise OptionError(f"max_similarity must be from 0.5 to 1, not {self.max_similarity!r}.")
+        if self.ray_address and self.engine != "ray":
+            raise OptionError(
+                "ray_address is for the engine ray. Choose that too, or leave it out."
+            )
         if self.min_bytes > self.max_bytes:
             raise OptionError(
                 f"min_bytes ({self.min_bytes}) must not be above max_bytes ({self.max_bytes})."
             )
+
+    @property
+    def source_list(self) -> tuple[str, ...]:
+        return self.source if isinstance(self.source, tuple) else (self.source,)
+
+    @property
+    def similarity_limit(self) -> float:
+        """`max_similarity` with its default. At 1 no file is dropped."""
+        if self.max_similarity is not None:
+            return self.max_similarity
+        return _CORPUS_SIMILARITY if len(self.source_list) > 1 else 1.0
 
     @property
     def worker_count(self) -> int:
@@ -108,10 +142,15 @@ class Options:
 
 def resolve_options(preset: str, overrides: Mapping[str, Any]) -> Options:
     check_choice("preset", preset, PRESETS)
-    options = PRESETS[preset]
-    if overrides.get("source") is None:
-        overrides = {name: value for name, value in overrides.items() if name != "source"}
-    else:
+    options, overrides = PRESETS[preset], dict(overrides)
+    source, list_file = overrides.pop("source", None), overrides.pop("sources", None)
+    if list_file is not None:
+        given = (
+            () if source in (None, [], ()) else Options().changed({"source": source}).source_list
+        )
+        source = [*given, *read_source_list(list_file)]
+    if source is not None:
+        overrides["source"] = source
         options = replace(options, **{name: getattr(Options, name) for name in _TIED_TO_SOURCE})
     return options.changed(overrides)
 
@@ -133,6 +172,11 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def _check_text(name: str, value: object) -> None:
+    if not (isinstance(value, str) and value):
+        raise OptionError(f"{name} must be a non-empty string, not {value!r}.")
+
+
 def _suggest(wrong: str, choices: list[str]) -> str:
     near = difflib.get_close_matches(wrong, choices, n=1)
     hint = f"Did you mean {near[0]!r}? " if near else ""
@@ -142,6 +186,9 @@ def _suggest(wrong: str, choices: list[str]) -> str:
 def _normalise(name: str, value: Any) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
+    if name == "source" and isinstance(value, list | tuple):
+        sources = tuple(os.fspath(s) if isinstance(s, os.PathLike) else s for s in value)
+        return sources[0] if len(sources) == 1 and isinstance(sources[0], str) else sources
     if name == "embedding_model" and isinstance(value, str) and value.lower() == "none":
         return None
     if name not in _LISTS:

@@ -25,6 +25,7 @@ class Provenance(TypedDict):
     description_fields: list[str]
     seed: int
     test_size: float
+    split_by: str
 
 
 def provenance(data: Any) -> Provenance:

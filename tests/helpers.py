@@ -1,8 +1,10 @@
 import os
+import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +113,12 @@ def assert_same_rows(actual, expected, tolerance=1e-5):
 
 def tables_of(store):
     return {name: store.table(name) for name in store.manifest.tables}
+
+
+def cached_entries(cache, folder):
+    """How many results have been put into a cache, counting one that replaced another."""
+    total = 0
+    for path in (cache / folder).glob("*.sqlite"):
+        with closing(sqlite3.connect(path, 60)) as database, suppress(sqlite3.OperationalError):
+            total += database.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0
+    return total

@@ -4,7 +4,16 @@ import shutil
 import datasets
 import numpy as np
 import pytest
-from helpers import CORE, FIELDS, GARAGE, REPO, assert_same_rows, run_python, write_tree
+from helpers import (
+    CORE,
+    FIELDS,
+    GARAGE,
+    REPO,
+    assert_same_rows,
+    cached_entries,
+    run_python,
+    write_tree,
+)
 from sentence_transformers import SentenceTransformer
 from standins import make_qwen_embedder
 from transformers import AutoTokenizer
@@ -68,7 +77,7 @@ def test_streaming_yields_before_the_rest_is_analysed(loaded, options, cold_cach
     builder = psd.PyTorchSemanticDataset(workers=1, **options)
     rows = iter(builder.as_streaming_dataset("train"))
     first = next(rows)
-    assert len(builder._pipeline.runner.computed) == 1
+    assert builder._pipeline.analysed == cached_entries(cold_cache, "analysis") == 1
     assert_same_rows([first, *rows], loaded["train"])
 
 

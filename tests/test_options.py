@@ -46,6 +46,7 @@ def test_wrong_options_are_explained(overrides, message):
 
 def test_every_option_has_a_flag_and_is_in_the_manual():
     names = [field.name for field in dataclasses.fields(Options)]
+    names.insert(1, "sources")  # a file, which becomes `source`
     assert list(ALL_OPTIONS) == names
     manual = (REPO / "docs/options.md").read_text()
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -12,7 +12,8 @@ from helpers import as_flags, tables_of, wait_until, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.store.draft import Draft, drafting
+from pytorch_semantic_dataset.store.draft import Draft
+from pytorch_semantic_dataset.store.drafting import drafting
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])

@@ -11,8 +11,9 @@ from helpers import CORE, GARAGE, last_named, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import SourceError
 from pytorch_semantic_dataset.options import resolve_options
-from pytorch_semantic_dataset.sources import entries, fetch
-from pytorch_semantic_dataset.sources.select import select_files, split_of
+from pytorch_semantic_dataset.sources import entries, wheels
+from pytorch_semantic_dataset.sources.corpus import open_corpus
+from pytorch_semantic_dataset.sources.select import split_of
 from pytorch_semantic_dataset.sources.tree import open_source
 
 
@@ -21,9 +22,7 @@ def paths(tree):
 
 
 def select(source, **options):
-    return select_files(
-        open_source(str(source)), resolve_options("default", {"source": "x", **options})
-    )
+    return open_corpus(resolve_options("default", {"source": source, **options}))
 
 
 def git(folder, *arguments):
@@ -64,7 +63,7 @@ def test_a_wheel_comes_through_pip_and_a_damaged_copy_is_fetched_again(wheel_ind
 
 
 def test_a_wheel_with_another_digest_is_refused(wheel_index, monkeypatch):
-    monkeypatch.setitem(fetch.PINNED_DIGESTS, "pip:garage==1.0", "0" * 64)
+    monkeypatch.setitem(wheels.PINNED_DIGESTS, "pip:garage==1.0", "0" * 64)
     with pytest.raises(SourceError, match="SHA-256"):
         open_source("pip:garage==1.0")
 
@@ -140,8 +139,15 @@ def test_members_that_lead_out_of_an_archive_are_skipped(tmp_path):
 
 
 def test_only_notices_count_as_licences(tmp_path):
-    notices = ["LICENSE-MIT", "LICENSES/MIT.txt", "docs/license.rst"]
-    write_tree(tmp_path, dict.fromkeys([*notices, "config/license.key", "license_key.json"], "x"))
+    notices = [
+        "COPYING.LESSER",
+        "LICENSE-APACHE-2.0.txt",
+        "LICENSE-MIT",
+        "LICENSES/MIT.txt",
+        "docs/license.rst",
+    ]
+    secrets = ["config/license.key", "license_key.json", "license-key", "license-key.txt"]
+    write_tree(tmp_path, dict.fromkeys([*notices, *secrets], "x"))
     assert list(open_source(str(tmp_path)).licences) == notices
 
 
@@ -188,7 +194,7 @@ def test_files_left_out_are_counted_by_reason(tmp_path):
     }
     write_tree(tmp_path, files | {"tests/deep/t.py": "t = 1", "crlf.py": b"z\r\n", "lf.py": b"z\n"})
     selection = select(tmp_path, exclude="tests", max_bytes=20)
-    assert [file.path for file in selection.files] == ["a.py", "crlf.py"]
+    assert [file.path for file in selection.files[tmp_path.name]] == ["a.py", "crlf.py"]
     assert selection.skipped == {
         "copy of another file": 2, "not included": 1, "stub": 1, "too large": 1, "too small": 1,
     }  # fmt: skip

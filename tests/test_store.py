@@ -37,7 +37,7 @@ def test_the_tables_agree_with_each_other(store, garage):
 def test_small_shards_hold_the_same(store, options, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "_SHARD_BYTES", 3000)
     monkeypatch.setattr(tables, "_GROUP_BYTES", dict.fromkeys(tables._GROUP_BYTES, 1))
-    monkeypatch.setattr(vectors, "_IDS_PER_SHARD", 10)
+    monkeypatch.setattr(vectors, "IDS_PER_SHARD", 10)
     sharded = psd.build(tmp_path, **options)
     assert len(sharded.shard_names("data", "train")) > 1
     assert tables_of(sharded) == tables_of(store)
@@ -147,7 +147,7 @@ def test_a_damaged_file_is_named(own_store, pattern, damage):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "format version 2"),
+        ({"format_version": 99}, "format version 99"),
         ({"tables": None}, "manifest.json is damaged"),
         ({"files": {"../elsewhere": {}}}, "outside the store"),
     ],

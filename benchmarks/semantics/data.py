@@ -49,7 +49,7 @@ def make_embedder(folder):
 def open_store(work: Path):
     if not (work / "store/manifest.json").exists():
         make_embedder(work / "embedder")
-        files = select_files(open_source(PYTORCH), PRESETS["default"]).files
+        files = select_files(open_source(PYTORCH), PRESETS["default"], set()).files
         sample = random.Random(0).sample(
             [f"/{f.path}" for f in files if f.size_bytes < 80_000], FILES
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..sources.decode import UndecodableError, decode_source
-from ..sources.tree import Layout
+from ..sources.tree import Layout, read_copy
 from .definitions import Definition, definition_at, module_definition
 from .modules import find_module, top_level_position
 from .resolver import Location
@@ -30,6 +30,7 @@ class Catalogue:
         self._open_targets: dict[Location, Target | None] = {}
         self._parse = lru_cache(_PARSED_FILES)(self._parse_uncached)
         self._relative_path = lru_cache(_DEFINITIONS)(layout.relative_path)
+        self._holds = lru_cache(_DEFINITIONS)(lambda file: bool(file and layout.holds(file)))
         self._find_module = lru_cache(_DEFINITIONS)(lambda name: find_module(layout, name))
         self._top_level_position = lru_cache(_DEFINITIONS)(
             lambda file, name: top_level_position(self._parse(file), name)
@@ -57,7 +58,11 @@ class Catalogue:
         """What an identifier means. `receiver` is what stands before its dot."""
         best = self._best(identifier, candidates)
         definition = best.definition if best else None
-        if receiver and receiver.path and receiver.definition.kind == "module":
+        if (
+            receiver
+            and receiver.definition.kind == "module"
+            and self._holds(receiver.location.file)
+        ):
             is_loose = not definition or definition.kind == "module" or definition.imported_from
             if is_loose and (
                 member := self._module_member(receiver.location, identifier.name, best)
@@ -151,8 +156,8 @@ class Catalogue:
         return Target(location, definition, path) if definition else None
 
     def _parse_uncached(self, file: Path) -> ParsedFile:
-        if (path := self._layout.relative_path(file)) is not None:
-            return ParsedFile(self._layout.read(path))
+        if self._layout.holds(file):
+            return ParsedFile(read_copy(file))
         try:
             return ParsedFile(decode_source(file.read_bytes()))
         except UndecodableError:  # the standard library's own tests hold such files

@@ -48,6 +48,7 @@ class JediResolver:
                 modules.pop(self._file, None)
             self._file = file
         search_path = [*map(str, self._layout.import_roots), *_STDLIB_PATH]
+        search_path += map(str, self._layout.libraries)
         if not (file.parent / "__init__.py").exists():  # a script imports its neighbours
             search_path.append(str(file.parent))
         project = jedi.Project(self._layout.root, sys_path=search_path, smart_sys_path=False)
@@ -123,7 +124,7 @@ class JediResolver:
         is_module = name.type in ("module", "namespace") and name._name.tree_name is None
         if file is None or file.suffix not in (".py", ".pyi"):
             return Location(None, 0, 0, name.full_name or name.name) if is_module else None
-        if self._layout.relative_path(file) is not None:
+        if self._layout.holds(file):
             module = self._layout.module_name(file)
         elif "/typeshed/stdlib/" in file.as_posix():
             module = dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))

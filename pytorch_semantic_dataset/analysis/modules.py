@@ -1,4 +1,4 @@
-"""Follow `package.module.name` through the source's own files.
+"""Follow `package.module.name` through the files of the source and its dependencies.
 
 Analyzers know a submodule only if the file at hand imports it, and answer with the import
 statement or with its last part. At run time any earlier import will do, and code relies on that.
@@ -13,7 +13,7 @@ from .syntax import DEFINITIONS, ParsedFile
 
 def find_module(layout: Layout, module: str) -> Location | None:
     stem = module.replace(".", "/")
-    for root in layout.import_roots:
+    for root in layout.search_path:
         for ending in ("/__init__.py", ".py", "/__init__.pyi", ".pyi"):
             if os.path.isfile(file := root / f"{stem}{ending}"):
                 return Location(file, 0, 0, module)

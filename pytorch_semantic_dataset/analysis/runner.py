@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.metadata import version
 
-from ..cache import DiskCache, cache_folder
+from ..cache import OpenCache, local_cache
 from ..digests import value_digest
 from ..options import Options
 from ..progress import logger
@@ -29,21 +29,26 @@ def analyzer_versions(analyzer: str) -> dict[str, str]:
 
 
 class AnalysisRunner:
-    def __init__(self, tree: SourceTree, options: Options) -> None:
-        self._tree, self._options = tree, options
+    def __init__(
+        self,
+        tree: SourceTree,
+        options: Options,
+        open_cache: OpenCache = local_cache,
+        pool: WorkerPool | None = None,
+    ) -> None:
+        """A `pool` that is given stays open after a run, with all that its analyzers have read."""
+        self.tree, self._options, self._pool = tree, options, pool
         self._sizes = {file.path: file.size_bytes for file in tree.files}
-        # An edit anywhere can change an answer, so the key covers the whole tree.
-        key = value_digest(
-            tree.digest, analyzer_versions(options.analyzer), code_digest("analysis")
-        )
-        self._cache = DiskCache(cache_folder("analysis") / f"{key[:32]}.sqlite")
-        self.workers = options.worker_count
-        self.computed: list[str] = []  # the paths that were not in the cache
+        # An edit anywhere can change an answer, so the key covers all that is in sight.
+        digests = [tree.digest, *(dependency.digest for dependency in tree.dependencies)]
+        key = value_digest(digests, analyzer_versions(options.analyzer), code_digest("analysis"))
+        self._cache = open_cache("analysis", key[:32])
+        self.computed: set[str] = set()  # the paths that were not in the cache
 
     def run(self, tasks: Iterable[Task], lookahead: int) -> Generator[bytes, None, None]:
         """Yield each task's result. Each worker runs at most `lookahead` tasks ahead."""
-        size = self.workers
-        pool = WorkerPool(self._options.analyzer, self._tree.layout, size)
+        size = self._options.worker_count
+        pool = self._pool or WorkerPool(self._options.analyzer, self.tree.layout, size)
         threads = ThreadPoolExecutor(size)
         pending: deque[tuple[Task, Future[bytes]]] = deque()
         try:
@@ -55,7 +60,8 @@ class AnalysisRunner:
                 yield self._collect(*pending.popleft())
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-            pool.close()
+            if pool is not self._pool:
+                pool.close()
 
     def _result(self, task: Task, pool: WorkerPool) -> bytes:
         key = hashlib.sha256(repr(task).encode()).digest()
@@ -66,7 +72,7 @@ class AnalysisRunner:
         )
         result = pool.run(task, seconds)
         self._cache.put({key: result})
-        self.computed.append(task.path)
+        self.computed.add(task.path)
         return result
 
     def _collect(self, task: Task, future: Future[bytes]) -> bytes:
@@ -79,4 +85,4 @@ class AnalysisRunner:
                 task.path,
                 error,
             )
-            return task(self._tree.layout, None, Catalogue(self._tree.layout))
+            return task(self.tree.layout, None, Catalogue(self.tree.layout))

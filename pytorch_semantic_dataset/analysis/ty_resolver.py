@@ -123,7 +123,7 @@ class TyResolver:
 
     def _read_uri(self, uri: str) -> tuple[Path, str]:
         file = Path(url2pathname(urlparse(uri).path))
-        if self._layout.relative_path(file) is not None:
+        if self._layout.holds(file):
             return file, self._layout.module_name(file)
         self._stubs.add(file)
         return file, dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
@@ -155,7 +155,10 @@ def _parameter_names(signature_help: dict[str, Any]) -> list[str]:
 
 def _write_settings(layout: Layout, home: Path) -> Path:
     empty_python = home / "python"
-    (empty_python / f"lib/python{_PYTHON_VERSION}/site-packages").mkdir(parents=True, exist_ok=True)
+    packages = empty_python / f"lib/python{_PYTHON_VERSION}/site-packages"
+    packages.mkdir(parents=True, exist_ok=True)
+    # Unlike `extra-paths`, this ranks them after the source and the standard library.
+    (packages / "libraries.pth").write_text("\n".join(map(str, layout.libraries)), encoding="utf-8")
     environment = {
         "python": str(empty_python),
         "python-version": _PYTHON_VERSION,
@@ -171,7 +174,7 @@ def _write_settings(layout: Layout, home: Path) -> Path:
 def _initialisation(layout: Layout, settings: Path) -> dict[str, Any]:
     return {
         "processId": os.getpid(),
-        "workspaceFolders": [{"uri": layout.import_roots[-1].as_uri(), "name": "source"}],
+        "workspaceFolders": [{"uri": layout.base.as_uri(), "name": "source"}],
         "initializationOptions": {
             "configurationFile": str(settings),
             "diagnosticMode": "off",

@@ -9,7 +9,7 @@ import typer
 
 import pytorch_semantic_dataset as psd
 
-from ..options import EMBEDDING_OPTIONS
+from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS
 from .flags import ALL_OPTIONS, StorePath, with_options
 
 
@@ -23,7 +23,7 @@ def build(
     print(psd.build(store, preset, **options).path)
 
 
-@with_options(*EMBEDDING_OPTIONS)
+@with_options(*EMBEDDING_OPTIONS, *ENGINE_OPTIONS)
 def embed(
     store: StorePath,
     embedding_model: Annotated[str, typer.Option(help="A Hub name or a folder.")],
@@ -34,6 +34,8 @@ def embed(
 
 
 @with_options(
+    "sources",
+    "dependencies",
     "include",
     "exclude",
     "min_bytes",
@@ -44,11 +46,13 @@ def embed(
     "deadline",
 )
 def analyze(
-    source: Annotated[str, typer.Argument(help="A folder, file, archive, pip: or git+ source.")],
+    source: Annotated[
+        list[str] | None, typer.Argument(help="Folders, files, archives, pip: or git+ sources.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Print a JSON line for each identifier in a source."""
-    for record in psd.analyze(source, **options):
+    for record in psd.analyze(source or [], **options):
         sys.stdout.buffer.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
     sys.stdout.buffer.flush()
 
@@ -61,7 +65,10 @@ def verify(
 ) -> None:
     """Check a store's files against its manifest."""
     psd.verify(store, regenerate=regenerate)
-    print(f"{store} is whole" + (", and equal to a fresh build." if regenerate else "."))
+    print(
+        f"{psd.Store(store).path} is whole"
+        + (", and equal to a fresh build." if regenerate else ".")
+    )
 
 
 def export(

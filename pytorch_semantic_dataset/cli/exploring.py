@@ -62,15 +62,17 @@ def search(
     """Find definitions by meaning, or the references to one."""
     from ..explore.search import DEFAULT_KINDS
 
+    opened = psd.Store(store)
     results = (
-        psd.references(store, query)
+        psd.references(opened, query)
         if references
-        else psd.search(store, query, top, kind or DEFAULT_KINDS)
+        else psd.search(opened, query, top, kind or DEFAULT_KINDS)
     )
     lines = []
     for result in results:
         score = f"{result['score']:.2f}  " if "score" in result else ""
-        lines.append(f"{score}{result['file_path']}:{result['line']}  {result['signature']}")
+        label = opened.label(result["source"], result["file_path"])
+        lines.append(f"{score}{label}:{result['line']}  {result['signature']}")
         lines += [
             f"    {use['file_path']}:{use['line']}:{use['column']}"
             for use in result.get("references", ())
@@ -87,7 +89,7 @@ def report(
 
 def publish(
     store: Annotated[
-        Path, typer.Argument(help="A store, a dense export, or pytorch_semantic_dataset.py.")
+        str, typer.Argument(help="A store, a dense export, or pytorch_semantic_dataset.py.")
     ],
     repo: Annotated[str, typer.Argument(help="OWNER/NAME on the Hub.")],
     public: Annotated[bool, typer.Option("--public", help="Repos are private otherwise.")] = False,

@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 _FLAGS: dict[str, tuple[Any, str]] = {
-    "source": (str, "A folder, a wheel, zip or tar file, pip:NAME==VERSION, or git+URL@REF."),
+    "source": (list[str], "A folder, an archive, pip:NAME==VERSION, or git+URL@REF. Repeatable."),
+    "sources": (Path, "A file with one source on each line. # begins a comment."),
+    "dependencies": (bool, "Let the analyzer see the dependencies of pip: sources."),
     "include": (list[str], "Only files that match this glob give rows. Repeatable."),
     "exclude": (list[str], "Files that match this glob give no rows. Repeatable."),
     "min_bytes": (int, "Skip smaller files."),
@@ -28,14 +30,20 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "max_sequences": (int, "A cap on the rows of both splits together."),
     "test_size": (float, "The share of files in the test split."),
     "seed": (int, "Decides the splits, and the rows under a cap."),
+    "split_by": (str, "file, or source to hold whole packages out."),
+    "max_similarity": (
+        float,
+        "Drop test files that are more like a training file. 0.8 in a corpus.",
+    ),
     "workers": (int, "Analysis processes. All cores by default."),
     "device": (str, "Where to embed, such as cpu or cuda:1. The best one by default."),
-    "engine": (str, "local."),
+    "engine": (str, "local or ray."),
+    "ray_address": (str, "HOST:PORT of a Ray cluster, or auto. Without it, Ray starts here."),
     "deadline": (int, "Seconds that the analysis of a file may take, per 100 KiB."),
 }
 ALL_OPTIONS = tuple(_FLAGS)
 
-StorePath = Annotated[Path, typer.Argument(help="The store's folder.")]
+StorePath = Annotated[str, typer.Argument(help="The store's folder or URL.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Command = Callable[..., None]
 

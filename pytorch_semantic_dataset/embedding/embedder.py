@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..cache import DiskCache, cache_folder
+from ..cache import OpenCache, local_cache
 from ..digests import value_digest
 from ..errors import OptionError
 from ..options import Options
@@ -13,7 +13,7 @@ from .encoder import Encoder, Vectors
 
 
 class Embedder:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, open_cache: OpenCache = local_cache) -> None:
         assert options.embedding_model is not None
         self.encoder = Encoder(
             options.embedding_model,
@@ -29,7 +29,7 @@ class Embedder:
             )
         # Whole vectors are cached, so another embedding_dim embeds nothing.
         key = value_digest(self.encoder.revision, str(self.encoder.dtype), "torch")
-        self._cache = DiskCache(cache_folder("vectors") / f"{key[:32]}.sqlite")
+        self._cache = open_cache("vectors", key[:32])
         self.computed = 0  # how many texts were not in the cache
 
     def embed(self, texts: Sequence[str], advance: Callable[[int], object] = id) -> Vectors:

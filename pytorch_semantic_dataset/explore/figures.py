@@ -12,6 +12,7 @@ from ..store.reader import Store, as_store
 
 _LENGTH_BINS = 16
 _PACKAGE_DEPTH = 2
+_KEYS = ["source", "file_path", "kind"]
 
 
 def stats(store: Store | str | os.PathLike[str]) -> dict[str, Any]:
@@ -19,9 +20,10 @@ def stats(store: Store | str | os.PathLike[str]) -> dict[str, Any]:
     store = as_store(store)
     by_package: dict[str, Counter[str]] = defaultdict(Counter)
     by_kind: dict[str, Counter[str]] = defaultdict(Counter)
-    for group in store.row_groups("symbols", columns=["file_path", "kind", "definition", "type"]):
+    for group in store.row_groups("symbols", columns=[*_KEYS, "definition", "type"]):
         for row in _coverage(group):
-            package = "/".join(row.pop("file_path").split("/")[:-1][:_PACKAGE_DEPTH]) or "."
+            label = store.label(row.pop("source"), row.pop("file_path"))
+            package = "/".join(label.split("/")[:-1][:_PACKAGE_DEPTH]) or "."
             by_kind[row.pop("kind")].update(row)
             by_package[package].update(row)
     return store.stats | {
@@ -32,7 +34,7 @@ def stats(store: Store | str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _coverage(symbols: pa.Table) -> list[dict[str, Any]]:
-    counts = symbols.group_by(["file_path", "kind"]).aggregate(
+    counts = symbols.group_by(_KEYS).aggregate(
         [([], "count_all"), ("definition", "count"), ("type", "count")]
     )
     names = {

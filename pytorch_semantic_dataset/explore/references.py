@@ -13,10 +13,13 @@ _ALIASED_KINDS = ("class", "function", "method", "module")
 
 
 def references(store: Store | str | os.PathLike[str], name: str) -> list[dict[str, Any]]:
-    """Each definition of this name with its uses. Put its class or module in front to choose among them."""
+    """Each definition of this name with its uses in its own source.
+
+    Put its class or module in front to choose among them.
+    """
     store, short_name = as_store(store), name.rpartition(".")[2]
     definitions = {
-        (symbol["defined_in"], symbol["defined_line"]): symbol
+        (symbol["source"], symbol["defined_in"], symbol["defined_line"]): symbol
         for symbol in store.table("symbols", name=short_name).to_pylist()
         if symbol["defined_in"] and symbol["scope"] != "function"
     }
@@ -38,7 +41,10 @@ def _full_name(store: Store, symbol: dict[str, Any]) -> str:
         return str(symbol["module"])
     owner = None
     if symbol["scope"] == "class":
-        for text in store.table("files", ["text"], file_path=symbol["defined_in"])[0].to_pylist():
+        home = store.table(
+            "files", ["text"], source=symbol["source"], file_path=symbol["defined_in"]
+        )
+        for text in home[0].to_pylist():
             place = (symbol["defined_line"], symbol["name"])
             owner = next(
                 (i.owner for i in ParsedFile(text).identifiers() if (i.line, i.name) == place), None
@@ -47,7 +53,7 @@ def _full_name(store: Store, symbol: dict[str, Any]) -> str:
 
 
 def _with_uses(store: Store, full_name: str, definition: dict[str, Any]) -> dict[str, Any]:
-    place = {key: definition[key] for key in ("defined_in", "defined_line", "definition")}
+    place = {key: definition[key] for key in ("source", "defined_in", "defined_line", "definition")}
     uses = [
         {key: use[key] for key in ("file_path", "line", "column")}
         for use in store.table("symbols", **place).to_pylist()
@@ -55,6 +61,6 @@ def _with_uses(store: Store, full_name: str, definition: dict[str, Any]) -> dict
         and (use["name"] == definition["name"] or use["kind"] in _ALIASED_KINDS)
     ]
     return {
-        "name": full_name, "file_path": place["defined_in"], "line": place["defined_line"],
-        "signature": place["definition"], "references": uses,
+        "name": full_name, "source": place["source"], "file_path": place["defined_in"],
+        "line": place["defined_line"], "signature": place["definition"], "references": uses,
     }  # fmt: skip

@@ -55,9 +55,9 @@ def _write_files(store: Store, folder: Path) -> list[str]:
     paths: list[str] = []
     with progress_bar("Writing", store.stats["files"], " files") as bar:
         for file in replay_files(store):
-            view = orjson.dumps(file_view(file, store.manifest.options["description_fields"]))
+            view = orjson.dumps(file_view(file, store))
             (folder / f"{len(paths)}.js").write_bytes(b"receiveFile(%b);" % view)
-            paths.append(file.path)
+            paths.append(store.label(file.source, file.path))
             bar.update()
     return paths
 
@@ -70,8 +70,9 @@ def _render(store: Store, paths: list[str], folder_name: str) -> str:
         trim_blocks=True,
     )
     templates.filters |= {"number": "{:,}".format, "share": "{:.1%}".format}
+    names = [source["name"] for source in store.manifest.sources]
     return templates.get_template("report.html").render(
-        title=", ".join(source["name"] for source in store.manifest.sources),
+        title=", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more",
         options=shareable_options(store.manifest.options),
         figures=stats(store),
         site={"paths": paths, "folder": quote(folder_name)},

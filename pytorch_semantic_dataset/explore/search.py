@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from functools import lru_cache, reduce
 from operator import or_
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,14 @@ import pyarrow.compute as pc
 from ..digests import value_digest
 from ..errors import OptionError, StoreError
 from ..options import Options, check_choice, check_integer
+from ..store.place import Place
 from ..store.reader import Store, as_store
 from ..store.schemas import SCHEMAS
 
 DEFAULT_KINDS = ("class", "function", "method", "property")
 _KINDS = (*DEFAULT_KINDS, "attribute", "variable", "parameter", "module")
 _IDS_AT_ONCE = 2**14
+_PLACE = ("source", "defined_in", "defined_line", "definition")
 
 
 def search(
@@ -39,7 +40,7 @@ def search(
 
 
 @lru_cache(maxsize=1)
-def _index(path: Path, content: str, kinds: tuple[str, ...]) -> "_Index":
+def _index(path: Place, content: str, kinds: tuple[str, ...]) -> "_Index":
     """Kept, with its model, for the next query. `content` changes when the store does."""
     return _Index(Store(path), kinds)
 
@@ -68,11 +69,11 @@ class _Index:
         for index in np.argsort(-scores, kind="stable"):
             (entry,) = self._entries.slice(index, 1).to_pylist()
             result = {
-                "file_path": entry["defined_in"], "line": entry["defined_line"], "name": entry["name"],
-                "signature": entry["definition"], "docstring": entry["docstring"],
+                "source": entry["source"], "file_path": entry["defined_in"], "line": entry["defined_line"],
+                "name": entry["name"], "signature": entry["definition"], "docstring": entry["docstring"],
                 "score": round(float(scores[index]), 4),
             }  # fmt: skip
-            found.setdefault((result["file_path"], result["line"], result["signature"]), result)
+            found.setdefault(tuple(entry[column] for column in _PLACE), result)
             if len(found) == top:
                 break
         return list(found.values())
@@ -80,7 +81,7 @@ class _Index:
 
 def _described_definitions(store: Store, kinds: tuple[str, ...]) -> pa.Table:
     """Each description of each definition that lies in one of the store's files."""
-    columns = ["defined_in", "defined_line", "definition", "docstring", "name", "description_id"]
+    columns = [*_PLACE, "docstring", "name", "description_id"]
     is_signature = pc.starts_with(pc.coalesce(pc.field("type"), pc.scalar("")), "(")
     is_function, in_class = pc.field("kind") == "function_def", pc.field("scope") == "class"
     where_defined = {
@@ -92,11 +93,12 @@ def _described_definitions(store: Store, kinds: tuple[str, ...]) -> pa.Table:
     wanted = reduce(
         or_, (where_defined[k] for k in kinds if k in where_defined), pc.field("kind").isin(kinds)
     )
-    wanted &= pc.field("defined_in").isin(store.table("files", ["file_path"])[0].combine_chunks())
     parts = [
         group.filter(wanted).group_by(columns).aggregate([])
         for group in store.row_groups("symbols", columns=[*columns, "kind", "type", "scope"])
     ]
     empty = SCHEMAS["symbols"].empty_table().select(columns)
     distinct = pa.concat_tables([empty, *parts]).group_by(columns).aggregate([])
-    return distinct.sort_by([(column, "ascending") for column in columns])
+    files = store.table("files", ["source", "file_path"])
+    held = distinct.join(files, ["source", "defined_in"], ["source", "file_path"], "left semi")
+    return held.sort_by([(column, "ascending") for column in columns])

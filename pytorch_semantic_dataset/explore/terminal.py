@@ -66,7 +66,7 @@ def draw_file(
         code.stylize("underline", start, end)
     row_at = {int(row["chunk_info"].split("_")[1]): row for row in reversed(view["rows"])}
 
-    yield Text(harmless(f"{view['file_path']} ({view['split']})"), "bold")
+    yield Text(harmless(f"{view['label']} ({view['split']})"), "bold")
     if view["cut_short"]:
         yield Text("Its analysis was cut short, so these symbols come from syntax alone.", "yellow")
     for number, line in enumerate(code.divide(line_starts[1:-1]), start=1):

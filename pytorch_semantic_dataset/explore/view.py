@@ -2,7 +2,6 @@
 
 import difflib
 import os
-from collections.abc import Collection
 from typing import Any
 
 from ..errors import StoreError
@@ -12,19 +11,27 @@ from ..store.replay import replay_file
 
 
 def show(store: Store | str | os.PathLike[str], file_path: str) -> dict[str, Any]:
-    """A file's text, symbols and rows. The end of a path will do if only one file has it."""
+    """A file's text, symbols and rows.
+
+    The end of a path will do if only one file has it. With several sources, paths begin with `SOURCE/`.
+    """
     store = as_store(store)
-    path = _find(file_path, store.table("files", ["file_path"])[0].to_pylist())
-    (record,) = store.table("files", file_path=path).to_pylist()
-    return file_view(replay_file(store, record), store.manifest.options["description_fields"])
+    files = {
+        store.label(**file): file
+        for file in store.table("files", ["source", "file_path"]).to_pylist()
+    }
+    (record,) = store.table("files", **files[_find(file_path, list(files))]).to_pylist()
+    return file_view(replay_file(store, record), store)
 
 
-def file_view(file: AnalysedFile, fields: Collection[str]) -> dict[str, Any]:
+def file_view(file: AnalysedFile, store: Store) -> dict[str, Any]:
     """Offsets count characters. Symbols and causal tokens point into lists of their distinct values."""
-    analysis = file.analysis
+    analysis, fields = file.analysis, store.manifest.options["description_fields"]
     causal = file.stream("causal", fields) if file.outlooks else None
     return {
+        "source": file.source,
         "file_path": file.path,
+        "label": store.label(file.source, file.path),
         "split": file.split,
         "cut_short": file.cut_short,
         "text": file.text,

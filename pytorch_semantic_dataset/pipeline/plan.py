@@ -1,21 +1,29 @@
 """Decide which rows of which files a build makes, before any costly work."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from ..errors import SourceError
 from ..options import SPLITS, Options
 from ..progress import logger
 from ..rows.chunk import Row
 from ..rows.sample import sample_rows
-from ..sources.select import Selection, split_of
+from ..sources.corpus import Corpus
+from ..sources.dependencies import project_of
+from ..sources.select import split_of
+from ..sources.tree import SourceTree
+
+NEAR_COPY = "near copy of a training file"
+
+Spans = list[tuple[int, int]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     """One file's part in a build. Without a row cap that is all of the file."""
 
+    source: str
     path: str
     split: str
     size: int  # of the part: a measure of the work, in bytes or characters
@@ -23,30 +31,77 @@ class Job:
     spans: tuple[tuple[int, int], ...] | None = None
 
 
-def plan_jobs(
-    selection: Selection, options: Options, rows_of: Callable[[str], list[Row]]
-) -> list[Job]:
-    """The jobs in order of path."""
-    row_spans = cache(lambda path: [row.span for row in rows_of(path)])
-    whole = [
-        Job(file.path, split_of(file.path, options.seed, options.test_size), file.size_bytes)
-        for file in selection.files
-    ]
+@dataclass(frozen=True)
+class Plan:
+    jobs: list[Job]  # by source, then by path
+    skipped: dict[str, int]  # by reason
+
+
+def plan_jobs(corpus: Corpus, options: Options, rows_of: Callable[[str], list[Row]]) -> Plan:
+    """`rows_of` cuts a text into rows."""
+
+    @cache
+    def row_spans(job: Job) -> Spans:
+        return [row.span for row in rows_of(corpus.trees[job.source].layout.read(job.path))]
+
+    whole = {
+        file.text_digest: Job(name, file.path, _split(tree, file.path, options), file.size_bytes)
+        for name, tree in corpus.trees.items()
+        for file in corpus.files[name]
+    }
+    leaking = _leaking(whole, corpus, options.similarity_limit)
     jobs = []
     for split, cap in _caps(options).items():
-        own = [job for job in whole if job.split == split]
+        own = [job for text, job in whole.items() if job.split == split and text not in leaking]
         if cap is not None:
-            own = _sample(own, split, cap, options.seed, row_spans)
-        elif not any(row_spans(job.path) for job in own):
+            own = _sample(own, split, cap, options.seed, row_spans, len(corpus.trees) > 1)
+        elif not any(map(row_spans, own)):
             own = []
             if options.test_size != (split == "train"):  # unless the user asked for an empty split
                 logger.warning(
-                    "The %s split is empty: no file of this small source falls in it.", split
+                    "The %s split is empty: no %s is left in it. Try another seed or test_size.",
+                    split,
+                    options.split_by,
                 )
         jobs += own
     if not jobs:
         raise SourceError("The selected files give no rows. Select more, or raise max_sequences.")
-    return sorted(jobs, key=lambda job: job.path)
+    order = {name: position for position, name in enumerate(corpus.trees)}
+    jobs.sort(key=lambda job: (order[job.source], job.path))
+    return Plan(jobs, corpus.skipped | ({NEAR_COPY: len(leaking)} if leaking else {}))
+
+
+def runs_of(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
+    """Consecutive jobs, in groups that end as soon as they reach the size."""
+    run, total = [], 0
+    for job in jobs:
+        run.append(job)
+        total += job.size
+        if total >= size:
+            yield run
+            run, total = [], 0
+    if run:
+        yield run
+
+
+def _split(tree: SourceTree, path: str, options: Options) -> str:
+    # Neither name holds a version, so two releases of a package do not end up on opposite sides.
+    package = project_of(tree.spec) if tree.spec.startswith("pip:") else tree.name
+    name = path if options.split_by == "file" else package
+    return split_of(name, options.seed, options.test_size)
+
+
+def _leaking(jobs: dict[str, Job], corpus: Corpus, limit: float) -> set[str]:
+    if limit == 1:
+        return set()
+    from .near_copies import Text, near_copies  # datasketch is slow to import
+
+    texts: dict[str, list[Text]] = {split: [] for split in SPLITS}
+    for digest, job in jobs.items():
+        texts[job.split].append(
+            Text(digest, partial(corpus.trees[job.source].layout.read, job.path))
+        )
+    return near_copies(texts["train"], texts["test"], limit) if all(texts.values()) else set()
 
 
 def _caps(options: Options) -> dict[str, int | None]:
@@ -57,19 +112,16 @@ def _caps(options: Options) -> dict[str, int | None]:
 
 
 def _sample(
-    whole: list[Job],
-    split: str,
-    cap: int,
-    seed: int,
-    row_spans: Callable[[str], list[tuple[int, int]]],
-) -> list[Job]:
-    chosen = sample_rows((job.path for job in whole), lambda path: len(row_spans(path)), cap, seed)
+    whole: list[Job], split: str, cap: int, seed: int, row_spans: Callable[[Job], Spans],
+    has_several_sources: bool,
+) -> list[Job]:  # fmt: skip
+    named = {f"{job.source}/{job.path}" if has_several_sources else job.path: job for job in whole}
+    chosen = sample_rows(named, lambda name: len(row_spans(named[name])), cap, seed)
     if (count := sum(map(len, chosen.values()))) < cap:
         logger.warning("The source gives only %d of the %d %s rows asked for.", count, cap, split)
     jobs = []
-    for path, indexes in chosen.items():
-        spans = tuple(row_spans(path)[index] for index in indexes)
-        jobs.append(
-            Job(path, split, sum(end - start for start, end in spans), tuple(indexes), spans)
-        )
+    for name, indexes in chosen.items():
+        spans = tuple(row_spans(named[name])[index] for index in indexes)
+        size = sum(end - start for start, end in spans)
+        jobs.append(replace(named[name], size=size, row_indexes=tuple(indexes), spans=spans))
     return jobs

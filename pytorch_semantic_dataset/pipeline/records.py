@@ -47,16 +47,21 @@ class AnalysedFile:
         ends = np.array(self.analysis.ends, dtype=np.int32)
         return [align_spans(row.tokens, starts, ends) for row in self.rows]
 
+    def descriptions(self, alignment: str, fields: Collection[str]) -> list[str]:
+        if alignment == "span":
+            return [meaning.describe(fields) for meaning in self.analysis.meanings]
+        assert self.outlooks
+        return [outlook.describe(fields) for outlook in self.outlooks.distinct]
+
     def stream(self, alignment: str, fields: Collection[str]) -> Stream:
+        descriptions = self.descriptions(alignment, fields)
         if alignment == "span":
             # NO_SYMBOL is -1, which picks the entry that is appended here.
             numbers = np.array([*self.analysis.meaning_indexes, -1], dtype=np.int32) + 1
-            descriptions = [meaning.describe(fields) for meaning in self.analysis.meanings]
             return Stream(descriptions, [numbers[symbols] for symbols in self.row_symbols])
         assert self.outlooks
         numbers = np.array(self.outlooks.indexes, dtype=np.int32) + 1
         row_ends = np.cumsum([len(row.tokens) for row in self.rows], dtype=int)
-        descriptions = [outlook.describe(fields) for outlook in self.outlooks.distinct]
         return Stream(descriptions, np.split(numbers, row_ends)[:-1])
 
     def statistics(self) -> Statistics:
@@ -67,7 +72,5 @@ class AnalysedFile:
                 int((symbols != NO_SYMBOL).sum()) for symbols in self.row_symbols
             ),
         )
-        statistics.count_symbols(self.path, self.analysis)
-        statistics.analyzer_failures = self.failures
-        statistics.cut_short = [self.path] if self.cut_short else []
+        statistics.count_symbols(self.path, self.analysis, self.failures, self.cut_short)
         return statistics

@@ -1,28 +1,22 @@
-"""Source to aligned rows. The builder and the store both consume this stream."""
+"""Sources to aligned rows. The builder and the store both consume this stream."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
-from itertools import tee
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from ..analysis.annotate import Annotate
-from ..analysis.causal.outlook import Outlooks
-from ..analysis.causal.task import Foresee
 from ..analysis.runner import AnalysisRunner, analyzer_versions
-from ..analysis.symbols import FileAnalysis
-from ..analysis.worker import Task
 from ..options import Options
 from ..progress import progress_bar
-from ..rows.align import cursors_after
-from ..rows.chunk import Row, split_rows
 from ..rows.tokens import Tokenizer
-from ..sources.select import select_files
-from ..sources.tree import open_source
+from ..sources.corpus import Corpus
 from ..version import __version__
 from .estimate import warn_if_slow
-from .plan import Job, plan_jobs
+from .files import analysed_files, rows_of
+from .plan import Job, Plan, plan_jobs
 from .records import AnalysedFile
 
 if TYPE_CHECKING:
@@ -32,67 +26,53 @@ if TYPE_CHECKING:
 class Pipeline:
     """Making one checks and loads all that a build needs, so mistakes show before the long work."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.tree = open_source(options.source)
-        self.selection = select_files(self.tree, options)
+    def __init__(self, corpus: Corpus, options: Options) -> None:
+        self.corpus, self.options = corpus, options
         self.tokenizer = Tokenizer(options.tokenizer, options.tokenizer_revision)
         self.embedder = load_embedder(options)
-        self.runner = AnalysisRunner(self.tree, options)
+        self.analysed = 0  # how many files `run` did not find in the cache
 
     @cached_property
-    def jobs(self) -> list[Job]:
-        jobs = plan_jobs(
-            self.selection, self.options, lambda path: self._rows(self.tree.layout.read(path))
+    def plan(self) -> Plan:
+        options = self.options
+        plan = plan_jobs(
+            self.corpus, options, lambda text: rows_of(text, self.tokenizer, options.max_length)
         )
-        warn_if_slow(
-            sum(job.size for job in jobs),
-            self.options,
-            self.embedder.encoder if self.embedder else None,
-        )
-        return jobs
+        if options.engine == "local":
+            encoder = self.embedder.encoder if self.embedder else None
+            warn_if_slow(sum(job.size for job in plan.jobs), options, encoder)
+        return plan
 
-    def run(self, jobs: Sequence[Job], lookahead: int) -> Iterator[AnalysedFile]:
-        ahead, behind = tee(map(self._tokenize, jobs))
-        results = self.runner.run(
-            (task for file in ahead for task in self._tasks(*file)), lookahead
-        )
-        with closing(results), progress_bar("Building", sum(job.size for job in jobs), "B") as bar:
-            for job, text, rows in behind:
-                analysis = FileAnalysis.from_bytes(next(results))
-                is_causal = self.options.alignment == "causal"
-                outlooks = Outlooks.from_bytes(next(results)) if is_causal else None
-                yield AnalysedFile(
-                    self.tree.name, job.path, job.split, text, analysis, rows, outlooks
-                )
-                bar.update(job.size)
+    def run(self, jobs: Sequence[Job], lookahead: int) -> Generator[AnalysedFile, None, None]:
+        """Do the jobs on this machine, one source after another."""
+        with progress_bar("Building", sum(job.size for job in jobs), "B") as bar:
+            for source, group in groupby(jobs, lambda job: job.source):
+                own, runner = list(group), AnalysisRunner(self.corpus.trees[source], self.options)
+                files = analysed_files(own, runner, self.tokenizer, self.options, lookahead)
+                with closing(files):
+                    for job, file in zip(own, files, strict=True):
+                        self.analysed += job.path in runner.computed
+                        yield file
+                        bar.update(job.size)
 
     def recipe(self) -> dict[str, Any]:
         """Everything that decides the rows, with names pinned to exact revisions."""
-        options = self.options.shaping_data() | {"source": self.tree.spec}
-        options |= {"tokenizer": self.tokenizer.name, "tokenizer_revision": self.tokenizer.revision}
+        specs = [tree.spec for tree in self.corpus.trees.values()]
+        options = self.options.shaping_data() | {
+            "source": specs if len(specs) > 1 else specs[0],
+            "max_similarity": self.options.similarity_limit,
+            "tokenizer": self.tokenizer.name,
+            "tokenizer_revision": self.tokenizer.revision,
+        }
+        packages = ["tokenizers", *["datasketch"] * (self.options.similarity_limit < 1)]
         return {
             "options": options | embedding_options(self.embedder),
-            "sources": [
-                {"name": self.tree.name, "version": self.tree.version, "digest": self.tree.digest}
-            ],
-            "tools": {"pytorch-semantic-dataset": __version__, "tokenizers": version("tokenizers")}
+            "sources": self.corpus.describe_sources(),
+            "tools": {"pytorch-semantic-dataset": __version__}
+            | {package: version(package) for package in packages}
             | analyzer_versions(self.options.analyzer)
             | embedding_tools(self.embedder),
         }
-
-    def _tokenize(self, job: Job) -> tuple[Job, str, list[Row]]:
-        text = self.tree.layout.read(job.path)
-        rows = self._rows(text)
-        return job, text, rows if job.row_indexes is None else [rows[i] for i in job.row_indexes]
-
-    def _tasks(self, job: Job, text: str, rows: list[Row]) -> Iterator[Task]:
-        yield Annotate(job.path, job.spans)
-        if self.options.alignment == "causal":
-            yield Foresee(job.path, tuple(at for row in rows for at in cursors_after(row.tokens)))
-
-    def _rows(self, text: str) -> list[Row]:
-        return split_rows(text, self.tokenizer.encode(text), self.options.max_length)
 
 
 def load_embedder(options: Options) -> "Embedder | None":
@@ -100,7 +80,8 @@ def load_embedder(options: Options) -> "Embedder | None":
         return None
     from ..embedding.embedder import Embedder  # torch is slow to import
 
-    return Embedder(options)
+    # Under Ray this copy only checks and pins the model; `device` is for the cluster's copies.
+    return Embedder(replace(options, device="cpu") if options.engine == "ray" else options)
 
 
 def embedding_options(embedder: "Embedder | None") -> dict[str, str | None]:

@@ -21,20 +21,23 @@ class Statistics:
     analyzer_failures: int = 0
     cut_short: list[str] = field(default_factory=list)  # paths
     skipped: dict[str, int] = field(default_factory=dict)  # by reason
+    failed_sources: list[str] = field(default_factory=list)  # names
 
     @classmethod
     def from_stats(cls, stats: Mapping[str, Any]) -> "Statistics":
         """From a manifest's `stats`, which hold more than these fields."""
         return cls(**{own.name: stats[own.name] for own in fields(cls)})
 
-    def count_symbols(self, path: str, analysis: FileAnalysis) -> None:
+    def count_symbols(
+        self, path: str, analysis: FileAnalysis, failures: int, cut_short: bool
+    ) -> None:
         self.files += 1
         self.identifiers += len(analysis.starts)
-        self.analyzer_failures += analysis.failures
+        self.analyzer_failures += failures
         for index, count in Counter(analysis.meaning_indexes).items():
             self.with_definition += count * (analysis.meanings[index].definition is not None)
             self.with_type += count * (analysis.meanings[index].type is not None)
-        if analysis.cut_short:
+        if cut_short:
             self.cut_short.append(path)
 
     def add(self, other: "Statistics") -> None:
@@ -60,6 +63,10 @@ class Statistics:
             )
         if self.skipped:
             lines.append(f"Skipped: {list_counts(self.skipped)}.")
+        if self.failed_sources:
+            lines.append(
+                f"Missing, as they could not be fetched: {', '.join(self.failed_sources)}."
+            )
         if self.cut_short:
             lines.append(f"Analysis cut short: {', '.join(map(repr, self.cut_short))}.")
         return "\n".join(lines)

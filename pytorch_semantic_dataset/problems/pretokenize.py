@@ -18,8 +18,6 @@ from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
 from ..store.draft import Draft
 from ..store.numbering import Numbering
-from ..store.schemas import SCHEMAS
-from ..store.shards import ShardWriter
 from ..store.vectors import write_vectors
 from .encode import ProblemEncoder, Solution
 from .output import replacing, write_rows
@@ -132,12 +130,11 @@ def _write_semantic(
         "tokenizer_revision": tokenizer.revision,
     } | embedding_options(embedder)
     made = from_options(options.shaping_data() | pinned, embedder.width)
-    descriptions = ShardWriter(draft, "descriptions/part", SCHEMAS["descriptions"], 2**21)
-    with closing(Numbering(draft.new_file("ids.sqlite"), descriptions)) as numbering:
+    with closing(Numbering(draft)) as numbering:
         rows = with_description_ids(solutions, options, numbering, notes)
         count = write_rows(draft.folder, rows, True, as_description(made))
-    (draft.folder / "ids.sqlite").unlink()
-    vectors = write_vectors(draft, descriptions.finish(), embedder, options.vector_dtype)
+    descriptions = [draft.folder / shard["path"] for shard in numbering.finish()]
+    vectors = write_vectors(draft, descriptions, embedder, options.vector_dtype)
     return {"rows": count, "provenance": made, "vectors": vectors, "files": draft.files}
 
 

@@ -1,5 +1,6 @@
 """Text to token ids with character offsets."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -63,6 +64,12 @@ class Tokenizer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.backend.encode_special_tokens = True  # pickling forgets it
+
+    def bare(self) -> "Tokenizer":
+        """A copy that only encodes, which another process can unpickle without importing transformers."""
+        bare = copy.copy(self)
+        del bare.pretrained
+        return bare
 
     def encode(self, text: str) -> Tokens:
         # Only the batch call lets other threads run meanwhile.

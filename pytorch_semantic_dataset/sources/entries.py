@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from ..cache import cache_root
 from ..errors import SourceError
+from .metadata import METADATA_FILE
 
 MAX_ARCHIVE_BYTES = 16 * 2**30
 MAX_ARCHIVE_MEMBERS = 1_000_000
@@ -22,8 +23,9 @@ MAX_FILE_BYTES = 64 * 2**20
 PYTHON_SUFFIXES = (".py", ".pyi")
 # Narrow on purpose: notices get published with the data, and a `license.key` must not be.
 _LICENCE = re.compile(
-    r"(?i:(?:[^/]+/(?:licenses/)?)?(?:licen[cs]e|copying|notice))"
-    r"(?:-[\w-]+|\.(?:MIT|BSD|APACHE|LESSER))?(?:\.(?:txt|md|rst))?"
+    r"(?i:(?:[^/]+/(?:licenses/)?)?(?:licen[cs]e|copying|notice)"
+    r"(?:[-._](?:0?bsd|[al]?gpl|apache|cc0?|cc-by|epl|isc|lesser|mit|mpl|psf|python|zlib|(?:3rd|third)-?party)"
+    r"(?:[-._]?v?\d(?:\.\d)?)?(?:-clause)?)?)(?:\.(?:txt|md|rst))?"
     r"|(?:[^/]+/)?LICENSES/[\w.-]+\.txt"
 )
 _ARCHIVE_ERRORS = (
@@ -33,7 +35,7 @@ _ARCHIVE_ERRORS = (
 
 @dataclass(frozen=True)
 class Entry:
-    """A Python file or a licence notice."""
+    """A Python file, a licence notice, or a project's metadata."""
 
     path: str
     data: bytes
@@ -63,7 +65,9 @@ def read_entries(location: Path) -> Iterator[Entry | Skip]:
 
 
 def _is_wanted(path: str) -> bool:
-    return path.endswith(PYTHON_SUFFIXES) or bool(_LICENCE.fullmatch(path))
+    return path.endswith(PYTHON_SUFFIXES) or bool(
+        _LICENCE.fullmatch(path) or METADATA_FILE.fullmatch(path)
+    )
 
 
 def _read(path: str, size: int, read: Callable[[], bytes]) -> Entry | Skip:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pathspec import GitIgnoreSpec
 
-from ..errors import OptionError, SourceError
+from ..errors import OptionError
 from ..options import Options
 from ..progress import logger
 from .entries import Skip
@@ -20,12 +20,14 @@ class Selection:
     skipped: dict[str, int]  # by reason
 
 
-def select_files(tree: SourceTree, options: Options, *, keep_copies: bool = False) -> Selection:
+def select_files(
+    tree: SourceTree, options: Options, seen_texts: set[str] | None = None
+) -> Selection:
+    """With `seen_texts`, which this adds to, a file whose text has been chosen before is left out."""
     is_included = _matcher("include", options.include or ("*",))
     is_excluded = _matcher("exclude", options.exclude)
     chosen: list[SourceFile] = []
     skips = list(tree.skipped)
-    seen_texts: set[str] = set()
     for file in tree.files:
         if file.path.endswith(".pyi"):
             reason = "stub"
@@ -35,29 +37,24 @@ def select_files(tree: SourceTree, options: Options, *, keep_copies: bool = Fals
             reason = "too small"
         elif file.size_bytes > options.max_bytes:
             reason = "too large"
-        elif file.text_digest in seen_texts and not keep_copies:
+        elif seen_texts and file.text_digest in seen_texts:
             reason = "copy of another file"
         else:
-            seen_texts.add(file.text_digest)
+            if seen_texts is not None:
+                seen_texts.add(file.text_digest)
             chosen.append(file)
             continue
         skips.append(Skip(file.path, reason))
 
     for skip in skips:
         if skip.detail:
-            logger.warning("Skipped %r: %s.", skip.path, skip.detail)
-    counts = dict(sorted(Counter(skip.reason for skip in skips).items()))
-    if not chosen:
-        raise SourceError(
-            f"No Python file in {tree.name} is selected (skipped: {list_counts(counts)}). "
-            "Check source, include, exclude, min_bytes and max_bytes."
-        )
-    return Selection(tuple(chosen), counts)
+            logger.warning("Skipped %r of %s: %s.", skip.path, tree.name, skip.detail)
+    return Selection(tuple(chosen), Counter(skip.reason for skip in skips))
 
 
-def split_of(path: str, seed: int, test_size: float) -> str:
-    """Depends on nothing but the path, so adding a file moves no other."""
-    draw = int.from_bytes(hashlib.sha256(f"{seed}:{path}".encode()).digest()[:6]) / 2**48
+def split_of(name: str, seed: int, test_size: float) -> str:
+    """Depends on nothing but the name, so adding a file or a source moves no other."""
+    draw = int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()[:6]) / 2**48
     return "test" if draw < test_size else "train"
 
 

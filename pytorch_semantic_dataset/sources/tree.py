@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +17,7 @@ from ..digests import file_digest, value_digest
 from .decode import UndecodableError, decode_source
 from .entries import PYTHON_SUFFIXES, Entry, Skip, read_entries
 from .fetch import Fetched, fetch
+from .metadata import METADATA_FILE, Metadata, read_metadata
 
 _CODE_FOLDERS = ("src", "lib", "python")
 
@@ -34,16 +35,42 @@ class Layout:
 
     root: Path
     import_roots: tuple[Path, ...]
+    libraries: tuple[Path, ...] = ()  # copies of dependencies, which give no rows
+
+    @property
+    def base(self) -> Path:
+        """The folder in the cache that holds the source."""
+        return self.import_roots[-1]
+
+    @property
+    def search_path(self) -> tuple[Path, ...]:
+        return self.import_roots + self.libraries
+
+    def moved(self, new_folder: Callable[[Path], Path]) -> "Layout":
+        """`new_folder` says where the base and each library are now."""
+        base = new_folder(self.base)
+        root, *roots = (base / p.relative_to(self.base) for p in (self.root, *self.import_roots))
+        return Layout(root, tuple(roots), tuple(map(new_folder, self.libraries)))
 
     def read(self, path: str) -> str:
-        return (self.root / path).read_bytes().decode("utf-8-sig")
+        return read_copy(self.root / path)
 
     def relative_path(self, file: Path) -> str | None:
         return file.relative_to(self.root).as_posix() if file.is_relative_to(self.root) else None
 
+    def holds(self, file: Path) -> bool:
+        """Whether a file is the source's or a dependency's."""
+        return any(map(file.is_relative_to, (self.root, *self.libraries)))
+
     def module_name(self, file: Path) -> str:
-        containing = [root for root in self.import_roots if file.is_relative_to(root)]
+        containing = [root for root in self.search_path if file.is_relative_to(root)]
         return dotted_name(file.relative_to(max(containing, key=lambda root: len(root.parts))))
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str  # pip:NAME==VERSION
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -51,11 +78,18 @@ class SourceTree:
     name: str
     spec: str
     version: str | None
-    digest: str  # of everything that an analyzer can see
+    digest: str  # of all its Python files, chosen or not
     layout: Layout
     files: tuple[SourceFile, ...]
     skipped: tuple[Skip, ...]
     licences: dict[str, str]
+    metadata: Metadata
+    dependencies: tuple[Dependency, ...] = ()
+    missing_dependencies: tuple[str, ...] = ()
+
+
+def read_copy(file: Path) -> str:
+    return file.read_bytes().decode("utf-8-sig")
 
 
 def dotted_name(path: Path) -> str:
@@ -75,7 +109,7 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
     trees = cache_folder("trees")
     with tempfile.TemporaryDirectory(dir=trees) as scratch:
         draft = Path(scratch, "draft")
-        files, skipped, licences = _write_draft(draft, entries)
+        files, skipped, texts = _write_draft(draft, entries)
         wrapper = _wrapper_folder(fetched.location, files)
         files = {path.removeprefix(wrapper): file for path, file in sorted(files.items())}
         # A source that is itself a package must be importable by its name.
@@ -85,27 +119,31 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
         for path, file in files.items():
             _install(draft / file.path, base / package / path, file.text_digest)
     import_roots = (*(base / package / folder for folder in _code_folders(list(files))), base)
+    texts = {path.removeprefix(wrapper): text for path, text in sorted(texts.items())}
+    about = {path: texts.pop(path) for path in list(texts) if METADATA_FILE.fullmatch(path)}
+    metadata = read_metadata(about)
     return SourceTree(
         name=fetched.name,
         spec=fetched.spec,
-        version=fetched.version,
+        version=fetched.version or metadata.version,
         digest=digest,
         layout=Layout(base / package, import_roots),
         files=tuple(SourceFile(path, f.size_bytes, f.text_digest) for path, f in files.items()),
         skipped=tuple(Skip(s.path.removeprefix(wrapper), s.reason, s.detail) for s in skipped),
-        licences={path.removeprefix(wrapper): text for path, text in sorted(licences.items())},
+        licences=texts,
+        metadata=metadata,
     )
 
 
 def _write_draft(
     draft: Path, entries: Iterable[Entry | Skip]
 ) -> tuple[dict[str, SourceFile], list[Skip], dict[str, str]]:
-    files, skipped, licences = {}, [], {}
+    files, skipped, texts = {}, [], {}
     for entry in entries:
         if isinstance(entry, Skip):
             skipped.append(entry)
         elif not entry.path.endswith(PYTHON_SUFFIXES):
-            licences[entry.path] = entry.data.decode(errors="replace")
+            texts[entry.path] = entry.data.decode(errors="replace")
         else:
             try:
                 data = _as_utf8(decode_source(entry.data))
@@ -116,7 +154,7 @@ def _write_draft(
             (draft / entry.path).write_bytes(data)
             digest = hashlib.sha256(data).hexdigest()
             files[entry.path] = SourceFile(entry.path, len(entry.data), digest)
-    return files, skipped, licences
+    return files, skipped, texts
 
 
 def _as_utf8(text: str) -> bytes:

@@ -1,103 +1,136 @@
 """Build a store from source, or give one new vectors.
 
-Both costly stages are cached as they go, so resuming is simply building again.
+Both costly stages are cached as they go, so resuming, or adding a source, is simply building again.
 """
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import OptionError
-from ..options import EMBEDDING_OPTIONS, Options, resolve_options
-from ..pipeline.records import AnalysedFile
+from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, Options, resolve_options
 from ..pipeline.stages import Pipeline, embedding_options, embedding_tools, load_embedder
+from ..pipeline.statistics import Statistics
 from ..progress import report
+from ..sources.corpus import Corpus, Pins, not_fetched, open_corpus
+from ..sources.fetch import address_of, name_of
 from .card import write_card
-from .draft import Draft, check_replaceable, commit, drafting
+from .drafting import StoreDraft, drafting, replaceable
+from .engines import Engine, open_engine
 from .manifest import Manifest
+from .place import Place, locate
 from .reader import Store
 from .replay import replay_files
-from .tables import write_tables
-from .vectors import write_vectors
+from .tables import Written, write_tables
 
 if TYPE_CHECKING:
     from ..embedding.embedder import Embedder
 
 
 def build(path: str | os.PathLike[str], preset: str = "default", **options: Any) -> Store:
-    """Build a store, or carry on with one whose build was stopped."""
-    settings = resolve_options(preset, options)
-    folder = Path(path).expanduser()
-    check_replaceable(folder)
-    pipeline = Pipeline(settings)
-    jobs = pipeline.jobs
-    with drafting(folder) as draft:
-        licences = {f"licences/{name}": text for name, text in pipeline.tree.licences.items()}
-        files = pipeline.run(jobs, lookahead=32)
-        _write(
-            draft, files, pipeline.recipe(), pipeline.embedder, pipeline.selection.skipped, licences
-        )
-    return _finished(folder, pipeline.runner.computed, pipeline.embedder)
+    """Build a store in a folder or at an fsspec URL, or carry on with one whose build was stopped.
+
+    If some sources cannot be fetched, the store is finished without them, and then an error names them.
+    """
+    return build_at(locate(path), resolve_options(preset, options))
+
+
+def build_at(place: Place, options: Options, pins: Pins | None = None) -> Store:
+    old = replaceable(place)
+    with open_engine(options) as engine:
+        corpus = open_corpus(options, old.pins if old else pins)
+        if old:
+            _check_nothing_is_lost(old, corpus, place)
+        pipeline = Pipeline(corpus, options)
+        skipped = pipeline.plan.skipped
+        with drafting(place) as draft:
+            written = engine.write_tables(draft, pipeline)
+            written.statistics.skipped = skipped
+            written.statistics.failed_sources = list(map(name_of, corpus.failures))
+            licences = {f"licences/{name}": text for name, text in corpus.notices().items()}
+            _finish(draft, engine, written, pipeline.recipe(), pipeline.embedder, licences)
+    corpus.require_all(f"{place} holds the others. Run the same command again to add these.")
+    return Store(place)
 
 
 def embed(
     path: str | os.PathLike[str], embedding_model: str | os.PathLike[str], **options: Any
 ) -> Store:
     """Add or replace a store's vectors. Nothing is analysed, and the source is not needed."""
-    for name in options.keys() - EMBEDDING_OPTIONS:
-        raise OptionError(f"embed takes {', '.join(EMBEDDING_OPTIONS)}. For {name}, build again.")
-    folder = Store(path).path
-    with drafting(folder) as draft:
-        store = Store(folder)  # read again, now that no other build can change it
+    allowed = (*EMBEDDING_OPTIONS, *ENGINE_OPTIONS)
+    for name in options.keys() - allowed:
+        raise OptionError(f"embed takes {', '.join(allowed)}. For {name}, build again.")
+    place = Store(path).path
+    with drafting(place) as draft:
+        store = Store(place)  # read again, now that no other build can change it
         old = store.manifest
         model: dict[str, Any] = {"embedding_model": embedding_model}
         if _is_another_model(old.options["embedding_model"], os.fspath(embedding_model)):
             model |= {"embedding_revision": None, "embedding_dim": None}
         settings = Options().changed(old.options | model | options)
-        embedder = load_embedder(settings)
-        recipe = {
-            "options": settings.shaping_data() | embedding_options(embedder),
-            "sources": old.sources,
-            "tools": old.tools | embedding_tools(embedder),
-        }
-        _write(draft, replay_files(store), recipe, embedder, old.stats["skipped"], store.licences())
-    return _finished(folder, [], embedder)
+        with open_engine(settings) as engine:
+            embedder = load_embedder(settings)
+            recipe = {
+                "options": settings.shaping_data() | embedding_options(embedder),
+                "sources": old.sources,
+                "tools": old.tools | embedding_tools(embedder),
+            }
+            tables = old.tables
+            if list(settings.description_fields) != old.options["description_fields"]:
+                batch_sizes = [shard["rows"] for shard in tables["files"]]
+                tables, _ = write_tables(draft, replay_files(store), batch_sizes, settings)
+            written = Written(tables, Statistics.from_stats(old.stats))
+            _finish(draft, engine, written, recipe, embedder, store.licences(), store)
+    return Store(place)
+
+
+def _check_nothing_is_lost(old: Manifest, corpus: Corpus, place: Place) -> None:
+    held = set(map(address_of, old.specs))
+    if lost := [error for address, error in corpus.failures.items() if address in held]:
+        raise not_fetched(
+            lost,
+            f"{place} holds their rows, so it is left as it is. Mend them, or take them off the list.",
+        )
 
 
 def _is_another_model(old: str | None, new: str) -> bool:
-    return old not in (None, new, str(Path(new).expanduser().resolve()))
+    return old not in (None, new, os.path.realpath(os.path.expanduser(new)))
 
 
-def _write(
-    draft: Draft,
-    files: Iterable[AnalysedFile],
+def _finish(
+    draft: StoreDraft,
+    engine: Engine,
+    written: Written,
     recipe: dict[str, Any],
     embedder: "Embedder | None",
-    skipped: dict[str, int],
     licences: Mapping[str, str],
+    old: Store | None = None,
 ) -> None:
-    options = recipe["options"]
-    is_causal = options["alignment"] == "causal"
-    tables, statistics = write_tables(draft, files, options["description_fields"], is_causal)
-    statistics.skipped = skipped
-    stats = asdict(statistics) | {"descriptions": sum(s["rows"] for s in tables["descriptions"])}
+    """Add the vectors and the card, and commit. Shards that are not in the draft are `old`'s."""
+    tables, statistics = written
+    names = {table: [shard["path"] for shard in shards] for table, shards in tables.items()}
+    kept = {
+        name: old.manifest.files[name]
+        for table in names.values()
+        for name in table
+        if old and name not in draft.files
+    }
     vectors = None
     if embedder:
-        vectors = write_vectors(draft, tables["descriptions"], embedder, options["vector_dtype"])
+        descriptions = [
+            old.checked_path(name) if old and name in kept else draft.folder / name
+            for name in names["descriptions"]
+        ]
+        dtype = recipe["options"]["vector_dtype"]
+        vectors = engine.write_vectors(draft, descriptions, embedder, dtype)
     for name, text in licences.items():
         draft.add_text(name, text)
+    stats = asdict(statistics) | {"descriptions": sum(s["rows"] for s in tables["descriptions"])}
     write_card(draft, tables, recipe, stats)
-    commit(
-        draft, Manifest(**recipe, tables=tables, vectors=vectors, files=draft.files, stats=stats)
-    )
+    files = dict(sorted((kept | draft.files).items()))
+    draft.commit(Manifest(**recipe, tables=tables, vectors=vectors, files=files, stats=stats))
     report(statistics.summary())
-
-
-def _finished(folder: Path, analysed: Sequence[str], embedder: "Embedder | None") -> Store:
-    embedded = embedder.computed if embedder else 0
     report(
-        f"This run analysed {len(set(analysed)):,} files and embedded {embedded:,} descriptions."
+        f"This run analysed {engine.analysed:,} files and embedded {engine.embedded:,} descriptions."
     )
-    return Store(folder)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import asdict
 from typing import Any
 
 import yaml
@@ -53,14 +54,15 @@ def write_card(
         if is_store
         else f"\nsemantic-dataset export STORE OUT --alignment {options['alignment']}"
     )
-    made = {"sources": recipe["sources"], "tools": recipe["tools"]}
     has_notices = any(name.startswith("licences/") for name in draft.files)
     sections = [
         _front_matter({"license": "other", "configs": _configs(tables)}),
         f"# Semantic code dataset\n\n{DESCRIPTION}",
         "## Fields\n\n" + (_STORE_FIELDS if is_store else f"{EXPORT_NOTE}\n\n{_DENSE_FIELDS}"),
         f"## Figures\n\n{_literal(Statistics.from_stats(stats).summary())}",
-        f"## Provenance\n\n{_literal(yaml.safe_dump(made))}\n\nTo make it again:\n\n{_literal(command)}",
+        f"## Sources\n\n{_sources_table(recipe['sources'])}",
+        f"## Provenance\n\n{_literal(yaml.safe_dump(recipe['tools']))}",
+        f"To make it again:\n\n{_literal(command)}",
         "## Licence\n\nThe code, and the text drawn from it, keep the licence of their source. "
         + (
             "Its notices are in `licences/`."
@@ -84,13 +86,33 @@ def script_card(repo: str) -> str:
     return "\n\n".join(sections) + "\n"
 
 
+def _sources_table(sources: list[dict[str, Any]]) -> str:
+    lines = ["| Source | Version | Licence | Digest | Analysed with |", "|---|---|---|---|---|"]
+    for source in sources:
+        dependencies = " ".join(d["name"].removeprefix("pip:") for d in source["dependencies"])
+        licence = source["licence"] or "not stated"
+        cells = (source["name"], source["version"], licence, source["digest"], dependencies)
+        lines.append(f"| {' | '.join(map(_cell, cells))} |")
+    return "\n".join(lines)
+
+
+def _cell(text: str | None) -> str:
+    """A code span that nothing in the text can end."""
+    plain = " ".join(harmless(text or "").split()).replace("`", "'").replace("|", "/")
+    return plain and f"`{plain}`"
+
+
 def _flags(options: dict[str, Any]) -> str:
     """With a source given, a preset adds nothing but these options' own defaults."""
     flags = []
+    limit = Options().changed({"source": options["source"]}).similarity_limit
+    defaults = asdict(Options(max_similarity=limit))
     for name, value in options.items():
         values = list(value) if isinstance(value, list | tuple) else [value]
-        default = getattr(Options, name)
-        if name == "source" or values != (
+        default = defaults[name]
+        if value is True:
+            flags.append(f"--{name}")
+        elif name == "source" or values != (
             list(default) if isinstance(default, tuple) else [default]
         ):
             flags += [

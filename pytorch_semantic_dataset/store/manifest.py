@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..errors import StoreError
+from .place import Place
 
 FORMAT = "pytorch-semantic-dataset"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 LOCK = ".semantic-dataset.lock"  # also marks a folder as ours before it has a manifest
 
@@ -23,15 +24,29 @@ class Manifest:
     files: dict[str, dict[str, Any]]  # sha256 and bytes, by path
     stats: dict[str, Any]
 
+    @property
+    def specs(self) -> list[str]:
+        """What fetches each of `sources` again."""
+        source = self.options["source"]
+        return [source] if isinstance(source, str) else list(source)
+
+    @property
+    def pins(self) -> dict[str, list[str]]:
+        """The dependencies that each source was analysed with."""
+        return {
+            spec: [dependency["name"] for dependency in source["dependencies"]]
+            for spec, source in zip(self.specs, self.sources, strict=True)
+        }
+
     def write(self, folder: Path) -> None:
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
         (folder / MANIFEST).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Place) -> "Manifest":
         path = folder / MANIFEST
         if not path.is_file():
-            if (folder / LOCK).exists():
+            if (folder / LOCK).is_file():
                 raise StoreError(
                     f"{folder} is unfinished: it has no {MANIFEST}. Run its build again."
                 )
@@ -46,12 +61,20 @@ class Manifest:
                     f"up to {FORMAT_VERSION}. Upgrade pytorch-semantic-dataset."
                 )
             manifest = cls(**{name: content[name] for name in cls.__dataclass_fields__})
+            if content["format_version"] == 1:
+                manifest._add_what_version_1_lacks()
             manifest._check_paths()
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise StoreError(
                 f"{path} is damaged or not a store's ({error!r}). Build the store again."
             ) from error
         return manifest
+
+    def _add_what_version_1_lacks(self) -> None:
+        self.options.update(dependencies=False, split_by="file", max_similarity=1.0)
+        self.stats.update(failed_sources=[])
+        for source in self.sources:
+            source.update(licence=None, dependencies=[], missing_dependencies=[])
 
     def _check_paths(self) -> None:
         for path, entry in self.files.items():
@@ -67,12 +90,15 @@ class Manifest:
 
 def shareable_options(options: dict[str, Any]) -> dict[str, Any]:
     """The options with local folders cut down to their names, for what others get to see."""
-    local = [
-        key
-        for key in ("source", "tokenizer", "embedding_model")
-        if (options[key] or "").startswith(("/", "git+file:"))
-    ]
-    return options | {key: options[key].rpartition("/")[2] for key in local}
+
+    def shareable(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(shareable, value))
+        return value.rpartition("/")[2] if (value or "").startswith(("/", "git+file:")) else value
+
+    return options | {
+        key: shareable(options[key]) for key in ("source", "tokenizer", "embedding_model")
+    }
 
 
 class NewerFormatError(StoreError):

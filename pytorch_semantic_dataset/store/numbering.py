@@ -3,12 +3,13 @@
 import hashlib
 import sqlite3
 from collections.abc import Iterable
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..rows.tokens import Ints
+from .draft import Draft
 from .schemas import SCHEMAS
 from .shards import ShardWriter
 
@@ -16,13 +17,14 @@ from .shards import ShardWriter
 class Numbering:
     """Ids count from 1 in order of first appearance, so they do not depend on workers or timing."""
 
-    def __init__(self, scratch_file: Path, descriptions: ShardWriter) -> None:
-        self._database = sqlite3.connect(scratch_file)
+    def __init__(self, draft: Draft) -> None:
+        self._scratch_file = draft.new_file("ids.sqlite")
+        self._database = sqlite3.connect(self._scratch_file)
         self._database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768;"
             "CREATE TABLE ids (digest BLOB PRIMARY KEY, id INT) WITHOUT ROWID"
         )
-        self._descriptions = descriptions
+        self._descriptions = ShardWriter(draft, "descriptions/part", SCHEMAS["descriptions"], 2**21)
         self.count = 0
 
     def number(self, texts: Iterable[str]) -> Ints:
@@ -45,5 +47,10 @@ class Numbering:
         self._descriptions.write(pa.table([new_ids, new], schema=SCHEMAS["descriptions"]))
         return np.array(ids, dtype=np.int32)
 
+    def finish(self) -> list[dict[str, Any]]:
+        """The shards of the descriptions table."""
+        return self._descriptions.finish()
+
     def close(self) -> None:
         self._database.close()
+        self._scratch_file.unlink(missing_ok=True)

@@ -9,8 +9,8 @@ from ..errors import OptionError, StoreError, first_line
 from .card import EXPORT_NOTE, script_card
 from .draft import CARD, is_shard
 from .manifest import MANIFEST, shareable_options
+from .place import Url, locate
 from .reader import Store
-from .verify import verify
 
 _PACKAGE = "pytorch_semantic_dataset"
 
@@ -25,10 +25,12 @@ def publish(
     dry_run: bool = False,
 ) -> dict[str, Any]:
     """Upload in one commit, and return the size of each file. `source` may be the script's path."""
-    path = source.path if isinstance(source, Store) else Path(source).expanduser().absolute()
+    path = source.path if isinstance(source, Store) else locate(source)
     if repo.count("/") != 1 or not all(repo.split("/")):
         raise OptionError(f"Cannot read the repo name {repo!r}. Write OWNER/NAME.")
-    if path.name == f"{_PACKAGE}.py":
+    if isinstance(path, Url):
+        files = _store_files(Store(path))
+    elif path.name == f"{_PACKAGE}.py":
         files = _script_files(path, repo)
     elif (path / CARD).is_file() and EXPORT_NOTE in (path / CARD).read_text(errors="replace"):
         files = _named(
@@ -46,10 +48,9 @@ def publish(
 
 
 def _store_files(store: Store) -> Files:
-    verify(store)
     manifest = json.loads((store.path / MANIFEST).read_bytes())
     manifest["options"] = shareable_options(manifest["options"])
-    files = _named(store.path, [store.path / name for name in store.manifest.files])
+    files: Files = {name: store.checked_path(name) for name in store.manifest.files}
     return files | {MANIFEST: json.dumps(manifest, indent=1).encode()}
 
 

@@ -15,19 +15,25 @@ from ..errors import StoreError
 from ..options import SPLITS, check_choice
 from ..origin import Provenance, from_options
 from .manifest import Manifest
+from .place import Url, locate
 from .rows import StoreRows
 from .schemas import ID_COLUMNS, SCHEMAS
 from .vectors import VectorTable
 
+_WRONG_DIGEST = "is damaged: its SHA-256 is not the manifest's"
+
 
 class Store:
-    """A finished store. Each file's digest is checked the first time that it is read."""
+    """A finished store, in a folder or at an fsspec URL.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+    Each file's digest is checked the first time that it is read. From a URL, it is then kept in the cache.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | Url) -> None:
+        self.path = locate(path)
         self.manifest = Manifest.read(self.path)
-        self._checked: set[str] = set()
-        for name in self.manifest.files:
+        self._checked: dict[str, Path] = {}
+        for name in self.manifest.files if isinstance(self.path, Path) else ():
             if name.endswith((".parquet", ".npy")):
                 self._require(name, self.problem_with(name, by_digest=False))
 
@@ -81,6 +87,10 @@ class Store:
         width = self.manifest.vectors["width"] if self.manifest.vectors else None
         return from_options(self.manifest.options | {"alignment": alignment}, width)
 
+    def label(self, source: str, file_path: str) -> str:
+        """What tells a file from the others: its path, with its source in front if there are several."""
+        return f"{source}/{file_path}" if len(self.manifest.sources) > 1 else file_path
+
     def require_split(self, split: str) -> str:
         if split not in self.splits:
             raise StoreError(
@@ -115,19 +125,27 @@ class Store:
 
     def checked_path(self, name: str) -> Path:
         if name not in self._checked:
-            self._require(name, self.problem_with(name))
-            self._checked.add(name)
-        return self.path / name
+            path = self.path / name
+            if isinstance(path, Url):
+                copy = path.cached_copy(self.manifest.files[name]["sha256"])
+                self._require(name, None if copy else _WRONG_DIGEST)
+                assert copy
+                path = copy
+            else:
+                self._require(name, self.problem_with(name))
+            self._checked[name] = path
+        return self._checked[name]
 
     def problem_with(self, name: str, *, by_digest: bool = True) -> str | None:
         path, expected = self.path / name, self.manifest.files[name]
         if not path.is_file():
             return "is missing"
-        if path.stat().st_size != expected["bytes"]:
+        if (path.size() if isinstance(path, Url) else path.stat().st_size) != expected["bytes"]:
             return "is damaged: its size is not the manifest's"
-        if by_digest and file_digest(path) != expected["sha256"]:
-            return "is damaged: its SHA-256 is not the manifest's"
-        return None
+        if not by_digest:
+            return None
+        digest = path.digest() if isinstance(path, Url) else file_digest(path)
+        return None if digest == expected["sha256"] else _WRONG_DIGEST
 
     def _require(self, name: str, problem: str | None) -> None:
         if problem:

@@ -15,7 +15,10 @@ _CLIMBING = ("token_starts.list.element", "token_ends.list.element", "start", "l
 class ShardWriter:
     """What is given to one `write` stays together, in one row group of one shard."""
 
-    def __init__(self, draft: Draft, stem: str, schema: pa.Schema, group_bytes: int) -> None:
+    def __init__(
+        self, draft: Draft, stem: str, schema: pa.Schema, group_bytes: int, first_number: int = 0
+    ) -> None:
+        self._first_number = first_number
         self._draft, self._stem, self._schema, self._group_bytes = draft, stem, schema, group_bytes
         self._shards: list[dict[str, Any]] = []
         self._waiting: list[pa.Table] = []
@@ -48,7 +51,8 @@ class ShardWriter:
         self._waiting, self._waiting_bytes = [], 0
 
     def _open_shard(self) -> pq.ParquetWriter:
-        self._path = self._draft.new_file(f"{self._stem}-{len(self._shards):05}.parquet")
+        number = self._first_number + len(self._shards)
+        self._path = self._draft.new_file(f"{self._stem}-{number:05}.parquet")
         leaves = [
             f"{f.name}.list.element" if pa.types.is_list(f.type) else f.name for f in self._schema
         ]

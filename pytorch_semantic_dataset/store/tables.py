@@ -1,15 +1,20 @@
-"""Analysed files to the four tables of a store."""
+"""Analysed files to the tables of a store.
 
-from collections.abc import Collection, Iterable, Sequence
+Files are written in batches, each with shards of its own, so that several machines can write at once.
+Batches follow from the plan alone, so the engine does not show in the result.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..analysis.causal.outlook import Outlook
 from ..analysis.symbols import Meaning
-from ..options import SPLITS
+from ..options import SPLITS, Options
 from ..pipeline.records import AnalysedFile
 from ..pipeline.statistics import Statistics
 from ..rows.tokens import Ints
@@ -18,51 +23,84 @@ from .numbering import Numbering
 from .schemas import ID_COLUMNS, SCHEMAS
 from .shards import ShardWriter
 
+BATCH_BYTES = 64 * 2**20  # of source
+_NUMBERS_PER_BATCH = 100  # so that shards sort by name in their order
 # Reading one row decodes its whole group, so the groups of `data` are small.
-_GROUP_BYTES = {
-    "data": 2**18,
-    "descriptions": 2**21,
-    "symbols": 2**24,
-    "outlooks": 2**24,
-    "files": 2**20,
-}
+_GROUP_BYTES = {"data": 2**18, "symbols": 2**24, "outlooks": 2**24, "files": 2**20}
 
-Tables = dict[str, list[dict[str, Any]]]
+Shards = list[dict[str, Any]]
+Tables = dict[str, Shards]
+
+
+class Written(NamedTuple):
+    tables: Tables
+    statistics: Statistics
 
 
 def write_tables(
-    draft: Draft, files: Iterable[AnalysedFile], fields: Collection[str], is_causal: bool
-) -> tuple[Tables, Statistics]:
-    schemas = {name: schema for name, schema in SCHEMAS.items() if is_causal or name != "outlooks"}
+    draft: Draft, files: Iterator[AnalysedFile], batch_sizes: Iterable[int], options: Options
+) -> Written:
+    with closing(Numbering(draft)) as numbering:
+        written = [
+            write_batch(draft, index, islice(files, size), numbering.number, options)
+            for index, size in enumerate(batch_sizes)
+        ]
+        return join_batches(written, numbering.finish())
+
+
+def write_batch(
+    draft: Draft,
+    index: int,
+    files: Iterable[AnalysedFile],
+    number: Callable[[list[str]], Ints],
+    options: Options,
+) -> Written:
+    """`number` gives 0, and then the id of each description."""
+    fields, is_causal = options.description_fields, options.alignment == "causal"
+    schemas = {name: SCHEMAS[name] for name in _GROUP_BYTES if is_causal or name != "outlooks"}
     if is_causal:
         schemas["data"] = schemas["data"].append(
             pa.field(ID_COLUMNS["causal"], pa.list_(pa.int32()))
         )
 
     def writer(table: str, stem: str) -> ShardWriter:
-        return ShardWriter(draft, f"{table}/{stem}", schemas[table], _GROUP_BYTES[table])
+        first = index * _NUMBERS_PER_BATCH
+        return ShardWriter(draft, f"{table}/{stem}", schemas[table], _GROUP_BYTES[table], first)
 
     data = {split: writer("data", split) for split in SPLITS}
     others = {table: writer(table, "part") for table in schemas if table != "data"}
     statistics = Statistics()
-    with closing(Numbering(draft.new_file("ids.sqlite"), others["descriptions"])) as numbering:
-        for file in files:
-            span = file.stream("span", fields)
-            ids = numbering.number(span.descriptions)
-            others["symbols"].write(_symbols(file, span.descriptions, ids[1:]))
-            columns = _data(file, [ids[numbers] for numbers in span.rows])
-            if is_causal:
-                causal = file.stream("causal", fields)
-                ids = numbering.number(causal.descriptions)
-                others["outlooks"].write(_outlooks(file, ids[1:]))
-                columns[ID_COLUMNS["causal"]] = list_array(
-                    [ids[numbers] for numbers in causal.rows]
-                )
-            data[file.split].write(pa.table(columns, schema=schemas["data"]))
-            others["files"].write(_file(file))
-            statistics.add(file.statistics())
+    for file in files:
+        span = file.stream("span", fields)
+        ids = number(span.descriptions)
+        others["symbols"].write(_symbols(file, span.descriptions, ids[1:]))
+        columns = _data(file, [ids[numbers] for numbers in span.rows])
+        if is_causal:
+            causal = file.stream("causal", fields)
+            ids = number(causal.descriptions)
+            others["outlooks"].write(_outlooks(file, ids[1:]))
+            columns[ID_COLUMNS["causal"]] = list_array([ids[numbers] for numbers in causal.rows])
+        data[file.split].write(pa.table(columns, schema=schemas["data"]))
+        others["files"].write(_file(file))
+        statistics.add(file.statistics())
     shards = [shard | {"split": split} for split in SPLITS for shard in data[split].finish()]
-    return {"data": shards} | {table: others[table].finish() for table in others}, statistics
+    return Written({"data": shards} | {name: others[name].finish() for name in others}, statistics)
+
+
+def join_batches(batches: Iterable[Written], descriptions: Shards) -> Written:
+    whole = Written({"data": [], "descriptions": descriptions}, Statistics())
+    for batch in batches:
+        whole.statistics.add(batch.statistics)
+        for name, shards in batch.tables.items():
+            whole.tables.setdefault(name, []).extend(shards)
+    whole.tables["data"].sort(key=lambda shard: SPLITS.index(shard["split"]))
+    return whole
+
+
+def descriptions_of(file: AnalysedFile, options: Options) -> list[str]:
+    """The texts that `write_batch` asks ids for, in its order."""
+    alignments = dict.fromkeys(("span", options.alignment))
+    return [text for a in alignments for text in file.descriptions(a, options.description_fields)]
 
 
 def _data(file: AnalysedFile, description_ids: list[Ints]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The vectors of a store: .npy shards, each a range of description ids."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,37 +15,51 @@ from .draft import Draft
 if TYPE_CHECKING:
     from ..embedding.embedder import Embedder
 
-_IDS_PER_SHARD = 2**16
-_TEXTS_AT_ONCE = 2**12  # enough to find batches of equal length among them
+IDS_PER_SHARD = 2**16
+TEXTS_AT_ONCE = 2**12  # enough to find batches of equal length among them
 
 
 def write_vectors(
-    draft: Draft, description_shards: list[dict[str, Any]], embedder: "Embedder", dtype: str
+    draft: Draft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
 ) -> dict[str, Any]:
-    total = sum(shard["rows"] for shard in description_shards)
-    texts = _texts(draft.folder / shard["path"] for shard in description_shards)
+    """`descriptions` are the shards of that table."""
+    ranges, texts = shard_ranges(descriptions), read_descriptions(descriptions)
     shards = []
-    with progress_bar("Embedding", total, " descriptions") as bar:
-        for first in range(0, total, _IDS_PER_SHARD):
-            count = min(_IDS_PER_SHARD, total - first)
-            path = draft.new_file(f"vectors/part-{first // _IDS_PER_SHARD:05}.npy")
-            # Plain writes: through a memory map, a full disk would end the process with a signal.
-            with path.open("wb") as file:
-                header = {"descr": np.dtype(dtype).str, "fortran_order": False}
-                np.lib.format.write_array_header_1_0(
-                    file, header | {"shape": (count, embedder.width)}
-                )
-                for done in range(0, count, _TEXTS_AT_ONCE):
-                    batch = [next(texts) for _ in range(min(_TEXTS_AT_ONCE, count - done))]
-                    file.write(embedder.embed(batch, bar.update).astype(dtype).tobytes())
-            shards.append({"path": draft.add(path), "first_id": first + 1, "count": count})
+    with progress_bar("Embedding", sum(map(len, ranges)), " descriptions") as bar:
+        for index, ids in enumerate(ranges):
+            chunks = in_chunks(islice(texts, len(ids)), TEXTS_AT_ONCE)
+            blocks = (embedder.embed(chunk, bar.update) for chunk in chunks)
+            shards.append(write_vector_shard(draft, index, ids, blocks, embedder.width, dtype))
     return {"width": embedder.width, "dtype": dtype, "shards": shards}
 
 
-def _texts(paths: Iterable[Path]) -> Iterator[str]:
+def write_vector_shard(
+    draft: Draft, index: int, ids: range, blocks: Iterable[NDArray[Any]], width: int, dtype: str
+) -> dict[str, Any]:
+    path = draft.new_file(f"vectors/part-{index:05}.npy")
+    # Plain writes: through a memory map, a full disk would end the process with a signal.
+    with path.open("wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (len(ids), width)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(block.astype(dtype).tobytes())
+    return {"path": draft.add(path), "first_id": ids.start, "count": len(ids)}
+
+
+def shard_ranges(descriptions: Iterable[Path]) -> list[range]:
+    ids = range(1, 1 + sum(pq.read_metadata(path).num_rows for path in descriptions))
+    return [ids[start : start + IDS_PER_SHARD] for start in range(0, len(ids), IDS_PER_SHARD)]
+
+
+def read_descriptions(paths: Iterable[Path]) -> Iterator[str]:
     for path in paths:
-        for batch in pq.ParquetFile(path).iter_batches(_TEXTS_AT_ONCE, columns=["description"]):
-            yield from batch[0].to_pylist()
+        with pq.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                yield from file.read_row_group(group, ["description"])[0].to_pylist()
+
+
+def in_chunks(texts: Iterator[str], size: int) -> Iterator[list[str]]:
+    return iter(lambda: list(islice(texts, size)), [])
 
 
 class VectorTable:

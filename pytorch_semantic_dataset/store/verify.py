@@ -2,13 +2,15 @@
 
 import os
 import tempfile
-from itertools import zip_longest
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import StoreError
-from .build import build
+from ..options import Options
+from .build import build_at
 from .reader import Store, as_store
 
 _LEAST_COSINE = 0.999
@@ -24,7 +26,8 @@ def verify(store: Store | str | os.PathLike[str], *, regenerate: bool = False) -
     ]
     if regenerate and not problems:
         with tempfile.TemporaryDirectory() as folder:
-            problems = _differences(store, build(Path(folder), **store.manifest.options))
+            options = Options().changed(store.manifest.options)
+            problems = _differences(store, build_at(Path(folder), options, store.manifest.pins))
     if problems:
         raise StoreError(f"{store.path} does not pass:\n" + "\n".join(f"- {p}" for p in problems))
 
@@ -33,11 +36,11 @@ def _differences(old: Store, new: Store) -> list[str]:
     found = [
         f"the table {table} differs from a fresh build's"
         for table in old.manifest.tables
-        if any(a != b for a, b in zip_longest(old.row_groups(table), new.row_groups(table)))
+        if not _same_rows(old.row_groups(table), new.row_groups(table))
     ]
     if old.manifest.vectors and not found and not _same_vectors(old, new):
         found.append(f"a vector's cosine with a fresh build's is below {_LEAST_COSINE}")
-    if old.manifest.sources != new.manifest.sources:
+    if _digests(old) != _digests(new):
         found.append("the source has changed since the store was built")
     if found:  # the likely causes
         was, now = (s.manifest.tools | s.manifest.options for s in (old, new))
@@ -47,6 +50,23 @@ def _differences(old: Store, new: Store) -> list[str]:
             if was[key] != now.get(key)
         ]
     return found
+
+
+def _same_rows(groups: Iterator[pa.Table], other_groups: Iterator[pa.Table]) -> bool:
+    """Releases may end their row groups at different places."""
+    rest = other_rest = None
+    while True:
+        rest, other_rest = rest or next(groups, None), other_rest or next(other_groups, None)
+        if rest is None or other_rest is None:
+            return rest is other_rest
+        count = min(len(rest), len(other_rest))
+        if rest[:count] != other_rest[:count]:
+            return False
+        rest, other_rest = rest[count:], other_rest[count:]
+
+
+def _digests(store: Store) -> list[object]:
+    return [(source["digest"], source["dependencies"]) for source in store.manifest.sources]
 
 
 def _same_vectors(old: Store, new: Store) -> bool:

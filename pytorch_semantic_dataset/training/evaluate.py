@@ -86,9 +86,10 @@ def evaluate(
     alignment = (model.config.provenance or store.provenance)["alignment"]
     model.check(store.dataset(split, alignment))
     options, trained_on = store.manifest.options, model.config.provenance or store.provenance
-    if any(options[name] != trained_on[name] for name in ("seed", "test_size")):
+    trained_on = {"split_by": "file", **trained_on}  # early checkpoints do not record it
+    if any(options[name] != trained_on[name] for name in ("seed", "test_size", "split_by")):
         logger.warning(
-            "This store is split with another seed or test_size than the model's data was, "
+            "This store is split with another seed, test_size or split_by than the model's data was, "
             "so the model may have been trained on these files."
         )
     score = Score(Tokenizer(options["tokenizer"], options["tokenizer_revision"]).pretrained)

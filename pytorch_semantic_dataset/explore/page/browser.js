@@ -4,7 +4,7 @@ const $ = (id) => document.getElementById(id);
 const numberOf = new Map(site.paths.map((path, number) => [path, number]));
 const address = (file, line) => `#${new URLSearchParams(line ? { file, line } : { file })}`;
 const place = () => new URLSearchParams(location.hash.slice(1));
-const wantedPath = () => place().get("file") || current?.view.file_path || site.paths[0];
+const wantedPath = () => place().get("file") || current?.view.label || site.paths[0];
 let current = null;
 
 function showDetails(title, facts) {
@@ -21,7 +21,9 @@ function pointable(properties, describe) {
 
 function symbolLink(symbol) {
   const meaning = current.view.meanings[current.view.symbols.meanings[symbol]];
-  const isHere = numberOf.has(meaning.defined_in);
+  // A label is a path, with its source in front if there are several.
+  const target = current.view.label.slice(0, -current.view.file_path.length) + meaning.defined_in;
+  const isHere = meaning.defined_in && numberOf.has(target);
   const home = meaning.defined_in && `${meaning.defined_in}:${meaning.defined_line}${isHere ? "" : " (not in this store)"}`;
   const link = pointable({ className: meaning.definition ? "" : "unresolved" }, () =>
     showDetails(meaning.name, {
@@ -33,7 +35,7 @@ function symbolLink(symbol) {
       "Embedded text": meaning.description,
     }),
   );
-  if (isHere) link.href = address(meaning.defined_in, meaning.defined_line);
+  if (isHere) link.href = address(target, meaning.defined_line);
   return link;
 }
 
@@ -56,8 +58,8 @@ function draw({ keepScroll = false } = {}) {
     target.tabIndex = -1;
     target.focus({ preventScroll: true }); // so that Tab goes on from the definition
   }
-  const { file_path, split, cut_short } = current.view;
-  $("path").replaceChildren(file_path, element("small", {}, ` ${split}${cut_short ? ", analysis cut short" : ""}`));
+  const { label, split, cut_short } = current.view;
+  $("path").replaceChildren(label, element("small", {}, ` ${split}${cut_short ? ", analysis cut short" : ""}`));
   const hint = isCausal
     ? "Point at an underlined token to see what was known just after it."
     : "Point at a name, or reach it with Tab. A click or Enter goes to its definition.";
@@ -67,7 +69,7 @@ function draw({ keepScroll = false } = {}) {
 
 // Each file's script calls this.
 function receiveFile(view) {
-  if (view.file_path !== wantedPath()) return;
+  if (view.label !== wantedPath()) return;
   current = indexFile(view);
   draw();
 }
@@ -81,7 +83,7 @@ function route() {
   if (!isBrowsing) return;
   const path = wantedPath();
   const fail = (why) => $("code").replaceChildren(element("p", { className: "line muted" }, why));
-  if (path === current?.view.file_path) return draw();
+  if (path === current?.view.label) return draw();
   if (!numberOf.has(path)) return fail(`This store has no file ${path}.`);
   const script = element("script", {
     src: `${site.folder}/${numberOf.get(path)}.js`,
@@ -105,7 +107,7 @@ function listPaths() {
 
 function markCurrentPath() {
   const links = [...$("paths").querySelectorAll("a")];
-  for (const link of links) link.ariaCurrent = link.title === current?.view.file_path ? "page" : null;
+  for (const link of links) link.ariaCurrent = link.title === current?.view.label ? "page" : null;
   return links.find((link) => link.ariaCurrent);
 }
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...cache import DiskCache, cache_folder
+from ...cache import local_cache
 from ...digests import value_digest
 from ...progress import progress_bar
 from .shards import ShardFormat, open_shard, reading
@@ -25,7 +25,7 @@ class ShardIndex(NamedTuple):
 def index_shards(paths: list[Path], shard_format: ShardFormat) -> list[ShardIndex]:
     """The index lives in the cache, because the shards' own folder may be read-only."""
     shard_format = replace(shard_format, id_column=None)
-    cache = DiskCache(cache_folder("packing") / "index.sqlite")
+    cache = local_cache("packing", "index")
     keys = [_key(path, shard_format) for path in paths]
     found = cache.get(keys)
     with progress_bar("Indexing", len(paths), " shards") as bar:

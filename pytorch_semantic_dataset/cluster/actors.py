@@ -1,0 +1,100 @@
+"""What the actors do. Their results are small, so Ray hands them over at once and no node can lose them."""
+
+import hashlib
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+import orjson
+
+from ..analysis.pool import WorkerPool
+from ..analysis.runner import AnalysisRunner
+from ..errors import EngineError
+from ..pipeline.files import analysed_files
+from ..pipeline.plan import Job
+from ..rows.tokens import Tokenizer
+from ..sources.tree import Layout, SourceTree
+from ..store.tables import descriptions_of
+from .context import Context, caught_warnings
+from .stash import Stash, stash
+
+DESCRIPTIONS = "descriptions"
+
+
+class Analysed(NamedTuple):
+    files: Stash | None  # of the distinct descriptions and the files
+    descriptions_key: bytes  # in the driver's scratch cache
+    computed: int
+    warnings: list[str]
+
+
+class Embedded(NamedTuple):
+    vectors: Stash | None
+    texts: int
+    computed: int
+
+
+class Analyst:
+    """One analysis worker. It stays up for as long as the jobs are of one source."""
+
+    def __init__(self, context: Context, tokenizer: Tokenizer, scratch: str) -> None:
+        context.check_node()
+        self._context, self._tokenizer = context, tokenizer
+        self._options = replace(context.options, workers=1)
+        self._descriptions = context.keeper.open_cache(scratch, DESCRIPTIONS)
+        self._open: tuple[Layout, WorkerPool] | None = None
+
+    def __call__(self, part: tuple[SourceTree, list[Job]]) -> Analysed:
+        tree, jobs = part
+        context, options = self._context, self._options
+        tree = replace(tree, layout=tree.layout.moved(context.keeper.local_copy))
+        runner = AnalysisRunner(tree, options, context.keeper.open_cache, self._pool(tree.layout))
+        files, texts = [], []
+        with (
+            caught_warnings() as warnings,
+            closing(analysed_files(jobs, runner, self._tokenizer, options, lookahead=32)) as stream,
+        ):
+            for file in stream:
+                file.row_symbols  # noqa: B018 (aligned here, where there are many cores)
+                files.append(file)
+                texts += descriptions_of(file, options)
+        distinct = list(dict.fromkeys(texts))
+        listed = orjson.dumps(distinct)
+        key = hashlib.sha256(listed).digest()
+        self._descriptions.put({key: listed})
+        stashed = stash((distinct, files), context.store) if context.store else None
+        return Analysed(stashed, key, len(runner.computed), warnings)
+
+    def close(self) -> None:
+        if self._open:
+            self._open[1].close()
+
+    def _pool(self, layout: Layout) -> WorkerPool:
+        if not self._open or self._open[0] != layout:
+            self.close()
+            self._open = layout, WorkerPool(self._options.analyzer, layout, size=1)
+        return self._open[1]
+
+
+class EmbeddingWorker:
+    def __init__(self, context: Context, threads: int) -> None:
+        context.check_node()
+        import torch  # slow to import, and of no use to an Analyst
+
+        from ..embedding.embedder import Embedder
+
+        torch.set_num_threads(threads)
+        self._context, options = context, context.options
+        self._embedder = Embedder(options, context.keeper.open_cache)
+        if self._embedder.encoder.revision != options.embedding_revision:
+            raise EngineError(
+                f"{options.embedding_model} is another model on a Ray node than on this machine. "
+                "Copy it to every node again."
+            )
+
+    def __call__(self, texts: list[str]) -> Embedded:
+        embedder, context = self._embedder, self._context
+        before = embedder.computed
+        vectors = embedder.embed(texts).astype(context.options.vector_dtype)
+        stashed = stash(vectors, context.store) if context.store else None
+        return Embedded(stashed, len(texts), embedder.computed - before)

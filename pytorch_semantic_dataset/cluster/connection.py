@@ -1,0 +1,110 @@
+"""Start a Ray on this machine, or join a cluster, and explain what goes wrong there."""
+
+import logging
+import os
+import re
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from ..errors import EngineError, SemanticDatasetError, first_line
+from ..progress import logger
+
+JOIN_SECONDS = 30
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_PACKAGE_HOME = Path(__file__).parents[2]
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """A connection that the caller has made is used, and left open."""
+    is_callers = ray.is_initialized()
+    if not is_callers:
+        _connect(address or os.environ.get("RAY_ADDRESS"))
+    elif address:
+        logger.warning("This process is connected to Ray already, so ray_address is not used.")
+    try:
+        yield
+    except RayError as error:
+        cause = error.cause if isinstance(error, RayTaskError) else None
+        if isinstance(cause, SemanticDatasetError | OSError):
+            raise cause from None
+        raise EngineError(
+            f"Work on the Ray cluster failed ({_gist(cause or error)}). Every node needs this package "
+            "and enough memory. Finished work is cached, so mend this and run the same command again."
+        ) from error
+    finally:
+        if not is_callers:
+            ray.shutdown()
+
+
+@contextmanager
+def on_loopback_only() -> Iterator[None]:
+    """Ray nodes that start inside this listen to no other machine, and call none.
+
+    Even with the dashboard and usage statistics off, a head starts an API server that asks cloud
+    metadata addresses where it runs. No setting stops that, so Ray's version is bounded and tested.
+    """
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    with (
+        patch.dict(os.environ, settings),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+def _connect(address: str | None) -> None:
+    is_own = address in (None, "local")
+    if address and not is_own:
+        _try_joining(address)
+    try:
+        # Ray lets workers import from the working directory, which may hold the code to be analysed.
+        with chdir(_PACKAGE_HOME):
+            if is_own:
+                with on_loopback_only():
+                    ray.init("local", include_dashboard=False, **_QUIET)
+            else:
+                ray.init(address, **_QUIET)
+    except Exception as error:  # Ray raises many unrelated kinds
+        ray.shutdown()
+        raise EngineError(f"Ray does not start ({_gist(error)}).") from error
+
+
+def _try_joining(address: str) -> None:
+    """In another process, because `ray.init` tries for minutes and cannot be interrupted."""
+    remedy = "Give HOST:PORT of its head, or auto, and run this on one of its nodes."
+    match = re.fullmatch(r"\[?([^/]+?)\]?:(\d{1,5})", address)
+    if not match and address != "auto":
+        raise EngineError(f"Cannot join a Ray cluster at {address!r}. {remedy}")
+    code = "import ray, sys; ray.init(sys.argv[1], log_to_driver=False)"
+    try:
+        if match:  # a closed port need not take the whole time
+            socket.create_connection((match[1], int(match[2])), JOIN_SECONDS / 3).close()
+        command = [sys.executable, "-P", "-c", code, address]
+        trial = subprocess.run(
+            command, capture_output=True, text=True, timeout=JOIN_SECONDS * 2 / 3
+        )
+        if trial.returncode == 0:
+            return
+        cause = _gist(trial.stderr)
+    except subprocess.TimeoutExpired:
+        cause = "it does not answer in time"
+    except (OSError, OverflowError, UnicodeError) as error:
+        cause = first_line(error)
+    raise EngineError(f"Cannot reach the Ray cluster at {address} ({cause}). {remedy}")
+
+
+def _gist(error: object) -> str:
+    """Ray's messages can hold a whole traceback. Its last error says the most."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    named = re.findall(r"^[\w.]*(?:Error|Exception): .*", text, re.MULTILINE)
+    return first_line(Exception(named[-1] if named else text or type(error).__name__))

@@ -1,0 +1,63 @@
+"""What every actor and task of a build is told, and the checks that its node is fit for the work."""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from ..analysis.runner import analyzer_versions
+from ..errors import EngineError
+from ..options import Options
+from ..progress import logger
+from ..store.manifest import LOCK
+from ..store.place import Place
+from ..version import code_digest
+from .keeper import Keeper
+
+
+@dataclass(frozen=True)
+class Context:
+    options: Options
+    keeper: Keeper
+    store: Place | None  # None when the work only fills the caches
+    software: dict[str, str]  # the driver's
+
+    def check_node(self) -> None:
+        node, own = f"The Ray node {socket.gethostname()}", installed_software(self.options)
+        if other := [name for name in self.software if own.get(name) != self.software[name]]:
+            raise EngineError(
+                f"{node} has another version of {', '.join(other)} than this machine, so its results "
+                "could differ. Install the same versions on every node."
+            )
+        if self.store and not (self.store / LOCK).is_file():
+            raise EngineError(
+                f"{node} does not see {self.store}. Put the store in a folder that all nodes share "
+                "under one path, or give a URL that they all reach."
+            )
+
+
+def installed_software(options: Options) -> dict[str, str]:
+    packages = {package: version(package) for package in ("tokenizers", "pyarrow")}
+    return {
+        "pytorch-semantic-dataset": code_digest(),
+        **packages,
+        **analyzer_versions(options.analyzer),
+    }
+
+
+@contextmanager
+def caught_warnings() -> Iterator[list[str]]:
+    """Nobody reads a worker's log, so its warnings go back with its result."""
+    messages: list[str] = []
+
+    def catch(record: logging.LogRecord) -> bool:
+        messages.append(record.getMessage())
+        return False
+
+    logger.addFilter(catch)
+    try:
+        yield messages
+    finally:
+        logger.removeFilter(catch)

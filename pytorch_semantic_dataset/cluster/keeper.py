@@ -1,0 +1,87 @@
+"""The driver's cache folder, served to the cluster.
+
+So nodes need no state, no credentials and no sight of the sources, and work is never done twice because
+it lands on another node than before.
+"""
+
+import io
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+from filelock import FileLock
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ..cache import cache_folder, cache_root, local_cache
+
+
+class _KeeperActor:
+    def __init__(self, root: Path) -> None:
+        os.environ["SEMANTIC_DATASET_CACHE"] = str(root)
+
+    def get(self, folder: str, name: str, keys: list[bytes]) -> dict[bytes, bytes]:
+        return local_cache(folder, name).get(keys)
+
+    def put(self, folder: str, name: str, entries: Mapping[bytes, bytes]) -> None:
+        local_cache(folder, name).put(entries)
+
+    def pack(self, tree: Path) -> bytes:
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for path in tree.rglob("*"):
+                archive.write(path, path.relative_to(tree))
+        return packed.getvalue()
+
+
+@dataclass(frozen=True)
+class _KeptCache:
+    actor: Any
+    folder: str
+    name: str
+
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+        return dict(ray.get(self.actor.get.remote(self.folder, self.name, list(keys))))
+
+    def put(self, entries: Mapping[bytes, bytes]) -> None:
+        ray.get(self.actor.put.remote(self.folder, self.name, entries))
+
+
+class Keeper:
+    """Made by the driver, and handed to the actors."""
+
+    def __init__(self) -> None:
+        self._node = ray.get_runtime_context().get_node_id()
+        self._actor: Any = (
+            ray.remote(_KeeperActor)
+            .options(
+                num_cpus=0,
+                max_concurrency=8,
+                max_restarts=3,
+                max_task_retries=3,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(self._node, soft=False),
+            )
+            .remote(cache_root())
+        )
+
+    def open_cache(self, folder: str, name: str) -> _KeptCache:
+        return _KeptCache(self._actor, folder, name)
+
+    def local_copy(self, tree: Path) -> Path:
+        """A folder of the driver's `trees`, on this node. Its name is the digest of its content."""
+        if ray.get_runtime_context().get_node_id() == self._node:
+            return tree
+        copy = cache_folder("shipped") / tree.name
+        with FileLock(copy.with_suffix(".lock")):
+            if not copy.exists():
+                packed = io.BytesIO(ray.get(self._actor.pack.remote(tree)))
+                with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
+                    unpacked = Path(scratch, "tree")
+                    unpacked.mkdir()
+                    zipfile.ZipFile(packed).extractall(unpacked)
+                    unpacked.rename(copy)
+        return copy

@@ -1,0 +1,97 @@
+"""A wheel's dependencies, for the analyzer alone.
+
+pip's resolver is no use here: it reads markers for the host, and so asks for CUDA libraries beside a
+macOS wheel. Nothing gets installed, so the first version that is asked for will do.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from ..errors import SourceError
+from ..progress import logger
+from .tree import Dependency, SourceTree, open_source
+from .wheels import name_and_version, pin_requirement
+
+# The first of the targets that wheels are fetched for.
+_MARKERS = {
+    "os_name": "posix", "sys_platform": "darwin", "platform_system": "Darwin",
+    "platform_machine": "arm64", "platform_release": "23.0.0", "platform_version": "",
+    "python_version": "3.11", "python_full_version": "3.11.0", "implementation_version": "3.11.0",
+    "implementation_name": "cpython", "platform_python_implementation": "CPython",
+}  # fmt: skip
+
+
+class _Library(NamedTuple):
+    dependency: Dependency
+    folder: Path
+    requirements: tuple[str, ...]
+
+
+class Libraries:
+    """Opens each wheel once, however many sources depend on it."""
+
+    def __init__(self) -> None:
+        self._open: Callable[[str], _Library] = cache(_open_library)
+
+    def attach(self, tree: SourceTree, pins: Iterable[str]) -> SourceTree:
+        """The tree with its dependencies in sight. `pins` are versions that an earlier build chose."""
+        pinned = {project_of(pin): pin for pin in pins}
+        found: dict[str, _Library] = {}
+        missing: list[str] = []
+        seen = {project_of(tree.spec)}
+        followed: set[tuple[str, str]] = set()
+        waiting = deque(_applicable(tree.metadata.requirements, "", missing))
+        while waiting:
+            wanted = waiting.popleft()
+            project = canonicalize_name(wanted.name)
+            if project not in seen:
+                seen.add(project)
+                try:
+                    source = pinned.get(project) or pin_requirement(f"{project}{wanted.specifier}")
+                    found[project] = self._open(source)
+                except SourceError as error:
+                    logger.warning("%s", error)
+                    missing.append(f"{project}{wanted.specifier}")
+            for extra in ("", *sorted(wanted.extras)) if project in found else ():
+                if (project, extra) not in followed:
+                    followed.add((project, extra))
+                    waiting += _applicable(found[project].requirements, extra, missing)
+        if missing:
+            logger.warning("Calls from %s into %s stay unresolved.", tree.name, ", ".join(missing))
+        libraries = [found[project] for project in sorted(found)]
+        return replace(
+            tree,
+            layout=replace(tree.layout, libraries=tuple(library.folder for library in libraries)),
+            dependencies=tuple(library.dependency for library in libraries),
+            missing_dependencies=tuple(sorted(set(missing))),
+        )
+
+
+def project_of(pip_source: str) -> str:
+    return canonicalize_name(name_and_version(pip_source)[0])
+
+
+def _open_library(source: str) -> _Library:
+    tree = open_source(source)
+    return _Library(Dependency(source, tree.digest), tree.layout.base, tree.metadata.requirements)
+
+
+def _applicable(lines: Iterable[str], extra: str, unusable: list[str]) -> Iterator[Requirement]:
+    for line in lines:
+        try:
+            wanted = Requirement(line)
+            if wanted.marker and not wanted.marker.evaluate(_MARKERS | {"extra": extra}):
+                continue
+            if wanted.url:  # only the user's index is trusted
+                raise InvalidRequirement(line)
+        except ValueError:
+            unusable.append(line)
+        else:
+            yield wanted

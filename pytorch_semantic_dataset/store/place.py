@@ -1,0 +1,108 @@
+"""Where a store lies: in a folder, or behind an fsspec URL."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..cache import cache_folder, unusable_cache
+from ..digests import file_digest, value_digest
+from ..errors import StoreError, first_line
+
+
+@dataclass(frozen=True)
+class Url:
+    """The little of `Path` that a store needs, and transfers. It can be pickled, and used after a fork."""
+
+    address: str
+
+    def __str__(self) -> str:
+        return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", self.address)  # without a password
+
+    def __truediv__(self, name: str) -> "Url":
+        return Url(f"{self.address}/{name}")
+
+    def is_file(self) -> bool:
+        with self._opened() as (system, path):
+            try:
+                return bool(system.info(path)["type"] == "file")
+            except FileNotFoundError:  # fsspec's own `isfile` also says no when it is refused
+                return False
+
+    def size(self) -> int:
+        with self._opened() as (system, path):
+            return int(system.size(path))
+
+    def digest(self) -> str:
+        with self._opened() as (system, path), system.open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def read_bytes(self) -> bytes:
+        with self._opened() as (system, path):
+            return bytes(system.cat_file(path))
+
+    def write_bytes(self, data: bytes) -> None:
+        with self._opened() as (system, path):
+            system.pipe_file(path, data)
+
+    def upload(self, file: Path) -> None:
+        with self._opened() as (system, path):
+            system.put_file(str(file), path)
+
+    def cached_copy(self, sha256: str) -> Path | None:
+        """A local file with this content, fetched if need be. None if the URL holds something else."""
+        copy = cache_folder(f"stores/{value_digest(sha256)[:32]}") / self.address.rpartition("/")[2]
+        if copy.is_file() and file_digest(copy) == sha256:
+            return copy
+        try:
+            with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
+                download = Path(scratch, "download")
+                with self._opened() as (system, path):
+                    system.get_file(path, str(download))
+                return download.replace(copy) if file_digest(download) == sha256 else None
+        except OSError as error:
+            raise unusable_cache(copy.parent, error) from error
+
+    def names(self) -> set[str]:
+        """Every file below this, as a relative path. If this is itself a file, one empty name."""
+        with self._opened() as (system, path):
+            return {found.removeprefix(path).lstrip("/") for found in system.find(path)}
+
+    def remove(self, names: Iterable[str]) -> None:
+        with self._opened() as (system, path):
+            for name in names:
+                system.rm_file(f"{path}/{name}")
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, str]]:
+        from fsspec.core import url_to_fs
+
+        try:
+            system, path = url_to_fs(self.address)
+            system.invalidate_cache()  # other machines write here too
+            yield system, path
+        except (ImportError, ValueError) as error:
+            raise StoreError(
+                f"Cannot open {self} ({first_line(error)}). Check the URL, and install fsspec's package "
+                "for its kind; for S3 that is this package's extra `s3`."
+            ) from error
+        except Exception as error:  # each file system has kinds of its own
+            raise StoreError(
+                f"Cannot use {self} ({first_line(error)}). Check the URL, the network and the credentials."
+            ) from error
+
+
+Place = Path | Url
+
+
+def locate(store: str | os.PathLike[str] | Url) -> Place:
+    if isinstance(store, Url):
+        return store
+    text = os.fspath(store).removeprefix("file://")
+    is_url = re.match(r"[\w+:-]+://", text)
+    return Url(text.rstrip("/")) if is_url else Path(text).expanduser().absolute()
