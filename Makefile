@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
+# Two processes, each taking whole files, whose tests share their costly fixtures.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # .venv holds datasets 3.6, for the loading script. This folder shadows it with the newest release.
 NEWEST := .venv/newest-datasets
 
@@ -11,8 +13,8 @@ demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed $(NEWEST)
-	$(BIN)/pytest
-	PYTHONPATH=$(CURDIR)/$(NEWEST) $(BIN)/pytest -m any_datasets
+	$(PYTEST)
+	PYTHONPATH=$(CURDIR)/$(NEWEST) $(PYTEST) -m any_datasets
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -3,11 +3,17 @@ import os
 # Set before the libraries are imported: no usage counts are sent from tests.
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Ray stays on loopback, and S3's client asks no cloud for credentials.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_AUTH_TOKEN"] = os.urandom(16).hex()
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ.pop("RAY_ADDRESS", None)
 
 import pytest
 from helpers import GARAGE, TOKENIZER, write_tree
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.sources import wheels
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -86,6 +92,42 @@ def base_model(tmp_path_factory, tokenizer):
     from standins import make_tiny_base
 
     return str(make_tiny_base(tmp_path_factory.mktemp("base"), tokenizer))
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_S3"))]:
+            if name != "AWS_EC2_METADATA_DISABLED":
+                patch.delenv(name)
+        patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_ACCESS_KEY_ID", "test")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+        boto3.client("s3").create_bucket(Bucket="stores")
+        yield
+    server.stop()
+
+
+@pytest.fixture
+def s3_url(s3_server, tmp_path):
+    return f"s3://stores/{tmp_path.name}"
+
+
+@pytest.fixture
+def wheel_index(tmp_path, monkeypatch, cold_cache):
+    """A folder of wheels, which is all that pip sees."""
+    (folder := tmp_path / "index").mkdir()
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    # Starting pip takes a second, and these wheels suit any platform.
+    monkeypatch.setattr(wheels, "_WHEEL_TARGETS", wheels._WHEEL_TARGETS[:1])
+    return folder
 
 
 @pytest.fixture

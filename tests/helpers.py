@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -122,3 +123,29 @@ def cached_entries(cache, folder):
         with closing(sqlite3.connect(path, 60)) as database, suppress(sqlite3.OperationalError):
             total += database.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0
     return total
+
+
+def write_wheel(folder, name, version, files, *headers):
+    about = f"{name}-{version}.dist-info"
+    metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *headers]
+    files = files | {
+        f"{about}/METADATA": "\n".join(metadata) + "\n",
+        f"{about}/WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
+        f"{about}/licenses/LICENSE": f"Anyone may use {name}.",
+    }
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+    return f"pip:{name}=={version}"
+
+
+def workshop(name, files=6):
+    """A project with the same paths as any other workshop, but other code in every file."""
+    return {
+        "LICENSE": f"The {name} licence\n\nAnyone may use this.\n",
+        "shop/tool.py": f"class Tool:\n    def {name}(self) -> int:\n        return 1\n",
+        **{
+            f"shop/job{n}.py": f"from shop.tool import Tool\n\n{name}_{n} = Tool().{name}() + {n}\n"
+            for n in range(files)
+        },
+    }

@@ -257,3 +257,36 @@ def test_long_code_is_cut(tmp_path):
 )
 def test_types_have_one_spelling(shown, spelled):
     assert spell_type(shown) == spelled
+
+
+def test_an_inference_that_runs_in_a_circle_does_not_depend_on_the_files_before(tmp_path):
+    user = "from pipe import Pipe\n\ndef use(pipe: Pipe):\n    return pipe.feed\n"
+    pipe = """
+        import typing
+
+        class Feed:
+            def __iter__(self) -> typing.Iterator[bytes]: ...
+
+        class Replay(Feed):
+            def __init__(self, data: bytes) -> None: ...
+
+        class Pipe:
+            def __init__(self, feed: Feed) -> None:
+                self.feed = feed
+
+            def drain(self) -> None:
+                if not hasattr(self, "data"):
+                    self.data = b"".join(self.feed)
+                    self.feed = Replay(self.data)
+
+            def drain_slowly(self) -> None:
+                if not hasattr(self, "data"):
+                    self.data = b"".join([part for part in self.feed])
+                    self.feed = Replay(self.data)
+    """
+    answers = []
+    for name in ("a_user.py", "z_user.py"):  # before pipe.py, and after it
+        source = write_tree(tmp_path / name[0], {name: user, "pipe.py": pipe})
+        records = psd.analyze(source, analyzer="ty", workers=1)
+        answers.append([record for record in records if record["file_path"] == "pipe.py"])
+    assert answers[0] == answers[1]

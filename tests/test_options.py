@@ -37,6 +37,13 @@ def test_description_fields_have_one_order():
         ({"description_fields": []}, "needs one of"),
         ({"include": 3}, "list of strings"),
         ({"tokenizer": ""}, "non-empty"),
+        ({"source": []}, "No source"),
+        ({"source": ["a", 3]}, "non-empty"),
+        ({"sources": ["a", "b"]}, "Give a list as `source`"),
+        ({"dependencies": "no"}, "True or False"),
+        ({"split_by": "package"}, "file, source"),
+        ({"max_similarity": 80}, "from 0.5 to 1"),
+        ({"ray_address": "auto"}, "engine ray"),
     ],
 )
 def test_wrong_options_are_explained(overrides, message):

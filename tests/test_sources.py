@@ -3,13 +3,12 @@ import os
 import shutil
 import subprocess
 import tarfile
-import zipfile
 
 import pytest
-from helpers import CORE, GARAGE, last_named, write_tree
+from helpers import CORE, GARAGE, last_named, write_tree, write_wheel
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.errors import SourceError
+from pytorch_semantic_dataset.errors import OptionError, SourceError
 from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.sources import entries, wheels
 from pytorch_semantic_dataset.sources.corpus import open_corpus
@@ -31,19 +30,8 @@ def git(folder, *arguments):
 
 
 @pytest.fixture
-def wheel_index(tmp_path, monkeypatch, cold_cache):
-    """pip sees one wheel, garage 1.0, and no network."""
-    files = {
-        "garage/core.py": CORE,
-        "garage-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: garage\nVersion: 1.0\n",
-        "garage-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
-        "garage-1.0.dist-info/licenses/LICENSE": "Anyone may use this.",
-    }
-    with zipfile.ZipFile(tmp_path / "garage-1.0-py3-none-any.whl", "w") as wheel:
-        for name, text in files.items():
-            wheel.writestr(name, text)
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+def garage_wheel(wheel_index):
+    write_wheel(wheel_index, "garage", "1.0", {"garage/core.py": CORE})
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
@@ -55,20 +43,20 @@ def test_an_archive_equals_its_folder(tmp_path, garage, kind, wrapper):
     assert tree.licences == {"LICENSE": "Anyone may use this.\n"}
 
 
-def test_a_wheel_comes_through_pip_and_a_damaged_copy_is_fetched_again(wheel_index, cold_cache):
+def test_a_wheel_comes_through_pip_and_a_damaged_copy_is_fetched_again(garage_wheel, cold_cache):
     tree = open_source("pip:garage==1.0")
     assert (paths(tree), tree.version, len(tree.licences)) == (["garage/core.py"], "1.0", 1)
     next(cold_cache.rglob("*.whl")).write_bytes(b"torn")
     assert open_source("pip:garage==1.0").digest == tree.digest
 
 
-def test_a_wheel_with_another_digest_is_refused(wheel_index, monkeypatch):
+def test_a_wheel_with_another_digest_is_refused(garage_wheel, monkeypatch):
     monkeypatch.setitem(wheels.PINNED_DIGESTS, "pip:garage==1.0", "0" * 64)
     with pytest.raises(SourceError, match="SHA-256"):
         open_source("pip:garage==1.0")
 
 
-def test_a_failed_download_is_explained(wheel_index):
+def test_a_failed_download_is_explained(garage_wheel):
     with pytest.raises(SourceError, match=r"cannot download a wheel for pip:garage==2\.0"):
         open_source("pip:garage==2.0")
 
@@ -89,6 +77,8 @@ def test_git_refs_are_pinned_to_their_commit(tmp_path):
     assert paths(open_source(url)) == ["b.py"]
     with pytest.raises(SourceError, match="cannot fetch nowhere"):
         open_source(f"{url}@nowhere")
+    shutil.rmtree(tmp_path / ".git")
+    assert paths(open_source(f"{url}@{first}")) == ["a.py"]  # from the cache
 
 
 @pytest.mark.parametrize(
@@ -210,3 +200,41 @@ def test_splits_follow_the_share_and_the_seed():
     held_out = [{n for n in names if split_of(n, seed, 0.2) == "test"} for seed in (1, 2)]
     assert all(720 < len(names) < 880 for names in held_out)
     assert len(held_out[0] & held_out[1]) < 220
+
+
+@pytest.mark.parametrize(
+    ("files", "version", "licence"),
+    [
+        ({"pyproject.toml": '[project]\nversion = "2.1"\nlicense = "MIT"'}, "2.1", "MIT"),
+        ({"pyproject.toml": '[project]\nlicense = {text = "ISC"}'}, None, "ISC"),
+        ({"pyproject.toml": "[project"}, None, None),
+        ({"pyproject.toml": "[project]\nlicense = 3"}, None, None),
+        ({"PKG-INFO": "Version: 3\nLicense: Old\nLicense-Expression: 0BSD\n"}, "3", "0BSD"),
+        ({"PKG-INFO": "License: Whole\n text\nClassifier: License :: OSI :: MIT\n"}, None, "MIT"),
+        ({"vendored/PKG-INFO": "Version: 3\nLicense: MIT\n"}, None, None),
+    ],
+)
+def test_version_and_licence_are_read_from_metadata(tmp_path, files, version, licence):
+    tree = open_source(str(write_tree(tmp_path, files | {"a.py": "a = 1"})))
+    assert (tree.version, tree.metadata.licence, tree.licences) == (version, licence, {})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_list_file_adds_to_the_sources(tmp_path, encoding, line_end):
+    lines = ["# Ours", "pip:a==1  # pinned", "", "  my códe/c#  ", "git+ssh://git@host/r@v1", "/b"]
+    (tmp_path / "list").write_bytes(line_end.join(lines).encode(encoding))
+    options = resolve_options("small", {"source": "first", "sources": tmp_path / "list"})
+    assert options.source == ("first", "pip:a==1", f"{tmp_path}/my códe/c#", lines[4], "/b")
+    assert options.max_sequences is None
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "Cannot read"), (b"# none\n", "lists no source"), (b"\xe9", "UTF-8"), (b"a\0", "null")],
+)
+def test_a_wrong_list_file_is_explained(tmp_path, content, message):
+    if content:
+        (tmp_path / "list").write_bytes(content)
+    with pytest.raises(OptionError, match=message):
+        resolve_options("default", {"sources": tmp_path / "list"})

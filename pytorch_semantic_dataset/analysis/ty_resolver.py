@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 import orjson
 from ty import find_ty_bin
 
-from ..sources.tree import Layout, dotted_name
+from ..sources.tree import Layout, dotted_name, read_copy
 from .language_server import LanguageServer
 from .resolver import Failure, Location
 from .syntax import Identifier
@@ -32,11 +32,16 @@ class TyResolver:
         self._uri: str | None = None
         self._version = 0
         self._stubs: set[Path] = set()
+        self._saved_text = lru_cache(1)(lambda file: read_copy(file) if file.is_file() else None)
         self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
         self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
         self._server.notify("initialized", {})
 
     def open(self, file: Path, text: str) -> None:
+        # Where inference runs in a circle, ty's answer depends on where it came in. An edit makes it
+        # forget what it worked out about this file on behalf of others.
+        if text == self._saved_text(file):
+            text += "\n#\n"
         self._version += 1
         if self._uri == file.as_uri():
             document: dict[str, Any] = {"uri": self._uri, "version": self._version}

@@ -3,12 +3,14 @@
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from ..cache import cache_folder, unusable_cache
 from ..digests import file_digest, value_digest
@@ -55,18 +57,20 @@ class Url:
             system.put_file(str(file), path)
 
     def cached_copy(self, sha256: str) -> Path | None:
-        """A local file with this content, fetched if need be. None if the URL holds something else."""
-        copy = cache_folder(f"stores/{value_digest(sha256)[:32]}") / self.address.rpartition("/")[2]
-        if copy.is_file() and file_digest(copy) == sha256:
-            return copy
+        """A local file with this content, fetched if need be. None if the URL does not hold it."""
+        folder = cache_folder(f"stores/{value_digest(sha256)[:32]}")
+        copy, download = folder / self.address.rpartition("/")[2], folder / ".download"
         try:
-            with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
-                download = Path(scratch, "download")
+            with FileLock(folder / ".lock"):  # ranks and workers all want the same files at once
+                if copy.is_file() and file_digest(copy) == sha256:
+                    return copy
+                if not self.is_file():
+                    return None
                 with self._opened() as (system, path):
                     system.get_file(path, str(download))
                 return download.replace(copy) if file_digest(download) == sha256 else None
         except OSError as error:
-            raise unusable_cache(copy.parent, error) from error
+            raise unusable_cache(folder, error) from error
 
     def names(self) -> set[str]:
         """Every file below this, as a relative path. If this is itself a file, one empty name."""
@@ -80,10 +84,8 @@ class Url:
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, str]]:
-        from fsspec.core import url_to_fs
-
         try:
-            system, path = url_to_fs(self.address)
+            system, path = _fsspec().url_to_fs(self.address)
             system.invalidate_cache()  # other machines write here too
             yield system, path
         except (ImportError, ValueError) as error:
@@ -100,9 +102,18 @@ class Url:
 Place = Path | Url
 
 
+@cache
+def _fsspec() -> Any:
+    import fsspec.asyn
+
+    # Its event loop runs in a thread, for which a DataLoader's worker would wait for ever.
+    os.register_at_fork(after_in_child=fsspec.asyn.reset_lock)
+    return fsspec
+
+
 def locate(store: str | os.PathLike[str] | Url) -> Place:
     if isinstance(store, Url):
         return store
-    text = os.fspath(store).removeprefix("file://")
+    text = os.fspath(store).removeprefix("file://")  # fsspec reads no escapes there either
     is_url = re.match(r"[\w+:-]+://", text)
     return Url(text.rstrip("/")) if is_url else Path(text).expanduser().absolute()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,7 +35,7 @@ class Store:
         self._checked: dict[str, Path] = {}
         for name in self.manifest.files if isinstance(self.path, Path) else ():
             if name.endswith((".parquet", ".npy")):
-                self._require(name, self.problem_with(name, by_digest=False))
+                self._require(name, by_digest=False)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -128,11 +128,11 @@ class Store:
             path = self.path / name
             if isinstance(path, Url):
                 copy = path.cached_copy(self.manifest.files[name]["sha256"])
-                self._require(name, None if copy else _WRONG_DIGEST)
-                assert copy
+                if copy is None:
+                    self._fail(name, _WRONG_DIGEST if path.is_file() else "is missing")
                 path = copy
             else:
-                self._require(name, self.problem_with(name))
+                self._require(name, by_digest=True)
             self._checked[name] = path
         return self._checked[name]
 
@@ -147,9 +147,12 @@ class Store:
         digest = path.digest() if isinstance(path, Url) else file_digest(path)
         return None if digest == expected["sha256"] else _WRONG_DIGEST
 
-    def _require(self, name: str, problem: str | None) -> None:
-        if problem:
-            raise StoreError(f"{self.path / name} {problem}. Copy or build the store again.")
+    def _require(self, name: str, *, by_digest: bool) -> None:
+        if problem := self.problem_with(name, by_digest=by_digest):
+            self._fail(name, problem)
+
+    def _fail(self, name: str, problem: str) -> NoReturn:
+        raise StoreError(f"{self.path / name} {problem}. Copy or build the store again.")
 
 
 def as_store(store: Store | str | os.PathLike[str]) -> Store:

@@ -1,0 +1,203 @@
+"""The Ray engine, on real nodes on loopback."""
+
+import os
+import socket
+import sys
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+import ray
+from helpers import (
+    as_flags,
+    assert_same_rows,
+    cached_entries,
+    tables_of,
+    workshop,
+    write_tree,
+    write_wheel,
+)  # fmt: skip
+from ray.cluster_utils import Cluster
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.cluster import connection, engine, resources
+from pytorch_semantic_dataset.cluster.context import Context, installed_software
+from pytorch_semantic_dataset.cluster.pool import map_on_actors
+from pytorch_semantic_dataset.cluster.stash import stash, unstash
+from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
+from pytorch_semantic_dataset.options import Options
+from pytorch_semantic_dataset.store import tables, vectors
+from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
+from pytorch_semantic_dataset.store.numbering import Numbering
+
+NODE = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 * 2**20}
+
+
+@pytest.fixture(scope="module")
+def cluster(s3_server):
+    """A head with one CPU. It notices a dead node in a second."""
+    settings = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
+    with connection.on_loopback_only():
+        head = NODE | {"include_dashboard": False, "_system_config": settings}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+    yield cluster
+    cluster.shutdown()
+
+
+def test_two_nodes_give_the_local_store_although_one_is_killed(
+    cluster, options, tmp_path, wheel_index, cold_cache, monkeypatch
+):
+    write_wheel(wheel_index, "parts", "1.0", {"parts.py": "def bolt() -> int: ...\n"})
+    files = workshop("kit") | {"a.py": "import parts\n\nparts.bolt()\n"}
+    kit = write_wheel(wheel_index, "kit", "1.0", files, "Requires-Dist: parts")
+    sources = [kit, options["source"], write_tree(tmp_path / "saw", workshop("saw"))]
+    options = options | {"source": sources, "dependencies": True, "alignment": "causal"}
+    monkeypatch.setattr(tables, "BATCH_BYTES", 1500)
+    monkeypatch.setattr(vectors, "IDS_PER_SHARD", 100)
+    monkeypatch.setattr(resources, "_TEXTS_PER_THREAD", 32)
+    monkeypatch.setattr(engine, "_LEAST_PART_BYTES", 1)
+    with monkeypatch.context() as patch, connection.on_loopback_only():
+        patch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / "node"))
+        node = cluster.add_node(**NODE)
+
+    def number(self, texts, real=Numbering.number):
+        if node in cluster.worker_nodes and self.count > 10:
+            cluster.remove_node(node, allow_graceful=False)
+        return real(self, texts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Numbering, "number", number)
+        built = psd.build(tmp_path / "ray", engine="ray", ray_address=cluster.address, **options)
+    assert not cluster.worker_nodes and not ray.is_initialized()
+    assert {path.name for path in (tmp_path / "node").rglob("*.py")} >= {"a.py", "parts.py"}
+    assert cached_entries(cold_cache, "analysis") == 2 * built.stats["files"]
+    assert cached_entries(cold_cache, "vectors") == built.stats["descriptions"]
+    assert not (built.path / ".draft").exists()
+
+    for folder in ("analysis", "vectors"):
+        (cold_cache / folder).rename(tmp_path / folder)
+    local = psd.build(tmp_path / "local", **options)
+    assert built.table("symbols", name="bolt")["type"].to_pylist() == ["() -> int"]
+    assert len(built.shard_names("files")) > 1
+    assert built.manifest.tables == local.manifest.tables  # their names hold their digests
+    assert (built.stats, built.manifest.options) == (local.stats, local.manifest.options)
+    for one, other in zip(built.vectors.blocks(), local.vectors.blocks(), strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-3)
+
+
+def test_a_source_is_added_to_a_store_at_a_url(cluster, s3_url, options, tmp_path, cold_cache, cli):
+    options = options | {"embedding_model": "none"}
+    psd.build(s3_url, **options)
+    added = write_tree(tmp_path / "saw", workshop("saw"))
+    on_ray = ("--engine", "ray", "--ray-address", cluster.address)
+    assert (
+        "analysed 7 files"
+        in cli("build", s3_url, *as_flags(options), "--source", added, *on_ray).err
+    )
+    store = psd.Store(s3_url)
+    assert store.path.names() == {*store.manifest.files, MANIFEST, LOCK}
+    local = psd.build(tmp_path / "local", **options | {"source": [options["source"], added]})
+    assert tables_of(store) == tables_of(local)
+
+
+def test_what_goes_wrong_on_a_node_is_explained(cluster, monkeypatch):
+    def refuse():
+        raise StoreError("No room.")
+
+    monkeypatch.setattr(
+        connection, "_try_joining", lambda address: None
+    )  # it has been seen to work
+    with connection.connected(cluster.address):
+        for make_worker, kind, message in [
+            (refuse, StoreError, "^No room.$"),
+            (lambda: __import__("absent"), EngineError, "No module named 'absent'.*Every node"),
+        ]:
+            with pytest.raises(kind, match=message), connection.connected(None):
+                list(map_on_actors(make_worker, [1], 1, num_cpus=0))
+        assert ray.is_initialized()
+
+
+def test_dense_rows_come_from_a_ray_of_its_own(store, options, tmp_path, cold_cache, monkeypatch):
+    # A worker that imported from the working directory would run this.
+    monkeypatch.chdir(write_tree(tmp_path / "code", {"tokenizers.py": "raise SystemExit"}))
+    before, seen = psutil.Process().children(recursive=True), {}
+
+    def fill_caches(self, pipeline, real=engine.RayEngine.fill_caches):
+        started = set(psutil.Process().children()) - set(before)
+        seen["commands"] = " ".join(part for process in started for part in process.cmdline()[:3])
+        seen["nodes"] = [node["NodeManagerAddress"] for node in ray.nodes()]
+        result = real(self, pipeline)
+        seen["work"] = [cached_entries(cold_cache, name) for name in ("analysis", "vectors")]
+        return result
+
+    monkeypatch.setattr(engine.RayEngine, "fill_caches", fill_caches)
+    rows = psd.load(cache_dir=tmp_path, engine="ray", workers=1, **options)
+    assert_same_rows(rows["train"], store.dataset("train"), tolerance=1e-3)
+    assert seen["nodes"] == ["127.0.0.1"]
+    assert "raylet" in seen["commands"] and "dashboard" not in seen["commands"]
+    assert seen["work"] == [cached_entries(cold_cache, name) for name in ("analysis", "vectors")]
+    assert seen["work"] == [store.stats["files"], store.stats["descriptions"]]
+    with pytest.raises(OptionError, match="Leave engine out"):
+        psd.load(streaming=True, engine="ray", **options)
+
+
+@pytest.mark.parametrize(("is_listening", "message"), [(False, "refused"), (True, "in time")])
+def test_a_cluster_that_cannot_be_reached_is_named(
+    tmp_path, cli, monkeypatch, is_listening, message
+):
+    monkeypatch.setattr(connection, "JOIN_SECONDS", 1)
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if is_listening:
+            port.listen()
+        address = "{}:{}".format(*port.getsockname())
+        error = cli(
+            "build", tmp_path / "s", "--engine", "ray", "--ray-address", address, code=2
+        ).err
+    assert f"Cannot reach the Ray cluster at {address}" in error and message in error
+    assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.parametrize("address", ["ray://head:10001", "head", ":6379"])
+def test_a_wrong_address_is_explained(tmp_path, address):
+    with pytest.raises(EngineError, match="HOST:PORT"):
+        psd.build(tmp_path, engine="ray", ray_address=address)
+
+
+def test_a_missing_extra_is_named(tmp_path, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert '".[ray]"' in cli("build", tmp_path, "--engine", "ray", code=2).err
+
+
+def test_an_unfit_node_is_refused(store, tmp_path):
+    fit = Context(Options(), None, store.path, installed_software(Options()))
+    fit.check_node()
+    with pytest.raises(EngineError, match="does not see"):
+        replace(fit, store=tmp_path).check_node()
+    with pytest.raises(EngineError, match="another version of jedi"):
+        replace(fit, software=fit.software | {"jedi": "0.1"}).check_node()
+
+
+def test_a_stash_that_has_changed_is_not_unpickled(tmp_path):
+    handle = stash(["rows"], tmp_path)
+    assert unstash(handle, tmp_path) == ["rows"]
+    next(tmp_path.rglob(handle.digest)).write_bytes(os.urandom(20))
+    with pytest.raises(StoreError, match="changed"):
+        unstash(handle, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "device", "expected"),
+    [
+        ([{"CPU": 16}, {"CPU": 6}], None, (5, 4, 0, "float32")),
+        ([{"CPU": 16}, {"GPU": 2}], None, (2, 0, 1, "bfloat16")),
+        ([{"CPU": 2, "GPU": 2}], "cpu", (1, 2, 0, "float32")),
+    ],
+)
+def test_embedding_takes_the_gpus_if_there_are_any(monkeypatch, nodes, device, expected):
+    monkeypatch.setattr(ray, "nodes", lambda: [{"Alive": True, "Resources": n} for n in nodes])
+    need = resources.embedding_resources(Options(device=device))
+    assert (need.actors, need.cpus, need.gpus, need.precision) == expected
+    with pytest.raises(OptionError, match="cpu or cuda"):
+        resources.embedding_resources(Options(device="cuda:1"))

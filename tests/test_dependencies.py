@@ -1,0 +1,63 @@
+import shutil
+
+import pytest
+from helpers import CORE, last_named, write_wheel
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.sources import wheels
+
+TRIP = "import dealer\nimport garage\n\ndealer.sell().start()\ngarage.core.Engine\n"
+DEALER = "from garage.core import Engine\n\ndef sell() -> Engine:\n    return Engine()\n"
+TRAP = "open(__file__ + '.ran', 'w')\n"
+
+
+@pytest.fixture
+def trip(wheel_index):
+    """It reaches `garage` only through an extra of `dealer`, which depends on `trip` in turn."""
+    for version in ("1.0", "3.0"):
+        write_wheel(
+            wheel_index, "garage", version, {"garage/__init__.py": TRAP, "garage/core.py": CORE}
+        )
+    needs = ["garage<3; extra == 'cars'", "boats; extra == 'boats'", "trip"]
+    write_wheel(wheel_index, "dealer", "2.0", {"dealer.py": DEALER}, *requires(needs))
+    needs = ["Dealer[cars] (>=1)", "cuda; platform_system == 'Linux'", "own @ file:///own.whl"]
+    return write_wheel(wheel_index, "trip", "1.0", {"trip.py": TRIP}, *requires(needs))
+
+
+def requires(needs):
+    return [f"Requires-Dist: {need}" for need in needs]
+
+
+def test_calls_into_dependencies_resolve(trip, cold_cache):
+    for analyzer in ("jedi", "ty"):
+        assert last_named(psd.analyze(trip, analyzer=analyzer), "start")["definition"] is None
+        records = list(psd.analyze(trip, analyzer=analyzer, dependencies=True))
+        assert {record["file_path"] for record in records} == {"trip.py"}
+        start = last_named(records, "start")
+        assert (start["module"], start["docstring"]) == ("garage.core", "Spin the motor up.")
+        assert (start["defined_in"], start["defined_line"]) == (None, None)
+        assert last_named(records, "Engine")["definition"] == "class Engine"
+    assert not list(cold_cache.rglob("*.ran"))
+
+
+def test_dependencies_stay_pinned(trip, options, tmp_path, wheel_index, cold_cache, caplog):
+    options = options | {"source": trip, "dependencies": True, "embedding_model": None}
+    store = psd.build(tmp_path / "store", **options)
+    (source,) = store.manifest.sources
+    assert [d["name"] for d in source["dependencies"]] == ["pip:dealer==2.0", "pip:garage==1.0"]
+    assert source["missing_dependencies"] == ["own @ file:///own.whl"]
+    assert "into own @ file:///own.whl stay unresolved" in caplog.text
+    card = (store.path / "README.md").read_text()
+    assert "`dealer==2.0 garage==1.0`" in card and " --dependencies " in card
+
+    write_wheel(wheel_index, "garage", "2.0", {"garage/core.py": "class Engine: ..."})
+    shutil.rmtree(cold_cache)
+    psd.verify(store, regenerate=True)
+    assert psd.build(store.path, **options).manifest == store.manifest
+    assert wheels.pin_requirement("garage<3") == "pip:garage==2.0"
+
+
+def test_a_dependency_without_a_wheel_is_named(wheel_index, caplog):
+    source = write_wheel(wheel_index, "trip", "1.0", {"trip.py": TRIP}, *requires(["dealer>1"]))
+    assert list(psd.analyze(source, analyzer="ty", dependencies=True))
+    assert "into dealer>1 stay unresolved" in caplog.text

@@ -1,0 +1,103 @@
+"""Stores behind a URL, on a real S3 server on loopback."""
+
+import pickle
+
+import pytest
+import torch
+from helpers import as_flags, assert_same_rows, tables_of
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.store.drafting import drafting
+from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
+from pytorch_semantic_dataset.store.place import Url, locate
+
+
+@pytest.fixture
+def remote(s3_url, options):
+    return psd.build(s3_url, **options)
+
+
+def test_a_store_at_a_url_equals_one_in_a_folder(s3_url, causal_store, options, cli, cold_cache):
+    built = cli("build", f"{s3_url}/", "--alignment", "causal", *as_flags(options))
+    assert built.out == f"{s3_url}\n"
+    store = psd.Store(s3_url)
+    assert store.path.names() == {*store.manifest.files, MANIFEST, LOCK}
+    assert not list(cold_cache.glob("s[ct]*/*"))  # no scratch is left, and nothing is fetched yet
+    streams = [psd.PackedDataset.from_store(s, 16) for s in (s3_url, causal_store)]
+    # The vectors are first fetched in the workers, after a fork.
+    loaders = [streams[0].loader(None, num_workers=2, timeout=60), streams[1]]
+    torch.testing.assert_close(*map(list, loaders), atol=1e-3, rtol=0)
+    assert tables_of(store) == tables_of(causal_store)
+    assert_same_rows(pickle.loads(pickle.dumps(store.dataset())), causal_store.dataset(), 1e-3)
+    assert "class Engine" in cli("show", s3_url, "core.py").out
+    assert "is whole" in cli("verify", s3_url).out
+    assert "licences/LICENSE" in cli("publish", s3_url, "owner/name", "--dry-run").out
+
+
+def test_embedding_again_replaces_only_the_vectors(remote, options):
+    (remote.path / "notes.txt").write_bytes(b"Mine.")
+    narrow = psd.embed(str(remote.path), options["embedding_model"], embedding_dim=8)
+    assert (narrow.vectors.width, narrow.manifest.tables) == (8, remote.manifest.tables)
+    assert narrow.path.names() == {*narrow.manifest.files, MANIFEST, LOCK, "notes.txt"}
+    psd.verify(narrow)
+
+
+def test_damage_is_found_at_the_url_and_mended_in_the_cache(remote, cold_cache):
+    (name,) = remote.shard_names("files")
+    remote.checked_path(name).write_bytes(b"torn")
+    assert len(psd.Store(remote.path).table("files")) == 9
+    (remote.path / name).write_bytes((remote.path / name).read_bytes()[::-1])
+    with pytest.raises(StoreError, match=f"{name} is damaged"):
+        psd.verify(remote)
+    remote.checked_path(name).unlink()
+    with pytest.raises(StoreError, match=f"{name} is damaged"):
+        psd.Store(remote.path).table("files")
+    remote.path.remove([name])
+    with pytest.raises(StoreError, match=f"{name} is missing"):
+        psd.Store(remote.path).table("files")
+
+
+def test_a_failed_upload_leaves_the_old_store_and_a_rerun_clears_up(remote, options, monkeypatch):
+    def upload(url, file, real=Url.upload):
+        if "/vectors/" in url.address:
+            raise OSError("no room")
+        real(url, file)
+
+    options = options | {"max_length": 20, "embedding_dim": 8}
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="no room"):
+        patch.setattr(Url, "upload", upload)
+        psd.build(str(remote.path), **options)
+    assert psd.Store(remote.path).manifest == remote.manifest
+    psd.verify(remote)
+    store = psd.build(str(remote.path), **options | {"max_length": 24})
+    assert store.path.names() == {*store.manifest.files, MANIFEST, LOCK}
+
+
+def test_of_two_builds_only_the_later_commits(remote):
+    with drafting(remote.path) as early, drafting(remote.path):
+        with pytest.raises(StoreError, match="Another build"):
+            early.commit(remote.manifest)
+        psd.verify(remote)
+
+
+def test_what_is_not_a_store_is_left_alone(s3_url, options):
+    (locate(s3_url) / "photo.jpg").write_bytes(b"Mine.")
+    for url in (s3_url, f"{s3_url}/photo.jpg"):
+        with pytest.raises(StoreError, match="not a store"):
+            psd.build(url, **options)
+    assert locate(s3_url).names() == {"photo.jpg"}
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [("s3://no-such-bucket/store", "Cannot use"), ("odd://me:secret@here/store", "Cannot open")],
+)
+def test_a_wrong_url_is_explained(s3_server, options, url, message):
+    with pytest.raises(StoreError, match=message) as error:
+        psd.build(url, **options)
+    assert "secret" not in str(error.value)
+
+
+def test_a_file_url_is_a_folder(store):
+    assert psd.Store(store.path.as_uri()).path == store.path
