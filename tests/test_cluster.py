@@ -90,11 +90,16 @@ def test_a_source_is_added_to_a_store_at_a_url(cluster, s3_url, options, tmp_pat
     options = options | {"embedding_model": "none"}
     psd.build(s3_url, **options)
     added = write_tree(tmp_path / "saw", workshop("saw"))
-    on_ray = ("--engine", "ray", "--ray-address", cluster.address)
-    assert (
-        "analysed 7 files"
-        in cli("build", s3_url, *as_flags(options), "--source", added, *on_ray).err
+    (tmp_path / "more.txt").write_text("saw")
+    on_ray = (
+        "--sources",
+        tmp_path / "more.txt",
+        "--engine",
+        "ray",
+        "--ray-address",
+        cluster.address,
     )
+    assert "analysed 7 files" in cli("build", s3_url, *as_flags(options), *on_ray).err
     store = psd.Store(s3_url)
     assert store.path.names() == {*store.manifest.files, MANIFEST, LOCK}
     local = psd.build(tmp_path / "local", **options | {"source": [options["source"], added]})

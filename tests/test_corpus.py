@@ -4,6 +4,7 @@ import json
 import random
 import shlex
 import shutil
+import subprocess
 
 import pytest
 from helpers import assert_same_rows, cached_entries, tables_of, workshop, write_tree, write_wheel
@@ -66,8 +67,9 @@ def test_the_card_lists_the_sources_and_its_command_repeats_the_build(
         assert f"| `{name}` |  | `LICENSE: The {name} licence` | `{source['digest']}` |" in card
         assert (corpus.path / f"licences/{name}/LICENSE").read_text().startswith(f"The {name}")
     assert str(shops[0].parent) not in card
-    (command,) = [line for line in card.splitlines() if line.startswith("semantic-dataset build")]
+    listing, command = [line for line in card.splitlines() if "sources.txt" in line]
     monkeypatch.chdir(shops[0].parent)
+    subprocess.run(listing, shell=True, check=True)
     model = ("--embedding-model", options["embedding_model"])
     cli("build", tmp_path, *shlex.split(command)[3:], *model)
     assert psd.Store(tmp_path).manifest == corpus.manifest

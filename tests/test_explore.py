@@ -117,7 +117,7 @@ def test_the_cards_command_makes_the_same_store(store, options, tmp_path, cli):
         next(line for line in card.splitlines() if line.startswith("semantic-dataset build"))
     )
     local = ["--source", options["source"], "--embedding-model", options["embedding_model"]]
-    cli("build", tmp_path, *command[3:], *local)
+    assert "Only the last --source" in cli("build", tmp_path, *command[3:], *local).err
     assert tables_of(psd.Store(tmp_path)) == tables_of(store)
 
 

@@ -10,6 +10,7 @@ import typer
 import pytorch_semantic_dataset as psd
 
 from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS
+from ..progress import logger
 from .flags import ALL_OPTIONS, StorePath, with_options
 
 
@@ -20,6 +21,10 @@ def build(
     **options: Any,
 ) -> None:
     """Build a store, or carry on with one whose build was stopped."""
+    if sources := options.get("source"):
+        options["source"] = sources[-1]  # as with any flag, a later one overrides an earlier
+        if len(set(sources)) > 1:
+            logger.warning("Only the last --source is used. List several in a file, for --sources.")
     print(psd.build(store, preset, **options).path)
 
 

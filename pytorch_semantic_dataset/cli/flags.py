@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 _FLAGS: dict[str, tuple[Any, str]] = {
-    "source": (list[str], "A folder, an archive, pip:NAME==VERSION, or git+URL@REF. Repeatable."),
+    "source": (list[str], "A folder, a wheel, zip or tar file, pip:NAME==VERSION, or git+URL@REF."),
     "sources": (Path, "A file with one source on each line. # begins a comment."),
     "dependencies": (bool, "Let the analyzer see the dependencies of pip: sources."),
     "include": (list[str], "Only files that match this glob give rows. Repeatable."),

@@ -48,7 +48,7 @@ def select_files(
 
     for skip in skips:
         if skip.detail:
-            logger.warning("Skipped %r of %s: %s.", skip.path, tree.name, skip.detail)
+            logger.warning("In %s, skipped %r: %s.", tree.name, skip.path, skip.detail)
     return Selection(tuple(chosen), Counter(skip.reason for skip in skips))
 
 

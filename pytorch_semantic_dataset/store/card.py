@@ -48,7 +48,7 @@ def write_card(
 ) -> None:
     options = shareable_options(recipe["options"])
     is_store = "files" in tables
-    command = f"semantic-dataset build STORE {_flags(options)}"
+    command = _build_command(options)
     command += (
         ""
         if is_store
@@ -102,23 +102,27 @@ def _cell(text: str | None) -> str:
     return plain and f"`{plain}`"
 
 
-def _flags(options: dict[str, Any]) -> str:
+def _build_command(options: dict[str, Any]) -> str:
     """With a source given, a preset adds nothing but these options' own defaults."""
-    flags = []
-    limit = Options().changed({"source": options["source"]}).similarity_limit
+    options = dict(options)
+    source = options.pop("source")
+    if isinstance(source, str):
+        listing, flags = "", [f"--source={source}"]
+    else:
+        listing = f"printf '%s\\n' {shlex.join(source)} > sources.txt\n"
+        flags = ["--sources=sources.txt"]
+    limit = Options().changed({"source": source}).similarity_limit
     defaults = asdict(Options(max_similarity=limit))
     for name, value in options.items():
         values = list(value) if isinstance(value, list | tuple) else [value]
         default = defaults[name]
         if value is True:
             flags.append(f"--{name}")
-        elif name == "source" or values != (
-            list(default) if isinstance(default, tuple) else [default]
-        ):
+        elif values != (list(default) if isinstance(default, tuple) else [default]):
             flags += [
                 f"--{name.replace('_', '-')}={'none' if item is None else item}" for item in values
             ]
-    return shlex.join(flags)
+    return f"{listing}semantic-dataset build STORE {shlex.join(flags)}"
 
 
 def _configs(tables: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
