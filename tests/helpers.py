@@ -149,3 +149,8 @@ def workshop(name, files=6):
             for n in range(files)
         },
     }
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()

@@ -14,6 +14,7 @@ from helpers import (
     assert_same_rows,
     cached_entries,
     tables_of,
+    wait_until,
     workshop,
     write_tree,
     write_wheel,
@@ -21,9 +22,8 @@ from helpers import (
 from ray.cluster_utils import Cluster
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.cluster import connection, engine, resources
+from pytorch_semantic_dataset.cluster import connection, engine, pool, resources
 from pytorch_semantic_dataset.cluster.context import Context, installed_software
-from pytorch_semantic_dataset.cluster.pool import map_on_actors
 from pytorch_semantic_dataset.cluster.stash import stash, unstash
 from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
 from pytorch_semantic_dataset.options import Options
@@ -106,21 +106,26 @@ def test_a_source_is_added_to_a_store_at_a_url(cluster, s3_url, options, tmp_pat
     assert tables_of(store) == tables_of(local)
 
 
-def test_what_goes_wrong_on_a_node_is_explained(cluster, monkeypatch):
-    def refuse():
-        raise StoreError("No room.")
+def test_what_goes_wrong_on_a_node_is_explained_and_frees_it(cluster, monkeypatch, caplog):
+    def fill_the_disk():
+        raise OSError("No room.")
 
-    monkeypatch.setattr(
-        connection, "_try_joining", lambda address: None
-    )  # it has been seen to work
+    monkeypatch.setattr(connection, "_try_joining", lambda address: None)  # other tests do that
+    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0.01)
+    kept = []  # as a notebook keeps tracebacks, and with them the actors
     with connection.connected(cluster.address):
         for make_worker, kind, message in [
-            (refuse, StoreError, "^No room.$"),
+            (fill_the_disk, OSError, r"^No room\.$"),
             (lambda: __import__("absent"), EngineError, "No module named 'absent'.*Every node"),
         ]:
-            with pytest.raises(kind, match=message), connection.connected(None):
-                list(map_on_actors(make_worker, [1], 1, num_cpus=0))
-        assert ray.is_initialized()
+            with pytest.raises(kind, match=message) as error, connection.explaining_failures():
+                list(pool.map_on_actors(make_worker, [1], id, 1, num_cpus=1))
+            kept.append(error)
+            wait_until(lambda: ray.available_resources().get("CPU"), 20)
+        with connection.connected(None):
+            pass
+        assert ray.is_initialized()  # a connection that was there is left open
+    assert "`ray status` shows" in caplog.text
 
 
 def test_dense_rows_come_from_a_ray_of_its_own(store, options, tmp_path, cold_cache, monkeypatch):
@@ -196,6 +201,7 @@ def test_a_stash_that_has_changed_is_not_unpickled(tmp_path):
     ("nodes", "device", "expected"),
     [
         ([{"CPU": 16}, {"CPU": 6}], None, (5, 4, 0, "float32")),
+        ([{"CPU": 1}, {"CPU": 64}], None, (16, 4, 0, "float32")),
         ([{"CPU": 16}, {"GPU": 2}], None, (2, 0, 1, "bfloat16")),
         ([{"CPU": 2, "GPU": 2}], "cpu", (1, 2, 0, "float32")),
     ],

@@ -7,7 +7,15 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import assert_same_rows, cached_entries, tables_of, workshop, write_tree, write_wheel
+from helpers import (
+    assert_same_rows,
+    cached_entries,
+    git,
+    tables_of,
+    workshop,
+    write_tree,
+    write_wheel,
+)
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import SourceError
@@ -172,10 +180,11 @@ def test_near_copies_equal_those_of_comparing_every_pair(limit):
 def test_split_by_source_holds_whole_packages_out(tmp_path, bare, wheel_index):
     sources = [write_tree(tmp_path / f"p{n}", workshop(f"p{n}")) for n in range(8)]
     sources += [write_wheel(wheel_index, "kit", f"{n}.0", workshop(f"kit{n}")) for n in range(2)]
+    sources[-1] = next(wheel_index.glob("kit-1.0*"))
     sides = set()
     for seed in range(3):
         jobs = plan(bare, source=sources, split_by="source", seed=seed).jobs
-        splits = {(job.source.partition("==")[0], job.split) for job in jobs}
+        splits = {("kit" if "kit" in job.source else job.source, job.split) for job in jobs}
         assert len(splits) == 9
         sides |= splits
     assert len(sides) > 9 and {split for _, split in sides} == {"train", "test"}
@@ -215,6 +224,21 @@ def test_a_source_that_is_gone_does_not_take_its_rows_with_it(tmp_path, shops, b
     assert psd.Store(tmp_path / "store").manifest == before
     after = psd.build(tmp_path / "store", **bare | {"source": sources[:1]})
     assert [path.name for path in (after.path / "licences").iterdir()] == ["LICENSE"]
+
+
+def test_a_failed_ref_or_a_moved_repository_loses_nothing(tmp_path, shops, bare):
+    repository = write_tree(tmp_path / "repo", workshop("repo"))
+    for command in (("init", "-q"), ("add", "."), ("commit", "-qm", "One")):
+        git(repository, *command)
+    sources = [shops[0], f"git+{repository}"]
+    psd.build(tmp_path / "store", **bare | {"source": sources})
+    more = [*sources, f"git+{repository}@no1", f"git+{repository}@no2", shops[1]]
+    with pytest.raises(SourceError, match=r"(?s)2 of.*holds the others.*no1.*no2"):
+        psd.build(tmp_path / "store", **bare | {"source": more})
+    repository.rename(tmp_path / "moved")
+    with pytest.raises(SourceError, match="would lose the rows of repo,"):
+        psd.build(tmp_path / "store", **bare | {"source": [*sources, shops[1]]})
+    assert psd.Store(tmp_path / "store").stats["files"] == 21
 
 
 def test_analyze_goes_on_past_a_failed_source(shops, cli):

@@ -45,8 +45,8 @@ def test_dependencies_stay_pinned(trip, options, tmp_path, wheel_index, cold_cac
     store = psd.build(tmp_path / "store", **options)
     (source,) = store.manifest.sources
     assert [d["name"] for d in source["dependencies"]] == ["pip:dealer==2.0", "pip:garage==1.0"]
-    assert source["missing_dependencies"] == ["own @ file:///own.whl"]
-    assert "into own @ file:///own.whl stay unresolved" in caplog.text
+    assert source["missing_dependencies"] == ["own"]
+    assert "into own stay unresolved" in caplog.text
     card = (store.path / "README.md").read_text()
     assert "`dealer==2.0 garage==1.0`" in card and " --dependencies " in card
 
@@ -55,6 +55,13 @@ def test_dependencies_stay_pinned(trip, options, tmp_path, wheel_index, cold_cac
     psd.verify(store, regenerate=True)
     assert psd.build(store.path, **options).manifest == store.manifest
     assert wheels.pin_requirement("garage<3") == "pip:garage==2.0"
+
+    write_wheel(wheel_index, "dealer", "2.0", {"dealer.py": "changed = True"})
+    shutil.rmtree(cold_cache)
+    with pytest.raises(
+        psd.SemanticDatasetError, match=r"analysed with pip:dealer==2\.0.*other code"
+    ):
+        psd.build(store.path, **options)
 
 
 def test_a_dependency_without_a_wheel_is_named(wheel_index, caplog):

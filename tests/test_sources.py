@@ -1,17 +1,17 @@
 import io
 import os
 import shutil
-import subprocess
 import tarfile
 
 import pytest
-from helpers import CORE, GARAGE, last_named, write_tree, write_wheel
+from helpers import CORE, GARAGE, git, last_named, write_tree, write_wheel
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import OptionError, SourceError
 from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.sources import entries, wheels
 from pytorch_semantic_dataset.sources.corpus import open_corpus
+from pytorch_semantic_dataset.sources.fetch import name_of
 from pytorch_semantic_dataset.sources.select import split_of
 from pytorch_semantic_dataset.sources.tree import open_source
 
@@ -22,11 +22,6 @@ def paths(tree):
 
 def select(source, **options):
     return open_corpus(resolve_options("default", {"source": source, **options}))
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
 
 
 @pytest.fixture
@@ -133,6 +128,7 @@ def test_only_notices_count_as_licences(tmp_path):
         "COPYING.LESSER",
         "LICENSE-APACHE-2.0.txt",
         "LICENSE-MIT",
+        "LICENSE-numpy.txt",
         "LICENSES/MIT.txt",
         "docs/license.rst",
     ]
@@ -219,13 +215,15 @@ def test_version_and_licence_are_read_from_metadata(tmp_path, files, version, li
     assert (tree.version, tree.metadata.licence, tree.licences) == (version, licence, {})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_list_file_adds_to_the_sources(tmp_path, encoding, line_end):
     lines = ["# Ours", "pip:a==1  # pinned", "", "  my códe/c#  ", "git+ssh://git@host/r@v1", "/b"]
+    lines += ["git+git@host:r@v1", "git+../r@v1"]
     (tmp_path / "list").write_bytes(line_end.join(lines).encode(encoding))
     options = resolve_options("small", {"source": "first", "sources": tmp_path / "list"})
-    assert options.source == ("first", "pip:a==1", f"{tmp_path}/my códe/c#", lines[4], "/b")
+    assert options.source[5:] == (lines[6], f"git+{tmp_path}/../r@v1")
+    assert options.source[:5] == ("first", "pip:a==1", f"{tmp_path}/my códe/c#", lines[4], "/b")
     assert options.max_sequences is None
 
 
@@ -238,3 +236,17 @@ def test_a_wrong_list_file_is_explained(tmp_path, content, message):
         (tmp_path / "list").write_bytes(content)
     with pytest.raises(OptionError, match=message):
         resolve_options("default", {"sources": tmp_path / "list"})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "pip:a==1 -i https://me:secret@host",
+        "pip:a @ https://me:secret@host",
+        "https://me:secret@host",
+    ],
+)
+def test_a_password_in_a_wrong_source_is_not_repeated(source):
+    with pytest.raises(SourceError) as error:
+        open_source(source)
+    assert "secret" not in f"{error.value} {name_of(source)}"

@@ -2,13 +2,15 @@
 
 import pickle
 
+import boto3
+import fsspec
 import pytest
 import torch
 from helpers import as_flags, assert_same_rows, tables_of
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.store.drafting import drafting
+from pytorch_semantic_dataset.store.drafting import drafting, replaceable
 from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
 from pytorch_semantic_dataset.store.place import Url, locate
 
@@ -58,9 +60,12 @@ def test_damage_is_found_at_the_url_and_mended_in_the_cache(remote, cold_cache):
         psd.Store(remote.path).table("files")
 
 
-def test_a_failed_upload_leaves_the_old_store_and_a_rerun_clears_up(remote, options, monkeypatch):
+@pytest.mark.parametrize("failing", ["/vectors/", MANIFEST])
+def test_a_failed_upload_leaves_the_old_store_and_a_rerun_clears_up(
+    remote, options, monkeypatch, failing
+):
     def upload(url, file, real=Url.upload):
-        if "/vectors/" in url.address:
+        if failing in url.address:
             raise OSError("no room")
         real(url, file)
 
@@ -72,6 +77,29 @@ def test_a_failed_upload_leaves_the_old_store_and_a_rerun_clears_up(remote, opti
     psd.verify(remote)
     store = psd.build(str(remote.path), **options | {"max_length": 24})
     assert store.path.names() == {*store.manifest.files, MANIFEST, LOCK}
+
+
+def test_a_failed_request_is_not_taken_for_an_unfinished_store(remote, monkeypatch):
+    def time_out(*arguments):
+        raise TimeoutError
+
+    monkeypatch.setattr(fsspec.url_to_fs(str(remote.path))[0], "cat_file", time_out)
+    with pytest.raises(StoreError, match="TimeoutError"):
+        replaceable(remote.path)
+
+
+def test_an_empty_folder_of_either_kind_can_be_built_into(s3_url, tmp_path, options):
+    boto3.client("s3").put_object(
+        Bucket="stores", Key=f"{tmp_path.name}/"
+    )  # as a console makes one
+    for url in (s3_url, f"local://{tmp_path}/new/store"):
+        psd.verify(psd.build(url, **options | {"embedding_model": None}))
+
+
+@pytest.mark.parametrize("login", ["me:secret@h", "me@corp:se/cret@h", "secret@h", "h?sig=secret"])
+def test_secrets_in_a_url_are_not_shown(login):
+    url = locate(f"odd://{login}/store")
+    assert (str(url), repr(url)) == ("odd://h/store", "Url('odd://h/store')")
 
 
 def test_of_two_builds_only_the_later_commits(remote):

@@ -1,6 +1,7 @@
 """What the actors do. Their results are small, so Ray hands them over at once and no node can lose them."""
 
 import hashlib
+import socket
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
@@ -24,6 +25,7 @@ DESCRIPTIONS = "descriptions"
 class Analysed(NamedTuple):
     files: Stash | None  # of the distinct descriptions and the files
     descriptions_key: bytes  # in the driver's scratch cache
+    size: int
     computed: int
     warnings: list[str]
 
@@ -63,7 +65,7 @@ class Analyst:
         key = hashlib.sha256(listed).digest()
         self._descriptions.put({key: listed})
         stashed = stash((distinct, files), context.store) if context.store else None
-        return Analysed(stashed, key, len(runner.computed), warnings)
+        return Analysed(stashed, key, sum(job.size for job in jobs), len(runner.computed), warnings)
 
     def close(self) -> None:
         if self._open:
@@ -85,6 +87,11 @@ class EmbeddingWorker:
 
         torch.set_num_threads(threads)
         self._context, options = context, context.options
+        if options.device == "cuda" and not torch.cuda.device_count():
+            raise EngineError(
+                f"PyTorch cannot use the GPU of the Ray node {socket.gethostname()}. "
+                "Install a CUDA build there, or give the device cpu."
+            )
         self._embedder = Embedder(options, context.keeper.open_cache)
         if self._embedder.encoder.revision != options.embedding_revision:
             raise EngineError(

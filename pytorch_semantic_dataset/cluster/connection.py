@@ -21,6 +21,7 @@ from ..progress import logger
 JOIN_SECONDS = 30
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _PACKAGE_HOME = Path(__file__).parents[2]
+_CACHE_VARIABLES = ("SEMANTIC_DATASET_CACHE", "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
 
 
 @contextmanager
@@ -33,6 +34,16 @@ def connected(address: str | None) -> Iterator[None]:
         logger.warning("This process is connected to Ray already, so ray_address is not used.")
     try:
         yield
+    finally:
+        if not is_callers:
+            ray.shutdown()
+
+
+@contextmanager
+def explaining_failures() -> Iterator[None]:
+    """Errors that a user can act on come back as they were raised, and Ray's own as one line."""
+    try:
+        yield
     except RayError as error:
         cause = error.cause if isinstance(error, RayTaskError) else None
         if isinstance(cause, SemanticDatasetError | OSError):
@@ -41,9 +52,6 @@ def connected(address: str | None) -> Iterator[None]:
             f"Work on the Ray cluster failed ({_gist(cause or error)}). Every node needs this package "
             "and enough memory. Finished work is cached, so mend this and run the same command again."
         ) from error
-    finally:
-        if not is_callers:
-            ray.shutdown()
 
 
 @contextmanager
@@ -63,17 +71,24 @@ def on_loopback_only() -> Iterator[None]:
 
 
 def _connect(address: str | None) -> None:
-    is_own = address in (None, "local")
-    if address and not is_own:
+    if address and address != "local":
         _try_joining(address)
+    folders = {
+        name: os.path.abspath(os.path.expanduser(os.environ[name]))
+        for name in _CACHE_VARIABLES
+        if os.environ.get(name)
+    }
     try:
         # Ray lets workers import from the working directory, which may hold the code to be analysed.
-        with chdir(_PACKAGE_HOME):
-            if is_own:
-                with on_loopback_only():
-                    ray.init("local", include_dashboard=False, **_QUIET)
-            else:
+        with patch.dict(os.environ, folders), chdir(_PACKAGE_HOME):
+            if address and address != "local":
                 ray.init(address, **_QUIET)
+            else:
+                import torch  # Ray would also count GPUs that are no use to it
+
+                with on_loopback_only():
+                    gpus = torch.cuda.device_count()
+                    ray.init("local", include_dashboard=False, num_gpus=gpus, **_QUIET)
     except Exception as error:  # Ray raises many unrelated kinds
         ray.shutdown()
         raise EngineError(f"Ray does not start ({_gist(error)}).") from error

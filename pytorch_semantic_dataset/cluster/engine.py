@@ -5,16 +5,15 @@ write them by way of the store's draft.
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
-import ray
 
 from ..cache import cache_folder, local_cache
 from ..options import Options
@@ -26,11 +25,12 @@ from ..store import tables, vectors
 from ..store.drafting import StoreDraft
 from ..store.numbering import Numbering
 from ..store.place import Place
-from .actors import DESCRIPTIONS, Analyst, EmbeddingWorker
+from .actors import DESCRIPTIONS, Analysed, Analyst, Embedded, EmbeddingWorker
+from .connection import explaining_failures
 from .context import Context, installed_software
 from .keeper import Keeper
-from .pool import RETRIES, map_on_actors
-from .resources import analyst_count, embedding_resources
+from .pool import Tasks, map_on_actors, tasks
+from .resources import EmbeddingResources, analyst_count, embedding_resources
 from .stash import STASHES, Stash
 from .writers import write_stashed_batch, write_stashed_vectors
 
@@ -46,71 +46,69 @@ class RayEngine:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._analysts = analyst_count(options)
-        self._embedding = embedding_resources(options)
+        embedding_resources(options)  # a wrong device shows now, and not after the analysis
         self._keeper = Keeper()
         self.analysed = self.embedded = 0
 
+    @explaining_failures()
     def write_tables(self, draft: StoreDraft, pipeline: Pipeline) -> tables.Written:
-        context = self._context(draft.store, self._options)
-        batches = [
-            self._parts(batch, pipeline)
-            for batch in runs_of(pipeline.plan.jobs, tables.BATCH_BYTES)
-        ]
-        parts = [part for batch in batches for part in batch]
-        writing = []
-        with closing(Numbering(draft)) as numbering:
-            results = self._analyse(context, pipeline, parts)
+        context, jobs = self._context(draft.store, self._options), pipeline.plan.jobs
+        batches = [self._parts(batch, jobs) for batch in runs_of(jobs, tables.BATCH_BYTES)]
+        with (
+            tasks() as writers,
+            closing(Numbering(draft)) as numbering,
+            closing(self._analyse(context, pipeline, list(chain(*batches)))) as results,
+        ):
             for index, batch in enumerate(batches):
-                own = [
-                    (files, numbering.number(texts)[1:])
-                    for files, texts in islice(results, len(batch))
-                ]
-                writing.append(_start(write_stashed_batch, context, index, own))
-            _exhaust(results)
+                parts = islice(results, len(batch))
+                numbered = [(files, numbering.number(texts)[1:]) for files, texts in parts]
+                writers.start(write_stashed_batch, context, index, numbered)
             descriptions = numbering.finish()
-        return tables.join_batches(_collect(writing, draft), descriptions)
+            return tables.join_batches(_collect(writers, draft), descriptions)
 
+    @explaining_failures()
     def write_vectors(
         self, draft: StoreDraft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
     ) -> dict[str, Any]:
-        context = self._context(draft.store, self._options_for(embedder))
+        need = embedding_resources(self._options)
+        context = self._context(draft.store, self._options_for(embedder, need))
         ranges, texts = vectors.shard_ranges(descriptions), vectors.read_descriptions(descriptions)
-        size = self._embedding.texts_at_once
+        size = need.texts_at_once
         chunks = (c for ids in ranges for c in vectors.in_chunks(islice(texts, len(ids)), size))
-        results = self._embed(context, chunks, sum(map(len, ranges)))
-        writing = []
-        for index, ids in enumerate(ranges):
-            own = list(islice(results, len(ids[::size])))
-            writing.append(_start(write_stashed_vectors, context, index, ids, own, embedder.width))
-        _exhaust(results)
-        return {"width": embedder.width, "dtype": dtype, "shards": _collect(writing, draft)}
+        with (
+            tasks() as writers,
+            closing(self._embed(context, need, chunks, sum(map(len, ranges)))) as results,
+        ):
+            for index, ids in enumerate(ranges):
+                own = list(islice(results, len(ids[::size])))
+                writers.start(write_stashed_vectors, context, index, ids, own, embedder.width)
+            return {"width": embedder.width, "dtype": dtype, "shards": _collect(writers, draft)}
 
+    @explaining_failures()
     def fill_caches(self, pipeline: Pipeline) -> Options:
         """Do the costly work for dense rows. With the options returned, this machine finds it all done."""
         assert pipeline.embedder
-        options = self._options_for(pipeline.embedder)
+        need, jobs = embedding_resources(self._options), pipeline.plan.jobs
+        options = self._options_for(pipeline.embedder, need)
         context = self._context(None, options)
-        results = self._analyse(context, pipeline, self._parts(pipeline.plan.jobs, pipeline))
-        distinct = dict.fromkeys(text for _, texts in results for text in texts)
-        chunks = vectors.in_chunks(iter(distinct), self._embedding.texts_at_once)
-        _exhaust(self._embed(context, chunks, len(distinct)))
+        with closing(self._analyse(context, pipeline, self._parts(jobs, jobs))) as results:
+            distinct = dict.fromkeys(text for _, texts in results for text in texts)
+        chunks = vectors.in_chunks(iter(distinct), need.texts_at_once)
+        list(self._embed(context, need, chunks, len(distinct)))
         return options
 
     def _context(self, store: Place | None, options: Options) -> Context:
-        # Actors have no use for the list of sources, which can be long.
+        # Actors have no use for the list of sources, which can be long and hold passwords.
         options = replace(options, source=Options.source)
         return Context(options, self._keeper, store, installed_software(options))
 
-    def _options_for(self, embedder: "Embedder") -> Options:
+    def _options_for(self, embedder: "Embedder", need: EmbeddingResources) -> Options:
         """So that every actor loads the same model in the same precision."""
-        chosen = {
-            "device": self._embedding.device,
-            "embedding_precision": self._embedding.precision,
-        }
+        chosen = {"device": need.device, "embedding_precision": need.precision}
         return self._options.changed(embedding_options(embedder) | chosen)
 
-    def _parts(self, jobs: list[Job], pipeline: Pipeline) -> list[list[Job]]:
-        share = sum(job.size for job in pipeline.plan.jobs) // (self._analysts * _PARTS_PER_ACTOR)
+    def _parts(self, jobs: list[Job], all_jobs: list[Job]) -> list[list[Job]]:
+        share = sum(job.size for job in all_jobs) // (self._analysts * _PARTS_PER_ACTOR)
         size = min(max(share, _LEAST_PART_BYTES), _MOST_PART_BYTES)
         return [
             part for _, own in groupby(jobs, lambda job: job.source) for part in runs_of(own, size)
@@ -118,42 +116,44 @@ class RayEngine:
 
     def _analyse(
         self, context: Context, pipeline: Pipeline, parts: list[list[Job]]
-    ) -> Iterator[tuple[Stash | None, list[str]]]:
+    ) -> Generator[tuple[Stash | None, list[str]], None, None]:
         """Each part's files, and their distinct descriptions."""
-        sizes = [sum(job.size for job in part) for part in parts]
+
+        def note(result: Analysed) -> None:
+            for message in result.warnings:
+                logger.warning("%s", message)
+            self.analysed += result.computed
+            bar.update(result.size)
+
         with (
             tempfile.TemporaryDirectory(
                 dir=cache_folder("scratch"), ignore_cleanup_errors=True
             ) as home,
-            progress_bar("Building", sum(sizes), "B") as bar,
+            progress_bar("Building", sum(job.size for job in chain(*parts)), "B") as bar,
         ):
             scratch = f"scratch/{Path(home).name}"
             analyst = partial(Analyst, context, pipeline.tokenizer.bare(), scratch)
             items = ((_slim(pipeline.corpus.trees[part[0].source], part), part) for part in parts)
-            results = map_on_actors(analyst, items, min(self._analysts, len(parts)), num_cpus=1)
-            for size, result in zip(sizes, results, strict=True):
-                for message in result.warnings:
-                    logger.warning("%s", message)
-                self.analysed += result.computed
-                (listed,) = (
-                    local_cache(scratch, DESCRIPTIONS).get([result.descriptions_key]).values()
-                )
-                yield result.files, orjson.loads(listed)
-                bar.update(size)
+            count = min(self._analysts, len(parts))
+            with closing(map_on_actors(analyst, items, note, count, num_cpus=1)) as results:
+                for result in results:
+                    (listed,) = (
+                        local_cache(scratch, DESCRIPTIONS).get([result.descriptions_key]).values()
+                    )
+                    yield result.files, orjson.loads(listed)
 
     def _embed(
-        self, context: Context, chunks: Iterable[list[str]], total: int
-    ) -> Iterator[Stash | None]:
-        need = self._embedding
+        self, context: Context, need: EmbeddingResources, chunks: Iterable[list[str]], total: int
+    ) -> Generator[Stash | None, None, None]:
+        def note(result: Embedded) -> None:
+            self.embedded += result.computed
+            bar.update(result.texts)
+
         count = min(need.actors, -(-total // need.texts_at_once))
         worker = partial(EmbeddingWorker, context, need.threads)
-        with progress_bar("Embedding", total, " descriptions") as bar:
-            for result in map_on_actors(
-                worker, chunks, count, num_cpus=need.cpus, num_gpus=need.gpus
-            ):
-                self.embedded += result.computed
-                yield result.vectors
-                bar.update(result.texts)
+        results = map_on_actors(worker, chunks, note, count, num_cpus=need.cpus, num_gpus=need.gpus)
+        with progress_bar("Embedding", total, " descriptions") as bar, closing(results):
+            yield from (result.vectors for result in results)
 
 
 def _slim(tree: SourceTree, jobs: list[Job]) -> SourceTree:
@@ -163,19 +163,10 @@ def _slim(tree: SourceTree, jobs: list[Job]) -> SourceTree:
     return replace(tree, files=files, skipped=(), licences={})
 
 
-def _start(task: Any, *arguments: object) -> Any:
-    return ray.remote(task).options(max_retries=RETRIES).remote(*arguments)
-
-
-def _collect(writing: list[Any], draft: StoreDraft) -> list[Any]:
+def _collect(writers: Tasks, draft: StoreDraft) -> list[Any]:
     results = []
-    for result, files in ray.get(writing):
+    for result, files in writers.results():
         results.append(result)
         draft.files |= files
     draft.discard(STASHES)
     return results
-
-
-def _exhaust(results: Iterator[object]) -> None:
-    for _ in results:
-        pass

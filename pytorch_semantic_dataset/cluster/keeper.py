@@ -1,7 +1,6 @@
 """The driver's cache folder, served to the cluster.
 
-So nodes need no state, no credentials and no sight of the sources, and work is never done twice because
-it lands on another node than before.
+So nodes keep no state and fetch no source, and work is not done twice when it lands on another node.
 """
 
 import io

@@ -47,7 +47,7 @@ def embedding_resources(options: Options) -> EmbeddingResources:
     if gpus:  # no CPU is asked for, as a GPU node may offer none
         return EmbeddingResources(gpus, 0, 1, 1, TEXTS_AT_ONCE, "cuda", precision)
     cores = _by_node("CPU") or [1]
-    threads = min(_MOST_THREADS, *cores)
+    threads = min(_MOST_THREADS, max(cores))
     actors = max(sum(count // threads for count in cores), (options.workers or 0) // threads)
     return EmbeddingResources(
         actors, threads, 0, threads, threads * _TEXTS_PER_THREAD, "cpu", precision

@@ -73,7 +73,7 @@ def _render(store: Store, paths: list[str], folder_name: str) -> str:
     names = [source["name"] for source in store.manifest.sources]
     return templates.get_template("report.html").render(
         title=", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more",
-        options=shareable_options(store.manifest.options),
+        options=shareable_options(store.manifest.options) | {"source": ", ".join(names)},
         figures=stats(store),
         site={"paths": paths, "folder": quote(folder_name)},
         has_causal="causal" in store.alignments,

@@ -16,7 +16,7 @@ from .statistics import Statistics
 Source = str | os.PathLike[str]
 
 
-def analyze(source: Source | Sequence[Source], **options: Any) -> Iterator[dict[str, Any]]:
+def analyze(source: Source | Sequence[Source] = (), **options: Any) -> Iterator[dict[str, Any]]:
     """Yield a record for each identifier in `source`, by file and position.
 
     With several sources, records also have a `source`. The options are those of a build; the ones about

@@ -10,7 +10,6 @@ from ..progress import logger
 from ..rows.chunk import Row
 from ..rows.sample import sample_rows
 from ..sources.corpus import Corpus
-from ..sources.dependencies import project_of
 from ..sources.select import split_of
 from ..sources.tree import SourceTree
 
@@ -85,9 +84,8 @@ def runs_of(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
 
 
 def _split(tree: SourceTree, path: str, options: Options) -> str:
-    # Neither name holds a version, so two releases of a package do not end up on opposite sides.
-    package = project_of(tree.spec) if tree.spec.startswith("pip:") else tree.name
-    name = path if options.split_by == "file" else package
+    # So two releases of a package do not end up on opposite sides.
+    name = path if options.split_by == "file" else tree.project
     return split_of(name, options.seed, options.test_size)
 
 

@@ -12,13 +12,12 @@ from ..errors import SourceError
 from ..options import Options
 from ..progress import logger, progress_bar
 from .dependencies import Libraries
-from .fetch import address_of
 from .select import list_counts, select_files
-from .tree import SourceFile, SourceTree, open_source
+from .tree import Dependency, SourceFile, SourceTree, open_source
 
 _FETCHES_AT_ONCE = 8
 
-Pins = Mapping[str, Sequence[str]]  # the dependencies of a source, by its spec
+Pins = Mapping[str, Sequence[Dependency]]  # the dependencies of a source, by its spec
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Corpus:
     trees: dict[str, SourceTree]  # by name, in the order given
     files: dict[str, tuple[SourceFile, ...]]  # those chosen, by the name of their source
     skipped: dict[str, int]  # by reason
-    failures: dict[str, SourceError]  # by address
+    failures: dict[str, SourceError]  # by source, as it was given
 
     def describe_sources(self) -> list[dict[str, Any]]:
         return [
@@ -91,10 +90,10 @@ def _open_all(options: Options, pins: Pins) -> tuple[dict[str, SourceTree], dict
     def attempt(source: str) -> SourceTree | SourceError:
         try:
             tree = open_source(source)
+            has_wheel = options.dependencies and source.startswith("pip:")
+            return libraries.attach(tree, pins.get(tree.spec, ())) if has_wheel else tree
         except SourceError as error:
             return error
-        has_wheel = options.dependencies and source.startswith("pip:")
-        return libraries.attach(tree, pins.get(tree.spec, ())) if has_wheel else tree
 
     opened: dict[str, SourceTree] = {}
     failures = {}
@@ -104,7 +103,7 @@ def _open_all(options: Options, pins: Pins) -> tuple[dict[str, SourceTree], dict
     ):
         for source, result in zip(sources, threads.map(attempt, sources), strict=True):
             if isinstance(result, SourceError):
-                failures[address_of(source)] = result
+                failures[source] = result
             elif opened.setdefault(result.spec, result) is not result:
                 logger.warning("%s is listed twice, and used once.", result.name)
             bar.update()

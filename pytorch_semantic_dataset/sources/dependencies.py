@@ -4,6 +4,7 @@ pip's resolver is no use here: it reads markers for the host, and so asks for CU
 macOS wheel. Nothing gets installed, so the first version that is asked for will do.
 """
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -40,12 +41,15 @@ class Libraries:
     def __init__(self) -> None:
         self._open: Callable[[str], _Library] = cache(_open_library)
 
-    def attach(self, tree: SourceTree, pins: Iterable[str]) -> SourceTree:
-        """The tree with its dependencies in sight. `pins` are versions that an earlier build chose."""
-        pinned = {project_of(pin): pin for pin in pins}
+    def attach(self, tree: SourceTree, pins: Iterable[Dependency]) -> SourceTree:
+        """The tree with its dependencies in sight. `pins` are what an earlier build chose."""
+        pinned = {
+            canonicalize_name(name_and_version(pin.name)[0]): self._open_pinned(pin, tree)
+            for pin in pins
+        }
         found: dict[str, _Library] = {}
         missing: list[str] = []
-        seen = {project_of(tree.spec)}
+        seen = {tree.project}
         followed: set[tuple[str, str]] = set()
         waiting = deque(_applicable(tree.metadata.requirements, "", missing))
         while waiting:
@@ -54,11 +58,11 @@ class Libraries:
             if project not in seen:
                 seen.add(project)
                 try:
-                    source = pinned.get(project) or pin_requirement(f"{project}{wanted.specifier}")
-                    found[project] = self._open(source)
+                    requirement = f"{project}{wanted.specifier}"
+                    found[project] = pinned.get(project) or self._open(pin_requirement(requirement))
                 except SourceError as error:
                     logger.warning("%s", error)
-                    missing.append(f"{project}{wanted.specifier}")
+                    missing.append(requirement)
             for extra in ("", *sorted(wanted.extras)) if project in found else ():
                 if (project, extra) not in followed:
                     followed.add((project, extra))
@@ -73,9 +77,16 @@ class Libraries:
             missing_dependencies=tuple(sorted(set(missing))),
         )
 
-
-def project_of(pip_source: str) -> str:
-    return canonicalize_name(name_and_version(pip_source)[0])
+    def _open_pinned(self, pin: Dependency, tree: SourceTree) -> _Library:
+        try:
+            library = self._open(pin.name)
+            if library.dependency != pin:
+                raise SourceError("Its wheel now holds other code.")
+        except SourceError as error:
+            raise SourceError(
+                f"{tree.name} was analysed with {pin.name}. {error} A new store would choose anew."
+            ) from error
+        return library
 
 
 def _open_library(source: str) -> _Library:
@@ -92,6 +103,6 @@ def _applicable(lines: Iterable[str], extra: str, unusable: list[str]) -> Iterat
             if wanted.url:  # only the user's index is trusted
                 raise InvalidRequirement(line)
         except ValueError:
-            unusable.append(line)
+            unusable.append(re.split(r"[^\w.-]", line)[0])  # a URL may hold a password
         else:
             yield wanted

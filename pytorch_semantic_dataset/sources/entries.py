@@ -21,11 +21,11 @@ MAX_ARCHIVE_MEMBERS = 1_000_000
 MAX_FILE_BYTES = 64 * 2**20
 
 PYTHON_SUFFIXES = (".py", ".pyi")
-# Narrow on purpose: notices get published with the data, and a `license.key` must not be.
+# Narrow on purpose: notices get published with the data, and a `license.key` or `license-key` must not be.
 _LICENCE = re.compile(
     r"(?i:(?:[^/]+/(?:licenses/)?)?(?:licen[cs]e|copying|notice)"
-    r"(?:[-._](?:0?bsd|[al]?gpl|apache|cc0?|cc-by|epl|isc|lesser|mit|mpl|psf|python|zlib|(?:3rd|third)-?party)"
-    r"(?:[-._]?v?\d(?:\.\d)?)?(?:-clause)?)?)(?:\.(?:txt|md|rst))?"
+    r"(?![^/]*(?:key|secret|token|serial|passw|credential|activation)[^/]*$))"
+    r"(?:-[\w-]+(?:\.\d)?|\.(?:MIT|BSD|APACHE|LESSER))?(?:\.(?:txt|md|rst))?"
     r"|(?:[^/]+/)?LICENSES/[\w.-]+\.txt"
 )
 _ARCHIVE_ERRORS = (

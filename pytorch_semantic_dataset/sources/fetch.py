@@ -1,6 +1,7 @@
 """Turn one source into a local folder or archive."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import SourceError
-from .git import check_out, url_and_ref, without_secrets
+from .git import check_out, url_and_ref
+from .programs import without_secrets
 from .wheels import fetch_wheel, name_and_version
 
 _FORMS = "a folder, a wheel, zip or tar file, pip:NAME==VERSION, or git+URL@REF"
@@ -34,7 +36,9 @@ def fetch(source: str) -> Iterator[Fetched]:
     else:
         location = Path(address_of(source))
         if not os.path.exists(location):
-            raise SourceError(f"The source {source} does not exist. Give {_FORMS}.")
+            raise SourceError(
+                f"The source {without_secrets(source)} does not exist. Give {_FORMS}."
+            )
         yield Fetched(location, location.name, str(location))
 
 
@@ -48,5 +52,7 @@ def address_of(source: str) -> str:
 
 
 def name_of(source: str) -> str:
-    name = address_of(source).rstrip("/").rpartition("/")[2]
+    if source.startswith("pip:"):
+        return re.split(r"[\s@]", source)[0]
+    name = re.split(r"/|:\S*@", address_of(source).rstrip("/"))[-1]
     return name.removesuffix(".git") if source.startswith("git+") else name

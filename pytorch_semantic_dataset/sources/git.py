@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cache import cache_folder
 from ..errors import SourceError
-from .programs import run_program
+from .programs import run_program, without_secrets
 
 # Inside a git hook these would point every command below at the user's own repository.
 _BORROWED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -20,8 +20,13 @@ def url_and_ref(source: str) -> tuple[str, str]:
     match = re.fullmatch(r"git\+((?:\w+://[^/]*|[^/:]+:)?[^@]+)(?:@([^-].*))?", source)
     if not match:
         raise SourceError(f"Cannot read {without_secrets(source)!r}. Write git+URL@REF.")
-    url = Path(match[1]).resolve().as_uri() if os.path.exists(match[1]) else match[1]
+    url = Path(os.path.realpath(match[1])).as_uri() if is_folder(match[1]) else match[1]
     return url, match[2] or "HEAD"
+
+
+def is_folder(url: str) -> bool:
+    """By git's own rule, a colon before the first slash marks a host or a scheme."""
+    return ":" not in url.partition("/")[0]
 
 
 def check_out(url: str, ref: str, folder: Path) -> str:
@@ -58,10 +63,6 @@ def check_out(url: str, ref: str, folder: Path) -> str:
     if commit == ref:
         _keep(folder / ".git", kept / commit)
     return commit
-
-
-def without_secrets(text: str) -> str:
-    return re.sub(r"(https?://)[^/@\s]+@", r"\1", text)
 
 
 def _keep(repository: Path, target: Path) -> None:

@@ -14,6 +14,7 @@ _LONGEST_NAME = 80  # some projects put a licence's whole text where its name be
 
 @dataclass(frozen=True)
 class Metadata:
+    name: str | None = None
     version: str | None = None
     licence: str | None = None
     requirements: tuple[str, ...] = ()
@@ -26,9 +27,12 @@ def read_metadata(files: Mapping[str, str]) -> Metadata:
         return _from_headers(headers)
     try:
         project = tomllib.loads(files.get("pyproject.toml", "")).get("project", {})
-        licence, version = project.get("license"), project.get("version")
+        licence = project.get("license")
+        name, version = (
+            str(project[key]) if key in project else None for key in ("name", "version")
+        )
         names = [licence.get("text") if isinstance(licence, dict) else licence]
-        return Metadata(version and str(version), _licence(names, project.get("classifiers", [])))
+        return Metadata(name, version, _licence(names, project.get("classifiers", [])))
     except (tomllib.TOMLDecodeError, AttributeError, TypeError) as error:
         logger.warning(
             "A pyproject.toml gives no version or licence, as it cannot be read: %s.", error
@@ -40,6 +44,7 @@ def _from_headers(text: str) -> Metadata:
     headers = HeaderParser().parsestr(text)
     names = [headers["License-Expression"], headers["License"]]
     return Metadata(
+        headers["Name"],
         headers["Version"],
         _licence(names, headers.get_all("Classifier", [])),
         tuple(headers.get_all("Requires-Dist", [])),

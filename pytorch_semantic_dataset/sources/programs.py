@@ -1,5 +1,6 @@
-"""Run the programs that fetch code."""
+"""Run the programs that fetch code, and repeat no password that they were given."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,3 +16,7 @@ def run_program(
         )
     except FileNotFoundError as error:
         raise SourceError(f"{command[0]} is needed to fetch this source. Install it.") from error
+
+
+def without_secrets(text: str) -> str:
+    return re.sub(r"(https?://)[^/\s]+@", r"\1", text)

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from packaging.utils import canonicalize_name
+
 from ..cache import cache_folder, unusable_cache
 from ..digests import file_digest, value_digest
 from .decode import UndecodableError, decode_source
@@ -76,6 +78,7 @@ class Dependency:
 @dataclass(frozen=True)
 class SourceTree:
     name: str
+    project: str  # the same for all its releases, as far as that can be told
     spec: str
     version: str | None
     digest: str  # of all its Python files, chosen or not
@@ -124,6 +127,7 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
     metadata = read_metadata(about)
     return SourceTree(
         name=fetched.name,
+        project=canonicalize_name(metadata.name or fetched.name),
         spec=fetched.spec,
         version=fetched.version or metadata.version,
         digest=digest,

@@ -14,7 +14,7 @@ from ..digests import file_digest
 from ..errors import SourceError
 from ..options import PYTORCH
 from ..progress import report
-from .programs import run_program
+from .programs import run_program, without_secrets
 
 PINNED_DIGESTS = {PYTORCH: "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c1d95928b92f8"}
 
@@ -30,7 +30,9 @@ _WHEEL_TARGETS = (
 def name_and_version(source: str) -> tuple[str, str]:
     match = re.fullmatch(r"pip:([A-Za-z0-9][\w.-]*)==(\w[\w.!+]*)", source)
     if not match:
-        raise SourceError(f"Cannot read {source!r}. Pin one version, as in {PYTORCH}.")
+        raise SourceError(
+            f"Cannot read {without_secrets(source)!r}. Pin one version, as in {PYTORCH}."
+        )
     return match[1], match[2]
 
 

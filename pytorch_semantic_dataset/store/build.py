@@ -4,11 +4,12 @@ Both costly stages are cached as they go, so resuming, or adding a source, is si
 """
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from ..errors import OptionError
+from ..errors import OptionError, StoreError
 from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, Options, resolve_options
 from ..pipeline.stages import Pipeline, embedding_options, embedding_tools, load_embedder
 from ..pipeline.statistics import Statistics
@@ -61,36 +62,41 @@ def embed(
     allowed = (*EMBEDDING_OPTIONS, *ENGINE_OPTIONS)
     for name in options.keys() - allowed:
         raise OptionError(f"embed takes {', '.join(allowed)}. For {name}, build again.")
-    place = Store(path).path
-    with drafting(place) as draft:
-        store = Store(place)  # read again, now that no other build can change it
-        old = store.manifest
-        model: dict[str, Any] = {"embedding_model": embedding_model}
-        if _is_another_model(old.options["embedding_model"], os.fspath(embedding_model)):
-            model |= {"embedding_revision": None, "embedding_dim": None}
-        settings = Options().changed(old.options | model | options)
-        with open_engine(settings) as engine:
-            embedder = load_embedder(settings)
-            recipe = {
-                "options": settings.shaping_data() | embedding_options(embedder),
-                "sources": old.sources,
-                "tools": old.tools | embedding_tools(embedder),
-            }
+    store = Store(path)
+    old = store.manifest
+    model: dict[str, Any] = {"embedding_model": embedding_model}
+    if _is_another_model(old.options["embedding_model"], os.fspath(embedding_model)):
+        model |= {"embedding_revision": None, "embedding_dim": None}
+    settings = Options().changed(old.options | model | options)
+    with open_engine(settings) as engine:
+        embedder = load_embedder(settings)
+        recipe = {
+            "options": settings.shaping_data() | embedding_options(embedder),
+            "sources": old.sources,
+            "tools": old.tools | embedding_tools(embedder),
+        }
+        with drafting(store.path) as draft:
+            if Manifest.read(store.path) != old:
+                raise StoreError(f"Another build has just changed {store.path}. Run this again.")
             tables = old.tables
             if list(settings.description_fields) != old.options["description_fields"]:
                 batch_sizes = [shard["rows"] for shard in tables["files"]]
                 tables, _ = write_tables(draft, replay_files(store), batch_sizes, settings)
             written = Written(tables, Statistics.from_stats(old.stats))
             _finish(draft, engine, written, recipe, embedder, store.licences(), store)
-    return Store(place)
+    return Store(store.path)
 
 
 def _check_nothing_is_lost(old: Manifest, corpus: Corpus, place: Place) -> None:
-    held = set(map(address_of, old.specs))
-    if lost := [error for address, error in corpus.failures.items() if address in held]:
+    # A source that fails cannot always be matched with the store's, so any that has gone counts.
+    gone = Counter(map(address_of, old.specs)) - Counter(
+        address_of(t.spec) for t in corpus.trees.values()
+    )
+    if gone and corpus.failures:
         raise not_fetched(
-            lost,
-            f"{place} holds their rows, so it is left as it is. Mend them, or take them off the list.",
+            corpus.failures.values(),
+            f"{place} would lose the rows of {', '.join(map(name_of, gone))}, so it is left as it is. "
+            "Mend these, or take them off the list.",
         )
 
 

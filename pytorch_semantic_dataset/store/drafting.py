@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ..errors import StoreError
 from .folder_draft import FolderDraft, drafting_in_folder
 from .manifest import LOCK, MANIFEST, Manifest, NewerFormatError
-from .place import Place, Url
+from .place import Place, UnreachableError, Url
 from .url_draft import UrlDraft, drafting_at_url, scratch_draft
 
 StoreDraft = FolderDraft | UrlDraft
@@ -22,7 +22,7 @@ def replaceable(store: Place) -> Manifest | None:
         return None
     try:
         return Manifest.read(store)
-    except NewerFormatError:
+    except (NewerFormatError, UnreachableError):
         raise
     except StoreError as error:
         if (store / LOCK).is_file():

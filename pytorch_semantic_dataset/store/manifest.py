@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..errors import StoreError
+from ..sources.tree import Dependency
 from .place import Place
 
 FORMAT = "pytorch-semantic-dataset"
@@ -31,10 +32,10 @@ class Manifest:
         return [source] if isinstance(source, str) else list(source)
 
     @property
-    def pins(self) -> dict[str, list[str]]:
+    def pins(self) -> dict[str, list[Dependency]]:
         """The dependencies that each source was analysed with."""
         return {
-            spec: [dependency["name"] for dependency in source["dependencies"]]
+            spec: [Dependency(**dependency) for dependency in source["dependencies"]]
             for spec, source in zip(self.specs, self.sources, strict=True)
         }
 

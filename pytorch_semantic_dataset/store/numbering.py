@@ -18,8 +18,7 @@ class Numbering:
     """Ids count from 1 in order of first appearance, so they do not depend on workers or timing."""
 
     def __init__(self, draft: Draft) -> None:
-        self._scratch_file = draft.new_file("ids.sqlite")
-        self._database = sqlite3.connect(self._scratch_file)
+        self._database = sqlite3.connect("")  # a temporary file, as the draft's disk may be remote
         self._database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768;"
             "CREATE TABLE ids (digest BLOB PRIMARY KEY, id INT) WITHOUT ROWID"
@@ -53,4 +52,3 @@ class Numbering:
 
     def close(self) -> None:
         self._database.close()
-        self._scratch_file.unlink(missing_ok=True)

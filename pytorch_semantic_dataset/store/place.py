@@ -17,6 +17,10 @@ from ..digests import file_digest, value_digest
 from ..errors import StoreError, first_line
 
 
+class UnreachableError(StoreError):
+    """A request failed, which says nothing about what the URL holds."""
+
+
 @dataclass(frozen=True)
 class Url:
     """The little of `Path` that a store needs, and transfers. It can be pickled, and used after a fork."""
@@ -24,7 +28,12 @@ class Url:
     address: str
 
     def __str__(self) -> str:
-        return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", self.address)  # without a password
+        """Without what may be a password or a signature. In `hf://`, an "@" names a revision."""
+        is_hub = self.address.startswith("hf://")
+        return self.address if is_hub else re.sub(r"(?<=://).*@|\?[^/]*", "", self.address)
+
+    def __repr__(self) -> str:
+        return f"Url({str(self)!r})"
 
     def __truediv__(self, name: str) -> "Url":
         return Url(f"{self.address}/{name}")
@@ -49,11 +58,11 @@ class Url:
             return bytes(system.cat_file(path))
 
     def write_bytes(self, data: bytes) -> None:
-        with self._opened() as (system, path):
+        with self._opened(to_write=True) as (system, path):
             system.pipe_file(path, data)
 
     def upload(self, file: Path) -> None:
-        with self._opened() as (system, path):
+        with self._opened(to_write=True) as (system, path):
             system.put_file(str(file), path)
 
     def cached_copy(self, sha256: str) -> Path | None:
@@ -75,7 +84,8 @@ class Url:
     def names(self) -> set[str]:
         """Every file below this, as a relative path. If this is itself a file, one empty name."""
         with self._opened() as (system, path):
-            return {found.removeprefix(path).lstrip("/") for found in system.find(path)}
+            files = (found for found in system.find(path) if not found.endswith("/"))
+            return {file.removeprefix(path).lstrip("/") for file in files}
 
     def remove(self, names: Iterable[str]) -> None:
         with self._opened() as (system, path):
@@ -83,20 +93,27 @@ class Url:
                 system.rm_file(f"{path}/{name}")
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Any, str]]:
+    def _opened(self, *, to_write: bool = False) -> Iterator[tuple[Any, str]]:
         try:
             system, path = _fsspec().url_to_fs(self.address)
             system.invalidate_cache()  # other machines write here too
+            if (
+                to_write and not system.async_impl
+            ):  # object stores have no folders, and would make a bucket
+                system.makedirs(path.rpartition("/")[0], exist_ok=True)
             yield system, path
         except (ImportError, ValueError) as error:
-            raise StoreError(
-                f"Cannot open {self} ({first_line(error)}). Check the URL, and install fsspec's package "
+            raise UnreachableError(
+                f"Cannot open {self} ({self._cause(error)}). Check the URL, and install fsspec's package "
                 "for its kind; for S3 that is this package's extra `s3`."
             ) from error
         except Exception as error:  # each file system has kinds of its own
-            raise StoreError(
-                f"Cannot use {self} ({first_line(error)}). Check the URL, the network and the credentials."
+            raise UnreachableError(
+                f"Cannot use {self} ({self._cause(error)}). Check the URL, the network and the credentials."
             ) from error
+
+    def _cause(self, error: Exception) -> str:
+        return re.sub(r"(?<=://)\S*@|\?\S+", "", first_line(error))
 
 
 Place = Path | Url
@@ -115,5 +132,8 @@ def locate(store: str | os.PathLike[str] | Url) -> Place:
     if isinstance(store, Url):
         return store
     text = os.fspath(store).removeprefix("file://")  # fsspec reads no escapes there either
-    is_url = re.match(r"[\w+:-]+://", text)
-    return Url(text.rstrip("/")) if is_url else Path(text).expanduser().absolute()
+    if not re.match(r"[\w+:-]+://", text):
+        return Path(text).expanduser().absolute()
+    if not text.partition("://")[2].strip("/"):
+        raise StoreError(f"{text} names no store. Write it like s3://BUCKET/NAME.")
+    return Url(text.rstrip("/"))

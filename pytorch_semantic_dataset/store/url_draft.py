@@ -30,18 +30,37 @@ class UrlDraft(Draft):
         return name
 
     def commit(self, manifest: Manifest) -> None:
+        store = self.store
+        manifest.write(self.folder)
+        present = store.names()
+        own = {name for name in present if name.count("/") == 1 and is_shard(name)}
+        with suppress(StoreError):
+            own |= present & Manifest.read(store).files.keys()
+        # The card has a fixed name, so it is put back if the switch fails.
+        fixed = [name for name in self.files if not is_shard(name)]
+        replaced: dict[str, bytes] = {}
+        self._require_latest()
+        try:
+            for name in fixed:
+                old = (store / name).read_bytes() if name in present else None
+                if old != (self.folder / name).read_bytes():
+                    replaced |= {} if old is None else {name: old}
+                    (store / name).upload(self.folder / name)
+            self._require_latest()
+            (store / MANIFEST).upload(self.folder / MANIFEST)
+        except BaseException:
+            with suppress(StoreError):
+                for name, old in replaced.items():
+                    (store / name).write_bytes(old)
+            raise
+        if self.is_latest():  # else these may be the next build's
+            store.remove(own - manifest.files.keys())
+
+    def _require_latest(self) -> None:
         if not self.is_latest():
             raise StoreError(
                 f"Another build has begun to write to {self.store}. Wait for it to end."
             )
-        manifest.write(self.folder)
-        present = self.store.names()
-        own = {name for name in present if name.count("/") == 1 and is_shard(name)}
-        with suppress(StoreError):
-            own |= present & Manifest.read(self.store).files.keys()
-        for name in (*(name for name in self.files if not is_shard(name)), MANIFEST):
-            (self.store / name).upload(self.folder / name)
-        self.store.remove(own - manifest.files.keys())
 
     def is_latest(self) -> bool:
         return (self.store / LOCK).read_bytes() == self.mark
@@ -62,7 +81,6 @@ def scratch_draft(store: Url) -> Iterator[UrlDraft]:
 def drafting_at_url(store: Url) -> Iterator[UrlDraft]:
     with scratch_draft(store) as draft:
         (store / LOCK).write_bytes(draft.mark)
-        draft.discard()
         try:
             yield draft
         finally:
