@@ -27,7 +27,7 @@ from pytorch_semantic_dataset.cluster.context import Context, installed_software
 from pytorch_semantic_dataset.cluster.stash import stash, unstash
 from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
 from pytorch_semantic_dataset.options import Options
-from pytorch_semantic_dataset.store import tables, vectors
+from pytorch_semantic_dataset.store import numbering, tables, vectors
 from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
 from pytorch_semantic_dataset.store.numbering import Numbering
 
@@ -56,13 +56,14 @@ def test_two_nodes_give_the_local_store_although_one_is_killed(
     monkeypatch.setattr(tables, "BATCH_BYTES", 1500)
     monkeypatch.setattr(vectors, "IDS_PER_SHARD", 100)
     monkeypatch.setattr(resources, "_TEXTS_PER_THREAD", 32)
-    monkeypatch.setattr(engine, "_LEAST_PART_BYTES", 1)
+    monkeypatch.setattr(engine, "_LEAST_PART_BYTES", 150)
+    monkeypatch.setattr(numbering, "_GROUP_ROWS", 16)
     with monkeypatch.context() as patch, connection.on_loopback_only():
         patch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / "node"))
         node = cluster.add_node(**NODE)
 
     def number(self, texts, real=Numbering.number):
-        if node in cluster.worker_nodes and self.count > 10:
+        if node in cluster.worker_nodes and self.count > 50:
             cluster.remove_node(node, allow_graceful=False)
         return real(self, texts)
 

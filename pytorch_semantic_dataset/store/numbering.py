@@ -13,6 +13,8 @@ from .draft import Draft
 from .schemas import SCHEMAS
 from .shards import ShardWriter
 
+_GROUP_ROWS = 2**13  # a fixed count, so the table is the same however the texts were handed over
+
 
 class Numbering:
     """Ids count from 1 in order of first appearance, so they do not depend on workers or timing."""
@@ -23,12 +25,13 @@ class Numbering:
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768;"
             "CREATE TABLE ids (digest BLOB PRIMARY KEY, id INT) WITHOUT ROWID"
         )
-        self._descriptions = ShardWriter(draft, "descriptions/part", SCHEMAS["descriptions"], 2**21)
+        self._descriptions = ShardWriter(draft, "descriptions/part", SCHEMAS["descriptions"], 1)
+        self._unwritten: list[str] = []
         self.count = 0
 
     def number(self, texts: Iterable[str]) -> Ints:
         """0, and then the id of each text. New texts go to the descriptions table."""
-        ids, new = [0], []
+        ids = [0]
         try:
             for text in texts:
                 digest = hashlib.sha256(text.encode()).digest()[:16]
@@ -38,17 +41,24 @@ class Numbering:
                 if row is None:
                     self.count += 1
                     self._database.execute("INSERT INTO ids VALUES (?, ?)", (digest, self.count))
-                    new.append(text)
+                    self._unwritten.append(text)
                 ids.append(row[0] if row else self.count)
         except sqlite3.OperationalError as error:  # how SQLite reports a full disk
             raise OSError(error) from error
-        new_ids = range(self.count - len(new) + 1, self.count + 1)
-        self._descriptions.write(pa.table([new_ids, new], schema=SCHEMAS["descriptions"]))
+        while len(self._unwritten) >= _GROUP_ROWS:
+            self._write_group()
         return np.array(ids, dtype=np.int32)
 
     def finish(self) -> list[dict[str, Any]]:
         """The shards of the descriptions table."""
+        self._write_group()
         return self._descriptions.finish()
 
     def close(self) -> None:
         self._database.close()
+
+    def _write_group(self) -> None:
+        first = self.count - len(self._unwritten) + 1
+        texts, self._unwritten = self._unwritten[:_GROUP_ROWS], self._unwritten[_GROUP_ROWS:]
+        columns = [range(first, first + len(texts)), texts]
+        self._descriptions.write(pa.table(columns, schema=SCHEMAS["descriptions"]))
