@@ -1,6 +1,6 @@
 """Build the packages of corpus.txt with each engine, and compare time, memory and results.
 
-python benchmarks/corpus.py [--no-vectors]
+python benchmarks/corpus.py
 """
 
 import logging
@@ -11,7 +11,8 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -30,8 +31,9 @@ from pytorch_semantic_dataset.sources.tree import open_source
 
 SOURCES = read_source_list(Path(__file__).with_name("corpus.txt"))
 NO_VECTORS = ("--embedding-model", "none")
-VECTORS = ("--embedding-precision", "bfloat16")
+VECTORS = ("--description-fields", "name,kind")  # short texts, for two cores' sake
 RAY = ("--engine", "ray")
+LOCAL, NODES, OWN = "local", "two Ray nodes", "Ray started by the command"
 
 
 def build(store, sources, *flags):
@@ -101,24 +103,23 @@ def compare(store, local):
     return f"same tables, cosine {cosines.min():.4f}"
 
 
-def time_engines(home, label, flags, own_ray):
-    """Returns the local engine's store."""
-    with cold_caches():
-        base = build(local := home / f"local, {label}", SOURCES, *flags)
-
-    def line(name, run, result=""):
-        ratio = f"{run.seconds / base.seconds:.2f}"
-        show(f"{name}, {label}", f"{run.seconds:.0f}", ratio, f"{run.own_mib:,.0f}", result)
-
-    line("local", base)
-    with cold_caches() as scratch, two_nodes() as (_, on_cluster):
-        run = build(scratch / "store", SOURCES, *flags, *on_cluster)
-        line("two Ray nodes", run, compare(scratch / "store", local))
-    if own_ray:
-        with cold_caches() as scratch:
-            run = build(scratch / "store", SOURCES, *flags, *RAY)
-            line("Ray started by the command", run, compare(scratch / "store", local))
-    return local
+def time_engines(local, label, flags, engines, rounds):
+    """The engines take turns, as a machine's speed drifts. `local` gets the local engine's store."""
+    runs, results = {engine: [] for engine in engines}, {engine: set() for engine in engines}
+    for _, engine in product(range(rounds), engines):
+        with cold_caches() as scratch, ExitStack() as stack:
+            store = local if engine == LOCAL else scratch / "store"
+            how = stack.enter_context(two_nodes())[1] if engine == NODES else RAY * (engine == OWN)
+            runs[engine].append(build(store, SOURCES, *flags, *how))
+            results[engine].add("" if engine == LOCAL else compare(store, local))
+            print(engine, f"{runs[engine][-1].seconds:.0f}", results[engine], file=sys.stderr)
+    medians = {engine: np.median([run.seconds for run in runs[engine]]) for engine in engines}
+    for engine in engines:
+        show(
+            f"{engine}, {label}", ", ".join(f"{run.seconds:.0f}" for run in runs[engine]),
+            f"{medians[engine] / medians[LOCAL]:.2f}", f"{max(run.own_mib for run in runs[engine]):,.0f}",
+            "; ".join(results[engine]),
+        )  # fmt: skip
 
 
 def measure_memory():
@@ -169,18 +170,14 @@ def kill_nodes(local):
 def main():
     for source in SOURCES:  # downloads are not timed
         open_source(source)
-    home = Path(tempfile.mkdtemp())
-    show("Engine", "Seconds", "Ratio", "Driver's peak MiB", "Against local")
-    local = time_engines(home, "no vectors", NO_VECTORS, own_ray=True)
-    if "--no-vectors" not in sys.argv:
-        local = time_engines(home, "MiniLM", VECTORS, own_ray=False)
-        kill_nodes(local)
+    local = Path(tempfile.mkdtemp())
+    show("Engine", "Seconds", "Ratio of medians", "Driver's peak MiB", "Against local")
+    time_engines(local, "no vectors", NO_VECTORS, (LOCAL, NODES, OWN), rounds=3)
+    print(psd.Store(local).stats)
+    time_engines(local, "MiniLM", VECTORS, (LOCAL, NODES), rounds=1)
+    kill_nodes(local)
+    shutil.rmtree(local)
     measure_memory()
-    size = sum(
-        file["bytes"] for name, file in psd.Store(local).manifest.files.items() if "parquet" in name
-    )
-    print(psd.Store(local).stats, f"tables: {size / 1e6:.1f} MB")
-    shutil.rmtree(home)
 
 
 if __name__ == "__main__":

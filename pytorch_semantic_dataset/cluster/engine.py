@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from ..cache import cache_folder, local_cache
+from ..cache import cache_folder
 from ..options import Options
 from ..pipeline.plan import Job, runs_of
 from ..pipeline.stages import Pipeline, embedding_options
@@ -132,14 +132,13 @@ class RayEngine:
             progress_bar("Building", sum(job.size for job in chain(*parts)), "B") as bar,
         ):
             scratch = f"scratch/{Path(home).name}"
+            listings = self._keeper.open_cache(scratch, DESCRIPTIONS)
             analyst = partial(Analyst, context, pipeline.tokenizer.bare(), scratch)
             items = ((_slim(pipeline.corpus.trees[part[0].source], part), part) for part in parts)
             count = min(self._analysts, len(parts))
             with closing(map_on_actors(analyst, items, note, count, num_cpus=1)) as results:
                 for result in results:
-                    (listed,) = (
-                        local_cache(scratch, DESCRIPTIONS).get([result.descriptions_key]).values()
-                    )
+                    (listed,) = listings.get([result.descriptions_key]).values()
                     yield result.files, orjson.loads(listed)
 
     def _embed(

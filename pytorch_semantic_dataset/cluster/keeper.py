@@ -4,7 +4,6 @@ So nodes keep no state and fetch no source, and work is not done twice when it l
 """
 
 import io
-import os
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -16,18 +15,15 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ..cache import cache_folder, cache_root, local_cache
+from ..cache import Cache, DiskCache, cache_folder, cache_root
 
 
 class _KeeperActor:
-    def __init__(self, root: Path) -> None:
-        os.environ["SEMANTIC_DATASET_CACHE"] = str(root)
+    def get(self, file: Path, keys: list[bytes]) -> dict[bytes, bytes]:
+        return _open(file).get(keys)
 
-    def get(self, folder: str, name: str, keys: list[bytes]) -> dict[bytes, bytes]:
-        return local_cache(folder, name).get(keys)
-
-    def put(self, folder: str, name: str, entries: Mapping[bytes, bytes]) -> None:
-        local_cache(folder, name).put(entries)
+    def put(self, file: Path, entries: Mapping[bytes, bytes]) -> None:
+        _open(file).put(entries)
 
     def pack(self, tree: Path) -> bytes:
         packed = io.BytesIO()
@@ -40,20 +36,20 @@ class _KeeperActor:
 @dataclass(frozen=True)
 class _KeptCache:
     actor: Any
-    folder: str
-    name: str
+    file: Path
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        return dict(ray.get(self.actor.get.remote(self.folder, self.name, list(keys))))
+        return dict(ray.get(self.actor.get.remote(self.file, list(keys))))
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
-        ray.get(self.actor.put.remote(self.folder, self.name, entries))
+        ray.get(self.actor.put.remote(self.file, entries))
 
 
 class Keeper:
     """Made by the driver, and handed to the actors."""
 
     def __init__(self) -> None:
+        self._root = cache_root()
         self._node = ray.get_runtime_context().get_node_id()
         self._actor: Any = (
             ray.remote(_KeeperActor)
@@ -64,15 +60,16 @@ class Keeper:
                 max_task_retries=3,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(self._node, soft=False),
             )
-            .remote(cache_root())
+            .remote()
         )
 
-    def open_cache(self, folder: str, name: str) -> _KeptCache:
-        return _KeptCache(self._actor, folder, name)
+    def open_cache(self, folder: str, name: str) -> Cache:
+        file = self._root / folder / f"{name}.sqlite"
+        return _open(file) if self._is_here() else _KeptCache(self._actor, file)
 
     def local_copy(self, tree: Path) -> Path:
         """A folder of the driver's `trees`, on this node. Its name is the digest of its content."""
-        if ray.get_runtime_context().get_node_id() == self._node:
+        if self._is_here():
             return tree
         copy = cache_folder("shipped") / tree.name
         with FileLock(copy.with_suffix(".lock")):
@@ -84,3 +81,11 @@ class Keeper:
                     zipfile.ZipFile(packed).extractall(unpacked)
                     unpacked.rename(copy)
         return copy
+
+    def _is_here(self) -> bool:
+        return ray.get_runtime_context().get_node_id() == self._node
+
+
+def _open(file: Path) -> Cache:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return DiskCache(file)

@@ -48,10 +48,17 @@ class AnalysedFile:
         return [align_spans(row.tokens, starts, ends) for row in self.rows]
 
     def descriptions(self, alignment: str, fields: Collection[str]) -> list[str]:
-        if alignment == "span":
-            return [meaning.describe(fields) for meaning in self.analysis.meanings]
-        assert self.outlooks
-        return [outlook.describe(fields) for outlook in self.outlooks.distinct]
+        """Kept, so that whoever writes this file on another machine need not make them again."""
+        key = alignment, tuple(fields)
+        if key not in self._descriptions:
+            distinct = self.outlooks.distinct if self.outlooks else []
+            items = self.analysis.meanings if alignment == "span" else distinct
+            self._descriptions[key] = [item.describe(fields) for item in items]
+        return self._descriptions[key]
+
+    @cached_property
+    def _descriptions(self) -> dict[tuple[str, tuple[str, ...]], list[str]]:
+        return {}
 
     def stream(self, alignment: str, fields: Collection[str]) -> Stream:
         descriptions = self.descriptions(alignment, fields)
