@@ -71,7 +71,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
     @property
     def statistics(self) -> Statistics:
         """The counts of the prepared dataset."""
-        total = Statistics()
+        total = Statistics(skipped=self._pipeline.corpus.skipped)
         for path in sorted(Path(self._output_dir).glob("statistics-*.json")):
             total.add(Statistics(**json.loads(path.read_text())))
         return total
@@ -113,7 +113,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
                 embedder = load_embedder(engine.fill_caches(pipeline))
             assert embedder
             self._embedder = embedder
-        self._save(Statistics(skipped=pipeline.plan.skipped))
+        self._save(Statistics(skipped=pipeline.plan.dropped))
         # The processes of `num_proc` share the workers.
         workers = options.worker_count // (arguments.get("num_proc") or 1)
         pipeline.options = replace(options, workers=max(1, workers))

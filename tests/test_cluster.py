@@ -36,10 +36,9 @@ NODE = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 * 2**20}
 
 @pytest.fixture(scope="module")
 def cluster(s3_server):
-    """A head with one CPU. It notices a dead node in a second."""
-    settings = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
+    """A head with one CPU. Like any, it takes some fifteen seconds to notice a dead node."""
     with connection.on_loopback_only():
-        head = NODE | {"include_dashboard": False, "_system_config": settings}
+        head = NODE | {"include_dashboard": False}
         cluster = Cluster(initialize_head=True, head_node_args=head)
     yield cluster
     cluster.shutdown()

@@ -147,12 +147,13 @@ def test_copies_do_not_leak_into_the_test_split(tmp_path, bare, caplog):
     ]
     result = plan(bare, source=sources)
     assert {job.path for job in result.jobs} == {train[0], train[1], test[2]}
-    assert result.skipped == {"copy of another file": 1, NEAR_COPY: 1}
+    stats = psd.build(tmp_path / "store", **bare | {"source": sources}).stats
+    assert (stats["files"], stats["skipped"]) == (3, {"copy of another file": 1, NEAR_COPY: 1})
     assert "mirror gives no rows" in caplog.text
-    assert NEAR_COPY not in plan(bare, source=sources, max_similarity=1).skipped
+    assert not plan(bare, source=sources, max_similarity=1).dropped
     # A single source keeps its near copies unless it is told otherwise.
-    assert NEAR_COPY not in plan(bare, source=sources[2]).skipped
-    assert plan(bare, source=sources[2], max_similarity=0.8).skipped == {NEAR_COPY: 1}
+    assert not plan(bare, source=sources[2]).dropped
+    assert plan(bare, source=sources[2], max_similarity=0.8).dropped == {NEAR_COPY: 1}
 
 
 @pytest.mark.parametrize("limit", [0.5, 0.8, 0.95])

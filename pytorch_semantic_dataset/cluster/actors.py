@@ -15,7 +15,6 @@ from ..pipeline.files import analysed_files
 from ..pipeline.plan import Job
 from ..rows.tokens import Tokenizer
 from ..sources.tree import Layout, SourceTree
-from ..store.tables import descriptions_of
 from .context import Context, caught_warnings
 from .stash import Stash, stash
 
@@ -51,6 +50,8 @@ class Analyst:
         context, options = self._context, self._options
         tree = replace(tree, layout=tree.layout.moved(context.keeper.local_copy))
         runner = AnalysisRunner(tree, options, context.keeper.open_cache, self._pool(tree.layout))
+        # In the order in which a store numbers them. Dense rows have one stream.
+        alignments = ("span", options.alignment) if context.store else (options.alignment,)
         files, texts = [], []
         with (
             caught_warnings() as warnings,
@@ -59,7 +60,8 @@ class Analyst:
             for file in stream:
                 file.row_symbols  # noqa: B018 (aligned here, where there are many cores)
                 files.append(file)
-                texts += descriptions_of(file, options)
+                for alignment in alignments:
+                    texts += file.descriptions(alignment, options.description_fields)
         distinct = list(dict.fromkeys(texts))
         listed = orjson.dumps(distinct)
         key = hashlib.sha256(listed).digest()

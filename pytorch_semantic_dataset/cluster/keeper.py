@@ -1,6 +1,6 @@
 """The driver's cache folder, served to the cluster.
 
-So nodes keep no state and fetch no source, and work is not done twice when it lands on another node.
+So nodes need no state and fetch no source, and work is not done twice when it lands on another node.
 """
 
 import io
@@ -57,7 +57,7 @@ class Keeper:
                 num_cpus=0,
                 max_concurrency=8,
                 max_restarts=3,
-                max_task_retries=3,
+                max_task_retries=-1,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(self._node, soft=False),
             )
             .remote()

@@ -12,7 +12,7 @@ from ..progress import logger
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_RETRIES = 5  # how often a call may lose its process or node before the build gives up
+_RESTARTS = 10  # how often an actor or task may lose its process or node before the build gives up
 _PATIENCE_SECONDS = 300
 
 
@@ -24,7 +24,8 @@ def map_on_actors(
     **resources: float,
 ) -> Generator[Result, None, None]:
     """Each actor makes one worker. Results come in order: a slow item holds them up, but not the work."""
-    kind: Any = ray.remote(_Actor).options(max_restarts=-1, max_task_retries=_RETRIES, **resources)
+    # Counted retries would run out in the seconds before Ray declares a node dead.
+    kind: Any = ray.remote(_Actor).options(max_restarts=_RESTARTS, max_task_retries=-1, **resources)
     actors = [kind.remote() for _ in range(count)]
     pool = ActorPool(actors)
     maker = [ray.put(make_worker)]  # in a list, so that Ray does not unpickle it for every call
@@ -58,7 +59,7 @@ class Tasks:
         self.running: list[Any] = []
 
     def start(self, function: Callable[..., object], *arguments: object) -> None:
-        self.running.append(ray.remote(function).options(max_retries=_RETRIES).remote(*arguments))
+        self.running.append(ray.remote(function).options(max_retries=_RESTARTS).remote(*arguments))
 
     def results(self) -> list[Any]:
         results = _patiently(

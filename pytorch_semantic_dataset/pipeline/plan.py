@@ -33,7 +33,7 @@ class Job:
 @dataclass(frozen=True)
 class Plan:
     jobs: list[Job]  # by source, then by path
-    skipped: dict[str, int]  # by reason
+    dropped: dict[str, int]  # of the corpus's chosen files, by reason
 
 
 def plan_jobs(corpus: Corpus, options: Options, rows_of: Callable[[str], list[Row]]) -> Plan:
@@ -67,7 +67,7 @@ def plan_jobs(corpus: Corpus, options: Options, rows_of: Callable[[str], list[Ro
         raise SourceError("The selected files give no rows. Select more, or raise max_sequences.")
     order = {name: position for position, name in enumerate(corpus.trees)}
     jobs.sort(key=lambda job: (order[job.source], job.path))
-    return Plan(jobs, corpus.skipped | ({NEAR_COPY: len(leaking)} if leaking else {}))
+    return Plan(jobs, {NEAR_COPY: len(leaking)} if leaking else {})
 
 
 def runs_of(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:

@@ -20,7 +20,7 @@ class Metadata:
     requirements: tuple[str, ...] = ()
 
 
-def read_metadata(files: Mapping[str, str]) -> Metadata:
+def read_metadata(source: str, files: Mapping[str, str]) -> Metadata:
     """`files` are the texts of the paths that match METADATA_FILE."""
     wheels = [text for path, text in files.items() if path.endswith("/METADATA")]
     if headers := (wheels[0] if len(wheels) == 1 else files.get("PKG-INFO")):
@@ -35,7 +35,7 @@ def read_metadata(files: Mapping[str, str]) -> Metadata:
         return Metadata(name, version, _licence(names, project.get("classifiers", [])))
     except (tomllib.TOMLDecodeError, AttributeError, TypeError) as error:
         logger.warning(
-            "A pyproject.toml gives no version or licence, as it cannot be read: %s.", error
+            "The pyproject.toml of %s cannot be read for its licence: %s.", source, error
         )
         return Metadata()
 

@@ -124,7 +124,7 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
     import_roots = (*(base / package / folder for folder in _code_folders(list(files))), base)
     texts = {path.removeprefix(wrapper): text for path, text in sorted(texts.items())}
     about = {path: texts.pop(path) for path in list(texts) if METADATA_FILE.fullmatch(path)}
-    metadata = read_metadata(about)
+    metadata = read_metadata(fetched.name, about)
     return SourceTree(
         name=fetched.name,
         project=canonicalize_name(metadata.name or fetched.name),

@@ -44,7 +44,7 @@ def build_at(place: Place, options: Options, pins: Pins | None = None) -> Store:
         if old:
             _check_nothing_is_lost(old, corpus, place)
         pipeline = Pipeline(corpus, options)
-        skipped = pipeline.plan.skipped
+        skipped = corpus.skipped | pipeline.plan.dropped
         with drafting(place) as draft:
             written = engine.write_tables(draft, pipeline)
             written.statistics.skipped = skipped

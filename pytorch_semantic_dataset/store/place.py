@@ -97,9 +97,8 @@ class Url:
         try:
             system, path = _fsspec().url_to_fs(self.address)
             system.invalidate_cache()  # other machines write here too
-            if (
-                to_write and not system.async_impl
-            ):  # object stores have no folders, and would make a bucket
+            # Object stores have no folders, and would make a bucket of a mistyped name.
+            if to_write and not system.async_impl:
                 system.makedirs(path.rpartition("/")[0], exist_ok=True)
             yield system, path
         except (ImportError, ValueError) as error:

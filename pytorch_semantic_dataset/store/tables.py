@@ -97,12 +97,6 @@ def join_batches(batches: Iterable[Written], descriptions: Shards) -> Written:
     return whole
 
 
-def descriptions_of(file: AnalysedFile, options: Options) -> list[str]:
-    """The texts that `write_batch` asks ids for, in its order."""
-    alignments = dict.fromkeys(("span", options.alignment))
-    return [text for a in alignments for text in file.descriptions(a, options.description_fields)]
-
-
 def _data(file: AnalysedFile, description_ids: list[Ints]) -> dict[str, Any]:
     return _origin(file, len(file.rows)) | {
         "input_ids": list_array([row.tokens.ids for row in file.rows]),
