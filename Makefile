@@ -7,6 +7,9 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # .venv holds datasets 3.6, for the loading script. This folder shadows it with the newest release.
 NEWEST := .venv/newest-datasets
 
+# Compiling all of .venv takes minutes, so modules are compiled when first imported, and kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint dataset-infos
 
 demo: .venv/installed
@@ -28,7 +31,7 @@ dataset-infos: .venv/installed
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[script,ray,s3,dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[script,ray,s3,dev]'
 	touch $@
 
 $(NEWEST): .venv/installed
