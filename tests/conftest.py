@@ -3,6 +3,8 @@ import os
 # Set before the libraries are imported: no usage counts are sent from tests.
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# The tests' tensors and tolerances are for a CPU.
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 # Ray stays on loopback, and S3's client asks no cloud for credentials.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_AUTH_TOKEN"] = os.urandom(16).hex()

@@ -1,7 +1,6 @@
 """Stand-ins for the default models: Qwen's real vocabulary, and a tiny embedder of Qwen's design.
 
-`python tests/standins.py FOLDER` writes FOLDER/tokenizer and FOLDER/embedder. With `--full-size`, the
-embedder has the shape of Qwen3-Embedding-0.6B, and so its speed.
+`python tests/standins.py FOLDER` writes FOLDER/tokenizer and FOLDER/embedder.
 """
 
 import subprocess
@@ -15,14 +14,6 @@ QWEN_PATTERN = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-SHAPE = (
-    "intermediate_size",
-    "num_hidden_layers",
-    "num_attention_heads",
-    "num_key_value_heads",
-    "head_dim",
-)
-TINY, FULL_SIZE = (256, 2, 2, 1, 64), (3072, 28, 16, 8, 128)
 
 
 def make_qwen_tokenizer(folder):
@@ -45,8 +36,8 @@ def make_qwen_tokenizer(folder):
     return folder
 
 
-def make_qwen_embedder(folder, tokenizer_folder, shape=TINY):
-    """Random layers, 1024 wide, with last-token pooling, left padding and a query prompt."""
+def make_qwen_embedder(folder, tokenizer_folder):
+    """Two random layers, 1024 wide, with last-token pooling, left padding and a query prompt."""
     import torch
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
@@ -58,8 +49,9 @@ def make_qwen_embedder(folder, tokenizer_folder, shape=TINY):
         single="$A <|endoftext|>", special_tokens=[("<|endoftext|>", tokenizer.pad_token_id)]
     )
     config = Qwen3Config(
-        vocab_size=len(tokenizer), hidden_size=1024, **dict(zip(SHAPE, shape, strict=True))
-    )
+        vocab_size=len(tokenizer), hidden_size=1024, intermediate_size=256, num_hidden_layers=2,
+        num_attention_heads=2, num_key_value_heads=1, head_dim=64,
+    )  # fmt: skip
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
         Qwen3Model(config).to(torch.bfloat16).save_pretrained(scratch)
@@ -108,5 +100,4 @@ def make_tiny_base(folder, tokenizer):
 
 if __name__ == "__main__":
     home = Path(sys.argv[1])
-    size = FULL_SIZE if "--full-size" in sys.argv else TINY
-    make_qwen_embedder(home / "embedder", make_qwen_tokenizer(home / "tokenizer"), size)
+    make_qwen_embedder(home / "embedder", make_qwen_tokenizer(home / "tokenizer"))
