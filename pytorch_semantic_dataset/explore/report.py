@@ -4,18 +4,10 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
-from urllib.parse import quote
-
-import orjson
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..errors import StoreError
-from ..progress import progress_bar
-from ..store.manifest import shareable_options
 from ..store.reader import Store, as_store
-from ..store.replay import replay_files
-from .figures import stats
-from .view import file_view
+from .rendering import render_page, render_scripts
 
 _MARKER = ".semantic-dataset-report"
 
@@ -38,7 +30,10 @@ def report(
         page.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=page.parent, prefix=".report-") as scratch:
             draft = Path(scratch, "files")
-            html = _render(store, _write_files(store, draft), folder.name)
+            draft.mkdir()
+            for name, content in render_scripts(store):
+                (draft / name).write_bytes(content)
+            html = render_page(store, folder.name)
             (draft / _MARKER).write_text(page.name)
             Path(scratch, "page").write_text(html, encoding="utf-8")
             shutil.rmtree(folder, ignore_errors=True)
@@ -47,34 +42,3 @@ def report(
     except OSError as error:
         raise StoreError(f"Cannot write {page}: {error}.") from error
     return page
-
-
-def _write_files(store: Store, folder: Path) -> list[str]:
-    """As scripts, because a page that is opened from a file may not fetch."""
-    folder.mkdir()
-    paths: list[str] = []
-    with progress_bar("Writing", store.stats["files"], " files") as bar:
-        for file in replay_files(store):
-            view = orjson.dumps(file_view(file, store))
-            (folder / f"{len(paths)}.js").write_bytes(b"receiveFile(%b);" % view)
-            paths.append(store.label(file.source, file.path))
-            bar.update()
-    return paths
-
-
-def _render(store: Store, paths: list[str], folder_name: str) -> str:
-    templates = Environment(
-        loader=PackageLoader(__package__, "page"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    templates.filters |= {"number": "{:,}".format, "share": "{:.1%}".format}
-    names = [source["name"] for source in store.manifest.sources]
-    return templates.get_template("report.html").render(
-        title=", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more",
-        options=shareable_options(store.manifest.options) | {"source": ", ".join(names)},
-        figures=stats(store),
-        site={"paths": paths, "folder": quote(folder_name)},
-        has_causal="causal" in store.alignments,
-    )
