@@ -1,0 +1,64 @@
+"""Show a URL without its credentials."""
+
+import re
+
+# `urllib.parse` will not do: it finds no URL inside a message, and ends a password at its first "/".
+# One slash is what `pathlib` leaves of a URL.
+_SCHEME = r"(?P<scheme>(?<![\w+])[\w+]+://|\b(?:git\+)?(?:https?|s3):/)"
+_END_OF_WORD = r"""[.,:;'"`)>]*(?:\s|$)"""
+_HOST = rf"""
+    (?: \[[^\]\s]*\] | [^\s/?#@:]* )
+    (?: :\d{{1,5}} )?
+    (?: [/?#] | :: | {_END_OF_WORD} )
+"""
+_USER_PART = re.compile(
+    rf"""
+    {_SCHEME}
+    (?P<user>
+        # A bucket has no port, so a secret follows the colon even if it begins with digits.
+        (?: (?<=s3://) | (?<=gs://) ) \w+:\d+/ \S*? @ (?={_HOST})
+        # A valid URL is read as every client reads it.
+      | (?: [^\s/?#]* @ )? (?={_HOST})
+        # What follows the colon is no port, so it is a password with "/", "?", "#" or a space.
+      | (?!git@) [^\s/?#:]* : (?: (?!://) . )*? @ (?={_HOST})
+      | [^\s/?#]* @
+    )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_QUERY = re.compile(
+    rf"""
+    (?P<address> {_SCHEME} [^\s?#]* )
+    \? (?P<query> \S*? )
+    (?= \# | ::\w+:// | {_END_OF_WORD} )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# What precedes the "@" in these is an ssh account, an Azure container, a Hub repo or a file's name.
+_PUBLIC_NAME = re.compile(r"(?:git\+)?(?:ssh|abfss?|wasbs?|az|hf|zip|tar)://(?!hf_)", re.IGNORECASE)
+
+
+def without_credentials(text: str) -> str:
+    """Return a URL, or a message that holds URLs, without their user parts and queries.
+
+    What says where the data lies is kept: an "@" in a path, a git ref, a Hub revision, a fragment,
+    and the account of an ssh URL. A password may hold "/" or "@" without escapes. Only if it makes
+    another valid URL, as in `https://me:a@b/c@host`, is its end taken for the host and the path.
+
+    >>> without_credentials("git+https://me:secret@host/repo.git?token=secret@main")
+    'git+https://host/repo.git@main'
+    """
+    return _QUERY.sub(_without_query, _USER_PART.sub(_without_user, text))
+
+
+def _without_user(url: re.Match[str]) -> str:
+    if url["user"] and _PUBLIC_NAME.match(url[0]):
+        name = url["user"].removesuffix("@").partition(":")[0]
+        return f"{url['scheme']}{name}@"
+    return url["scheme"]
+
+
+def _without_query(url: re.Match[str]) -> str:
+    _, at, ref = url["query"].rpartition("@")
+    ref_is_last = url["scheme"].startswith("git+") and at and "&" not in ref
+    return f"{url['address']}@{ref}" if ref_is_last else url["address"]
