@@ -4,7 +4,6 @@ It plans, numbers the descriptions and commits. Rows and vectors go from the act
 write them by way of the store's draft.
 """
 
-import tempfile
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -20,6 +19,7 @@ from ..options import Options
 from ..pipeline.plan import Job, runs_of
 from ..pipeline.stages import Pipeline, embedding_options
 from ..progress import logger, progress_bar
+from ..scratch import scratch_folder
 from ..sources.tree import SourceTree
 from ..store import tables, vectors
 from ..store.drafting import StoreDraft
@@ -126,12 +126,10 @@ class RayEngine:
             bar.update(result.size)
 
         with (
-            tempfile.TemporaryDirectory(
-                dir=cache_folder("scratch"), ignore_cleanup_errors=True
-            ) as home,
+            scratch_folder(cache_folder("scratch")) as home,
             progress_bar("Building", sum(job.size for job in chain(*parts)), "B") as bar,
         ):
-            scratch = f"scratch/{Path(home).name}"
+            scratch = str(home)
             listings = self._keeper.open_cache(scratch, DESCRIPTIONS)
             analyst = partial(Analyst, context, pipeline.tokenizer.bare(), scratch)
             items = ((_slim(pipeline.corpus.trees[part[0].source], part), part) for part in parts)

@@ -4,7 +4,6 @@ So nodes need no state and fetch no source, and work is not done twice when it l
 """
 
 import io
-import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..cache import Cache, DiskCache, cache_folder, cache_root
+from ..scratch import scratch_folder
 
 
 class _KeeperActor:
@@ -64,6 +64,7 @@ class Keeper:
         )
 
     def open_cache(self, folder: str, name: str) -> Cache:
+        """`folder` is a name in the driver's cache, or an absolute path on the driver."""
         file = self._root / folder / f"{name}.sqlite"
         return _open(file) if self._is_here() else _KeptCache(self._actor, file)
 
@@ -75,8 +76,8 @@ class Keeper:
         with FileLock(copy.with_suffix(".lock")):
             if not copy.exists():
                 packed = io.BytesIO(ray.get(self._actor.pack.remote(tree)))
-                with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
-                    unpacked = Path(scratch, "tree")
+                with scratch_folder(copy.parent) as scratch:
+                    unpacked = scratch / "tree"
                     unpacked.mkdir()
                     zipfile.ZipFile(packed).extractall(unpacked)
                     unpacked.rename(copy)
