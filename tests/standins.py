@@ -14,11 +14,13 @@ QWEN_PATTERN = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+# Qwen3 has these as added tokens with `special: false`.
+UNMARKED_CONTROL_TOKENS = ["<tool_call>", "<|fim_prefix|>", "<|file_sep|>", "<think>"]
 
 
 def make_qwen_tokenizer(folder):
     """The vocabulary comes from its makers' qwen-agent wheel, which is unpacked but not installed."""
-    from tokenizers import normalizers
+    from tokenizers import AddedToken, normalizers
     from transformers import PreTrainedTokenizerFast
     from transformers.convert_slow_tokenizer import TikTokenConverter
 
@@ -30,6 +32,7 @@ def make_qwen_tokenizer(folder):
         backend = TikTokenConverter(vocabulary, pattern=QWEN_PATTERN).converted()
     backend.normalizer = normalizers.NFC()
     backend.add_special_tokens(SPECIAL_TOKENS)
+    backend.add_tokens([AddedToken(text, normalized=False) for text in UNMARKED_CONTROL_TOKENS])
     PreTrainedTokenizerFast(
         tokenizer_object=backend, eos_token="<|im_end|>", pad_token="<|endoftext|>"
     ).save_pretrained(folder)

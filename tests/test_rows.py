@@ -1,11 +1,13 @@
 """Alignment and chunking against slow references, on generated code."""
 
+import pickle
 import random
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from helpers import TOKENIZER
+from standins import UNMARKED_CONTROL_TOKENS
 
 from pytorch_semantic_dataset.analysis.syntax import ParsedFile
 from pytorch_semantic_dataset.errors import ModelError, OptionError
@@ -115,6 +117,32 @@ def test_control_token_text_stays_text(tokenizer):
     ids = tokenizer.encode("'<|endoftext|> [CLS] </s>'").ids.tolist()
     special = set(tokenizer.pretrained.all_special_ids) - {tokenizer.pretrained.unk_token_id}
     assert len(ids) > 8 and not special & set(ids)
+
+
+@pytest.mark.parametrize("tokenizer", ["Qwen"], indirect=True)
+def test_control_tokens_that_are_not_marked_special_stay_text(tokenizer):
+    text = f"tags = {UNMARKED_CONTROL_TOKENS}"
+    controls = set(tokenizer.pretrained.convert_tokens_to_ids(UNMARKED_CONTROL_TOKENS))
+    assert controls <= set(tokenizer.pretrained.encode(text, split_special_tokens=True))
+    sent = pickle.loads(pickle.dumps(tokenizer.bare()))
+    for ids in (tokenizer.encode(text).ids, *tokenizer.encode_ids([text]), sent.encode(text).ids):
+        assert controls.isdisjoint(ids.tolist()) and tokenizer.pretrained.decode(ids) == text
+
+
+def test_added_white_space_and_words_stay_tokens(tmp_path):
+    from transformers import AutoTokenizer
+
+    kept = [" " * 37, "\t\n\t\n", "my_tensor", "torch.nn", ".cuda()", "<<=>>"]
+    controls = ["[INST]", "</think>", "|||EMAIL_ADDRESS|||", "<\uff5cfim\u2581hole\uff5c>"]
+    pretrained = AutoTokenizer.from_pretrained(TOKENIZER)
+    as_text = pretrained.encode(" ".join(controls))
+    pretrained.add_tokens(kept + controls)
+    pretrained.save_pretrained(tmp_path)
+    tokenizer = Tokenizer(str(tmp_path))
+    for text in kept:
+        assert tokenizer.encode(text).ids.tolist() == [pretrained.convert_tokens_to_ids(text)]
+    text = " ".join(controls)
+    assert tokenizer.encode(text).ids.tolist() == as_text
 
 
 def test_a_character_longer_than_a_row_is_an_error():

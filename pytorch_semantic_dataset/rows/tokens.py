@@ -1,6 +1,7 @@
 """Text to token ids with character offsets."""
 
 import copy
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +15,10 @@ from ..errors import ModelError
 from ..hub import loading, location_arguments, pin_revision
 
 Ints = NDArray[np.int32]
+
+# Makers often leave `special` off control tokens, such as Qwen3's <think> or Mistral's [INST].
+# Other added tokens, such as runs of spaces or a user's own words, are ordinary vocabulary.
+_WORD_IN_BRACKETS = re.compile(r"[^\w\s.].*\w.*[^\w\s]")
 
 
 @dataclass(frozen=True)
@@ -56,9 +61,15 @@ class Tokenizer:
         self.backend.no_padding()
         # Post-processors add special tokens and trim offsets. Neither is wanted.
         self.backend.post_processor = None
+        controls = {
+            id_: token.content
+            for id_, token in self.backend.get_added_tokens_decoder().items()
+            if token.special or _WORD_IN_BRACKETS.fullmatch(token.content)
+        }
+        self.backend.add_special_tokens(list(controls.values()))
         self.backend.encode_special_tokens = True  # so that "<|endoftext|>" in source stays text
         self._control_ids = sorted(
-            set(self.pretrained.all_special_ids) - {self.pretrained.unk_token_id}
+            {*controls, *self.pretrained.all_special_ids} - {self.pretrained.unk_token_id}
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
