@@ -23,7 +23,7 @@ from .pipeline.plan import Job
 from .pipeline.records import AnalysedFile
 from .pipeline.stages import Pipeline, load_embedder
 from .pipeline.statistics import Statistics
-from .progress import report
+from .progress import logger, report
 from .sources.corpus import open_corpus
 from .version import __version__, code_digest
 
@@ -84,6 +84,14 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         if self.statistics.cut_short and arguments.get("download_mode") in reuse:
             arguments["download_mode"] = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
             self.info.splits = None
+        device = self._embedder.encoder.device
+        if (arguments.get("num_proc") or 1) > 1 and device.type != "cpu":
+            logger.warning(
+                "num_proc is not used, because forked processes cannot share the device %s. The "
+                'analysis still runs on all `workers`. To embed in each process, give device="cpu".',
+                device,
+            )
+            arguments["num_proc"] = None
         try:
             super().download_and_prepare(*positional, **arguments)
         except datasets.exceptions.DatasetGenerationError as error:

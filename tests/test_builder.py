@@ -1,9 +1,13 @@
 import json
+import os
 import shutil
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import datasets
 import numpy as np
 import pytest
+import torch
 from helpers import (
     CORE,
     FIELDS,
@@ -19,6 +23,7 @@ from standins import make_qwen_embedder
 from transformers import AutoTokenizer
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.embedding.encoder import Encoder
 from pytorch_semantic_dataset.errors import ModelError, OptionError
 from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.pipeline.estimate import warn_if_slow
@@ -84,6 +89,64 @@ def test_streaming_yields_before_the_rest_is_analysed(loaded, options, cold_cach
 def test_num_proc_gives_the_same_rows(loaded, options, tmp_path, cold_cache):
     rows = psd.load(num_proc=2, cache_dir=tmp_path, **options)
     assert_same_rows(rows["train"], loaded["train"])
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """A made-up GPU that computes on the CPU and, like a real one, fails in a forked process."""
+    gpu = SimpleNamespace(major=8, is_started=False)
+    encode, parent = SentenceTransformer.encode, os.getpid()
+
+    def start():
+        if gpu.is_started and os.getpid() != parent:
+            raise RuntimeError("Cannot re-initialize CUDA in forked subprocess")
+        gpu.is_started = True
+        return 0
+
+    def encode_on_cpu(model, texts, *, device, **arguments):
+        start()
+        return encode(model, texts, device="cpu", **arguments)
+
+    monkeypatch.setattr(SentenceTransformer, "encode", encode_on_cpu)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "current_device", start)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: gpu)
+    return gpu
+
+
+def test_num_proc_works_after_the_gpu_has_been_used(
+    loaded, options, tmp_path, cold_cache, gpu, caplog
+):
+    gpu.is_started = True
+    rows = psd.load(num_proc=2, cache_dir=tmp_path, embedding_precision="float32", **options)
+    assert_same_rows(rows["train"], loaded["train"])
+    assert "num_proc is not used" in caplog.text
+
+
+@pytest.mark.parametrize(("major", "precision"), [(7, "float32"), (8, "bfloat16")])
+def test_a_gpu_gets_bfloat16_only_if_it_does_not_emulate_it(embedder, gpu, major, precision):
+    gpu.major = major
+    encoder = Encoder(embedder, None, "cuda", "auto")
+    assert not gpu.is_started, "a DataLoader's workers could not use it"
+    expected = Encoder(embedder, None, "cuda", precision).encode_query("motor")
+    assert np.array_equal(encoder.encode_query("motor"), expected)
+    assert encoder.dtype == getattr(torch, precision)
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [("T4", "float32"), ("V100", "float32"), ("GeForce-RTX-2080-Ti", "float32"),
+     ("A10G", "bfloat16"), ("L4", "bfloat16"), ("AMD-Instinct-MI300X-OAM", "bfloat16")],
+)  # fmt: skip
+def test_a_cluster_gets_bfloat16_only_if_no_gpu_emulates_it(monkeypatch, name, precision):
+    ray = pytest.importorskip("ray")
+    from pytorch_semantic_dataset.cluster.resources import embedding_resources
+
+    nodes = [{"GPU": 1, f"accelerator_type:{kind}": 1} for kind in ("H100", name)]
+    monkeypatch.setattr(ray, "nodes", lambda: [{"Alive": True, "Resources": n} for n in nodes])
+    assert embedding_resources(resolve_options("default", {})).precision == precision
 
 
 def test_a_cap_is_shared_between_splits_and_analyses_only_its_rows(loaded, options, tmp_path):

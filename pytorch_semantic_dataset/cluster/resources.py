@@ -1,5 +1,6 @@
 """How many actors a cluster has room for, and what each takes."""
 
+import re
 from dataclasses import dataclass
 
 import ray
@@ -11,6 +12,8 @@ from ..store.vectors import TEXTS_AT_ONCE
 # More threads embed little faster; fewer would hold more copies of the model in memory.
 _MOST_THREADS = 4
 _TEXTS_PER_THREAD = 256
+# Ray's names for NVIDIA's GPUs before Ampere, which only emulate bfloat16.
+_OLD_GPU = re.compile(r"accelerator_type:([KMPTV]\d+[A-Z]?|GeForce-(GTX-.*|RTX-20.*))")
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def embedding_resources(options: Options) -> EmbeddingResources:
         raise EngineError("The Ray cluster has no GPU. Add one, or leave device out.")
     precision = options.embedding_precision
     if precision == "auto":
-        precision = "bfloat16" if gpus else "float32"
+        precision = "bfloat16" if gpus and not _has_old_gpus() else "float32"
     if gpus:  # no CPU is asked for, as a GPU node may offer none
         return EmbeddingResources(gpus, 0, 1, 1, TEXTS_AT_ONCE, "cuda", precision)
     cores = _by_node("CPU") or [1]
@@ -52,6 +55,12 @@ def embedding_resources(options: Options) -> EmbeddingResources:
     return EmbeddingResources(
         actors, threads, 0, threads, threads * _TEXTS_PER_THREAD, "cpu", precision
     )
+
+
+def _has_old_gpus() -> bool:
+    """The driver may have no GPU to ask, so this goes by the types that the nodes announce."""
+    names = (name for node in ray.nodes() if node["Alive"] for name in node["Resources"])
+    return any(map(_OLD_GPU.fullmatch, names))
 
 
 def _by_node(resource: str) -> list[int]:

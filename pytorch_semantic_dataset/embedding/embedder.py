@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from ..cache import OpenCache, local_cache
+from ..cache import Cache, OpenCache, local_cache
 from ..digests import value_digest
 from ..errors import OptionError
 from ..options import Options
@@ -27,10 +28,14 @@ class Embedder:
                 f"embedding_dim is {self.width}, but {options.embedding_model} gives only "
                 f"{self.encoder.width} numbers. Lower it or leave it out."
             )
+        self._open_cache = open_cache
+        self.computed = 0  # how many texts were not in the cache
+
+    @cached_property
+    def _cache(self) -> Cache:
         # Whole vectors are cached, so another embedding_dim embeds nothing.
         key = value_digest(self.encoder.revision, str(self.encoder.dtype), "torch")
-        self._cache = open_cache("vectors", key[:32])
-        self.computed = 0  # how many texts were not in the cache
+        return self._open_cache("vectors", key[:32])
 
     def embed(self, texts: Sequence[str], advance: Callable[[int], object] = id) -> Vectors:
         """One unit vector for each text. `advance` hears how many distinct texts are done."""

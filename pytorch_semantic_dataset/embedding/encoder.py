@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,20 +20,25 @@ _BATCH_TOKENS = {"cpu": 2048, "accelerator": 32768}
 
 class Encoder:
     def __init__(self, name: str, revision: str | None, device: str | None, precision: str) -> None:
-        from sentence_transformers import SentenceTransformer
-
         self.device = choose_device(device)
-        self.dtype = _dtype(precision, self.device)
+        self._precision = precision
+        # Never float16: it makes some Qwen embedding models give NaN.
+        wants_half = self.device.type == "cuda" if precision == "auto" else precision == "bfloat16"
+        self._wanted_dtype = torch.bfloat16 if wants_half else torch.float32
         remedy = "choose another embedding model (the `small` preset has a small one)"
         with loading("embedding model", name, remedy):
             self.revision = pin_revision(name, revision, with_weights=True)
-            self.name, hub_revision = location_arguments(name, self.revision)
-            # It stays on the CPU until it is used, because a process that has touched CUDA cannot fork.
-            self._model: Any = SentenceTransformer(
-                self.name, revision=hub_revision, device="cpu", model_kwargs={"dtype": self.dtype}
-            )
+            self.name, self._hub_revision = location_arguments(name, self.revision)
+            self._load(self._wanted_dtype)
             self.width: int = self._model.get_embedding_dimension() or self._run(["a"], "").shape[1]
         self._loaded_in = os.getpid()
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """The precision that vectors are computed in. The GPU is not asked until this is read."""
+        if self._precision == "auto" and not has_bfloat16(self.device):
+            return torch.float32
+        return self._wanted_dtype
 
     @property
     def flops_per_token(self) -> int:
@@ -59,6 +65,15 @@ class Encoder:
     def encode_query(self, query: str) -> Vectors:
         return self._run([query], prompt=self._model.prompts.get("query") or "")
 
+    def _load(self, dtype: torch.dtype) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        # It stays on the CPU until it is used, because a process that has touched CUDA cannot fork.
+        self._model: Any = SentenceTransformer(
+            self.name, revision=self._hub_revision, device="cpu", model_kwargs={"dtype": dtype}
+        )
+        self._loaded_dtype = dtype
+
     def _token_counts(self, texts: Sequence[str]) -> list[int]:
         if not texts or not callable(self._model.tokenizer):  # static models pad nothing
             return [len(text) // 3 for text in texts]
@@ -67,6 +82,9 @@ class Encoder:
         ]
 
     def _run(self, texts: list[str], prompt: str) -> Vectors:
+        if self._loaded_dtype != self.dtype:
+            # A cast would keep the weights as bfloat16 has rounded them.
+            self._load(self.dtype)
         output = self._model.encode(
             texts,
             prompt=prompt,
@@ -99,7 +117,12 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def _dtype(precision: str, device: torch.device) -> torch.dtype:
-    # Never float16: it makes some Qwen embedding models give NaN.
-    is_half = device.type == "cuda" if precision == "auto" else precision == "bfloat16"
-    return torch.bfloat16 if is_half else torch.float32
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether this is a GPU that computes in bfloat16. A T4 or a V100 only emulates it, slowly.
+
+    Asking about a GPU starts CUDA, which a process that is forked afterwards cannot use.
+    """
+    if device.type != "cuda":
+        return False
+    with torch.cuda.device(device):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
