@@ -9,10 +9,12 @@ import sys
 
 import pytest
 import torch
-from helpers import REPO, write_tree
+from helpers import REPO, TOKENIZER, write_tree
+from standins import make_tiny_base
 from transformers import AutoTokenizer
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import DataError
 from pytorch_semantic_dataset.training.complete import Completer
 from pytorch_semantic_dataset.training.evaluate import Score
 
@@ -65,6 +67,40 @@ def test_training_mistakes_are_explained(trained, causal_store, store, base_mode
     assert re.search("SmolLM2-135M.*gpt2", error(causal_store, "openai-community/gpt2", tmp_path))
     assert "not empty" in error(causal_store, base_model, write_tree(tmp_path, {"mine.txt": ""}))
     assert "holds no model" in cli("evaluate", tmp_path, store.path, code=2).err
+
+
+@pytest.fixture(scope="module")
+def extended(base_model, options, tmp_path_factory):
+    """A base that was not resized for its added tokens, and a store that holds one of them."""
+    home = tmp_path_factory.mktemp("extended")
+    tokenizer = AutoTokenizer.from_pretrained(TOKENIZER)
+    tokenizer.add_tokens(["my_tensor", "<think>"])
+    tokenizer.save_pretrained(shutil.copytree(base_model, home / "base"))
+    sources = {"with": "my_tensor = 1\n" * 9, "without": "tag = '<think>'\n" * 9}
+    for name, text in sources.items():
+        source = write_tree(home / f"source-{name}", {"use.py": text})
+        own = {"source": source, "tokenizer": home / "base", "test_size": 0}
+        psd.build(home / name, **options | own)
+    return home
+
+
+ONE_STEP = {"alignment": "span", "context_length": 8, "steps": 1}
+
+
+def test_tokenizers_may_differ_in_added_tokens_that_no_row_holds(extended, base_model, tmp_path):
+    model = psd.train(extended / "without", base_model, tmp_path / "a", **ONE_STEP)
+    assert model.config.provenance["tokenizer"] == str(extended / "base")
+    assert (tmp_path / "a/model.safetensors").is_file()
+    with pytest.raises(DataError, match="no id 49152 for 'my_tensor'"):
+        psd.train(extended / "with", base_model, tmp_path / "b", **ONE_STEP)
+
+
+def test_a_base_with_too_few_embeddings_is_refused_until_it_is_resized(extended, tmp_path):
+    with pytest.raises(DataError, match=r"more ids.*'my_tensor'.*resize_token_embeddings\(49154\)"):
+        psd.train(extended / "with", extended / "base", tmp_path / "run", **ONE_STEP)
+    resized = make_tiny_base(tmp_path / "base", AutoTokenizer.from_pretrained(extended / "base"))
+    model = psd.train(extended / "with", resized, tmp_path / "run", **ONE_STEP)
+    assert model.get_input_embeddings().num_embeddings == 49154
 
 
 def test_completion_sees_the_stored_stream(trained, causal_store, garage, monkeypatch):

@@ -11,13 +11,14 @@ import torch
 from transformers import Trainer, TrainingArguments, set_seed
 
 from ..digests import value_digest
+from ..embedding.encoder import choose_device, has_bfloat16
 from ..errors import DataError, OptionError
 from ..options import check_integer
-from ..rows.tokens import Tokenizer
 from ..store.reader import Store, as_store
 from .collator import SemanticDataCollator
 from .model import SemanticCodeModel
 from .packing.dataset import PackedDataset
+from .vocabulary import check_embedding_count, shared_tokenizer
 
 _RUN = "semantic_run.json"
 _SAVES = 10
@@ -51,9 +52,10 @@ def train(
         raise DataError(
             f"The train split has no window of {context_length} tokens. Lower context_length."
         )
-    tokenizer = _shared_tokenizer(store, base_model)
+    tokenizer = shared_tokenizer(store, base_model)
     set_seed(seed)
     model = SemanticCodeModel(base_model, provenance=stream.provenance, freeze_base=freeze_base)
+    check_embedding_count(store, tokenizer, base_model, model.get_input_embeddings().num_embeddings)
     if context_length > (limit := model.max_positions or context_length):
         raise OptionError(
             f"context_length is {context_length}, but {base_model} takes at most {limit}."
@@ -74,7 +76,7 @@ def train(
         save_total_limit=2,
         logging_steps=1 / _SAVES,
         train_sampling_strategy="sequential",  # the stream is shuffled, in an order that is quick to read
-        bf16=torch.cuda.is_available() and torch.cuda.is_bf16_supported(),
+        bf16=has_bfloat16(choose_device(None)),
         dataloader_pin_memory=torch.cuda.is_available(),
         seed=seed,
         report_to="none",
@@ -85,20 +87,6 @@ def train(
         trainer.train(resume_from_checkpoint=_latest_checkpoint(folder))
     trainer.save_model()
     return model
-
-
-def _shared_tokenizer(store: Store, base_model: str) -> Any:
-    options = store.manifest.options
-    own = Tokenizer(options["tokenizer"], options["tokenizer_revision"]).pretrained
-    other = Tokenizer(
-        base_model, remedy="choose a base model that comes with its tokenizer"
-    ).pretrained
-    if own.get_vocab() != other.get_vocab():
-        raise DataError(
-            f"The store's tokenizer is {options['tokenizer']}, but {base_model} has another. "
-            f"Build the store with --tokenizer {base_model}."
-        )
-    return own
 
 
 def _claim(folder: Path, run: dict[str, Any]) -> None:
