@@ -4,7 +4,7 @@ import re
 
 # `urllib.parse` will not do: it finds no URL inside a message, and ends a password at its first "/".
 # One slash is what `pathlib` leaves of a URL.
-_SCHEME = r"(?P<scheme>(?<![\w+])[\w+]+://|\b(?:git\+)?(?:https?|s3):/)"
+_SCHEME = r"(?P<scheme>(?<![\w+])[\w+]+://|\b(?:git\+)?(?:https?|s?ftp|s3|gc?s):/)"
 _END_OF_WORD = r"""[.,:;'"`)>]*(?:\s|$)"""
 _HOST = rf"""
     (?: \[[^\]\s]*\] | [^\s/?#@:]* )

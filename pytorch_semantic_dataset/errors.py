@@ -1,8 +1,16 @@
 """The errors that a user can act on. Each message gives the cause and the remedy."""
 
+from .credentials import without_credentials
+
 
 class SemanticDatasetError(Exception):
-    """The root of every error that this package raises on purpose."""
+    """The root of every error that this package raises on purpose.
+
+    The URLs in its message lose their credentials, since messages end up in logs and bug reports.
+    """
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(without_credentials(a) if isinstance(a, str) else a for a in arguments))
 
 
 class OptionError(SemanticDatasetError, ValueError):
@@ -31,5 +39,5 @@ class DataError(SemanticDatasetError, ValueError):
 
 def first_line(error: BaseException) -> str:
     """Shorten another library's error for use inside one of ours."""
-    lines = str(error).strip().splitlines()
+    lines = without_credentials(str(error)).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__

@@ -7,6 +7,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, LocalEntryNotFoundError
 
+from .credentials import without_credentials
 from .digests import file_digest, value_digest
 from .errors import ModelError, SemanticDatasetError, first_line
 
@@ -55,7 +56,9 @@ def loading(what: str, name: str, remedy: str) -> Iterator[None]:
                 f"The {what} {name} is gated. Accept its terms on the Hub and log in with "
                 f"`hf auth login`, or {remedy}."
             ) from error
+        # A traceback shows the cause, which repeats the name.
+        cause = error if without_credentials(name) == name else None
         raise ModelError(
             f"Cannot load the {what} {name} ({first_line(error)}). "
             f"Check the name and the network, or {remedy}."
-        ) from error
+        ) from cause

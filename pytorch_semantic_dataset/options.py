@@ -175,6 +175,8 @@ def usable_cores() -> int:
 def _check_text(name: str, value: object) -> None:
     if not (isinstance(value, str) and value):
         raise OptionError(f"{name} must be a non-empty string, not {value!r}.")
+    if "\0" in value:
+        raise OptionError(f"{name} cannot hold a null byte, as {value!r} does.")
 
 
 def _suggest(wrong: str, choices: list[str]) -> str:

@@ -5,6 +5,8 @@ from helpers import CORE, last_named, write_wheel
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.sources import wheels
+from pytorch_semantic_dataset.sources.dependencies import Libraries
+from pytorch_semantic_dataset.sources.tree import open_source
 
 TRIP = "import dealer\nimport garage\n\ndealer.sell().start()\ngarage.core.Engine\n"
 DEALER = "from garage.core import Engine\n\ndef sell() -> Engine:\n    return Engine()\n"
@@ -62,6 +64,22 @@ def test_dependencies_stay_pinned(trip, options, tmp_path, wheel_index, cold_cac
         psd.SemanticDatasetError, match=r"analysed with pip:dealer==2\.0.*other code"
     ):
         psd.build(store.path, **options)
+
+
+def test_a_wheels_data_folders_are_import_roots(wheel_index, tmp_path):
+    write_wheel(wheel_index, "garage", "1.0", {"garage-1.0.data/platlib/garage/core.py": CORE})
+    files = {"trip-1.0.data/purelib/dealer.py": DEALER, "trip.py": TRIP}
+    write_wheel(wheel_index, "trip", "1.0", files, *requires(["garage; extra == 'cars'"]))
+    source = "pip:trip[cars]==1.0"
+    for analyzer in ("jedi", "ty"):
+        records = list(psd.analyze(source, analyzer=analyzer, dependencies=True, workers=1))
+        assert last_named(records, "sell")["module"] == "dealer"
+        assert last_named(records, "start")["module"] == "garage.core"
+
+    layout = Libraries().attach(open_source(source), ()).layout
+    moved = layout.moved(lambda copy: tmp_path / copy.name)
+    trees = layout.base.parent
+    assert moved.search_path == tuple(tmp_path / p.relative_to(trees) for p in layout.search_path)
 
 
 def test_a_dependency_without_a_wheel_is_named(wheel_index, caplog):

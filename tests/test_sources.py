@@ -1,7 +1,10 @@
+import ctypes
 import io
 import os
+import random
 import shutil
 import tarfile
+import zipfile
 
 import pytest
 from helpers import CORE, GARAGE, git, last_named, write_tree, write_wheel
@@ -11,13 +14,19 @@ from pytorch_semantic_dataset.errors import OptionError, SourceError
 from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.sources import entries, wheels
 from pytorch_semantic_dataset.sources.corpus import open_corpus
-from pytorch_semantic_dataset.sources.fetch import name_of
+from pytorch_semantic_dataset.sources.fetch import address_of
 from pytorch_semantic_dataset.sources.select import split_of
 from pytorch_semantic_dataset.sources.tree import open_source
+
+WHEEL_TARGETS = wheels._WHEEL_TARGETS  # `wheel_index` keeps only the first
 
 
 def paths(tree):
     return [file.path for file in tree.files]
+
+
+def skips(tree):
+    return {skip.path: skip.reason for skip in tree.skipped}
 
 
 def select(source, **options):
@@ -27,6 +36,48 @@ def select(source, **options):
 @pytest.fixture
 def garage_wheel(wheel_index):
     write_wheel(wheel_index, "garage", "1.0", {"garage/core.py": CORE})
+
+
+@pytest.fixture
+def ordinary_user():
+    """Make permissions count for root too, by setting aside the capabilities that override them."""
+    if os.geteuid() != 0:
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "capset"):
+        pytest.skip("root can read everything here")
+    header = (ctypes.c_uint32 * 2)(0x20080522, 0)  # version 3, this thread
+    sets = (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, sets) == 0
+    effective = sets[0]
+    sets[0] &= ~0b110  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
+    assert libc.capset(header, sets) == 0
+    yield
+    sets[0] = effective
+    assert libc.capset(header, sets) == 0
+
+
+def write_tagged_wheel(index, tag, *headers):
+    """A wheel of `garage` 1.0 whose one module holds its tag."""
+    write_wheel(index.parent, "garage", "1.0", {"tag.py": f"# {tag}"}, *headers)
+    (index.parent / "garage-1.0-py3-none-any.whl").rename(index / f"garage-1.0-{tag}.whl")
+
+
+def write_archive(path, members):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, text in members:
+                info = zipfile.ZipInfo()
+                info.filename = name  # the constructor would cut it at a null byte
+                archive.writestr(info, text)
+    else:
+        with tarfile.open(path, "w") as archive:
+            for name, text in members:
+                info = tarfile.TarInfo()
+                info.pax_headers, info.size = {"path": name}, len(text)
+                archive.addfile(info, io.BytesIO(text.encode()))
+    return str(path)
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
@@ -56,6 +107,80 @@ def test_a_failed_download_is_explained(garage_wheel):
         open_source("pip:garage==2.0")
 
 
+def test_pips_spellings_give_one_source(garage_wheel, monkeypatch):
+    monkeypatch.setenv("PIP_REQUIRE_HASHES", "1")
+    spellings = ["garage == 1.0", " garage (==1.0) ", "garage[b, a]==1.0", "garage==1.0"]
+    trees = [open_source(f"pip:{spelling}") for spelling in spellings]
+    assert {(tree.name, tree.version, *paths(tree)) for tree in trees} == {
+        ("pip:garage==1.0", "1.0", "garage/core.py")
+    }
+    assert {tree.spec for tree in trees} == {"pip:garage==1.0", "pip:garage[a,b]==1.0"}
+    assert {address_of(f"pip:{spelling}") for spelling in spellings} == {"pip:garage==1.0"}
+
+
+def test_a_project_with_only_an_sdist_is_explained(garage_wheel, wheel_index):
+    (wheel_index / "garage-2.0.tar.gz").touch()
+    with pytest.raises(SourceError, match=r"only an sdist.*Download garage-2\.0\.tar\.gz"):
+        open_source("pip:garage==2.0")
+
+
+@pytest.mark.parametrize(
+    ("best", "others", "python"),
+    [
+        ("cp311-cp311-manylinux_2_17_x86_64", ["cp311-cp311-manylinux_2_17_aarch64"], ">=3"),
+        ("cp312-cp312-manylinux_2_27_x86_64", ["cp313-cp313-macosx_11_0_arm64"], ">=3.12"),
+        ("cp39-cp39-manylinux_2_35_x86_64", ["pp311-pypy311_pp73-linux_x86_64"], "<3.10"),
+        ("cp311-cp311-macosx_10_9_x86_64", ["cp311-cp311-win_amd64"], ">=3"),
+        ("py3-none-any", [], ">=3.11.4,<3.13"),
+    ],
+)
+def test_a_wheel_for_any_platform_or_python_will_do(wheel_index, best, others, python):
+    for tag in (best, *others):
+        write_tagged_wheel(wheel_index, tag, f"Requires-Python: {python}")
+    assert open_source("pip:garage==1.0").layout.read("tag.py") == f"# {best}"
+
+
+def test_the_fixed_targets_come_before_any_other_wheel(wheel_index, monkeypatch):
+    monkeypatch.setattr(wheels, "_WHEEL_TARGETS", WHEEL_TARGETS)
+    for tag in ("cp311-cp311-macosx_15_0_arm64", "cp311-cp311-manylinux_2_28_x86_64"):
+        write_tagged_wheel(wheel_index, tag)
+    assert "manylinux" in open_source("pip:garage==1.0").layout.read("tag.py")
+
+
+@pytest.fixture
+def monorepo(tmp_path):
+    files = {
+        "LICENSE": "Ours",
+        "top.py": "",
+        "libs/part/__init__.py": "",
+        "libs/part/NOTICE": "Its",
+    }
+    repository = write_tree(tmp_path / "c#", files)
+    (repository / "out").symlink_to(tmp_path)
+    git(repository, "init", "-qb", "fix#1")
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "One")
+    return f"git+{repository}@fix#1"
+
+
+def test_a_git_fragment_is_read_as_pip_reads_it(monorepo):
+    assert open_source(f"{monorepo}#egg=part") == open_source(monorepo)
+    part = open_source(f"{monorepo}#egg=part&subdirectory=./libs/part/")
+    assert (part.name, paths(part)) == ("part", ["__init__.py"])
+    assert part.layout.module_name(part.layout.root / "__init__.py") == "part"
+    assert part.licences == {"NOTICE": "Its", "repository/LICENSE": "Ours"}
+    assert part.spec.endswith(f"@{part.version}#subdirectory=libs/part")
+    assert open_source(part.spec) == part
+    assert address_of(part.spec) == address_of(f"{monorepo}#subdirectory=libs/part")
+    assert address_of(part.spec) != address_of(monorepo)
+
+
+@pytest.mark.parametrize("folder", ["nowhere", "top.py", "..", "out"])
+def test_a_subdirectory_must_be_a_folder_of_the_repository(monorepo, folder):
+    with pytest.raises(SourceError, match=f"has no folder {folder} at fix#1"):
+        open_source(f"{monorepo}#subdirectory={folder}")
+
+
 def test_git_refs_are_pinned_to_their_commit(tmp_path):
     write_tree(tmp_path, {"a.py": "a = 1\n"})
     git(tmp_path, "init", "-q")
@@ -78,7 +203,16 @@ def test_git_refs_are_pinned_to_their_commit(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [("no/such/folder", "does not exist"), ("pip:torch", "Pin one version"), ("pip:-e==1", "Pin")],
+    [
+        ("no/such/folder", "does not exist"),
+        ("odd://host/code.zip", "is a URL"),
+        ("pip:torch", "Pin one version"),
+        ("pip:torch==2.*", "Pin one version"),
+        ("pip:-e==1", "Pin"),
+        ("pip:a==1 --hash=sha256:00", "no option of pip"),
+        ("pip:a==1; os_name == 'nt'", "Leave out the marker"),
+        ("git+file:///nowhere#subdir=a", "Cannot use subdir in the fragment"),
+    ],
 )
 def test_a_wrong_source_is_explained(source, message):
     with pytest.raises(SourceError, match=message):
@@ -90,6 +224,108 @@ def test_a_cut_archive_is_explained(tmp_path, garage):
     archive.write_bytes(archive.read_bytes()[:-200])
     with pytest.raises(SourceError, match=r"code\.tar\.gz"):
         open_source(str(archive))
+
+
+def test_a_damaged_tar_header_does_not_hide_the_later_members(tmp_path):
+    archive = tmp_path / "code.tar"
+    with tarfile.open(archive, "w") as tar:
+        for name in ("a.py", "b.py", "c.py"):
+            tar.addfile(tarfile.TarInfo(name))
+    archive.write_bytes(archive.read_bytes().replace(b"b.py", b"x.py"))
+    with pytest.raises(SourceError, match="damaged"):
+        open_source(str(archive))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_any_damage_to_an_archive_is_a_failed_source_at_worst(tmp_path, kind):
+    archive = tmp_path / f"code.{kind}"
+    write_archive(archive, [("é.py", "a = 1"), ("b/c.py", "c = 1")])
+    whole, draw, failures = archive.read_bytes(), random.Random(0), 0
+    for _ in range(300):
+        data = bytearray(whole)
+        data[draw.randrange(min(len(data), 3000))] = draw.choice([0, 1, 128, 255])
+        archive.write_bytes(data)
+        try:
+            list(entries.read_entries(archive))
+        except SourceError:
+            failures += 1
+    assert failures > 30
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a.py/b.py", "a.py/deep/b.py", "b.py", "a.py/LICENSE", "LICENSE/b.py", "n" * 297 + ".py",
+        "n" * 300 + "/b.py", "LICENSE-" + "N" * 300, "d/" * 3000 + "b.py", "a.py\0.py",
+    ],
+    ids=lambda name: ascii(name[:16]),
+)  # fmt: skip
+def test_a_name_that_no_file_can_have_costs_only_that_member(tmp_path, kind, name):
+    members = [("a.py", "a = 1"), ("b.py/c.py", ""), ("LICENSE", "Ours"), (name, "x"), ("z.py", "")]
+    tree = open_source(write_archive(tmp_path / f"code.{kind}", members))
+    assert (paths(tree), tree.licences) == (["a.py", "b.py/c.py", "z.py"], {"LICENSE": "Ours"})
+    assert tree.layout.read("a.py") == "a = 1"
+    assert skips(tree) == {name.replace("\0", "?"): "unusable name"}
+
+
+def test_of_two_members_with_one_name_the_later_counts_and_the_earlier_is_named(tmp_path):
+    members = [("a.py", "old"), ("b.py", "same"), ("./a.py", "new"), ("b.py", "same")]
+    tree = open_source(write_archive(tmp_path / "code.tar", members))
+    assert (paths(tree), tree.layout.read("a.py")) == (["a.py", "b.py"], "new")
+    assert skips(tree) == {"a.py": "duplicate name"}
+
+
+def test_an_encrypted_or_oddly_packed_member_costs_only_itself(tmp_path):
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        for name in ("locked.py", "odd.py", "a.py"):
+            archive.writestr(name, "a = 1")
+        archive.getinfo("locked.py").flag_bits |= 1
+        archive.getinfo("odd.py").compress_type = 9  # Deflate64, which Windows writes
+    tree = open_source(str(tmp_path / "code.zip"))
+    assert paths(tree) == ["a.py"]
+    assert [(skip.path, skip.reason, skip.detail.split()[-1]) for skip in tree.skipped] == [
+        ("locked.py", "unreadable", "encrypted"),
+        ("odd.py", "unreadable", "method"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "locked", "mode"),
+    [
+        ("p", "p", 0),
+        ("p", "p", 0o400),
+        ("p/a.py", "p", 0),
+        ("b.py", "b.py", 0),
+        ("c.zip", "c.zip", 0),
+    ],
+)
+def test_an_unreadable_source_fails_alone(tmp_path, garage, ordinary_user, source, locked, mode):
+    write_tree(tmp_path, {"p/a.py": "a = 1", "b.py": "b = 1"})
+    write_archive(tmp_path / "c.zip", [("c.py", "c = 1")])
+    (tmp_path / locked).chmod(mode)
+    corpus = select([tmp_path / source, garage])
+    (tmp_path / locked).chmod(0o700)
+    assert list(corpus.trees) == [garage.name]
+    (error,) = corpus.failures.values()
+    assert f"{tmp_path / source} cannot be read (Permission denied)" in str(error)
+
+
+def test_unreadable_parts_of_a_folder_are_named(tmp_path, ordinary_user):
+    write_tree(tmp_path, dict.fromkeys(["a.py", "b.py", "shut/c.py", "listed/deep/d.py"], ""))
+    modes = {"b.py": 0, "shut": 0, "listed": 0o400}
+    for name, mode in modes.items():
+        (tmp_path / name).chmod(mode)
+    tree = open_source(str(tmp_path))
+    for name in modes:
+        (tmp_path / name).chmod(0o700)
+    assert (paths(tree), skips(tree)) == (["a.py"], dict.fromkeys(modes, "unreadable"))
+
+
+def test_a_pipe_as_the_source_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe.py")
+    with pytest.raises(SourceError, match="not a regular file"):
+        open_source(str(tmp_path / "pipe.py"))
 
 
 def test_links_out_of_a_folder_are_not_followed(tmp_path):
@@ -123,18 +359,25 @@ def test_members_that_lead_out_of_an_archive_are_skipped(tmp_path):
     assert [skip.reason for skip in tree.skipped] == ["unsafe path", "unsafe path", "link"]
 
 
-def test_only_notices_count_as_licences(tmp_path):
-    notices = [
-        "COPYING.LESSER",
-        "LICENSE-APACHE-2.0.txt",
-        "LICENSE-MIT",
-        "LICENSE-numpy.txt",
-        "LICENSES/MIT.txt",
-        "docs/license.rst",
-    ]
-    secrets = ["config/license.key", "license_key.json", "license-key", "license-key.txt"]
-    write_tree(tmp_path, dict.fromkeys([*notices, *secrets], "x"))
-    assert list(open_source(str(tmp_path)).licences) == notices
+@pytest.mark.parametrize("wrapper", ["", "project-1.0/"])
+def test_only_notices_count_as_licences(tmp_path, wrapper):
+    notices = """
+        COPYING.LESSER COPYRIGHT LICENSE-APACHE-2.0.txt LICENSE-MIT LICENSE-numpy.txt LICENSE.PSF
+        LICENSE_APACHE MIT-LICENSE.txt mit-license.md ThirdPartyNotices.txt UNLICENSE
+        LICENSE-tokenizers LICENSES/MIT.txt LICENSES/HAVEN_MIT docs/license.rst p/vendor/six/LICENSE
+        p-1.dist-info/licenses/AUTHORS p-1.dist-info/licenses/LICENSES/NUMPY_LICENSE
+        p-1.dist-info/licenses/subprojects/fast_float-8.2/LICENSE-BOOST
+    """.split()  # noqa: SIM905
+    others = """
+        config/license.key license_key.json license-key license-key.txt LICENSE_KEY KEY-LICENSE.txt
+        LICENSE.lic LICENSE.dat acme_license.txt gurobi.license licenses/acme.txt LICENSES/acme.pem
+        p/vendor/six/license.txt web/node_modules/x/LICENSE LICENSES/license-key.txt
+        p-1.dist-info/licenses/license.key p-1.dist-info/licenses/license-key
+    """.split()  # noqa: SIM905
+    names = [*notices, *others, "setup.py", "p/vendor/six/six.py"]
+    folder = write_tree(tmp_path / "in", {wrapper + name: "x" for name in names})
+    source = shutil.make_archive(tmp_path / "code", "tar", folder) if wrapper else str(folder)
+    assert list(open_source(source).licences) == sorted(notices)
 
 
 def test_caches_and_environments_are_not_source(tmp_path, cold_cache):
@@ -236,17 +479,3 @@ def test_a_wrong_list_file_is_explained(tmp_path, content, message):
         (tmp_path / "list").write_bytes(content)
     with pytest.raises(OptionError, match=message):
         resolve_options("default", {"sources": tmp_path / "list"})
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "pip:a==1 -i https://me:secret@host",
-        "pip:a @ https://me:secret@host",
-        "https://me:secret@host",
-    ],
-)
-def test_a_password_in_a_wrong_source_is_not_repeated(source):
-    with pytest.raises(SourceError) as error:
-        open_source(source)
-    assert "secret" not in f"{error.value} {name_of(source)}"

@@ -17,8 +17,8 @@ from packaging.utils import canonicalize_name
 
 from ..errors import SourceError
 from ..progress import logger
-from .tree import Dependency, SourceTree, open_source
-from .wheels import name_and_version, pin_requirement
+from .tree import Dependency, SourceTree, is_wheel_library, open_source
+from .wheels import PipSource, pin_requirement
 
 # The first of the targets that wheels are fetched for.
 _MARKERS = {
@@ -31,7 +31,7 @@ _MARKERS = {
 
 class _Library(NamedTuple):
     dependency: Dependency
-    folder: Path
+    import_roots: tuple[Path, ...]
     requirements: tuple[str, ...]
 
 
@@ -44,14 +44,16 @@ class Libraries:
     def attach(self, tree: SourceTree, pins: Iterable[Dependency]) -> SourceTree:
         """The tree with its dependencies in sight. `pins` are what an earlier build chose."""
         pinned = {
-            canonicalize_name(name_and_version(pin.name)[0]): self._open_pinned(pin, tree)
+            canonicalize_name(PipSource.parse(pin.name).name): self._open_pinned(pin, tree)
             for pin in pins
         }
         found: dict[str, _Library] = {}
         missing: list[str] = []
         seen = {tree.project}
         followed: set[tuple[str, str]] = set()
-        waiting = deque(_applicable(tree.metadata.requirements, "", missing))
+        waiting: deque[Requirement] = deque()
+        for extra in ("", *PipSource.parse(tree.spec).extras):
+            waiting += _applicable(tree.metadata.requirements, extra, missing)
         while waiting:
             wanted = waiting.popleft()
             project = canonicalize_name(wanted.name)
@@ -70,9 +72,10 @@ class Libraries:
         if missing:
             logger.warning("Calls from %s into %s stay unresolved.", tree.name, ", ".join(missing))
         libraries = [found[project] for project in sorted(found)]
+        roots = tuple(root for library in libraries for root in library.import_roots)
         return replace(
             tree,
-            layout=replace(tree.layout, libraries=tuple(library.folder for library in libraries)),
+            layout=replace(tree.layout, libraries=roots),
             dependencies=tuple(library.dependency for library in libraries),
             missing_dependencies=tuple(sorted(set(missing))),
         )
@@ -91,7 +94,8 @@ class Libraries:
 
 def _open_library(source: str) -> _Library:
     tree = open_source(source)
-    return _Library(Dependency(source, tree.digest), tree.layout.base, tree.metadata.requirements)
+    roots = (*filter(is_wheel_library, tree.layout.import_roots), tree.layout.base)
+    return _Library(Dependency(source, tree.digest), roots, tree.metadata.requirements)
 
 
 def _applicable(lines: Iterable[str], extra: str, unusable: list[str]) -> Iterator[Requirement]:

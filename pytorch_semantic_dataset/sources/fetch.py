@@ -2,16 +2,18 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..credentials import without_credentials
 from ..errors import SourceError
-from .git import check_out, url_and_ref
-from .programs import without_secrets
-from .wheels import fetch_wheel, name_and_version
+from ..scratch import scratch_folder
+from .entries import unreadable_source
+from .git import GitSource, check_out
+from .listing import is_url
+from .wheels import PipSource, fetch_wheel
 
 _FORMS = "a folder, a wheel, zip or tar file, pip:NAME==VERSION, or git+URL@REF"
 
@@ -22,37 +24,55 @@ class Fetched:
     name: str  # safe to publish: no local folder and no password
     spec: str  # what fetches the same code again, from any working directory
     version: str | None = None
+    repository: Path | None = None  # the checkout, if `location` is only a part of it
 
 
 @contextmanager
 def fetch(source: str) -> Iterator[Fetched]:
     if source.startswith("pip:"):
-        yield Fetched(fetch_wheel(source), source, source, name_and_version(source)[1])
+        pin = PipSource.parse(source)
+        yield Fetched(fetch_wheel(pin), pin.address, pin.spec, pin.version)
     elif source.startswith("git+"):
-        with tempfile.TemporaryDirectory() as scratch:
-            checkout = Path(scratch).resolve()
-            commit = check_out(*url_and_ref(source), checkout)
-            yield Fetched(checkout, name_of(source), f"{address_of(source)}@{commit}", commit)
+        git = GitSource.parse(source)
+        with scratch_folder() as checkout:
+            commit = check_out(git, checkout)
+            folder = git.folder_in(checkout)
+            repository = None if folder == checkout else checkout
+            yield Fetched(folder, name_of(source), git.spec(commit), commit, repository)
+    elif is_url(source):
+        raise SourceError(
+            f"The source {source} is a URL, which is not fetched. Download it and give the file, "
+            "or write git+URL@REF for a repository."
+        )
     else:
         location = Path(address_of(source))
-        if not os.path.exists(location):
-            raise SourceError(
-                f"The source {without_secrets(source)} does not exist. Give {_FORMS}."
-            )
+        try:
+            location.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise SourceError(f"The source {source} does not exist. Give {_FORMS}.") from None
+        except OSError as error:
+            raise unreadable_source(location, error) from error
         yield Fetched(location, location.name, str(location))
 
 
 def address_of(source: str) -> str:
-    """Where a source comes from, the same for each of its spellings and commits."""
-    if source.startswith("git+"):
-        with suppress(SourceError):
-            source = f"git+{url_and_ref(source)[0]}"
-        return without_secrets(source)
-    return source if source.startswith("pip:") else os.path.realpath(os.path.expanduser(source))
+    """Where a source comes from, without credentials. All its spellings and commits give the same."""
+    with suppress(SourceError):
+        if source.startswith("git+"):
+            return GitSource.parse(source).spec(commit=None)
+        if source.startswith("pip:"):
+            return PipSource.parse(source).address
+    shown = without_credentials(source)
+    if source.startswith(("git+", "pip:")) or is_url(source):
+        return shown
+    return os.path.realpath(os.path.expanduser(shown))
 
 
 def name_of(source: str) -> str:
+    """A short name that is safe to publish, also for a source that cannot be read or fetched."""
+    address = address_of(source)
     if source.startswith("pip:"):
-        return re.split(r"[\s@]", source)[0]
-    name = re.split(r"/|:\S*@", address_of(source).rstrip("/"))[-1]
-    return name.removesuffix(".git") if source.startswith("git+") else name
+        return "pip:" + re.split(r"[\s@:/]", address.removeprefix("pip:").strip())[0]
+    if source.startswith("git+"):
+        return re.split(r"/|#subdirectory=", address.rstrip("/"))[-1].removesuffix(".git")
+    return address.rstrip("/").rpartition("/")[2]

@@ -11,10 +11,17 @@ from .git import is_folder
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
+def is_url(source: str) -> bool:
+    """Whether a source begins with a scheme, or with a chain of them as fsspec writes it."""
+    return bool(re.match(r"[\w+:-]+://", source))
+
+
 def read_source_list(file: object) -> list[str]:
     """Relative paths start from the file's own folder, so a list can move with its code."""
     if not isinstance(file, str | os.PathLike):
         raise OptionError(f"sources must name a file, not {file!r}. Give a list as `source`.")
+    if is_url(os.fspath(file)):
+        raise OptionError(f"sources must name a local file, not {file}. Download the list first.")
     path = Path(os.path.expanduser(file)).absolute()
     lines = (_COMMENT.sub("", line).strip() for line in _read_text(path).split("\n"))
     sources = [_starting_from(path.parent, line) for line in lines if line]
@@ -27,7 +34,9 @@ def _starting_from(folder: Path, source: str) -> str:
     if source.startswith("git+"):
         repository = source.removeprefix("git+")
         return f"git+{folder / repository}" if is_folder(repository) else source
-    return source if source.startswith("pip:") else str(folder / os.path.expanduser(source))
+    if source.startswith("pip:") or is_url(source):
+        return source
+    return str(folder / os.path.expanduser(source))
 
 
 def _read_text(path: Path) -> str:
@@ -36,7 +45,7 @@ def _read_text(path: Path) -> str:
         if "\0" in text:
             raise ValueError("it holds null bytes")
     except OSError as error:
-        raise OptionError(f"Cannot read the list of sources {path}: {error.strerror}.") from error
+        raise OptionError(f"Cannot read the list of sources {path}: {error.strerror}.") from None
     except ValueError as error:
         raise OptionError(
             f"{path} is not a list of sources ({error}). Save it as UTF-8."

@@ -1,6 +1,5 @@
-"""Run the programs that fetch code, and repeat no password that they were given."""
+"""Run the programs that fetch code."""
 
-import re
 import subprocess
 from pathlib import Path
 
@@ -16,7 +15,3 @@ def run_program(
         )
     except FileNotFoundError as error:
         raise SourceError(f"{command[0]} is needed to fetch this source. Install it.") from error
-
-
-def without_secrets(text: str) -> str:
-    return re.sub(r"(https?://)[^/\s]+@", r"\1", text)

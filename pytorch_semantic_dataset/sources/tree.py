@@ -4,24 +4,36 @@ Analyzers see only this copy. So they meet no settings file, link or compiled mo
 they agree on every position, and an edit during a build cannot reach them.
 """
 
+import errno
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
 from ..cache import cache_folder, unusable_cache
 from ..digests import file_digest, value_digest
+from ..scratch import scratch_folder
 from .decode import UndecodableError, decode_source
-from .entries import PYTHON_SUFFIXES, Entry, Skip, read_entries
+from .entries import PYTHON_SUFFIXES, Entry, Skip, printable, read_entries, repository_notices
 from .fetch import Fetched, fetch
 from .metadata import METADATA_FILE, Metadata, read_metadata
+from .notices import is_notice
 
 _CODE_FOLDERS = ("src", "lib", "python")
+# Archives can hold names that no folder can. Any other error of a write is the cache's.
+_CLASH = "another file or folder of the source has its name"
+_NAME_FAULTS = {
+    errno.EEXIST: _CLASH,
+    errno.EISDIR: _CLASH,
+    errno.ENOTDIR: _CLASH,
+    errno.ENAMETOOLONG: "its name is too long for a file",
+    errno.EILSEQ: "the cache's file system does not allow its name",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,7 @@ class Layout:
 
     root: Path
     import_roots: tuple[Path, ...]
-    libraries: tuple[Path, ...] = ()  # copies of dependencies, which give no rows
+    libraries: tuple[Path, ...] = ()  # the import roots of dependencies, which give no rows
 
     @property
     def base(self) -> Path:
@@ -49,10 +61,15 @@ class Layout:
         return self.import_roots + self.libraries
 
     def moved(self, new_folder: Callable[[Path], Path]) -> "Layout":
-        """`new_folder` says where the base and each library are now."""
+        """`new_folder` says where the base and each dependency's copy are now."""
+
+        def moved_library(root: Path) -> Path:
+            copy = root.parents[1] if is_wheel_library(root) else root
+            return new_folder(copy) / root.relative_to(copy)
+
         base = new_folder(self.base)
         root, *roots = (base / p.relative_to(self.base) for p in (self.root, *self.import_roots))
-        return Layout(root, tuple(roots), tuple(map(new_folder, self.libraries)))
+        return Layout(root, tuple(roots), tuple(map(moved_library, self.libraries)))
 
     def read(self, path: str) -> str:
         return read_copy(self.root / path)
@@ -95,6 +112,11 @@ def read_copy(file: Path) -> str:
     return file.read_bytes().decode("utf-8-sig")
 
 
+def is_wheel_library(folder: PurePosixPath | Path) -> bool:
+    """Whether this is a wheel's `NAME.data/purelib` or `platlib`, which pip installs as top level."""
+    return folder.name in ("purelib", "platlib") and folder.parent.suffix == ".data"
+
+
 def dotted_name(path: Path) -> str:
     parts = path.with_suffix("").parts
     return ".".join(parts[:-1] if parts[-1:] == ("__init__",) else parts)
@@ -102,16 +124,18 @@ def dotted_name(path: Path) -> str:
 
 def open_source(source: str) -> SourceTree:
     with fetch(source) as fetched:
+        entries = read_entries(fetched.location)
+        if fetched.repository:
+            entries = chain(entries, repository_notices(fetched.repository))
         try:
-            return copy_tree(fetched, read_entries(fetched.location))
+            return copy_tree(fetched, entries)
         except OSError as error:
             raise unusable_cache(cache_folder("trees"), error) from error
 
 
 def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
     trees = cache_folder("trees")
-    with tempfile.TemporaryDirectory(dir=trees) as scratch:
-        draft = Path(scratch, "draft")
+    with scratch_folder(trees) as draft:
         files, skipped, texts = _write_draft(draft, entries)
         wrapper = _wrapper_folder(fetched.location, files)
         files = {path.removeprefix(wrapper): file for path, file in sorted(files.items())}
@@ -121,7 +145,8 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
         base = trees / digest[:32]
         for path, file in files.items():
             _install(draft / file.path, base / package / path, file.text_digest)
-    import_roots = (*(base / package / folder for folder in _code_folders(list(files))), base)
+    folders = {parent for path in files for parent in PurePosixPath(path).parents}
+    import_roots = (*(base / package / folder for folder in _code_folders(files, folders)), base)
     texts = {path.removeprefix(wrapper): text for path, text in sorted(texts.items())}
     about = {path: texts.pop(path) for path in list(texts) if METADATA_FILE.fullmatch(path)}
     metadata = read_metadata(fetched.name, about)
@@ -133,8 +158,8 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
         digest=digest,
         layout=Layout(base / package, import_roots),
         files=tuple(SourceFile(path, f.size_bytes, f.text_digest) for path, f in files.items()),
-        skipped=tuple(Skip(s.path.removeprefix(wrapper), s.reason, s.detail) for s in skipped),
-        licences=texts,
+        skipped=tuple(replace(s, path=printable(s.path.removeprefix(wrapper))) for s in skipped),
+        licences={path: text for path, text in texts.items() if is_notice(path, folders)},
         metadata=metadata,
     )
 
@@ -142,22 +167,39 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
 def _write_draft(
     draft: Path, entries: Iterable[Entry | Skip]
 ) -> tuple[dict[str, SourceFile], list[Skip], dict[str, str]]:
+    """Return the Python files, what is left out, and the texts of the other files.
+
+    Those are written too, which shows that a store can hold notices of their names.
+    """
     files, skipped, texts = {}, [], {}
+    written: dict[str, str] = {}  # each path's digest
     for entry in entries:
         if isinstance(entry, Skip):
             skipped.append(entry)
-        elif not entry.path.endswith(PYTHON_SUFFIXES):
-            texts[entry.path] = entry.data.decode(errors="replace")
+            continue
+        path, is_python = entry.path, entry.path.endswith(PYTHON_SUFFIXES)
+        try:
+            data = _as_utf8(decode_source(entry.data)) if is_python else entry.data
+            (draft / path).parent.mkdir(parents=True, exist_ok=True)
+            # Where the file system ignores case, `A.py` must not replace `a.py`.
+            with (draft / path).open("wb" if path in written else "xb") as file:
+                file.write(data)
+        except UndecodableError as error:
+            skipped.append(Skip(path, "undecodable", str(error)))
+            continue
+        except OSError as error:
+            if error.errno not in _NAME_FAULTS:
+                raise
+            skipped.append(Skip(path, "unusable name", _NAME_FAULTS[error.errno]))
+            continue
+        digest = hashlib.sha256(data).hexdigest()
+        if written.get(path, digest) != digest:
+            skipped.append(Skip(path, "duplicate name", "a later member of that name replaces it"))
+        written[path] = digest
+        if is_python:
+            files[path] = SourceFile(path, len(entry.data), digest)
         else:
-            try:
-                data = _as_utf8(decode_source(entry.data))
-            except UndecodableError as error:
-                skipped.append(Skip(entry.path, "undecodable", str(error)))
-                continue
-            (draft / entry.path).parent.mkdir(parents=True, exist_ok=True)
-            (draft / entry.path).write_bytes(data)
-            digest = hashlib.sha256(data).hexdigest()
-            files[entry.path] = SourceFile(entry.path, len(entry.data), digest)
+            texts[path] = data.decode(errors="replace")
     return files, skipped, texts
 
 
@@ -184,13 +226,12 @@ def _wrapper_folder(location: Path, paths: Iterable[str]) -> str:
     return "" if top in (*paths, *_CODE_FOLDERS) or f"{top}/__init__.py" in paths else f"{top}/"
 
 
-def _code_folders(paths: list[str]) -> list[PurePosixPath]:
+def _code_folders(paths: Iterable[str], folders: set[PurePosixPath]) -> list[PurePosixPath]:
     """Folders like `src/` that hold packages without being part of one."""
     packages = {PurePosixPath(path).parent for path in paths if path.endswith("/__init__.py")}
-    folders = {parent for path in paths for parent in PurePosixPath(path).parents}
     return sorted(
         folder
         for folder in folders
-        if (folder.name == "src" or str(folder) in _CODE_FOLDERS)
+        if (folder.name == "src" or str(folder) in _CODE_FOLDERS or is_wheel_library(folder))
         and packages.isdisjoint((folder, *folder.parents))
     )

@@ -1,0 +1,51 @@
+"""Tell licence notices by their paths.
+
+Notices are published with the data, and a licence key must never be. So names are matched against
+the known forms of a notice, and not by the word "licence" alone.
+"""
+
+import re
+from pathlib import PurePosixPath
+
+_SECRET = re.compile(
+    r"key|secret|token(?!iz)|serial(?!iz)|passw|credential|activation|\.lic$", re.IGNORECASE
+)
+_WORD = r"(?:(?:UN)?LICEN[CS]ES?|COPYING|COPYRIGHTS?|NOTICES?)"
+_KNOWN = r"(?:MIT|BSD|APACHE|[AL]?GPL|MPL|PSF|ISC|CC0|BOOST|ZLIB|LESSER|LIB|THIRD[-_]?PARTY)"
+_VERSION = r"(?:-?v?\d(?:\.\d)?)?"
+_TEXT = r"(?i:\.(?:txt|md|rst))?"
+
+# In capitals the word may have any other beside it: NUMPY_LICENSE, LICENSE_APACHE, LICENSE.MIT.
+_IN_CAPITALS = re.compile(
+    rf"(?:[\w-]+[-_])?{_WORD}(?:[-_][\w-]+(?:\.\d)?|\.(?i:{_KNOWN}){_VERSION})?{_TEXT}"
+)
+# Otherwise fewer forms count, since `acme_license.txt` is as likely to be a key.
+_IN_ANY_CASE = re.compile(
+    rf"(?:{_KNOWN}[-_]?)?{_WORD}(?:-[\w-]+(?:\.\d)?|[._]{_KNOWN}{_VERSION})?{_TEXT}", re.IGNORECASE
+)
+# The folders that standards set aside for notices: PEP 639's, its draft's, and that of REUSE.
+_IN_NOTICE_FOLDER = re.compile(
+    r"(?:.+/)?[^/]+\.dist-info/(?:licenses|license_files)/.+"
+    r"|(?:[^/]+/){0,2}LICENSES/(?:[\w.+-]+\.(?:txt|md|rst)|[\w+-]+(?:\.\d)?)"
+)
+_NEAR_TOP = re.compile(r"(?:[^/]+/(?:licenses/)?)?[^/]+", re.IGNORECASE)
+
+
+def may_be_notice(path: str) -> bool:
+    """Whether a file is worth reading. `is_notice` decides, once the whole source is known."""
+    name = PurePosixPath(path).name
+    return not _SECRET.search(name) and bool(
+        _IN_NOTICE_FOLDER.fullmatch(path)
+        or _IN_CAPITALS.fullmatch(name)
+        or _IN_ANY_CASE.fullmatch(name)
+    )
+
+
+def is_notice(path: str, folders_with_code: set[PurePosixPath]) -> bool:
+    """Deep in a source, only a name in capitals beside Python code counts, as vendored code has it."""
+    if not may_be_notice(path):
+        return False
+    if _IN_NOTICE_FOLDER.fullmatch(path) or _NEAR_TOP.fullmatch(path):
+        return True
+    file = PurePosixPath(path)
+    return bool(_IN_CAPITALS.fullmatch(file.name)) and file.parent in folders_with_code
