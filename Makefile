@@ -4,7 +4,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Two processes, each taking whole files, whose tests share their costly fixtures.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
-# .venv holds datasets 3.6, for the loading script. This folder shadows it with the newest release.
+# Below Python 3.14, .venv holds datasets 3.6 for the loading script. This folder shadows it with the
+# newest release.
 NEWEST := .venv/newest-datasets
 
 # Compiling all of .venv takes minutes, so modules are compiled when first imported, and kept.

@@ -3,7 +3,8 @@
     load_dataset("./pytorch_semantic_dataset.py", "small", trust_remote_code=True)
 
 `datasets` runs a copy of this file alone, and reads its imports by pattern: keep one on a line.
-Version 4 and later refuse scripts; there, call `pytorch_semantic_dataset.load`.
+Version 4 and later refuse scripts; there, call `pytorch_semantic_dataset.load`. Python 3.14 needs
+such a version.
 """
 
 import importlib
@@ -25,6 +26,12 @@ class PytorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
     DEFAULT_CONFIG_NAME = "default"
 
     def __new__(cls, **arguments: Any) -> Any:
+        if sys.version_info >= (3, 14):
+            raise ImportError(
+                "Loading scripts need datasets 3, which fails on Python 3.14 and later. Either use "
+                "Python 3.11 to 3.13, or run `pip install .` in a clone, which upgrades datasets, and "
+                f"call {PACKAGE}.load() for the same rows."
+            )
         if PACKAGE not in sys.modules and (home := _package_home(arguments)):
             _import_from(home)
         try:

@@ -1,16 +1,21 @@
-"""Load the `small` preset through the loading script, and print a row with its symbols."""
+"""Load the `small` preset, and print a row with its symbols."""
 
 import tempfile
 from pathlib import Path
 
 import datasets
+from packaging.version import Version
 from transformers import AutoTokenizer
 
 import pytorch_semantic_dataset as psd
 
 SCRIPT = Path(__file__).parents[1] / "pytorch_semantic_dataset.py"
 
-dataset = datasets.load_dataset(str(SCRIPT), "small", trust_remote_code=True)
+if Version(datasets.__version__).major < 4:
+    dataset = datasets.load_dataset(str(SCRIPT), "small", trust_remote_code=True)
+else:
+    # Later releases, which Python 3.14 needs, refuse scripts. This calls the same builder.
+    dataset = psd.load("small")
 row = min(dataset["train"], key=lambda row: abs(row["num_symbols"] - 40))
 
 # Dense rows hold only vectors. A store of the same preset has their texts, and comes from the cache.

@@ -1,6 +1,8 @@
-"""The loading script, and the package installed elsewhere."""
+"""The loading script, the demo, and the package installed elsewhere."""
 
+import configparser
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,9 +12,13 @@ import datasets
 import pytest
 from helpers import REPO, assert_same_rows, run_python
 from hub import running_hub
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 from transformers import AutoTokenizer
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.options import PRESETS, resolve_options
 
 PACKAGE = "pytorch_semantic_dataset"
 # With -S, the libraries come from PYTHONPATH and the editable install of the package is not seen.
@@ -24,6 +30,10 @@ LOAD = """
     rows.save_to_disk("rows")
     print(sys.modules["pytorch_semantic_dataset"].__file__)
 """
+
+needs_scripts = pytest.mark.skipif(
+    Version(datasets.__version__).major >= 4, reason="this release of datasets refuses scripts"
+)
 
 
 @pytest.fixture
@@ -48,6 +58,7 @@ def assert_saved_rows(folder, options):
     )
 
 
+@needs_scripts
 def test_the_script_with_the_package_installed(options, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets.config, "HF_MODULES_CACHE", tmp_path / "modules")
@@ -64,12 +75,14 @@ def test_the_script_with_the_package_installed(options, tmp_path, monkeypatch):
         datasets.load_dataset(script, "small", trust_remote_code=True, **options)
 
 
+@needs_scripts
 def test_the_script_without_an_install(clone, options, tmp_path):
     code = LOAD.format(options=options | {"num_proc": 2})
     assert str(clone) in run_python(code, clone / f"{PACKAGE}.py", cwd=tmp_path, **NOT_INSTALLED)
     assert_saved_rows(tmp_path, options)
 
 
+@needs_scripts
 def test_the_script_from_a_hub_repo_and_then_offline(clone, options, tmp_path):
     AutoTokenizer.from_pretrained(options["tokenizer"]).save_pretrained(tmp_path / "tokenizer")
     code = LOAD.format(options=options | {"tokenizer": str(tmp_path / "tokenizer")})
@@ -97,3 +110,53 @@ def test_a_built_wheel_runs_outside_the_checkout(clone, options, tmp_path):
     env = {"PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")])}
     assert str(site) in run_python(code, cwd=tmp_path, env=env, flags=["-S"])
     assert_saved_rows(tmp_path, options)
+
+
+@needs_scripts
+def test_the_script_gives_the_way_out_on_python_3_14(monkeypatch):
+    builder = runpy.run_path(str(REPO / f"{PACKAGE}.py"))["PytorchSemanticDataset"]
+    with (
+        pytest.raises(ImportError, match=r"3\.11 to 3\.13.*load\(\)"),
+        monkeypatch.context() as patch,
+    ):
+        patch.setattr(sys, "version_info", (3, 14, 0))
+        builder(config_name="small")
+
+
+@pytest.mark.any_datasets
+def test_the_demo_prints_a_row_and_its_symbols(options, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(PRESETS, "small", resolve_options("small", options))
+    monkeypatch.setattr(datasets.config, "HF_MODULES_CACHE", tmp_path / "modules")
+    row = runpy.run_path(str(REPO / "examples/demo.py"))["row"]
+    output = capsys.readouterr().out
+    assert AutoTokenizer.from_pretrained(options["tokenizer"]).decode(row["input_ids"]) in output
+    assert "\n  name: " in output
+
+
+def requirements_on(python, lines):
+    """The requirements that apply on this version of Python, as (name, allowed versions)."""
+    parsed = [Requirement(line) for line in lines.splitlines() if line and line[0] != "#"]
+    return [
+        (canonicalize_name(each.name), each.specifier)
+        for each in parsed
+        if each.marker is None or each.marker.evaluate({"python_version": python})
+    ]
+
+
+@pytest.mark.parametrize(
+    ("python", "working", "failing"),
+    [("3.11", "3.6.0", "4.0.0"), ("3.13", "3.6.0", "4.0.0"), ("3.14", "4.4.0", "4.3.0")],
+)
+def test_the_bounds_admit_the_pins_and_no_release_known_to_fail(python, working, failing):
+    setup = configparser.ConfigParser()
+    setup.read(REPO / "setup.cfg")
+    lines = setup["options"]["install_requires"] + setup["options.extras_require"]["script"]
+    bounds = requirements_on(python, lines)
+
+    def admits(name, version):
+        return all(version in allowed for bounded, allowed in bounds if bounded == name)
+
+    assert admits("datasets", working) and not admits("datasets", failing)
+    assert admits("accelerate", "1.3.0") and not admits("accelerate", "1.2.1")
+    for name, (pin,) in requirements_on(python, (REPO / "constraints.txt").read_text()):
+        assert admits(name, pin.version), name
