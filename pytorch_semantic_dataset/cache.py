@@ -1,10 +1,13 @@
 """The cache folder, and a table of bytes in it that several builds can share."""
 
+import fcntl
 import os
 import sqlite3
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -14,6 +17,7 @@ from .progress import logger
 T = TypeVar("T")
 
 _WAIT_FOR_LOCK_SECONDS = 600
+_LOCK_ERRORS = ("SQLITE_BUSY", "SQLITE_IOERR_LOCK", "SQLITE_IOERR_RDLOCK", "SQLITE_IOERR_UNLOCK")
 
 
 def cache_root() -> Path:
@@ -75,6 +79,7 @@ class DiskCache:
         )
 
     def _run(self, action: Callable[[sqlite3.Connection], T]) -> T:
+        require_locks(self._path.parent)
         try:
             return self._transact(action)
         except sqlite3.DatabaseError as error:
@@ -94,7 +99,29 @@ class DiskCache:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a garbled schema, not a full disk
                 raise sqlite3.DatabaseError(error) from error
+            if error.sqlite_errorname.startswith(_LOCK_ERRORS):
+                raise _without_locks(self._path, error) from error
             raise unusable_cache(self._path, error) from error
+
+
+@cache
+def require_locks(folder: Path) -> None:
+    """Refuse a cache folder without locks at once. SQLite would take it for a busy one, and wait."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            try:
+                fcntl.lockf(trial, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                raise _without_locks(folder, error) from error
+    except OSError:
+        pass  # A cache that is full or read-only can still be read.
+
+
+def _without_locks(path: Path, error: Exception) -> SemanticDatasetError:
+    return SemanticDatasetError(
+        f"Cannot lock the cache at {path}: {error}. It needs working file locks, which network "
+        "file systems often lack. Name a folder on a local disk in SEMANTIC_DATASET_CACHE."
+    )
 
 
 def _checksum(key: bytes, value: bytes) -> int:

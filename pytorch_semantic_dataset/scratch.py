@@ -40,10 +40,26 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
         yield folder
 
 
+def remove_scratch_folder(folder: Path) -> None:
+    """Remove what `scratch_folder` yielded to a process that has died."""
+    _remove(folder.parent)
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Raise a SemanticDatasetError unless a temporary `folder` has room for `size` more bytes."""
+    try:
+        # Unlike the disk's free space, a write also shows a quota.
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            trial.write(bytes(size))
+    except OSError as error:
+        raise unusable_temporary_folder(error) from error
+
+
 def unusable_temporary_folder(error: OSError) -> SemanticDatasetError:
     """The error for a failed write below the system's temporary folder."""
+    folder = tempfile.tempdir or os.environ.get("TMPDIR", "/tmp")  # gettempdir() may itself fail
     return SemanticDatasetError(
-        f"Cannot write to the temporary folder: {error}. "
+        f"Cannot write to the temporary folder {folder}: {error}. "
         "Make room there, or name another folder in TMPDIR."
     )
 

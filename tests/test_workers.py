@@ -1,20 +1,27 @@
 """Analyzers that fail, die or hang."""
 
+import errno
+import fcntl
 import os
 import signal
+import sqlite3
 import threading
+from contextlib import closing
 
 import psutil
 import pytest
-from helpers import TOKENIZER, last_named, wait_until, write_tree
+from helpers import TOKENIZER, last_named, run_python, wait_until, write_tree
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset import cache
 from pytorch_semantic_dataset.analysis.annotate import Annotate, annotate
 from pytorch_semantic_dataset.analysis.catalogue import Catalogue
 from pytorch_semantic_dataset.analysis.jedi_resolver import JediResolver
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
 from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
+from pytorch_semantic_dataset.analysis.ty_resolver import TyResolver
 from pytorch_semantic_dataset.cache import DiskCache
+from pytorch_semantic_dataset.errors import SemanticDatasetError
 from pytorch_semantic_dataset.sources.tree import open_source
 
 
@@ -118,6 +125,61 @@ def test_leaving_a_stream_early_ends_its_workers(garage, cold_cache):
     next(records)
     records.close()
     wait_until(lambda: not descendants("serve"))
+
+
+FULL_DISK = """
+import resource, sys
+from pytorch_semantic_dataset.analysis.annotate import Annotate
+from pytorch_semantic_dataset.analysis.pool import WorkerPool
+from pytorch_semantic_dataset.errors import SemanticDatasetError
+from pytorch_semantic_dataset.sources.tree import open_source
+
+pool = WorkerPool(sys.argv[1], open_source(sys.argv[2]).layout, size=1)
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[3]),) * 2)  # writes fail as on a full disk
+try:
+    pool.run(Annotate("garage/trip0.py"), 60)
+except SemanticDatasetError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize(("analyzer", "room"), [("ty", 0), ("ty", 150), ("jedi", 10_000)])
+def test_a_full_temporary_folder_is_named(garage, tmp_path, analyzer, room):
+    environment = {"TMPDIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    message = run_python(FULL_DISK, analyzer, garage, room, cwd=garage, env=environment)
+    assert f"Cannot write to the temporary folder {tmp_path}" in message and "TMPDIR" in message
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_ty_with_other_hovers_is_refused(garage, tmp_path, monkeypatch):
+    def ask(resolver, request, identifiers, real=TyResolver._ask):
+        replies = real(resolver, request, identifiers)
+        return [{"contents": {"value": f"(variable) {r['contents']['value']}"}} for r in replies]
+
+    monkeypatch.setattr(TyResolver, "_ask", ask)
+    with pytest.raises(SemanticDatasetError, match=r"\(variable\).*Install ty 1\.5"):
+        TyResolver(open_source(str(garage)).layout, tmp_path)
+    assert not descendants("ty server")
+
+
+def test_a_cache_without_locks_is_refused_at_once(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "lockf", refuse)
+    with pytest.raises(SemanticDatasetError, match=r"No locks.*local disk in SEMANTIC_DATASET"):
+        DiskCache(tmp_path / "cache.sqlite").get([b"key"])
+
+
+def test_a_cache_that_stays_locked_is_named_and_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_WAIT_FOR_LOCK_SECONDS", 0)
+    table = DiskCache(tmp_path / "cache.sqlite")
+    table.put({b"key": b"value"})
+    with closing(sqlite3.connect(tmp_path / "cache.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(SemanticDatasetError, match=r"Cannot lock.*local disk"):
+            table.get([b"key"])
+    assert table.get([b"key"]) == {b"key": b"value"}
 
 
 def test_damaged_cache_entries_and_files_read_as_missing(tmp_path):

@@ -8,19 +8,17 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
-import tempfile
 import threading
 import time
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, closing, suppress
 from queue import LifoQueue
 
 from ..errors import SemanticDatasetError
+from ..scratch import scratch_folder
 from ..sources.tree import Layout
+from .guard import Guard, python_command
 from .worker import Task
 
-_BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import serve; serve()"
 _START_SECONDS = 300
 
 
@@ -45,7 +43,7 @@ class WorkerPool:
         try:
             worker = worker or self._start()
             return worker.ask(task, seconds)
-        except WorkerLostError:
+        except (WorkerLostError, SemanticDatasetError):
             worker = None
             raise
         finally:
@@ -79,18 +77,19 @@ class _Worker:
     KILLED = "its worker died"
 
     def __init__(self) -> None:
-        self._scratch = tempfile.TemporaryDirectory(
-            prefix="semantic-dataset-", ignore_cleanup_errors=True
-        )
-        self.scratch = Path(self._scratch.name).resolve()
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, *_import_path()],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=self.scratch,
-            env=os.environ | {"PYTHONHASHSEED": "0"},
-            start_new_session=True,  # so that its language server can be ended with it
-        )
+        with ExitStack() as resources:
+            self.scratch = resources.enter_context(scratch_folder())
+            guard = resources.enter_context(closing(Guard(self.scratch)))
+            self._process = subprocess.Popen(
+                python_command(f"{__package__}.worker", "serve()"),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                cwd=self.scratch,
+                env=os.environ | {"PYTHONHASHSEED": "0"},
+                start_new_session=True,  # so that its language server can be ended with it
+            )
+            guard.watch([-self._process.pid])
+            self._resources = resources.pop_all()
         self._lock = threading.Lock()
 
     def ask(self, request: object, seconds: float) -> bytes:
@@ -111,7 +110,7 @@ class _Worker:
         if isinstance(reply, bytes):
             return reply
         self.stop()
-        raise WorkerLostError(reply)
+        raise reply if isinstance(reply, SemanticDatasetError) else WorkerLostError(reply)
 
     def stop(self) -> None:
         with self._lock:
@@ -120,13 +119,4 @@ class _Worker:
                     os.killpg(self._process.pid, signal.SIGKILL)
                 with suppress(OSError), self._process:  # closes the pipes and waits
                     pass
-                self._scratch.cleanup()
-
-
-def _import_path() -> list[str]:
-    """This process's, but for the working directory, which may hold the code to be analysed."""
-    package_home = str(Path(__file__).parents[2])
-    here = Path.cwd().resolve()
-    kept = [os.path.abspath(entry) for entry in sys.path if entry]
-    kept = [entry for entry in kept if entry == package_home or Path(entry).resolve() != here]
-    return kept if package_home in kept else [*kept, package_home]
+                self._resources.close()

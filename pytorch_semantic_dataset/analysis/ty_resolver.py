@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -12,14 +13,38 @@ from urllib.request import url2pathname
 import orjson
 from ty import find_ty_bin
 
+from ..errors import SemanticDatasetError
 from ..sources.tree import Layout, dotted_name, read_copy
 from .language_server import LanguageServer
 from .resolver import Failure, Location
-from .syntax import Identifier
+from .spelling import spell_type
+from .syntax import Identifier, ParsedFile
 
 _PYTHON_VERSION = "3.13"
 _DEFINITIONS_AT_ONCE = 256
 _DOCSTRING_RULE = "\n-----"
+# Types are read from the text of hovers, which any release of ty may change. This covers the forms
+# that are taken apart. It imports nothing, since a source may shadow the standard library.
+_SAMPLE = """\
+class Box:
+    "A docstring."
+    def get(self, size: int = 1) -> str:
+        this = self
+literal = 1
+instance = Box()
+cls = Box
+method = instance.get
+def use(union: None | list[int], unknown): union, unknown
+"""
+_SAMPLE_TYPES = {
+    "this": "Box",
+    "literal": "int",
+    "instance": "Box",
+    "cls": "Type[Box]",
+    "method": "(size: int = 1) -> str",
+    "union": "list[int] | None",
+    "unknown": None,
+}
 
 
 class TyResolver:
@@ -36,6 +61,7 @@ class TyResolver:
         self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
         self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
         self._server.notify("initialized", {})
+        self._check_hovers()
 
     def open(self, file: Path, text: str) -> None:
         # Where inference runs in a circle, ty's answer depends on where it came in. An edit makes it
@@ -98,6 +124,19 @@ class TyResolver:
 
     def close(self) -> None:
         self._server.close()
+
+    def _check_hovers(self) -> None:
+        """Refuse a ty whose hovers would be misread, and so end up in descriptions as they are."""
+        self.open(self._layout.base / "__hover_sample__.py", _SAMPLE)
+        last_uses = {i.name: i for i in ParsedFile(_SAMPLE).identifiers()}
+        shown_types = self.infer([last_uses[name] for name in _SAMPLE_TYPES])
+        for expected, shown in zip(_SAMPLE_TYPES.values(), shown_types, strict=True):
+            if (spell_type(shown) if isinstance(shown, str) else None) != expected:
+                self.close()
+                raise SemanticDatasetError(
+                    f"ty {version('ty')} shows the type {expected or 'Unknown'} as {shown!r}, which "
+                    "this package cannot read. Install ty 1.5, or choose the analyzer jedi."
+                )
 
     def _ask(self, request: str, identifiers: Sequence[Identifier]) -> list[Any]:
         document = {"uri": self._uri}

@@ -4,15 +4,19 @@ import gc
 import os
 import pickle
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from ..errors import SemanticDatasetError
+from ..scratch import require_room
 from ..sources.tree import Layout
 from .catalogue import Catalogue
 from .resolver import AnalyzerDiedError, Resolver, start_resolver
 
 _RESTARTS = 2
+_ROOM_BYTES = 2**19  # more than the largest stub that ty unpacks
 
 
 class Task(Protocol):
@@ -46,28 +50,46 @@ class Workbench:
 
 
 def serve() -> None:
-    """Answer each pickled task with its result, or with a string that says what went wrong."""
+    """Answer each pickled task with its result, or with what went wrong.
+
+    That is a SemanticDatasetError if the build must stop, and else a string.
+    """
     # Analysis makes millions of long-lived objects, which the default would scan again and again.
     gc.set_threshold(100_000, 20, 20)
     requests = sys.stdin.buffer
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not end up among the replies
 
-    def reply(result: bytes | str) -> None:
+    def reply(result: bytes | str | SemanticDatasetError) -> None:
         pickle.dump(result, replies)
         replies.flush()
 
     with suppress(EOFError, BrokenPipeError):  # the build is over
-        arguments = pickle.load(requests)
+        analyzer, layout, scratch = pickle.load(requests)
         try:
-            workbench = Workbench(*arguments)
+            with _checking_room(scratch):
+                workbench = Workbench(analyzer, layout, scratch)
         except Exception as error:
-            return reply(repr(error))
+            return reply(_for_parent(error))
         reply(b"")
         while True:
             task = pickle.load(requests)
             try:
-                result = workbench.run(task)
+                with _checking_room(scratch):
+                    result = workbench.run(task)
             except Exception as error:
-                return reply(repr(error))
+                return reply(_for_parent(error))
             reply(result)
+
+
+@contextmanager
+def _checking_room(scratch: Path) -> Iterator[None]:
+    """An analyzer that cannot write to its folder fails, or just leaves answers out."""
+    try:
+        yield
+    finally:
+        require_room(scratch, _ROOM_BYTES)
+
+
+def _for_parent(error: Exception) -> str | SemanticDatasetError:
+    return error if isinstance(error, SemanticDatasetError) else repr(error)

@@ -3,9 +3,11 @@
 import logging
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -80,7 +82,7 @@ def _connect(address: str | None) -> None:
     }
     try:
         # Ray lets workers import from the working directory, which may hold the code to be analysed.
-        with patch.dict(os.environ, folders), chdir(_PACKAGE_HOME):
+        with patch.dict(os.environ, folders), chdir(_PACKAGE_HOME), _keeping_sigterm():
             if address and address != "local":
                 ray.init(address, **_QUIET)
             else:
@@ -92,6 +94,17 @@ def _connect(address: str | None) -> None:
     except Exception as error:  # Ray raises many unrelated kinds
         ray.shutdown()
         raise EngineError(f"Ray does not start ({_gist(error)}).") from error
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Put back the program's handling of SIGTERM, which `ray.init` replaces for good."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _try_joining(address: str) -> None:

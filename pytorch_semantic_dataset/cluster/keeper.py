@@ -14,7 +14,7 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ..cache import Cache, DiskCache, cache_folder, cache_root
+from ..cache import Cache, DiskCache, cache_folder, cache_root, require_locks
 from ..scratch import scratch_folder
 
 
@@ -73,6 +73,7 @@ class Keeper:
         if self._is_here():
             return tree
         copy = cache_folder("shipped") / tree.name
+        require_locks(copy.parent)
         with FileLock(copy.with_suffix(".lock")):
             if not copy.exists():
                 packed = io.BytesIO(ray.get(self._actor.pack.remote(tree)))
