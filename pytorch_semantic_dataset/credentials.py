@@ -17,6 +17,8 @@ _USER_PART = re.compile(
     (?P<user>
         # A bucket has no port, so a secret follows the colon even if it begins with digits.
         (?: (?<=s3://) | (?<=gs://) ) \w+:\d+/ \S*? @ (?={_HOST})
+        # git allows an empty port before the path.
+      | (?<=git\+ssh://) (?: [^\s/?#]* @ )? (?= [^\s/@:]+ :/ )
         # A valid URL is read as every client reads it.
       | (?: [^\s/?#]* @ )? (?={_HOST})
         # What follows the colon is no port, so it is a password with "/", "?", "#" or a space.

@@ -47,6 +47,7 @@ HARMLESS = [
     "git+http://127.0.0.1:8000/r.git@main#subdirectory=a/b",
     "git+ssh://git@host:22/r@v1",
     "git+ssh://git@host:org/r@v1",
+    "git+ssh://deploy@host:/srv/r@v1",
     "git+git@host:/r.git@v1",
     "git+file:///home/me@lab/r@v1",
     "hf://datasets/me/r@refs/pr/1/store",

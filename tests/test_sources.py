@@ -372,7 +372,7 @@ def test_only_notices_count_as_licences(tmp_path, wrapper):
         config/license.key license_key.json license-key license-key.txt LICENSE_KEY KEY-LICENSE.txt
         LICENSE.lic LICENSE.dat acme_license.txt gurobi.license licenses/acme.txt LICENSES/acme.pem
         p/vendor/six/license.txt web/node_modules/x/LICENSE LICENSES/license-key.txt
-        p-1.dist-info/licenses/license.key p-1.dist-info/licenses/license-key
+        p-1.dist-info/licenses/license.key p-1.dist-info/licenses/license-key secrets/ACME_LICENSE
     """.split()  # noqa: SIM905
     names = [*notices, *others, "setup.py", "p/vendor/six/six.py"]
     folder = write_tree(tmp_path / "in", {wrapper + name: "x" for name in names})

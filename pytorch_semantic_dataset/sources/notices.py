@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 _SECRET = re.compile(
     r"key|secret|token(?!iz)|serial(?!iz)|passw|credential|activation|\.lic$", re.IGNORECASE
 )
+_SECRET_FOLDER = re.compile(r"(?:^|/)(?:secrets?|credentials|keys)/", re.IGNORECASE)
 _WORD = r"(?:(?:UN)?LICEN[CS]ES?|COPYING|COPYRIGHTS?|NOTICES?)"
 _KNOWN = r"(?:MIT|BSD|APACHE|[AL]?GPL|MPL|PSF|ISC|CC0|BOOST|ZLIB|LESSER|LIB|THIRD[-_]?PARTY)"
 _VERSION = r"(?:-?v?\d(?:\.\d)?)?"
@@ -34,7 +35,9 @@ _NEAR_TOP = re.compile(r"(?:[^/]+/(?:licenses/)?)?[^/]+", re.IGNORECASE)
 def may_be_notice(path: str) -> bool:
     """Whether a file is worth reading. `is_notice` decides, once the whole source is known."""
     name = PurePosixPath(path).name
-    return not _SECRET.search(name) and bool(
+    if _SECRET.search(name) or _SECRET_FOLDER.search(path):
+        return False
+    return bool(
         _IN_NOTICE_FOLDER.fullmatch(path)
         or _IN_CAPITALS.fullmatch(name)
         or _IN_ANY_CASE.fullmatch(name)
