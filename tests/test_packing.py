@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from helpers import DATA
+from helpers import DATA, write_tree
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 from transformers import AutoModelForCausalLM
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.errors import DataError, OptionError
+from pytorch_semantic_dataset.errors import DataError, OptionError, StoreError
 from pytorch_semantic_dataset.training.packing import index, order
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -47,7 +47,7 @@ def write_shards(folder, seed, shards=3, rows=12):
 def slow_windows(config):
     paths, tokens, ends = list(config.shard_paths), [], []
     random.Random(config.seed).shuffle(paths)
-    for row in (row for path in paths for row in pq.read_table(path).to_pylist()):
+    for row in (row for path in paths for row in pq.ParquetFile(path).read().to_pylist()):
         document = row.get("tokens", row.get("input_ids"))
         if row["split"] == config.split and len(document) >= 2:
             document += [] if config.separator_id is None else [config.separator_id]
@@ -252,6 +252,7 @@ def test_a_state_fits_moved_shards_but_no_others(config, tmp_path):
     write_shards(tmp_path / "moved", 1, shards=1)
     for other, message in [
         (moved, "shard-0.parquet has other tokens"),
+        (replace(config, shard_paths=config.shard_paths[::-1]), "has another place in the order"),
         (replace(config, context_length=6), "context_length was 5 and is now 6"),
         (replace(config, shard_paths=config.shard_paths[1:]), "had 3 shards and now has 2"),
     ]:
@@ -266,12 +267,153 @@ def test_a_state_fits_moved_shards_but_no_others(config, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("token_type", "split_type"),
+    [
+        (pa.large_list(pa.uint32()), pa.large_string()),
+        (pa.large_list(pa.int64()), pa.string_view()),
+        (pa.list_(pa.uint64(), 3), pa.dictionary(pa.uint8(), pa.string(), ordered=True)),
+        (pa.list_(pa.int8()), pa.dictionary(pa.uint32(), pa.large_string())),
+        (pa.list_(pa.field("array", pa.int16(), nullable=False)), pa.binary_view()),
+        (pa.list_view(pa.int32()), pa.large_binary()),
+    ],
+    ids=str,
+)
+def test_every_type_of_column_gives_the_same_windows(tmp_path, token_type, split_type):
+    tokens = pa.array([[1, 2, 3], [9, 9, 9], [4, 5, 6], [9, 9, 9]], token_type)
+    splits = pa.array(["train", "test", "train", None], split_type)
+    pq.write_table(pa.table({"tokens": tokens, "split": splits}), tmp_path / "a.parquet")
+    # An empty partition, whose types its writer could not infer.
+    pq.write_table(pa.table({"tokens": [], "split": []}), tmp_path / "b.parquet")
+    stream = psd.PackedDataset(psd.DatasetConfig(sorted(tmp_path.iterdir()), 5))
+    assert plain(stream) == plain([psd.pack_sequence([1, 2, 3, 4, 5, 6], [0, 0, 1, 0, 0, 1])])
+
+
+def write_partitions(folder, *, keep_split):
+    """Write `split=NAME/lang=NAME/part.0.parquet`. Polars keeps the column; Spark and Dask do not."""
+    counter, paths = iter(range(1, 10**6)), []
+    for split in ("__HIVE_DEFAULT_PARTITION__", "held%20out", "train"):
+        for language in ("c", "c++", "python"):
+            columns = {"tokens": [list(islice(counter, 7)) for _ in range(3)]}
+            if keep_split:
+                columns["split"] = [{"held%20out": "held out", "train": "train"}.get(split)] * 3
+            paths.append(folder / f"split={split}/lang={language}/part.0.parquet")
+            paths[-1].parent.mkdir(parents=True)
+            pq.write_table(pa.table(columns), paths[-1], row_group_size=2)
+    for name in ("_SUCCESS", "._SUCCESS.crc", "_metadata", "_temporary/0/part.0.parquet"):
+        write_tree(folder, {name: "not a shard"})
+    write_tree(paths[-1].parent, {".part.0.parquet.crc": "not a shard"})
+    return sorted(paths, key=str)
+
+
+@pytest.mark.parametrize("split", ["train", "held out"])
+def test_partitions_give_the_same_stream_however_they_are_named(tmp_path, split, caplog):
+    with_column = write_partitions(tmp_path / "polars", keep_split=True)
+    paths = write_partitions(tmp_path / "spark", keep_split=False)
+    config = psd.DatasetConfig(with_column, 4, split)
+    state = psd.PackedDataset(config).skip(2).state_dict()
+    folder = tmp_path / "spark"
+    for named in (paths, folder, sorted(folder.iterdir()), tmp_path / "polars"):
+        stream = psd.PackedDataset(replace(config, shard_paths=named))
+        assert len(stream) == 15
+        assert plain(stream) == slow_windows(config)
+        stream.load_state_dict(state)
+        assert plain(stream) == slow_windows(config)[2:]
+    assert not caplog.text
+
+
+def test_a_split_column_counts_for_more_than_the_folder(tmp_path, config):
+    (folder := tmp_path / "split=test").mkdir()
+    for path in config.shard_paths:
+        shutil.copy(path, folder)
+    assert plain(psd.PackedDataset(replace(config, shard_paths=folder))) == slow_windows(config)
+
+
+def test_a_folder_gives_each_shard_once_and_names_what_it_leaves_out(tmp_path, config, caplog):
+    (tmp_path / "latest").symlink_to(tmp_path)
+    shutil.copy(config.shard_paths[0], tmp_path / "shard-0.parquet.bak")
+    assert plain(psd.PackedDataset(replace(config, shard_paths=tmp_path))) == slow_windows(config)
+    assert "such as shard-0.parquet.bak" in caplog.text
+
+
+def test_mistakes_with_folders_are_explained(tmp_path):
+    paths = write_partitions(tmp_path / "out", keep_split=False)
+    write_tree(tmp_path, {"empty/_SUCCESS": "", "delta/_delta_log/0.json": "{}"})
+    for named, split, message in [
+        (tmp_path / "out", "dev", "splits are: .*held out, train"),
+        ([tmp_path / "out", paths[0]], "train", "rows would come twice"),
+        (tmp_path / "empty", "train", "empty holds no .parquet file"),
+        (tmp_path / "empty/_SUCCESS", "train", "has no shard"),
+        (tmp_path / "delta", "train", "is a Delta table"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            psd.PackedDataset(psd.DatasetConfig(named, 4, split))
+
+
+def test_a_state_tells_shards_of_one_name_apart(tmp_path):
+    paths = write_partitions(tmp_path, keep_split=False)
+    config = psd.DatasetConfig(tmp_path, 4)
+    state = psd.PackedDataset(config).state_dict()
+    pq.write_table(pa.table({"tokens": [[1, 2, 3]]}), paths[-1])
+    with pytest.raises(
+        DataError, match=r"split=train/lang=python/part\.0\.parquet has other tokens"
+    ):
+        psd.PackedDataset(config).load_state_dict(state)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("change", ["removed", "torn", "other tokens"])
+def test_a_shard_that_changes_under_a_stream_is_named(tmp_path, change, workers):
+    def write(first):
+        tokens = [[first + n] * 4 for n in range(9)]
+        pq.write_table(pa.table({"tokens": tokens, "split": ["train"] * 9}), path, row_group_size=1)
+
+    path = tmp_path / "shard.parquet"
+    write(10)
+    stream = psd.PackedDataset(psd.DatasetConfig(path, 3))
+    assert inputs(islice(stream, 1)) == [[10, 10, 10]]
+    if change == "removed":
+        path.unlink()
+    elif change == "torn":
+        path.write_bytes(path.read_bytes()[:50])
+    else:
+        write(20)
+    with pytest.raises(
+        DataError, match=r"shard\.parquet has changed since it was opened.*Put it back"
+    ):
+        inputs(stream.loader(num_workers=workers))
+
+
+def test_a_shard_that_is_written_again_with_the_same_rows_is_read_on(config):
+    windows = iter(psd.PackedDataset(config))
+    first = next(windows)
+    for path in config.shard_paths:
+        with pq.ParquetFile(path) as file:
+            table, rows = file.read(), file.metadata.row_group(0).num_rows
+        pq.write_table(table, path, row_group_size=rows, compression="gzip")
+    assert plain([first, *windows]) == slow_windows(config)
+
+
+def test_a_store_that_is_rebuilt_under_a_stream_says_so(own_store, options):
+    store = psd.Store(own_store)
+    stream = psd.PackedDataset.from_store(store, 8, alignment="span")
+    psd.build(own_store, **options | {"max_length": 16})
+    for read in (
+        lambda: inputs(stream.loader(num_workers=1)),
+        lambda: inputs(stream),
+        lambda: stream.map_style()[0],
+        lambda: psd.PackedDataset.from_store(store, 8, alignment="span"),
+    ):
+        with pytest.raises(StoreError, match="has changed since it was opened"):
+            read()
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (None, "bad.parquet does not exist"),
         (b"PAR1 torn", "bad.parquet is damaged"),
         ({"text": ["a"], "split": ["train"]}, "no column 'tokens'.*It has: text, split"),
-        ({"tokens": [[1, 2]]}, "no column 'split'"),
+        ({"tokens": [[1, 2]]}, "no column 'split'.*folder named like split=train"),
         ({"tokens": [[1.5, 2]], "split": ["train"]}, "lists of integers"),
         ({"tokens": [[1, 2], None], "split": ["train"] * 2}, "has nulls"),
         ({"tokens": [[1, None]], "split": ["train"]}, "has nulls"),

@@ -31,7 +31,7 @@ class DatasetConfig:
             self, "shard_paths", (paths,) if isinstance(paths, str | os.PathLike) else tuple(paths)
         )
         if not self.shard_paths:
-            raise OptionError("shard_paths is empty. Give at least one Parquet file.")
+            raise OptionError("shard_paths is empty. Give a Parquet file, or a folder of them.")
         check_integer("context_length", self.context_length, 1)
         check_integer("seed", self.seed, 0)
         check_integer("world_size", self.world_size, 1)

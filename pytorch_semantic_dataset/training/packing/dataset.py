@@ -110,7 +110,7 @@ class PackedDataset(IterableDataset[Window]):
         return self._state(epoch, start + given * self.config.world_size)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        check_state(state, self._state(0, 0), self.total_windows)
+        check_state(state, self._state(0, 0), self.total_windows, self._tape.paths)
         if "worker" not in state:
             # StatefulDataLoader loads late, when the loop may have set the next epoch already.
             is_over = self._share(state["position"]) == 0
@@ -203,7 +203,10 @@ class PackedDataset(IterableDataset[Window]):
             "epoch": epoch,
             "position": position,
             "settings": {name: getattr(self.config, name) for name in _ORDER_SETTINGS},
-            "shards": [list(shard) for shard in self._tape.checksums],
+            "shards": [
+                [path.name, index.checksum]
+                for path, index in zip(self._tape.paths, self._tape.indexes, strict=True)
+            ],
         }
 
     def _layout(self) -> str:

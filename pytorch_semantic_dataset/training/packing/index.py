@@ -37,11 +37,15 @@ def index_shards(paths: list[Path], shard_format: ShardFormat) -> list[ShardInde
     return [ShardIndex(*json.loads(found[key])) for key in keys]
 
 
-def _key(path: Path, shard_format: ShardFormat) -> bytes:
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    """Return numbers that differ once the file has been written, replaced or touched."""
     with reading(path):
         status = path.stat()
-    changes = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return value_digest(_INDEX_VERSION, str(path), changes, repr(shard_format)).encode()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _key(path: Path, shard_format: ShardFormat) -> bytes:
+    return value_digest(_INDEX_VERSION, str(path), file_stamp(path), repr(shard_format)).encode()
 
 
 def _index(path: Path, shard_format: ShardFormat) -> ShardIndex:

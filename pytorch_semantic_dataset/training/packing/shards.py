@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ...errors import DataError, first_line
+from .paths import partition_split
 
 Array = NDArray[Any]
 
@@ -30,11 +31,14 @@ class ShardFormat:
     id_column: str | None = None
 
     def read(self, file: pq.ParquetFile, path: Path, group: int) -> Documents:
+        # An empty partition's columns may have no type to check.
+        if not file.metadata.row_group(group).num_rows:
+            return Documents(np.zeros(0, np.int64), np.zeros(0, np.int64))
         token_column = _token_column(file, path)
-        columns = [token_column, "split", *filter(None, [self.id_column])]
+        columns = [token_column, *filter(None, [self.id_column])]
         columns += ["source", "file_path", "row_index"] if self.is_store else []
         table = file.read_row_group(group, columns, use_threads=False)
-        is_own = pc.fill_null(pc.equal(table["split"].cast(pa.string()), self.split), False)
+        is_own = pc.fill_null(pc.equal(_splits(file, path, group), self.split), False)
         if not pc.all(is_own).as_py():
             table = table.filter(is_own)
 
@@ -68,17 +72,31 @@ def open_shard(path: Path) -> pq.ParquetFile:
 
 def splits_in(path: Path) -> set[str]:
     with reading(path), open_shard(path) as file:
-        return set(map(str, pc.unique(file.read(["split"])["split"]).to_pylist()))
+        groups = (_splits(file, path, group) for group in range(file.num_row_groups))
+        return {str(split) for splits in groups for split in pc.unique(splits).to_pylist()}
+
+
+def _splits(file: pq.ParquetFile, path: Path, group: int) -> pa.Array | pa.ChunkedArray:
+    """Return each row's split as a plain string: from its column, or else from the shard's folder."""
+    if "split" in file.schema_arrow.names:
+        return file.read_row_group(group, ["split"], use_threads=False)["split"].cast(pa.string())
+    if (split := partition_split(path)) is None:
+        raise DataError(
+            f"{path} has no column 'split'. It has: {', '.join(file.schema_arrow.names)}. "
+            "Add one, or put the file in a folder named like split=train."
+        )
+    return pa.repeat(split, file.metadata.row_group(group).num_rows)
 
 
 def _token_column(file: pq.ParquetFile, path: Path) -> str:
     schema = file.schema_arrow
     name = "tokens" if "tokens" in schema.names else "input_ids"
-    for column, wanted in ((name, "'tokens' (or 'input_ids')"), ("split", "'split'")):
-        if column not in schema.names:
-            raise DataError(f"{path} has no column {wanted}. It has: {', '.join(schema.names)}.")
+    if name not in schema.names:
+        raise DataError(
+            f"{path} has no column 'tokens' (or 'input_ids'). It has: {', '.join(schema.names)}."
+        )
     found = schema.field(name).type
-    element = getattr(found, "value_type", None)
+    element = getattr(found, "value_type", None) if pa.types.is_nested(found) else None
     if element is None or not (pa.types.is_integer(element) or pa.types.is_null(element)):
         raise DataError(f"{name!r} in {path} must hold lists of integers, not {found}.")
     return name

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.parquet as pq
 
-from ...errors import DataError
+from ...errors import DataError, SemanticDatasetError, StoreError
 from .config import DatasetConfig
-from .index import index_shards
-from .shards import Array, ShardFormat, open_shard, reading, splits_in
+from .index import file_stamp, index_shards
+from .paths import find_shards
+from .shards import Array, Documents, ShardFormat, open_shard, reading, splits_in
 
 
 class Stretch(NamedTuple):
@@ -27,20 +28,23 @@ class Stretch(NamedTuple):
 class Tape:
     def __init__(self, config: DatasetConfig, shard_format: ShardFormat) -> None:
         self._format, self._separator = shard_format, config.separator_id
-        self._paths = [Path(path).expanduser().absolute() for path in config.shard_paths]
-        random.Random(config.seed).shuffle(self._paths)
-        indexes = index_shards(self._paths, shard_format)
-        self.checksums = [(p.name, i.checksum) for p, i in zip(self._paths, indexes, strict=True)]
+        self.paths = find_shards(config.shard_paths)
+        random.Random(config.seed).shuffle(self.paths)
+        for path in self.paths:
+            if shard_format.is_store and not path.exists():
+                raise self._changed(path)
+        self._stamps = [file_stamp(path) for path in self.paths]
+        self.indexes = index_shards(self.paths, shard_format)
         sizes = {
             (shard, group): tokens + documents * (self._separator is not None)
-            for shard, index in enumerate(indexes)
+            for shard, index in enumerate(self.indexes)
             for group, (tokens, documents) in enumerate(
                 zip(index.tokens, index.documents, strict=True)
             )
             if tokens
         }
         if not sizes:
-            splits = sorted(set().union(*map(splits_in, self._paths)))
+            splits = sorted(set().union(*map(splits_in, self.paths)))
             raise DataError(
                 f"No row of the split {config.split!r} has two tokens or more. "
                 f"The shards' splits are: {', '.join(splits) or 'none'}."
@@ -100,18 +104,52 @@ class Tape:
 
     def _decode(self, index: int) -> Stretch:
         shard, group = self._groups[index]
-        path = self._paths[shard]
-        with reading(path):
-            if self._open is None or self._open[0] != shard:
-                self._open = shard, open_shard(path)
-            tokens, lengths, ids = self._format.read(self._open[1], path, group)
+        tokens, lengths, ids = self._read_group(shard, group)
         ends = np.cumsum(lengths)
         if self._separator is not None:
             tokens = np.insert(tokens.astype(np.int64), ends, self._separator)
             ids = None if ids is None else np.insert(ids, ends, 0)
             ends = np.cumsum(lengths + 1)
         if len(tokens) != self._size(index):
-            raise DataError(f"The shard {path} changed while it was being read.")
+            raise self._changed(self.paths[shard])
         is_last = np.zeros(len(tokens), dtype=bool)
         is_last[ends - 1] = True
         return Stretch(tokens, is_last, ids)
+
+    def _read_group(self, shard: int, group: int) -> Documents:
+        path = self.paths[shard]
+        self._require_unchanged(shard)
+        try:
+            with reading(path):
+                if self._open is None or self._open[0] != shard:
+                    self._open = shard, open_shard(path)
+                return self._format.read(self._open[1], path, group)
+        finally:
+            # A change during the read explains an error, and spoils a result.
+            self._require_unchanged(shard)
+
+    def _require_unchanged(self, shard: int) -> None:
+        """Raise unless the shard still has its tokens. It may have been touched or written anew."""
+        path = self.paths[shard]
+        try:
+            stamp = file_stamp(path)
+            if stamp == self._stamps[shard]:
+                return
+            (index,) = index_shards([path], self._format)
+        except DataError as error:
+            raise self._changed(path) from error
+        if index != self.indexes[shard]:
+            raise self._changed(path)
+        self._stamps[shard], self._open = stamp, None
+
+    def _changed(self, path: Path) -> SemanticDatasetError:
+        if self._format.is_store:
+            return StoreError(
+                f"The store has changed since it was opened: {path} is gone or has other rows. "
+                "Open the store again and make a new stream. While a store is being read, build "
+                "into another folder."
+            )
+        return DataError(
+            f"The shard {path} has changed since it was opened: it is gone or has other rows. "
+            "Put it back, or make a new PackedDataset to read the new data."
+        )
