@@ -1,6 +1,11 @@
+import bz2
+import gzip
 import io
 import json
+import lzma
 import re
+import shutil
+from collections import Counter
 
 import datasets
 import numpy as np
@@ -14,6 +19,8 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast, Trainer, Traini
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, OptionError
+from pytorch_semantic_dataset.problems.prompts import to_problem
+from pytorch_semantic_dataset.problems.readers import read_records
 
 AWKWARD = [json.loads(line) for line in (DATA / "awkward-problems.jsonl").read_text().splitlines()]
 RECORDS = [
@@ -29,6 +36,22 @@ RECORDS = [
 
 def json_lines(records):
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def parquet(records):
+    pq.write_table(pa.Table.from_pylist(records), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def arrow(records, new_writer=pa.ipc.new_stream, schema=None):
+    table = pa.Table.from_pylist(records, schema)
+    with new_writer(buffer := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=2)
+    return buffer.getvalue()
+
+
+def fields_in(path):
+    return [record.fields for record in read_records(path)]
 
 
 def run(folder, data, tokenizer=TOKENIZER, **options):
@@ -131,6 +154,117 @@ def test_a_folder_is_read_whole_but_for_its_held_out_files(tmp_path, expected, c
     assert "test.jsonl" in caplog.text
 
 
+FORMATS = {
+    "jsonl": json_lines(RECORDS).encode(),
+    "json": json.dumps(RECORDS, indent=1).encode("utf-16"),
+    "parquet": parquet(RECORDS),
+    "arrow": arrow(RECORDS),
+    "feather": arrow(RECORDS, pa.ipc.new_file),
+}
+COMPRESSIONS = {
+    "": bytes,
+    ".gz": gzip.compress,
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+    ".zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("compression", COMPRESSIONS)
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_every_format_is_read_by_its_content_and_refused_when_torn(tmp_path, suffix, compression):
+    name, content = f"in.{suffix}{compression}", COMPRESSIONS[compression](FORMATS[suffix])
+    files = {f"folder/{name}": content, "blob": content, "misnamed.gz": content}
+    write_tree(tmp_path, files | {"torn": content[:-20]})
+    for path in ("folder", *files):
+        assert fields_in(tmp_path / path) == RECORDS, path
+    with pytest.raises(DataError, match="torn"):
+        fields_in(tmp_path / "torn")
+
+
+TACO = {
+    "README.md": b"# TACO",
+    "ALL/test-00000-of-00001.parquet": parquet(RECORDS[:1]),
+    "ALL/train-00000-of-00002.parquet": parquet(RECORDS[:1]),
+    "ALL/train-00001-of-00002.parquet": parquet(RECORDS[1:]),
+    "test/data-00000-of-00001.arrow": arrow(RECORDS[:1]),
+    "train/data-00000-of-00002.arrow": arrow(RECORDS[:2]),
+    "train/data-00001-of-00002.arrow": arrow(RECORDS[2:]),
+}
+LAYOUTS = {
+    "TACO's Parquet files alone": {name: TACO[name] for name in TACO if name.startswith("ALL/")},
+    "the cache of datasets": {
+        "taco-train.arrow": arrow(RECORDS),
+        "taco-test-00000-of-00001.arrow": arrow(RECORDS[:1]),
+        "cache-0123456789abcdef.arrow": arrow(RECORDS),
+        "dataset_info.json": "{}",
+    },
+    "a repo on the Hub": {"dataset_infos.json": "{}", "data/train-0.parquet": parquet(RECORDS)},
+    "partitions": {
+        "split=test/part-0.json.gz": gzip.compress(json_lines(RECORDS[:1]).encode()),
+        "split=train/part-0.json.gz": gzip.compress(FORMATS["jsonl"]),
+        "split=train/_SUCCESS": "",
+    },
+    "a name that only ends like a split": {"train_val.jsonl": FORMATS["jsonl"]},
+    "a copy from macOS": {"in.JSONL": FORMATS["jsonl"], "._in.jsonl": b"\0\5\26\7"},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_folder_gives_each_training_problem_once(tmp_path, layout):
+    assert fields_in(write_tree(tmp_path, LAYOUTS[layout])) == RECORDS
+
+
+def test_a_clone_of_tacos_repo_gives_the_same_rows(tmp_path, expected):
+    assert run(tmp_path, write_tree(tmp_path / "taco", TACO))[0] == expected
+
+
+def test_compressed_copies_and_missing_shards_are_named(tmp_path, caplog):
+    name, content = "data-00000-of-00003.jsonl", FORMATS["jsonl"]
+    write_tree(tmp_path, {name: content, f"{name}.gz": gzip.compress(content)})
+    assert fields_in(tmp_path) == RECORDS
+    assert f"{name}.gz, taken for a compressed copy" in caplog.text
+    assert "lacks 2 of its shards, such as data-00001-of-00003.jsonl" in caplog.text
+
+
+def test_typed_columns_give_the_same_prompts_as_json_text(tmp_path):
+    schema = pa.schema({
+        "question": pa.string_view(),
+        "solutions": pa.large_list(pa.large_string()),
+        "starter_code": pa.dictionary(pa.int8(), pa.string()),
+        "input_output": pa.map_(pa.string(), pa.string()),
+    })  # fmt: skip
+    record = {"question": "Add.", "solutions": ["1 + 1"], "input_output": {"fn_name": "add"}}
+    write_tree(tmp_path, {"in.arrow": arrow([record], schema=schema)})
+    assert [to_problem(record, Counter()) for record in read_records(tmp_path)] == [
+        ("\nQUESTION:\nAdd.\nUse Call-Based format\nANSWER:\n", ["1 + 1"])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("in.parquet", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("in.arrow", b"", "is empty"),
+        ("in.arrow", arrow([{"text": "a"}]), "row 1 has no column question"),
+        ("in.arrow", arrow(RECORDS).replace("é".encode(), b"\xff\xff"), "Cannot read .*in.arrow"),
+        ("in.jsonl", b"question,solutions\n", "neither Parquet nor Arrow"),
+        ("state.json", b"{}", "not what save_to_disk writes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_read_is_explained(tmp_path, name, content, message):
+    with pytest.raises(DataError, match=message):
+        fields_in(write_tree(tmp_path, {name: content}))
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_is_not_taken_for_text_in_another_encoding(tmp_path, kind):
+    folder = write_tree(tmp_path / "in", {"in.jsonl": FORMATS["jsonl"]})
+    with pytest.raises(DataError, match="Unpack a zip or tar archive"):
+        fields_in(tmp_path / shutil.make_archive(tmp_path / "apps", kind, folder))
+
+
 def test_cut_and_dropped_rows_are_counted(tmp_path, expected):
     odd = RECORDS[0] | {"solutions": json.dumps(["", "x = '\ud800'"])}
     limit = expected[0]["source_ids_lens"] + 5
@@ -228,10 +362,6 @@ def test_the_command_takes_both_spellings(tmp_path, cli, joiner):
 
 
 def test_the_hubs_parquet_files_and_a_gated_tokenizer(tmp_path, tokenizer, expected):
-    def parquet(records):
-        pq.write_table(pa.Table.from_pylist(records), buffer := io.BytesIO())
-        return buffer.getvalue()
-
     tokenizer.save_pretrained(tmp_path / "tokenizer")
     code = """
         import pytorch_semantic_dataset as psd
@@ -243,11 +373,32 @@ def test_the_hubs_parquet_files_and_a_gated_tokenizer(tmp_path, tokenizer, expec
     """
     with running_hub() as hub:
         hub.gated.add("bigcode/starcoder")
-        hub.repos["BAAI/TACO"] = {
-            "ALL/train-00000-of-00002.parquet": parquet(RECORDS[:1]),
-            "ALL/train-00001-of-00002.parquet": parquet(RECORDS[1:]),
-            "ALL/test-00000-of-00001.parquet": parquet(RECORDS),
-        }
+        hub.repos["BAAI/TACO"] = TACO
         message = run_python(code, cwd=tmp_path, env=hub.environment(tmp_path / "hf"))
     assert re.search("bigcode/starcoder is gated.*hf auth login.*--tokenizer_dir", message)
     assert datasets.load_from_disk(str(tmp_path / "starcoder_tokenized")).to_list() == expected
+
+
+@pytest.mark.parametrize(("layout", "suffix"), [("ALL/", ".parquet"), ("train/", ".arrow")])
+def test_without_the_hub_a_whole_cached_copy_is_used(tmp_path, layout, suffix):
+    code = """
+        import json
+        from pytorch_semantic_dataset.errors import DataError
+        from pytorch_semantic_dataset.problems.readers import read_records
+        try:
+            print(json.dumps([record.fields for record in read_records(None)]))
+        except DataError as error:
+            print(error)
+    """
+    with running_hub() as hub:
+        hub.repos["BAAI/TACO"] = {name: TACO[name] for name in TACO if name.startswith(layout)}
+        online = hub.environment(tmp_path / "hf")
+        offline = online | {"HF_HUB_OFFLINE": "1"}
+        assert "the cache holds no whole copy" in run_python(code, cwd=tmp_path, env=offline)
+        assert json.loads(run_python(code, cwd=tmp_path, env=online)) == RECORDS
+        assert json.loads(run_python(code, cwd=tmp_path, env=offline)) == RECORDS
+        # The Hub answers, but with an error.
+        hub.repos.clear()
+        assert json.loads(run_python(code, cwd=tmp_path, env=online)) == RECORDS
+        next(tmp_path.rglob(f"*-00001-of-00002{suffix}")).unlink()
+        assert "the cache holds no whole copy" in run_python(code, cwd=tmp_path, env=offline)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..errors import DataError
 from ..progress import logger
-from .readers import Record, parse_json
+from .records import Record, parse_json
 
 PROMPT_END = "\nANSWER:\n"
 
