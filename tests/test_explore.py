@@ -110,6 +110,78 @@ def test_references(store, cli):
         psd.references(store, "Car.start")
 
 
+SHARED_NAME = '''\
+class Plain:
+    def run(self): ...
+
+    class Meta:
+        def run(self): ...
+
+    async def later(self):
+        self.run = 1
+
+
+class AfterMeta:
+    class Meta: ...
+
+    def run(self): ...
+
+
+class Quoting:
+    sample = """
+class Quoted:
+    pass
+"""
+
+    def run(self): ...
+
+
+class OneLine: run = 1
+
+
+def run(): ...
+
+
+Plain().run()
+AfterMeta().run()
+'''
+
+
+def test_references_tell_apart_definitions_that_share_a_name(options, tmp_path, monkeypatch):
+    many = "class Job{0}:\n    class Meta: ...\n    def run(self): ...\nJob{0}().run()\n"
+    files = {f"many/job{n:02}.py": many.format(n) for n in range(20)}
+    source = write_tree(
+        tmp_path / "source",
+        files | {"jobs.py": SHARED_NAME, "other.py": "from jobs import run as go\ngo()\n"},
+    )
+    store = psd.build(tmp_path / "store", **options | {"source": source, "embedding_model": None})
+    reads = []
+    for method in ("table", "row_groups"):
+        monkeypatch.setattr(store, method, recording(getattr(store, method), reads))
+    found = [
+        (d["name"], d["line"], [(use["file_path"], use["line"]) for use in d["references"]])
+        for d in psd.references(store, "run")
+    ]
+    assert found == [
+        ("jobs.Plain.run", 2, [("jobs.py", 8), ("jobs.py", 32)]),
+        ("jobs.Meta.run", 5, []),
+        ("jobs.AfterMeta.run", 14, [("jobs.py", 33)]),
+        ("jobs.Quoting.run", 23, []),
+        ("jobs.OneLine.run", 26, [("jobs.py", 26)]),
+        ("jobs.run", 29, [("other.py", 1), ("other.py", 1), ("other.py", 2)]),
+        *((f"many.job{n:02}.Job{n}.run", 3, [(f"many/job{n:02}.py", 4)]) for n in range(20)),
+    ]
+    assert sorted(reads) == ["files", "symbols", "symbols"]
+
+
+def recording(read, tables):
+    def record(table, *arguments, **keywords):
+        tables.append(table)
+        return read(table, *arguments, **keywords)
+
+    return record
+
+
 def test_the_cards_command_makes_the_same_store(store, options, tmp_path, cli):
     card = (store.path / "README.md").read_text()
     assert "Antoine Descamps" in card and options["source"] not in card
