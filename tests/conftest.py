@@ -1,3 +1,4 @@
+import ctypes
 import os
 
 # Set before the libraries are imported: no usage counts are sent from tests.
@@ -130,6 +131,26 @@ def wheel_index(tmp_path, monkeypatch, cold_cache):
     # Starting pip takes a second, and these wheels suit any platform.
     monkeypatch.setattr(wheels, "_WHEEL_TARGETS", wheels._WHEEL_TARGETS[:1])
     return folder
+
+
+@pytest.fixture
+def ordinary_user():
+    """Make permissions count for root too, by setting aside the capabilities that override them."""
+    if os.geteuid() != 0:
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "capset"):
+        pytest.skip("root can read everything here")
+    header = (ctypes.c_uint32 * 2)(0x20080522, 0)  # version 3, this thread
+    sets = (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, sets) == 0
+    effective = sets[0]
+    sets[0] &= ~0b110  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
+    assert libc.capset(header, sets) == 0
+    yield
+    sets[0] = effective
+    assert libc.capset(header, sets) == 0
 
 
 @pytest.fixture

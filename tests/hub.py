@@ -16,6 +16,8 @@ class Hub:
         self.private = {}
         self.gated = set()
         self.endpoint = None
+        self.commits = []  # the paths that each one touched
+        self.commit_failures = []  # statuses with which to answer the next commits
 
     def commit(self, repo):
         return hashlib.sha1(repr(sorted(self.repos[repo].items())).encode()).hexdigest()
@@ -123,7 +125,11 @@ class _Handler(BaseHTTPRequestHandler):
         )
 
     def commit(self, _):
-        for operation in map(json.loads, self.body.splitlines()):
+        if self.hub.commit_failures:
+            return self.reply({"error": "Refused"}, self.hub.commit_failures.pop(0))
+        _, *operations = map(json.loads, self.body.splitlines())
+        self.hub.commits.append([operation["value"]["path"] for operation in operations])
+        for operation in operations:
             if operation["key"] == "file":
                 self.files[operation["value"]["path"]] = base64.b64decode(
                     operation["value"]["content"]

@@ -12,11 +12,12 @@ from helpers import as_flags, tables_of, wait_until, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.store.draft import Draft
-from pytorch_semantic_dataset.store.drafting import drafting
+from pytorch_semantic_dataset.outputs.draft import Draft
+from pytorch_semantic_dataset.outputs.output import WORK_FOLDER
+from pytorch_semantic_dataset.store.drafting import StoreOutput
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_build_carries_on(store, options, tmp_path, cold_cache, number):
     folder, options = tmp_path / "store", options | {"embedding_model": "none", "workers": 1}
     command = [
@@ -35,10 +36,11 @@ def test_a_stopped_build_carries_on(store, options, tmp_path, cold_cache, number
         wait_until(lambda: list(cold_cache.glob("analysis/*.sqlite")))
         process.send_signal(number)
         assert b"Traceback" not in process.communicate()[1]
+    assert (folder / WORK_FOLDER).exists() == (number == signal.SIGKILL)
     with pytest.raises(StoreError, match="unfinished"):
         psd.Store(folder)
     assert tables_of(psd.build(folder, **options)) == tables_of(store)
-    assert not (folder / ".draft").exists()
+    assert not (folder / WORK_FOLDER).exists()
 
 
 @pytest.mark.parametrize(("owner", "step"), [(Draft, "add"), (os, "fsync"), (os, "replace")])
@@ -84,5 +86,5 @@ def test_a_rebuild_keeps_the_users_own_files(own_store, options):
 
 
 def test_a_second_build_is_refused(own_store, options):
-    with drafting(own_store), pytest.raises(StoreError, match="Another build"):
+    with StoreOutput(own_store).drafting([], {}), pytest.raises(StoreError, match="Another build"):
         psd.build(own_store, **options)

@@ -1,4 +1,3 @@
-import ctypes
 import io
 import os
 import random
@@ -36,26 +35,6 @@ def select(source, **options):
 @pytest.fixture
 def garage_wheel(wheel_index):
     write_wheel(wheel_index, "garage", "1.0", {"garage/core.py": CORE})
-
-
-@pytest.fixture
-def ordinary_user():
-    """Make permissions count for root too, by setting aside the capabilities that override them."""
-    if os.geteuid() != 0:
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "capset"):
-        pytest.skip("root can read everything here")
-    header = (ctypes.c_uint32 * 2)(0x20080522, 0)  # version 3, this thread
-    sets = (ctypes.c_uint32 * 6)()
-    assert libc.capget(header, sets) == 0
-    effective = sets[0]
-    sets[0] &= ~0b110  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
-    assert libc.capset(header, sets) == 0
-    yield
-    sets[0] = effective
-    assert libc.capset(header, sets) == 0
 
 
 def write_tagged_wheel(index, tag, *headers):

@@ -11,7 +11,7 @@ from standins import make_tiny_embedder
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.store import shards, tables, vectors
+from pytorch_semantic_dataset.store import reader, shards, tables, vectors
 
 
 def test_the_tables_agree_with_each_other(store, garage):
@@ -162,3 +162,58 @@ def test_a_manifest_that_cannot_be_read_is_named(own_store, changes, message):
 def test_a_missing_split_names_the_others(store):
     with pytest.raises(StoreError, match="It has: train, test"):
         store.dataset("validation")
+
+
+@pytest.mark.parametrize("table", ["data", "symbols"])
+def test_embed_refuses_a_damaged_table(own_store, embedder, table):
+    path = next(own_store.glob(f"{table}/*"))
+    path.write_bytes(path.read_bytes()[::-1])
+    with pytest.raises(StoreError, match=f"{path.name} is damaged"):
+        psd.embed(own_store, embedder)
+
+
+@pytest.mark.parametrize("damage", [b"", b"cut", None])
+def test_embed_replaces_damaged_vectors(own_store, store, embedder, damage):
+    (path,) = own_store.glob("vectors/*")
+    path.unlink()
+    if damage is not None:
+        path.write_bytes(damage)
+    assert_same_rows(psd.embed(own_store, embedder).dataset(), store.dataset())
+    assert [kept.read_bytes() for kept in own_store.glob("vectors/*.kept-1")] == (
+        [damage] if damage else []
+    )
+
+
+def test_a_reader_that_is_open_during_a_rebuild_says_so(own_store, options):
+    unread, read = psd.Store(own_store), psd.Store(own_store)
+    rows, _ = read.dataset(), read.table("data")
+    psd.build(own_store, **options | {"max_length": 20, "embedding_dim": 8})
+    uses = [
+        lambda: unread.table("data"),
+        lambda: read.table("data"),
+        lambda: psd.stats(read),
+        lambda: rows[0],
+        lambda: read.vectors.lookup([1]),
+    ]
+    for use in uses:
+        with pytest.raises(StoreError, match="has changed since it was opened"):
+            use()
+
+
+def test_data_loader_workers_hash_no_shard(own_store, monkeypatch):
+    store = psd.Store(own_store)
+    sources = [store.dataset(), psd.PackedDataset.from_store(store, 16, alignment="span")]
+    monkeypatch.setattr(reader, "file_digest", lambda path: pytest.fail(f"{path} is hashed again"))
+    for source in sources:
+        assert len(list(torch.utils.data.DataLoader(source, num_workers=1))) == len(source)
+
+
+def test_span_rows_of_a_causal_store_are_not_given_unasked_in_silence(causal_store, store, caplog):
+    (
+        store.dataset(),
+        causal_store.dataset(alignment="span"),
+        causal_store.dataset(alignment="causal"),
+    )
+    assert not caplog.text
+    assert psd.provenance(causal_store.dataset())["alignment"] == "span"
+    assert "gives span rows, which leak" in caplog.text

@@ -1,6 +1,9 @@
 """Stores behind a URL, on a real S3 server on loopback."""
 
 import pickle
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 import fsspec
@@ -10,7 +13,7 @@ from helpers import as_flags, assert_same_rows, tables_of
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.store.drafting import drafting, replaceable
+from pytorch_semantic_dataset.store.drafting import StoreOutput
 from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
 from pytorch_semantic_dataset.store.place import Url, locate
 
@@ -85,27 +88,28 @@ def test_a_failed_request_is_not_taken_for_an_unfinished_store(remote, monkeypat
 
     monkeypatch.setattr(fsspec.url_to_fs(str(remote.path))[0], "cat_file", time_out)
     with pytest.raises(StoreError, match="TimeoutError"):
-        replaceable(remote.path)
+        StoreOutput(remote.path)
 
 
 def test_an_empty_folder_of_either_kind_can_be_built_into(s3_url, tmp_path, options):
     boto3.client("s3").put_object(
         Bucket="stores", Key=f"{tmp_path.name}/"
     )  # as a console makes one
-    for url in (s3_url, f"local://{tmp_path}/new/store"):
+    for url in (s3_url, f"memory://{tmp_path.name}/new/store"):
         psd.verify(psd.build(url, **options | {"embedding_model": None}))
 
 
-@pytest.mark.parametrize("login", ["me:secret@h", "me@corp:se/cret@h", "secret@h", "h?sig=secret"])
+@pytest.mark.parametrize("login", ["me:secret@h", "me@corp:se/cret@h", "secret@h"])
 def test_secrets_in_a_url_are_not_shown(login):
     url = locate(f"odd://{login}/store")
     assert (str(url), repr(url)) == ("odd://h/store", "Url('odd://h/store')")
 
 
 def test_of_two_builds_only_the_later_commits(remote):
-    with drafting(remote.path) as early, drafting(remote.path):
+    early = StoreOutput(remote.path)
+    with early.drafting([], {}) as draft, StoreOutput(remote.path).drafting([], {}):
         with pytest.raises(StoreError, match="Another build"):
-            early.commit(remote.manifest)
+            early.commit(draft, remote.manifest)
         psd.verify(remote)
 
 
@@ -129,3 +133,59 @@ def test_a_wrong_url_is_explained(s3_server, options, url, message):
 
 def test_a_file_url_is_a_folder(store):
     assert psd.Store(store.path.as_uri()).path == store.path
+
+
+def test_an_at_sign_in_a_path_is_shown():
+    assert str(locate("s3://bucket/runs/me@lab/store")) == "s3://bucket/runs/me@lab/store"
+
+
+def test_a_signed_url_is_read_and_its_signature_is_not_shown(store, cold_cache):
+    class Signed(SimpleHTTPRequestHandler):
+        def send_head(self):
+            if self.path.endswith("?sig=secret&v=1"):
+                return super().send_head()
+            return self.send_error(403)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(Signed, directory=store.path.parent)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/{store.path.name}"
+        try:
+            signed = psd.Store(f"{address}?sig=secret&v=1")
+            assert tables_of(signed) == tables_of(store)
+            psd.verify(signed)
+            with pytest.raises(StoreError) as error:
+                psd.Store(f"{address}?sig=secret&v=2")
+        finally:
+            server.shutdown()
+    assert str(signed.path) == address and "secret" not in str(error.value)
+    assert not list(cold_cache.rglob("*secret*"))
+
+
+def test_an_export_goes_to_a_url(store, s3_url, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli("export", store.path, s3_url).out == f"{s3_url}\n"
+    assert not list(tmp_path.iterdir())
+    local = psd.export(store, "dense")
+    files = [path.relative_to(local).as_posix() for path in local.rglob("*") if path.is_file()]
+    assert {name: (locate(s3_url) / name).read_bytes() for name in locate(s3_url).names()} == {
+        name: (local / name).read_bytes() for name in files
+    }
+
+
+def test_copies_and_edits_survive_a_rebuild_at_a_url(remote, options):
+    (shard,), url = remote.manifest.vectors["shards"], remote.path
+    copy = shard["path"].replace("vectors/", "vectors_old/")
+    mine = {copy: (url / shard["path"]).read_bytes(), ".draft/plan.txt": b"Mine."}
+    mine[remote.shard_names("data")[0]] = b"Changed."
+    for name, content in mine.items():
+        (url / name).write_bytes(content)
+    (url / "README.md").write_bytes((url / "README.md").read_bytes() + b"\nCite me.\n")
+    new = psd.build(str(url), **options | {"max_length": 20, "embedding_dim": 8})
+    assert url.names() == {*new.manifest.files, MANIFEST, LOCK, *mine}
+    assert {name: (url / name).read_bytes() for name in mine} == mine
+    assert (url / "README.md").read_bytes() == new.manifest.card.encode() + b"\nCite me.\n"

@@ -1,7 +1,6 @@
 """The commands that make and check data."""
 
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import orjson
@@ -78,7 +77,7 @@ def verify(
 
 def export(
     store: StorePath,
-    out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    out: Annotated[str, typer.Argument(help="A new or empty folder, or a URL.")],
     alignment: Annotated[str, typer.Option(help="span or causal.")] = "span",
 ) -> None:
     """Write a store as dense Parquet, with a vector for each token."""

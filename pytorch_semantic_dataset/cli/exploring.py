@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -81,7 +80,7 @@ def search(
 
 
 def report(
-    store: StorePath, output: Annotated[Path, typer.Option(help="The page.")] = Path("report.html")
+    store: StorePath, output: Annotated[str, typer.Option(help="The page.")] = "report.html"
 ) -> None:
     """Write an HTML page with the figures and a browser for the files."""
     print(psd.report(store, output))

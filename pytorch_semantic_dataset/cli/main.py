@@ -1,6 +1,7 @@
 """The `semantic-dataset` command."""
 
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -26,13 +27,20 @@ class _Warnings(logging.Handler):
         report(f"Warning: {record.getMessage()}")
 
 
+def _stop(signal_number: int, frame: object) -> None:
+    """Unwind, so that drafts, scratch folders and child processes are cleared up."""
+    sys.exit(128 + signal_number)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     handler = _Warnings()
     logger.addHandler(handler)
+    earlier = signal.signal(signal.SIGTERM, _stop)
     try:
         app(arguments, prog_name="semantic-dataset")
     except (SemanticDatasetError, OSError) as error:
         report(f"Error: {error}")
         sys.exit(2)
     finally:
+        signal.signal(signal.SIGTERM, earlier)
         logger.removeHandler(handler)

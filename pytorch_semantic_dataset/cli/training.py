@@ -21,7 +21,7 @@ def train(
     base_model: Annotated[
         str, typer.Option(help="A causal language model: a Hub name or a folder.")
     ],
-    output: Annotated[Path, typer.Option(help="Where the model and its checkpoints go.")],
+    output: Annotated[str, typer.Option(help="Where the model and its checkpoints go.")],
     alignment: Annotated[str, typer.Option(help="causal, or span, which leaks.")] = "causal",
     context_length: ContextLength = 512,
     steps: Annotated[int | None, typer.Option(help="One epoch by default.")] = None,

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ..errors import StoreError
-from ..store.draft import DRAFT
 from ..store.place import Place
 
 STASHES = "stashes"
@@ -22,19 +21,19 @@ class Stash(NamedTuple):
     size: int  # before compression
 
 
-def stash(value: object, store: Place) -> Stash:
+def stash(value: object, draft: Place) -> Stash:
     pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     data = pa.compress(pickled, "lz4", asbytes=True)
     digest = hashlib.sha256(data).hexdigest()
-    file = store / DRAFT / STASHES / digest
+    file = draft / STASHES / digest
     if isinstance(file, Path):
         file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(data)
     return Stash(digest, len(pickled))
 
 
-def unstash(handle: Stash, store: Place) -> Any:
-    file = store / DRAFT / STASHES / handle.digest
+def unstash(handle: Stash, draft: Place) -> Any:
+    file = draft / STASHES / handle.digest
     data = file.read_bytes()
     # The digest came through Ray, so only what an actor of this build wrote is ever unpickled.
     if hashlib.sha256(data).hexdigest() != handle.digest:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..outputs.draft import open_draft
 from ..pipeline.records import AnalysedFile
 from ..rows.tokens import Ints
-from ..store.drafting import joining
 from ..store.tables import Written, write_batch
 from ..store.vectors import write_vector_shard
 from .context import Context
@@ -35,7 +35,7 @@ def write_stashed_batch(
     def number(texts: list[str]) -> Ints:
         return np.array([0, *map(id_of.__getitem__, texts)], dtype=np.int32)
 
-    with joining(store) as draft:
+    with open_draft(store) as draft:
         return write_batch(draft, index, files(), number, context.options), draft.files
 
 
@@ -46,6 +46,6 @@ def write_stashed_vectors(
     store = context.store
     assert store
     blocks = (unstash(handle, store) for handle in chunks)
-    with joining(store) as draft:
+    with open_draft(store) as draft:
         shard = write_vector_shard(draft, index, ids, blocks, width, context.options.vector_dtype)
         return shard, draft.files

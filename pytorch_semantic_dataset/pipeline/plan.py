@@ -1,5 +1,6 @@
 """Decide which rows of which files a build makes, before any costly work."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -10,10 +11,13 @@ from ..progress import logger
 from ..rows.chunk import Row
 from ..rows.sample import sample_rows
 from ..sources.corpus import Corpus
-from ..sources.select import split_of
+from ..sources.select import SkippedFile, count_reasons, split_of
 from ..sources.tree import SourceTree
 
 NEAR_COPY = "near copy of a training file"
+NOT_DRAWN = "not drawn under max_sequences"
+EMPTY = "empty"
+_EMPTY_TEXT = hashlib.sha256().hexdigest()
 
 Spans = list[tuple[int, int]]
 
@@ -33,7 +37,11 @@ class Job:
 @dataclass(frozen=True)
 class Plan:
     jobs: list[Job]  # by source, then by path
-    dropped: dict[str, int]  # of the corpus's chosen files, by reason
+    dropped_files: list[SkippedFile]  # those of the corpus's chosen files that give no rows
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        return count_reasons(self.dropped_files)
 
 
 def plan_jobs(corpus: Corpus, options: Options, rows_of: Callable[[str], list[Row]]) -> Plan:
@@ -67,7 +75,7 @@ def plan_jobs(corpus: Corpus, options: Options, rows_of: Callable[[str], list[Ro
         raise SourceError("The selected files give no rows. Select more, or raise max_sequences.")
     order = {name: position for position, name in enumerate(corpus.trees)}
     jobs.sort(key=lambda job: (order[job.source], job.path))
-    return Plan(jobs, {NEAR_COPY: len(leaking)} if leaking else {})
+    return Plan(jobs, list(_dropped(whole, jobs, leaking)))
 
 
 def runs_of(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
@@ -81,6 +89,18 @@ def runs_of(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
             run, total = [], 0
     if run:
         yield run
+
+
+def _dropped(whole: dict[str, Job], jobs: list[Job], leaking: set[str]) -> Iterator[SkippedFile]:
+    """`whole` has a job for each chosen file, by the digest of its text."""
+    planned = {(job.source, job.path) for job in jobs}
+    for digest, job in whole.items():
+        if digest in leaking:
+            yield SkippedFile(job.source, job.path, NEAR_COPY)
+        elif digest == _EMPTY_TEXT:
+            yield SkippedFile(job.source, job.path, EMPTY)
+        elif (job.source, job.path) not in planned:
+            yield SkippedFile(job.source, job.path, NOT_DRAWN)
 
 
 def _split(tree: SourceTree, path: str, options: Options) -> str:

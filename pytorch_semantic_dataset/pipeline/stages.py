@@ -13,6 +13,7 @@ from ..options import Options
 from ..progress import progress_bar
 from ..rows.tokens import Tokenizer
 from ..sources.corpus import Corpus
+from ..sources.select import SkippedFile
 from ..version import __version__
 from .estimate import warn_if_slow
 from .files import analysed_files, rows_of
@@ -42,6 +43,12 @@ class Pipeline:
             encoder = self.embedder.encoder if self.embedder else None
             warn_if_slow(sum(job.size for job in plan.jobs), options, encoder)
         return plan
+
+    def skipped_files(self) -> list[SkippedFile]:
+        """Every file that gives no rows, by source and path."""
+        order = {name: position for position, name in enumerate(self.corpus.trees)}
+        skipped = (*self.corpus.skipped_files, *self.plan.dropped_files)
+        return sorted(skipped, key=lambda file: (order[file.source], file))
 
     def run(self, jobs: Sequence[Job], lookahead: int) -> Generator[AnalysedFile, None, None]:
         """Do the jobs on this machine, one source after another."""

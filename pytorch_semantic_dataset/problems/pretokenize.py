@@ -12,18 +12,18 @@ from typing import Any
 from ..errors import DataError, OptionError
 from ..options import PROBLEM_OPTIONS, Options
 from ..origin import as_description, from_options
+from ..outputs.draft import Draft
 from ..pipeline.stages import embedding_options, load_embedder
 from ..progress import progress_bar, report
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
-from ..store.draft import Draft
 from ..store.numbering import Numbering
+from ..store.place import locate_on_disk
 from ..store.vectors import write_vectors
 from .encode import ProblemEncoder, Solution
-from .output import replacing, write_rows
+from .output import FORMAT_VERSION, SUMMARY, problems_output, write_rows
 from .prompts import Problem, to_problem
 from .readers import read_records
-from .rows import FORMAT_VERSION, SUMMARY
 from .semantics import with_description_ids
 
 _CHARACTERS_IN_BATCH = 2**18
@@ -49,7 +49,7 @@ def pretokenize(
     fixed = {"tokenizer": tokenizer_dir, "max_length": max_length, "workers": num_workers}
     settings = Options(analyzer="ty", alignment="causal").changed(options | fixed)
     source = Path(data_path).expanduser().resolve() if data_path else None
-    output = Path(cache_dir, dataset_name).expanduser().resolve()
+    output = locate_on_disk(os.path.join(cache_dir, dataset_name), "pretokenize").resolve()
     if source and source.is_relative_to(output):
         raise OptionError(
             f"The output {output} would replace the input. Choose another dataset_name."
@@ -57,23 +57,25 @@ def pretokenize(
     if semantic and settings.embedding_model is None:
         raise OptionError("A semantic stream for problems needs an embedding_model.")
 
+    target = problems_output(output, semantic)
     tokenizer = Tokenizer(settings.tokenizer, remedy="choose another with --tokenizer_dir")
     encoder = ProblemEncoder(tokenizer, max_length, with_offsets=semantic)
     notes: Counter[str] = Counter()
-    with replacing(output) as draft, _own_threads():
+    with target.drafting() as draft, _own_threads():
         problems = (to_problem(record, notes) for record in read_records(source))
         solutions = _encode(problems, encoder, settings.worker_count, notes)
         summary: dict[str, Any] = {"format_version": FORMAT_VERSION}
         if semantic:
             summary |= _write_semantic(draft, solutions, settings, tokenizer, notes)
         else:
-            summary["rows"] = write_rows(draft.folder, ((s, None) for s in solutions), False, "")
+            summary["rows"] = write_rows(draft, ((s, None) for s in solutions), False, "")
         summary |= {"problems": notes.pop("problems", 0), "notes": dict(sorted((+notes).items()))}
         if not summary["rows"]:
             raise DataError(
                 f"The {summary['problems']} problems give no row ({list_counts(summary['notes'])})."
             )
-        (draft.folder / SUMMARY).write_text(json.dumps(summary, indent=1))
+        draft.add_text(SUMMARY, json.dumps(summary | {"files": draft.files}, indent=1))
+        target.commit(draft, SUMMARY)
     report(
         f"{summary['rows']:,} rows from {summary['problems']:,} problems. "
         f"Notes: {list_counts(summary['notes'])}."
@@ -132,10 +134,10 @@ def _write_semantic(
     made = from_options(options.shaping_data() | pinned, embedder.width)
     with closing(Numbering(draft)) as numbering:
         rows = with_description_ids(solutions, options, numbering, notes)
-        count = write_rows(draft.folder, rows, True, as_description(made))
+        count = write_rows(draft, rows, True, as_description(made))
     descriptions = [draft.folder / shard["path"] for shard in numbering.finish()]
     vectors = write_vectors(draft, descriptions, embedder, options.vector_dtype)
-    return {"rows": count, "provenance": made, "vectors": vectors, "files": draft.files}
+    return {"rows": count, "provenance": made, "vectors": vectors}
 
 
 @contextmanager

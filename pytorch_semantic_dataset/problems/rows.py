@@ -10,10 +10,9 @@ import numpy as np
 
 from ..digests import file_digest
 from ..errors import DataError
+from ..outputs.output import journal_name
 from ..store.vectors import VectorTable
-
-FORMAT_VERSION = 1
-SUMMARY = "problems.json"
+from .output import FORMAT_VERSION, PROBLEMS, SUMMARY
 
 
 class ProblemRows:
@@ -23,6 +22,10 @@ class ProblemRows:
         import datasets
 
         try:
+            if (folder / journal_name(PROBLEMS)).exists():
+                raise ValueError(
+                    "a run is replacing it, or was killed while it did; run that again"
+                )
             summary = json.loads((folder / SUMMARY).read_bytes())
             if summary["format_version"] > FORMAT_VERSION:
                 raise ValueError(
@@ -32,6 +35,7 @@ class ProblemRows:
         except (OSError, ValueError, KeyError) as error:
             raise DataError(f"{folder} is not a whole output of pretokenize ({error}).") from error
         self._folder, self._files = folder, summary.get("files", {})
+        self._checked: set[str] = set()
         self.provenance = summary.get("provenance")
         self.vectors = (
             VectorTable(summary["vectors"], self._checked_path) if "vectors" in summary else None
@@ -50,8 +54,12 @@ class ProblemRows:
 
     def _checked_path(self, name: str) -> Path:
         path = self._folder / name
-        if not path.is_file() or file_digest(path) != self._files[name]["sha256"]:
+        if name in self._checked:
+            if not path.exists():
+                raise DataError(f"{self._folder} has changed since it was opened. Open it again.")
+        elif not path.is_file() or file_digest(path) != self._files[name]["sha256"]:
             raise DataError(f"{path} is missing or damaged. Run pretokenize again.")
+        self._checked.add(name)
         return path
 
 

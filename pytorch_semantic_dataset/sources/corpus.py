@@ -1,7 +1,6 @@
 """Open every source of a build, and choose the files that give rows."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +11,7 @@ from ..errors import SourceError
 from ..options import Options
 from ..progress import logger, progress_bar
 from .dependencies import Libraries
-from .select import list_counts, select_files
+from .select import SkippedFile, count_reasons, list_counts, select_files
 from .tree import Dependency, SourceFile, SourceTree, open_source
 
 _FETCHES_AT_ONCE = 8
@@ -24,8 +23,12 @@ Pins = Mapping[str, Sequence[Dependency]]  # the dependencies of a source, by it
 class Corpus:
     trees: dict[str, SourceTree]  # by name, in the order given
     files: dict[str, tuple[SourceFile, ...]]  # those chosen, by the name of their source
-    skipped: dict[str, int]  # by reason
+    skipped_files: tuple[SkippedFile, ...]
     failures: dict[str, SourceError]  # by source, as it was given
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        return count_reasons(self.skipped_files)
 
     def describe_sources(self) -> list[dict[str, Any]]:
         return [
@@ -61,13 +64,12 @@ def open_corpus(options: Options, pins: Pins | None = None, *, keep_copies: bool
         logger.warning("%s", error)
     seen_texts: set[str] | None = None if keep_copies else set()
     selections = {name: select_files(tree, options, seen_texts) for name, tree in trees.items()}
-    skipped = dict(
-        sorted(sum((Counter(s.skipped) for s in selections.values()), Counter()).items())
-    )
+    skipped = tuple(file for selection in selections.values() for file in selection.skipped_files)
     files = {name: selection.files for name, selection in selections.items()}
     if not any(files.values()):
+        counts = list_counts(count_reasons(skipped))
         raise SourceError(
-            f"No Python file in {', '.join(trees)} is selected (skipped: {list_counts(skipped)}). "
+            f"No Python file in {', '.join(trees)} is selected (skipped: {counts}). "
             "Check source, include, exclude, min_bytes and max_bytes."
         )
     for name, selection in selections.items():
@@ -126,7 +128,12 @@ def _folder_name(name: str) -> str:
 
 def _notice_heading(tree: SourceTree) -> str | None:
     """For a source that declares no licence, how its main notice begins."""
-    for path in sorted(tree.licences, key=lambda path: (path.count("/"), path)):
+
+    def rank(path: str) -> tuple[int, bool, str]:
+        is_licence = path.rpartition("/")[2].upper().startswith(("COPYING", "LICEN"))
+        return path.count("/"), not is_licence, path
+
+    for path in sorted(tree.licences, key=rank):
         if heading := tree.licences[path].strip().partition("\n")[0].strip()[:80]:
             return f"{path}: {heading}"
     return None

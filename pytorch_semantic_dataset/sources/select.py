@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
@@ -14,10 +15,22 @@ from .entries import Skip
 from .tree import SourceFile, SourceTree
 
 
+class SkippedFile(NamedTuple):
+    """A file that gives no rows, or a folder that is not entered."""
+
+    source: str
+    file_path: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Selection:
     files: tuple[SourceFile, ...]
-    skipped: dict[str, int]  # by reason
+    skipped_files: tuple[SkippedFile, ...]
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        return count_reasons(self.skipped_files)
 
 
 def select_files(
@@ -49,7 +62,12 @@ def select_files(
     for skip in skips:
         if skip.detail:
             logger.warning("In %s, skipped %r: %s.", tree.name, skip.path, skip.detail)
-    return Selection(tuple(chosen), Counter(skip.reason for skip in skips))
+    skipped = (SkippedFile(tree.name, skip.path, skip.reason) for skip in skips)
+    return Selection(tuple(chosen), tuple(skipped))
+
+
+def count_reasons(skipped: Iterable[SkippedFile]) -> dict[str, int]:
+    return dict(sorted(Counter(file.reason for file in skipped).items()))
 
 
 def split_of(name: str, seed: int, test_size: float) -> str:

@@ -5,28 +5,26 @@ Both costly stages are cached as they go, so resuming, or adding a source, is si
 
 import os
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from pathlib import PurePosixPath
+from typing import Any
 
-from ..errors import OptionError, StoreError
+from ..errors import OptionError, SourceError, StoreError
 from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, Options, resolve_options
 from ..pipeline.stages import Pipeline, embedding_options, embedding_tools, load_embedder
 from ..pipeline.statistics import Statistics
 from ..progress import report
 from ..sources.corpus import Corpus, Pins, not_fetched, open_corpus
 from ..sources.fetch import address_of, name_of
-from .card import write_card
-from .drafting import StoreDraft, drafting, replaceable
+from ..sources.select import count_reasons
+from .drafting import StoreOutput
 from .engines import Engine, open_engine
 from .manifest import Manifest
 from .place import Place, locate
 from .reader import Store
 from .replay import replay_files
-from .tables import Written, write_tables
-
-if TYPE_CHECKING:
-    from ..embedding.embedder import Embedder
+from .schemas import SCHEMAS
+from .tables import Tables, write_skipped, write_tables
 
 
 def build(path: str | os.PathLike[str], preset: str = "default", **options: Any) -> Store:
@@ -38,19 +36,33 @@ def build(path: str | os.PathLike[str], preset: str = "default", **options: Any)
 
 
 def build_at(place: Place, options: Options, pins: Pins | None = None) -> Store:
-    old = replaceable(place)
+    output = StoreOutput(place)
+    old = output.old_manifest()
     with open_engine(options) as engine:
         corpus = open_corpus(options, old.pins if old else pins)
         if old:
-            _check_nothing_is_lost(old, corpus, place)
+            _check_no_source_is_lost(old, corpus, place)
+            _check_no_file_is_lost(corpus, place)
         pipeline = Pipeline(corpus, options)
-        skipped = corpus.skipped | pipeline.plan.dropped
-        with drafting(place) as draft:
-            written = engine.write_tables(draft, pipeline)
-            written.statistics.skipped = skipped
-            written.statistics.failed_sources = list(map(name_of, corpus.failures))
-            licences = {f"licences/{name}": text for name, text in corpus.notices().items()}
-            _finish(draft, engine, written, pipeline.recipe(), pipeline.embedder, licences)
+        skipped = pipeline.skipped_files()
+        licences = {f"licences/{name}": text for name, text in corpus.notices().items()}
+        with output.drafting([*SCHEMAS, "vectors"], licences) as draft:
+            tables, statistics = engine.write_tables(draft, pipeline)
+            tables["skipped"] = write_skipped(draft, skipped)
+            statistics.skipped = count_reasons(skipped)
+            statistics.failed_sources = list(map(name_of, corpus.failures))
+            vectors = None
+            if pipeline.embedder:
+                descriptions = [draft.folder / shard["path"] for shard in tables["descriptions"]]
+                vectors = engine.write_vectors(
+                    draft, descriptions, pipeline.embedder, options.vector_dtype
+                )
+            stats = _stats(statistics, tables)
+            manifest = Manifest(
+                **pipeline.recipe(), tables=tables, vectors=vectors, files={}, stats=stats
+            )
+            output.commit(draft, manifest)
+        _report(statistics, engine)
     corpus.require_all(f"{place} holds the others. Run the same command again to add these.")
     return Store(place)
 
@@ -62,32 +74,50 @@ def embed(
     allowed = (*EMBEDDING_OPTIONS, *ENGINE_OPTIONS)
     for name in options.keys() - allowed:
         raise OptionError(f"embed takes {', '.join(allowed)}. For {name}, build again.")
-    store = Store(path)
+    # The old vectors are not read, so they may be damaged.
+    store = Store.unchecked(path)
     old = store.manifest
     model: dict[str, Any] = {"embedding_model": embedding_model}
     if _is_another_model(old.options["embedding_model"], os.fspath(embedding_model)):
         model |= {"embedding_revision": None, "embedding_dim": None}
     settings = Options().changed(old.options | model | options)
+    has_new_fields = list(settings.description_fields) != old.options["description_fields"]
+    output = StoreOutput(store.path)
+    store.require_whole(name for table in old.tables for name in store.shard_names(table))
     with open_engine(settings) as engine:
         embedder = load_embedder(settings)
-        recipe = {
-            "options": settings.shaping_data() | embedding_options(embedder),
-            "sources": old.sources,
-            "tools": old.tools | embedding_tools(embedder),
-        }
-        with drafting(store.path) as draft:
-            if Manifest.read(store.path) != old:
+        folders = ["vectors", *(old.tables if has_new_fields else ())]
+        with output.drafting(folders, texts={}) as draft:
+            if output.old_manifest() != old:
                 raise StoreError(f"Another build has just changed {store.path}. Run this again.")
             tables = old.tables
-            if list(settings.description_fields) != old.options["description_fields"]:
+            if has_new_fields:
                 batch_sizes = [shard["rows"] for shard in tables["files"]]
-                tables, _ = write_tables(draft, replay_files(store), batch_sizes, settings)
-            written = Written(tables, Statistics.from_stats(old.stats))
-            _finish(draft, engine, written, recipe, embedder, store.licences(), store)
+                written = write_tables(draft, replay_files(store), batch_sizes, settings)
+                tables = tables | written.tables
+            vectors = None
+            if embedder:
+                descriptions = [
+                    draft.folder / name if has_new_fields else store.checked_path(name)
+                    for name in (shard["path"] for shard in tables["descriptions"])
+                ]
+                vectors = engine.write_vectors(draft, descriptions, embedder, settings.vector_dtype)
+            statistics = Statistics.from_stats(old.stats)
+            manifest = Manifest(
+                options=settings.shaping_data() | embedding_options(embedder),
+                sources=old.sources,
+                tools=old.tools | embedding_tools(embedder),
+                tables=tables,
+                vectors=vectors,
+                files=_kept_files(old, tables),
+                stats=_stats(statistics, tables),
+            )
+            output.commit(draft, manifest)
+        _report(statistics, engine)
     return Store(store.path)
 
 
-def _check_nothing_is_lost(old: Manifest, corpus: Corpus, place: Place) -> None:
+def _check_no_source_is_lost(old: Manifest, corpus: Corpus, place: Place) -> None:
     # A source that fails cannot always be matched with the store's, so any that has gone counts.
     gone = Counter(map(address_of, old.specs)) - Counter(
         address_of(t.spec) for t in corpus.trees.values()
@@ -100,42 +130,45 @@ def _check_nothing_is_lost(old: Manifest, corpus: Corpus, place: Place) -> None:
         )
 
 
+def _check_no_file_is_lost(corpus: Corpus, place: Place) -> None:
+    """Stop if the store holds rows of a file that is still there, but can no longer be read."""
+    unreadable = {(f.source, f.file_path) for f in corpus.skipped_files if f.reason == "unreadable"}
+    if not unreadable:
+        return
+    store = Store.unchecked(place)
+    lost = {
+        f"{file['source']}/{path}"
+        for file in store.table("files", ["source", "file_path"]).to_pylist()
+        for path in (file["file_path"], *map(str, PurePosixPath(file["file_path"]).parents))
+        if (file["source"], path) in unreadable
+    }
+    if lost:
+        raise SourceError(
+            f"{', '.join(sorted(lost))} cannot be read. {place} would lose rows, so it is left as it "
+            "is. Mend the permissions, or build into a new folder."
+        )
+
+
 def _is_another_model(old: str | None, new: str) -> bool:
     return old not in (None, new, os.path.realpath(os.path.expanduser(new)))
 
 
-def _finish(
-    draft: StoreDraft,
-    engine: Engine,
-    written: Written,
-    recipe: dict[str, Any],
-    embedder: "Embedder | None",
-    licences: Mapping[str, str],
-    old: Store | None = None,
-) -> None:
-    """Add the vectors and the card, and commit. Shards that are not in the draft are `old`'s."""
-    tables, statistics = written
-    names = {table: [shard["path"] for shard in shards] for table, shards in tables.items()}
-    kept = {
-        name: old.manifest.files[name]
-        for table in names.values()
-        for name in table
-        if old and name not in draft.files
+def _kept_files(old: Manifest, tables: Tables) -> dict[str, dict[str, Any]]:
+    """Return the old store's entries for its licence notices, and for its shards that stay."""
+    shards = {shard["path"] for table in tables.values() for shard in table}
+    return {
+        name: entry
+        for name, entry in old.files.items()
+        if name in shards or name.startswith("licences/")
     }
-    vectors = None
-    if embedder:
-        descriptions = [
-            old.checked_path(name) if old and name in kept else draft.folder / name
-            for name in names["descriptions"]
-        ]
-        dtype = recipe["options"]["vector_dtype"]
-        vectors = engine.write_vectors(draft, descriptions, embedder, dtype)
-    for name, text in licences.items():
-        draft.add_text(name, text)
-    stats = asdict(statistics) | {"descriptions": sum(s["rows"] for s in tables["descriptions"])}
-    write_card(draft, tables, recipe, stats)
-    files = dict(sorted((kept | draft.files).items()))
-    draft.commit(Manifest(**recipe, tables=tables, vectors=vectors, files=files, stats=stats))
+
+
+def _stats(statistics: Statistics, tables: Tables) -> dict[str, Any]:
+    descriptions = sum(shard["rows"] for shard in tables["descriptions"])
+    return asdict(statistics) | {"descriptions": descriptions}
+
+
+def _report(statistics: Statistics, engine: Engine) -> None:
     report(statistics.summary())
     report(
         f"This run analysed {engine.analysed:,} files and embedded {engine.embedded:,} descriptions."

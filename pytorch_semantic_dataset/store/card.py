@@ -11,10 +11,12 @@ from ..options import SPLITS, Options
 from ..origin import DESCRIPTION
 from ..pipeline.statistics import Statistics
 from ..progress import harmless
-from .draft import CARD, Draft
-from .manifest import shareable_options
+from .manifest import Manifest, shareable_options
 
-EXPORT_NOTE = "`load_dataset` gives dense rows: one float32 vector for each token."
+# The Hub wants a name beside `license: other`.
+LICENCE_NAME = {"license_name": "source-licences"}
+
+_EXPORT_NOTE = "`load_dataset` gives dense rows: one float32 vector for each token."
 
 _DENSE_FIELDS = """\
 | Field | Value |
@@ -38,39 +40,48 @@ _STORE_FIELDS = """\
 | `symbols` | Each identifier's place, name, kind, type, definition, docstring, module and scope. |
 | `outlooks` | With a causal stream: what was known after each token. |
 | `files` | Each file's path, text and split. |"""
+_SKIPPED_FIELDS = "\n| `skipped` | Each file that gave no rows, and why. |"
 
 
-def write_card(
-    draft: Draft,
-    tables: dict[str, list[dict[str, Any]]],
-    recipe: dict[str, Any],
-    stats: dict[str, Any],
-) -> None:
-    options = shareable_options(recipe["options"])
-    is_store = "files" in tables
+def data_card(manifest: Manifest, *, is_export: bool = False) -> str:
+    """Return the card of a store, or that of its dense export.
+
+    For a manifest of an earlier format this is the card that its release wrote, which is needed to
+    find people's edits in it.
+    """
+    options, version = shareable_options(manifest.options), manifest.format_version
     command = _build_command(options)
-    command += (
-        ""
-        if is_store
-        else f"\nsemantic-dataset export STORE OUT --alignment {options['alignment']}"
+    if is_export:
+        command += f"\nsemantic-dataset export STORE OUT --alignment {options['alignment']}"
+        fields = f"{_EXPORT_NOTE}\n\n{_DENSE_FIELDS}"
+    else:
+        fields = _STORE_FIELDS + (_SKIPPED_FIELDS if "skipped" in manifest.tables else "")
+    licence = {"license": "other"} | (LICENCE_NAME if version >= 3 else {})
+    if version == 1:
+        keys = ("name", "version", "digest")
+        sources = [{key: source[key] for key in keys} for source in manifest.sources]
+        origin = yaml.safe_dump({"sources": sources, "tools": manifest.tools})
+        provenance = f"## Provenance\n\n{_literal(origin)}"
+    else:
+        provenance = (
+            f"## Sources\n\n{_sources_table(manifest.sources)}\n\n"
+            f"## Provenance\n\n{_literal(yaml.safe_dump(manifest.tools))}"
+        )
+    has_notices = any(name.startswith("licences/") for name in manifest.files)
+    notices = (
+        "Its notices are in `licences/`." if has_notices else "No notice was found in the source."
     )
-    has_notices = any(name.startswith("licences/") for name in draft.files)
     sections = [
-        _front_matter({"license": "other", "configs": _configs(tables)}),
+        _front_matter(licence | {"configs": configs_of(manifest.tables)}),
         f"# Semantic code dataset\n\n{DESCRIPTION}",
-        "## Fields\n\n" + (_STORE_FIELDS if is_store else f"{EXPORT_NOTE}\n\n{_DENSE_FIELDS}"),
-        f"## Figures\n\n{_literal(Statistics.from_stats(stats).summary())}",
-        f"## Sources\n\n{_sources_table(recipe['sources'])}",
-        f"## Provenance\n\n{_literal(yaml.safe_dump(recipe['tools']))}",
+        f"## Fields\n\n{fields}",
+        f"## Figures\n\n{_literal(Statistics.from_stats(manifest.stats).summary())}",
+        provenance,
         f"To make it again:\n\n{_literal(command)}",
         "## Licence\n\nThe code, and the text drawn from it, keep the licence of their source. "
-        + (
-            "Its notices are in `licences/`."
-            if has_notices
-            else "No notice was found in the source."
-        ),
+        + notices,
     ]
-    draft.add_text(CARD, "\n\n".join(sections) + "\n")
+    return "\n\n".join(sections) + "\n"
 
 
 def script_card(repo: str) -> str:
@@ -125,7 +136,8 @@ def _build_command(options: dict[str, Any]) -> str:
     return f"{listing}semantic-dataset build STORE {shlex.join(flags)}"
 
 
-def _configs(tables: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
+def configs_of(tables: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Return the card's `configs`, which tell `load_dataset` the shards of each table."""
     configs = []
     for table, shards in tables.items():
         paths = {

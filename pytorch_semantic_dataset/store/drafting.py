@@ -1,59 +1,99 @@
 """Replace a store's content all at once, or not at all.
 
-New shards are named by their digest, so they disturb no old one. Replacing the manifest is the switch.
-A crash leaves the old tables or the new.
+New shards are named by their digest, so they disturb no old one. Replacing the manifest is the switch,
+so a crash leaves the old tables or the new.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 
 from ..errors import StoreError
-from .folder_draft import FolderDraft, drafting_in_folder
-from .manifest import LOCK, MANIFEST, Manifest, NewerFormatError
+from ..outputs.draft import Draft
+from ..outputs.output import Digests, Output, OutputKind, with_record
+from .card import data_card
+from .card_edits import Card, generated_card, merge_cards, read_card
+from .manifest import CARD, LOCK, MANIFEST, Manifest, NewerFormatError
 from .place import Place, UnreachableError, Url
-from .url_draft import UrlDraft, drafting_at_url, scratch_draft
 
-StoreDraft = FolderDraft | UrlDraft
+StoreDraft = Draft
+
+_STORE = OutputKind(
+    "build",
+    StoreError,
+    is_foreign="exists and is not a store",
+    after_failure="Finished work is cached, so mend this and run the same command again.",
+)
 
 
-def replaceable(store: Place) -> Manifest | None:
-    """The manifest of what a build would replace, if it has one. What is not a store is refused."""
-    if _is_empty(store):
-        return None
-    try:
-        return Manifest.read(store)
-    except (NewerFormatError, UnreachableError):
-        raise
-    except StoreError as error:
-        if (store / LOCK).is_file():
+class StoreOutput:
+    """A store that is about to be written. Making one refuses whatever could not be written safely."""
+
+    def __init__(self, store: Place) -> None:
+        self._store = store
+        self._output = Output(store, _STORE, self._recorded)
+        self._output.reserve_editable(CARD)
+        self._output.reserve_editable(MANIFEST)
+        read_card(store)
+
+    def old_manifest(self) -> Manifest | None:
+        """Return the manifest that a commit would replace, unless it is missing or damaged."""
+        try:
+            return Manifest.read(self._store)
+        except (NewerFormatError, UnreachableError):
+            raise
+        except StoreError:
             return None
-        raise StoreError(
-            f"{store} exists and is not a store, so it is left alone. Name a new or empty folder."
-        ) from error
 
-
-@contextmanager
-def drafting(store: Place) -> Iterator[StoreDraft]:
-    """Claim a store while a draft is written. Call its `commit` inside to make it the store."""
-    replaceable(store)
-    try:
-        with (
-            drafting_at_url(store) if isinstance(store, Url) else drafting_in_folder(store) as draft
-        ):
+    @contextmanager
+    def drafting(self, folders: Iterable[str], texts: Mapping[str, str]) -> Iterator[Draft]:
+        """Yield a draft for shards in these folders, which holds `texts` already. Call `commit` inside."""
+        foreign = self._output.foreign(texts)
+        self._output.reserve(name for name in foreign if not self._holds(name, texts[name]))
+        self._output.reserve(folders=[*folders, *map(posixpath.dirname, texts)])
+        with self._output.drafting() as draft:
+            self._output.touch(LOCK)
+            for name, text in texts.items():
+                draft.add_text(name, text)
             yield draft
-    except OSError as error:
-        raise StoreError(
-            f"Cannot write {store}: {error}. Finished work is cached, so mend this and run the same "
-            "command again."
-        ) from error
+
+    def commit(self, draft: Draft, manifest: Manifest) -> None:
+        """Add the card and the manifest, and switch to them.
+
+        `manifest.files` lists only the files that stay from the old store; the draft's are added.
+        """
+        kept = manifest.files
+        card = data_card(replace(manifest, files=kept | draft.files))
+        draft.add_text(CARD, card)
+        files = dict(sorted((kept | draft.files).items()))
+        draft.add_text(MANIFEST, replace(manifest, files=files, card=card).to_json())
+        merged = {CARD: str(self._with_edits(Card.parse(card))).encode()}
+        self._output.commit(draft, MANIFEST, kept=kept, merged=merged)
+
+    def _holds(self, name: str, text: str) -> bool:
+        path = self._store / name
+        return path.is_file() and path.read_bytes() == text.encode()
+
+    def _with_edits(self, new: Card) -> Card:
+        edited = read_card(self._store)
+        if edited is None or not self._output.foreign([CARD]):
+            return new
+        if old := self.old_manifest():
+            return merge_cards(generated_card(old), edited, new)
+        # With the manifest lost, the new card is the best guess at what we wrote before.
+        return merge_cards(new if "default" in edited.configs else Card("", ""), edited, new)
+
+    def _recorded(self) -> Digests | None:
+        store = self._store
+        if manifest := self.old_manifest():
+            digests = {name: entry["sha256"] for name, entry in manifest.files.items()}
+            return with_record(store, MANIFEST, digests)
+        return {} if (store / LOCK).is_file() or _is_new_hub_repo(store) else None
 
 
-def joining(store: Place) -> AbstractContextManager[StoreDraft]:
-    """Write shards for a draft that another process has claimed. It must be told of their `files`."""
-    return scratch_draft(store) if isinstance(store, Url) else nullcontext(FolderDraft(store))
-
-
-def _is_empty(store: Place) -> bool:
-    if isinstance(store, Url):
-        return not (store / MANIFEST).is_file() and not store.names()
-    return not store.exists() or (store.is_dir() and not any(store.iterdir()))
+def _is_new_hub_repo(store: Place) -> bool:
+    """The Hub gives a new repo a card if a licence is chosen for it."""
+    if not (isinstance(store, Url) and store.address.startswith("hf://")):
+        return False
+    return store.names() <= {".gitattributes", CARD}

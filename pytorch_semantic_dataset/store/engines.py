@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..options import Options
+from ..outputs.draft import Draft
 from ..pipeline.plan import runs_of
 from ..pipeline.stages import Pipeline
 from . import tables, vectors
-from .drafting import StoreDraft
 
 if TYPE_CHECKING:
     from ..embedding.embedder import Embedder
@@ -20,17 +20,17 @@ class Engine(Protocol):
     analysed: int
     embedded: int
 
-    def write_tables(self, draft: StoreDraft, pipeline: Pipeline) -> tables.Written: ...
+    def write_tables(self, draft: Draft, pipeline: Pipeline) -> tables.Written: ...
 
     def write_vectors(
-        self, draft: StoreDraft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
+        self, draft: Draft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
     ) -> dict[str, Any]: ...
 
 
 class LocalEngine:
     analysed = embedded = 0
 
-    def write_tables(self, draft: StoreDraft, pipeline: Pipeline) -> tables.Written:
+    def write_tables(self, draft: Draft, pipeline: Pipeline) -> tables.Written:
         jobs = pipeline.plan.jobs
         with closing(pipeline.run(jobs, lookahead=32)) as files:
             sizes = map(len, runs_of(jobs, tables.BATCH_BYTES))
@@ -39,7 +39,7 @@ class LocalEngine:
         return written
 
     def write_vectors(
-        self, draft: StoreDraft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
+        self, draft: Draft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
     ) -> dict[str, Any]:
         entry = vectors.write_vectors(draft, descriptions, embedder, dtype)
         self.embedded = embedder.computed

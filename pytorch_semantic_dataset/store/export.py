@@ -1,10 +1,8 @@
 """Write a store as dense Parquet with the seven fields."""
 
 import os
-import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,11 @@ import pyarrow as pa
 
 from ..dense import rows_per_batch
 from ..errors import StoreError
+from ..outputs.output import Output, OutputKind
 from ..progress import progress_bar
-from .card import write_card
-from .draft import Draft
+from .card import data_card
+from .manifest import CARD, FORMAT_VERSION
+from .place import Place, locate
 from .reader import Store, as_store
 from .shards import ShardWriter
 from .tables import list_array
@@ -29,45 +29,42 @@ _SCHEMA = pa.schema({
     "chunk_info": pa.string(),
     "num_symbols": pa.int32(),
 })  # fmt: skip
+_EXPORT = OutputKind("export", StoreError, is_foreign="exists already")
 
 
 def export(
     store: Store | str | os.PathLike[str], output: str | os.PathLike[str], alignment: str = "span"
-) -> Path:
-    """Make the folder `output`, which plain `load_dataset` reads. It appears only when it is whole."""
-    store, output = as_store(store), Path(output).expanduser().absolute()
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise StoreError(
-            f"{output} exists already, so it is left alone. Name a new or empty folder."
-        )
+) -> Place:
+    """Fill `output`, a new or empty folder or URL, with what plain `load_dataset` reads."""
+    store = as_store(store)
+    # An export is never written over, so it needs no record of its files.
+    target = Output(locate(output), _EXPORT, recorded=lambda: None)
     splits = {split: store.dataset(split, alignment) for split in store.splits}
+    licences = store.licences()
     batch = rows_per_batch(store.manifest.options["max_length"], store.vectors.width)
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            tempfile.TemporaryDirectory(dir=output.parent, prefix=f".{output.name}-") as scratch,
-            progress_bar("Exporting", sum(map(len, splits.values())), " rows") as bar,
-        ):
-            draft = Draft(Path(scratch, "export"))
-            shards = []
-            for split, rows in splits.items():
-                writer = ShardWriter(draft, f"data/{split}", _SCHEMA, group_bytes=1)
-                for start in range(0, len(rows), batch):
-                    examples = [
-                        rows[index] for index in range(start, min(start + batch, len(rows)))
-                    ]
-                    writer.write(_dense_table(examples))
-                    bar.update(len(examples))
-                shards += [shard | {"split": split} for shard in writer.finish()]
-            for name, text in store.licences().items():
-                draft.add_text(name, text)
-            recipe = asdict(store.manifest)
-            recipe["options"]["alignment"] = alignment
-            write_card(draft, {"data": shards}, recipe, store.stats)
-            draft.folder.replace(output)
-    except OSError as error:
-        raise StoreError(f"Cannot write {output}: {error}.") from error
-    return output
+    with (
+        target.drafting() as draft,
+        progress_bar("Exporting", sum(map(len, splits.values())), " rows") as bar,
+    ):
+        shards = []
+        for split, rows in splits.items():
+            writer = ShardWriter(draft, f"data/{split}", _SCHEMA, group_bytes=1)
+            for start in range(0, len(rows), batch):
+                examples = [rows[index] for index in range(start, min(start + batch, len(rows)))]
+                writer.write(_dense_table(examples))
+                bar.update(len(examples))
+            shards += [shard | {"split": split} for shard in writer.finish()]
+        for name, text in licences.items():
+            draft.add_text(name, text)
+        described = replace(
+            store.manifest,
+            options=store.manifest.options | {"alignment": alignment},
+            tables={"data": shards},
+            format_version=FORMAT_VERSION,
+        )
+        draft.add_text(CARD, data_card(described, is_export=True))
+        target.commit(draft, CARD)
+    return target.location
 
 
 def _dense_table(rows: Sequence[dict[str, Any]]) -> pa.Table:

@@ -2,17 +2,19 @@
 
 import json
 from dataclasses import asdict, dataclass
-from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ..credentials import without_credentials
 from ..errors import StoreError
+from ..outputs.output import is_inside
 from ..sources.tree import Dependency
 from .place import Place
 
 FORMAT = "pytorch-semantic-dataset"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
-LOCK = ".semantic-dataset.lock"  # also marks a folder as ours before it has a manifest
+CARD = "README.md"
+LOCK = ".semantic-dataset.lock"  # marks a folder as a store before it has a manifest
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Manifest:
     vectors: dict[str, Any] | None  # width, dtype, and each shard's path, first_id and count
     files: dict[str, dict[str, Any]]  # sha256 and bytes, by path
     stats: dict[str, Any]
+    card: str | None = None  # as it was generated, which tells people's edits from our own text
+    format_version: int = FORMAT_VERSION
 
     @property
     def specs(self) -> list[str]:
@@ -39,9 +43,9 @@ class Manifest:
             for spec, source in zip(self.specs, self.sources, strict=True)
         }
 
-    def write(self, folder: Path) -> None:
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
-        (folder / MANIFEST).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+    def to_json(self) -> str:
+        content = {"format": FORMAT, "format_version": self.format_version} | asdict(self)
+        return json.dumps(content, indent=1) + "\n"
 
     @classmethod
     def read(cls, folder: Place) -> "Manifest":
@@ -61,9 +65,12 @@ class Manifest:
                     f"{path} has format version {content['format_version']}, and this release reads "
                     f"up to {FORMAT_VERSION}. Upgrade pytorch-semantic-dataset."
                 )
+            content.setdefault("card", None)
             manifest = cls(**{name: content[name] for name in cls.__dataclass_fields__})
-            if content["format_version"] == 1:
+            if manifest.format_version == 1:
                 manifest._add_what_version_1_lacks()
+            if manifest.format_version == 2:
+                manifest._drop_queries_of_failed_sources()
             manifest._check_paths()
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise StoreError(
@@ -77,9 +84,14 @@ class Manifest:
         for source in self.sources:
             source.update(licence=None, dependencies=[], missing_dependencies=[])
 
+    def _drop_queries_of_failed_sources(self) -> None:
+        """Version 2 named a source that failed by the end of its URL, with any token in it."""
+        names = self.stats["failed_sources"]
+        self.stats["failed_sources"] = [name.partition("?")[0] for name in names]
+
     def _check_paths(self) -> None:
         for path, entry in self.files.items():
-            if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            if not is_inside(path):
                 raise ValueError(f"{path} lies outside the store")
             if not {"sha256", "bytes"} <= entry.keys():
                 raise ValueError(f"{path} has no digest")
@@ -95,7 +107,12 @@ def shareable_options(options: dict[str, Any]) -> dict[str, Any]:
     def shareable(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return list(map(shareable, value))
-        return value.rpartition("/")[2] if (value or "").startswith(("/", "git+file:")) else value
+        if value is None:
+            return None
+        if value.startswith("git+file:"):
+            repository, mark, fragment = value.partition("#subdirectory=")
+            return repository.rpartition("/")[2] + mark + fragment
+        return value.rpartition("/")[2] if value.startswith("/") else without_credentials(value)
 
     return options | {
         key: shareable(options[key]) for key in ("source", "tokenizer", "embedding_model")

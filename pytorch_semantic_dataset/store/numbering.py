@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..outputs.draft import Draft
 from ..rows.tokens import Ints
-from .draft import Draft
 from .schemas import SCHEMAS
 from .shards import ShardWriter
 

@@ -13,8 +13,12 @@ from typing import Any
 from filelock import FileLock
 
 from ..cache import cache_folder, unusable_cache
+from ..credentials import without_credentials
 from ..digests import file_digest, value_digest
-from ..errors import StoreError, first_line
+from ..errors import OptionError, StoreError, first_line
+
+# A "?" in a password is not followed by a parameter's name.
+_QUERY = re.compile(r"\?[\w.-]+=.*")
 
 
 class UnreachableError(StoreError):
@@ -26,17 +30,16 @@ class Url:
     """The little of `Path` that a store needs, and transfers. It can be pickled, and used after a fork."""
 
     address: str
+    query: str = ""  # with its "?". A signed URL needs it after the name of each file.
 
     def __str__(self) -> str:
-        """Without what may be a password or a signature. In `hf://`, an "@" names a revision."""
-        is_hub = self.address.startswith("hf://")
-        return self.address if is_hub else re.sub(r"(?<=://).*@|\?[^/]*", "", self.address)
+        return without_credentials(self.address)
 
     def __repr__(self) -> str:
         return f"Url({str(self)!r})"
 
     def __truediv__(self, name: str) -> "Url":
-        return Url(f"{self.address}/{name}")
+        return Url(f"{self.address}/{name}", self.query) if name else self
 
     def is_file(self) -> bool:
         with self._opened() as (system, path):
@@ -65,6 +68,10 @@ class Url:
         with self._opened(to_write=True) as (system, path):
             system.put_file(str(file), path)
 
+    def move(self, target: "Url") -> None:
+        with target._opened(to_write=True) as (_, new_path), self._opened() as (system, path):
+            system.mv(path, new_path)
+
     def cached_copy(self, sha256: str) -> Path | None:
         """A local file with this content, fetched if need be. None if the URL does not hold it."""
         folder = cache_folder(f"stores/{value_digest(sha256)[:32]}")
@@ -88,19 +95,21 @@ class Url:
             return {file.removeprefix(path).lstrip("/") for file in files}
 
     def remove(self, names: Iterable[str]) -> None:
-        with self._opened() as (system, path):
-            for name in names:
-                system.rm_file(f"{path}/{name}")
+        for name in names:
+            with (self / name)._opened() as (system, path):
+                system.rm_file(path)
 
     @contextmanager
     def _opened(self, *, to_write: bool = False) -> Iterator[tuple[Any, str]]:
         try:
-            system, path = _fsspec().url_to_fs(self.address)
+            system, path = _fsspec().url_to_fs(self.address + self.query)
             system.invalidate_cache()  # other machines write here too
             # Object stores have no folders, and would make a bucket of a mistyped name.
             if to_write and not system.async_impl:
                 system.makedirs(path.rpartition("/")[0], exist_ok=True)
             yield system, path
+        except UnreachableError:
+            raise
         except (ImportError, ValueError) as error:
             raise UnreachableError(
                 f"Cannot open {self} ({self._cause(error)}). Check the URL, and install fsspec's package "
@@ -112,7 +121,10 @@ class Url:
             ) from error
 
     def _cause(self, error: Exception) -> str:
-        return re.sub(r"(?<=://)\S*@|\?\S+", "", first_line(error))
+        # Clients also repeat a URL without its scheme.
+        located, shown = (url.partition("://")[2] for url in (self.address, str(self)))
+        message = first_line(error).replace(self.query, "").replace(located, shown)
+        return without_credentials(message)
 
 
 Place = Path | Url
@@ -128,11 +140,36 @@ def _fsspec() -> Any:
 
 
 def locate(store: str | os.PathLike[str] | Url) -> Place:
+    """Return the absolute path or the URL that a user's text names."""
     if isinstance(store, Url):
         return store
-    text = os.fspath(store).removeprefix("file://")  # fsspec reads no escapes there either
+    # fsspec reads no escapes in these either.
+    text = re.sub(r"^(?:file|local)://", "", os.fspath(store))
     if not re.match(r"[\w+:-]+://", text):
+        _refuse_collapsed_url(text)
         return Path(text).expanduser().absolute()
-    if not text.partition("://")[2].strip("/"):
-        raise StoreError(f"{text} names no store. Write it like s3://BUCKET/NAME.")
-    return Url(text.rstrip("/"))
+    query = match[0] if (match := _QUERY.search(text)) else ""
+    address = text.removesuffix(query)
+    if not address.partition("://")[2].strip("/"):
+        raise StoreError(f"{address} names no store. Write it like s3://BUCKET/NAME.")
+    return Url(address.rstrip("/"), query)
+
+
+def locate_on_disk(output: str | os.PathLike[str], command: str) -> Path:
+    """Like `locate`, for an output that cannot be a URL."""
+    place = locate(output)
+    if isinstance(place, Url):
+        raise OptionError(
+            f"{command} cannot write to the URL {place}. Name a local path, and copy the result."
+        )
+    return place
+
+
+def _refuse_collapsed_url(text: str) -> None:
+    """`Path("s3://bucket")` is `s3:/bucket`, which would make a folder named `s3:`."""
+    scheme, separator, _ = text.partition(":/")
+    if separator and scheme in _fsspec().available_protocols() and not os.path.exists(f"{scheme}:"):
+        raise OptionError(
+            f"This path begins with {scheme}:/, like a URL that has lost a slash. "
+            f"Give the URL as a string that begins with {scheme}://."
+        )

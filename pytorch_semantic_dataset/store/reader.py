@@ -1,7 +1,8 @@
 """Open a store."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +15,8 @@ from ..digests import file_digest
 from ..errors import StoreError
 from ..options import SPLITS, check_choice
 from ..origin import Provenance, from_options
+from ..outputs.draft import is_shard
+from ..progress import logger
 from .manifest import Manifest
 from .place import Url, locate
 from .rows import StoreRows
@@ -30,12 +33,21 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str] | Url) -> None:
+        self._open(path)
+        if isinstance(self.path, Path):
+            self.require_whole(filter(is_shard, self.manifest.files), by_digest=False)
+
+    @classmethod
+    def unchecked(cls, path: str | os.PathLike[str] | Url) -> "Store":
+        """Open a store even if some of its shards are missing or have the wrong size."""
+        store = cls.__new__(cls)
+        store._open(path)
+        return store
+
+    def _open(self, path: str | os.PathLike[str] | Url) -> None:
         self.path = locate(path)
         self.manifest = Manifest.read(self.path)
         self._checked: dict[str, Path] = {}
-        for name in self.manifest.files if isinstance(self.path, Path) else ():
-            if name.endswith((".parquet", ".npy")):
-                self._require(name, by_digest=False)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -62,8 +74,19 @@ class Store:
             )
         return VectorTable(self.manifest.vectors, self.checked_path)
 
-    def dataset(self, split: str = "train", alignment: str = "span") -> StoreRows:
-        """Random-access dense rows, with vectors looked up on access."""
+    def dataset(self, split: str = "train", alignment: str | None = None) -> StoreRows:
+        """Random-access dense rows, with vectors looked up on access.
+
+        Without an `alignment` they are `span` rows, with a warning if the store was built as `causal`.
+        """
+        if alignment is None:
+            alignment = "span"
+            if "causal" in self.alignments:
+                logger.warning(
+                    "%s was built with a causal stream, but dataset() gives span rows, which leak in "
+                    'next-token training. Pass alignment="causal", or "span" if you mean it.',
+                    self.path,
+                )
         shards = self.shard_names("data", self.require_split(split))
         return StoreRows(self, shards, self.id_column(alignment), self.provenance_of(alignment))
 
@@ -75,7 +98,8 @@ class Store:
         wanted = pc.scalar(True)
         for column, value in equal_to.items():
             wanted &= pc.field(column).is_null() if value is None else pc.field(column) == value
-        return pq.read_table(paths, columns=columns, filters=wanted, partitioning=None)
+        with self._noticing_changes():
+            return pq.read_table(paths, columns=columns, filters=wanted, partitioning=None)
 
     # The rest serves other parts of this package.
 
@@ -115,7 +139,7 @@ class Store:
         self, table: str, split: str | None = None, columns: list[str] | None = None
     ) -> Iterator[pa.Table]:
         for name in self.shard_names(table, split):
-            with pq.ParquetFile(self.checked_path(name)) as file:
+            with self._noticing_changes(), pq.ParquetFile(self.checked_path(name)) as file:
                 for group in range(file.num_row_groups):
                     yield file.read_row_group(group, columns)
 
@@ -124,17 +148,26 @@ class Store:
         return {name: self.checked_path(name).read_bytes().decode() for name in names}
 
     def checked_path(self, name: str) -> Path:
-        if name not in self._checked:
-            path = self.path / name
-            if isinstance(path, Url):
-                copy = path.cached_copy(self.manifest.files[name]["sha256"])
-                if copy is None:
-                    self._fail(name, _WRONG_DIGEST if path.is_file() else "is missing")
-                path = copy
-            else:
-                self._require(name, by_digest=True)
-            self._checked[name] = path
-        return self._checked[name]
+        """Return a local path to one of the store's files, whose digest has been checked."""
+        if name in self._checked and self._checked[name].exists():
+            return self._checked[name]
+        path = self.path / name
+        if isinstance(path, Url):
+            copy = path.cached_copy(self.manifest.files[name]["sha256"])
+            if copy is None:
+                self._fail({name: _WRONG_DIGEST if path.is_file() else "is missing"})
+            path = copy
+        else:
+            self.require_whole([name])
+        self._checked[name] = path
+        return path
+
+    def require_whole(self, names: Iterable[str], *, by_digest: bool = True) -> None:
+        """Raise an error that names each of these files that is missing or damaged."""
+        with self._noticing_changes():
+            found = {name: self.problem_with(name, by_digest=by_digest) for name in names}
+        if problems := {name: problem for name, problem in found.items() if problem}:
+            self._fail(problems)
 
     def problem_with(self, name: str, *, by_digest: bool = True) -> str | None:
         path, expected = self.path / name, self.manifest.files[name]
@@ -147,12 +180,26 @@ class Store:
         digest = path.digest() if isinstance(path, Url) else file_digest(path)
         return None if digest == expected["sha256"] else _WRONG_DIGEST
 
-    def _require(self, name: str, *, by_digest: bool) -> None:
-        if problem := self.problem_with(name, by_digest=by_digest):
-            self._fail(name, problem)
+    def _fail(self, problems: dict[str, str]) -> NoReturn:
+        self._require_unchanged()
+        found = "; ".join(f"{self.path / name} {problem}" for name, problem in problems.items())
+        raise StoreError(f"{found}. Copy or build the store again.")
 
-    def _fail(self, name: str, problem: str) -> NoReturn:
-        raise StoreError(f"{self.path / name} {problem}. Copy or build the store again.")
+    def _require_unchanged(self) -> None:
+        if Manifest.read(self.path) != self.manifest:
+            raise StoreError(
+                f"{self.path} has changed since it was opened: it was built or embedded again. "
+                "Open it again."
+            )
+
+    @contextmanager
+    def _noticing_changes(self) -> Iterator[None]:
+        """A rebuild can remove a file between its check and its use."""
+        try:
+            yield
+        except FileNotFoundError:
+            self._require_unchanged()
+            raise
 
 
 def as_store(store: Store | str | os.PathLike[str]) -> Store:

@@ -32,6 +32,7 @@ class StoreRows:
         self._identity = value_digest(store.manifest.files, shards, id_column)
         paths = [store.checked_path(shard) for shard in shards]
         self._cache = GroupCache(paths, ["input_ids", id_column, "file_path", "chunk_info"])
+        self._store, self._shards = store, shards
         sizes = {
             (shard, group): metadata.row_group(group).num_rows
             for shard, metadata in enumerate(map(pq.read_metadata, paths))
@@ -48,7 +49,13 @@ class StoreRows:
             raise IndexError(f"There is no row {index} among {len(self)}.")
         index = operator.index(index) % len(self)
         position = bisect_right(self._first_rows, index) - 1
-        group = self._cache.read(*self._groups[position])
+        shard, group_index = self._groups[position]
+        try:
+            group = self._cache.read(shard, group_index)
+        except FileNotFoundError:
+            # This says why the file has gone, or fetches it from its URL again.
+            self._store.checked_path(self._shards[shard])
+            group = self._cache.read(shard, group_index)
         tokens, ids, path, lines = (column[index - self._first_rows[position]] for column in group)
         ids = ids.values.to_numpy()
         vectors = self._vectors.lookup(ids)

@@ -31,4 +31,5 @@ SCHEMAS = {
         "source": pa.string(), "file_path": pa.string(), "text": pa.string(), "split": pa.string(),
         "cut_short": pa.bool_(), "analyzer_failures": pa.int32(),
     }),
+    "skipped": pa.schema({"source": pa.string(), "file_path": pa.string(), "reason": pa.string()}),
 }  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .draft import Draft
+from ..outputs.draft import Draft
 
 _SHARD_BYTES = 256 * 2**20  # before compression
 # Offsets climb in small steps, which delta encoding stores in a few bits each.

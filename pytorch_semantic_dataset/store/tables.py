@@ -15,10 +15,11 @@ import pyarrow as pa
 from ..analysis.causal.outlook import Outlook
 from ..analysis.symbols import Meaning
 from ..options import SPLITS, Options
+from ..outputs.draft import Draft
 from ..pipeline.records import AnalysedFile
 from ..pipeline.statistics import Statistics
 from ..rows.tokens import Ints
-from .draft import Draft
+from ..sources.select import SkippedFile
 from .numbering import Numbering
 from .schemas import ID_COLUMNS, SCHEMAS
 from .shards import ShardWriter
@@ -95,6 +96,13 @@ def join_batches(batches: Iterable[Written], descriptions: Shards) -> Written:
             whole.tables.setdefault(name, []).extend(shards)
     whole.tables["data"].sort(key=lambda shard: SPLITS.index(shard["split"]))
     return whole
+
+
+def write_skipped(draft: Draft, skipped: Sequence[SkippedFile]) -> Shards:
+    schema = SCHEMAS["skipped"]
+    writer = ShardWriter(draft, "skipped/part", schema, group_bytes=1)
+    writer.write(pa.Table.from_pylist([file._asdict() for file in skipped], schema))
+    return writer.finish()
 
 
 def _data(file: AnalysedFile, description_ids: list[Ints]) -> dict[str, Any]:

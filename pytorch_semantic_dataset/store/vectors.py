@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
+from ..outputs.draft import Draft
 from ..progress import progress_bar
-from .draft import Draft
 
 if TYPE_CHECKING:
     from ..embedding.embedder import Embedder
@@ -63,7 +63,11 @@ def in_chunks(texts: Iterator[str], size: int) -> Iterator[list[str]]:
 
 
 class VectorTable:
-    """Looks vectors up by description id. Shards are memory-mapped when first needed."""
+    """Looks vectors up by description id. Shards are memory-mapped when first needed.
+
+    `checked_path` must remember what it has checked. All shards are checked here, in the process that
+    opens the table, so that DataLoader workers do not each hash them again in every epoch.
+    """
 
     def __init__(self, entry: dict[str, Any], checked_path: Callable[[str], Path]) -> None:
         self.width: int = entry["width"]
@@ -71,6 +75,8 @@ class VectorTable:
         self._first_ids = np.array([shard["first_id"] for shard in self._shards], dtype=np.int64)
         self._checked_path = checked_path
         self._mapped: dict[int, NDArray[Any]] = {}
+        for shard in self._shards:
+            checked_path(shard["path"])
 
     def __len__(self) -> int:
         """One more than the highest id: id 0 is the zero vector."""

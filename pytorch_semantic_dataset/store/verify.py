@@ -1,35 +1,54 @@
 """Check a store against its manifest, or against a fresh build."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import StoreError
 from ..options import Options
+from ..scratch import scratch_folder
 from .build import build_at
-from .reader import Store, as_store
+from .card import configs_of
+from .card_edits import read_card
+from .manifest import CARD
+from .place import UnreachableError
+from .reader import Store
 
 _LEAST_COSINE = 0.999
 
 
 def verify(store: Store | str | os.PathLike[str], *, regenerate: bool = False) -> None:
     """Raise an error that names every damaged file. With `regenerate`, also build again and compare."""
-    store = as_store(store)
+    store = store if isinstance(store, Store) else Store.unchecked(store)
     problems = [
         f"{name} {problem}"
         for name in store.manifest.files
-        if (problem := store.problem_with(name))
+        if (problem := _card_problem(store) if name == CARD else store.problem_with(name))
     ]
     if regenerate and not problems:
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             options = Options().changed(store.manifest.options)
-            problems = _differences(store, build_at(Path(folder), options, store.manifest.pins))
+            problems = _differences(store, build_at(folder, options, store.manifest.pins))
     if problems:
         raise StoreError(f"{store.path} does not pass:\n" + "\n".join(f"- {p}" for p in problems))
+
+
+def _card_problem(store: Store) -> str | None:
+    """People may edit the card, but `load_dataset` needs it to name the right shards."""
+    try:
+        card = read_card(store.path)
+    except UnreachableError:
+        raise
+    except StoreError as error:
+        return f"cannot be used. {error}"
+    if card is None:
+        return "is missing"
+    for config in configs_of(store.manifest.tables):
+        if card.configs.get(config["config_name"], {}).get("data_files") != config["data_files"]:
+            return "does not list the store's shards in its YAML; build or embed mends that"
+    return None
 
 
 def _differences(old: Store, new: Store) -> list[str]:

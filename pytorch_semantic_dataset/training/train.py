@@ -1,26 +1,32 @@
 """Fine-tune a SemanticCodeModel on a store."""
 
-import json
 import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import Trainer, TrainingArguments, set_seed
+from accelerate.utils import broadcast_object_list, wait_for_everyone
+from safetensors import SafetensorError
+from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
 
 from ..digests import value_digest
 from ..embedding.encoder import choose_device, has_bfloat16
-from ..errors import DataError, OptionError
+from ..errors import DataError, ModelError, OptionError, first_line
 from ..options import check_integer
+from ..outputs.draft import Draft
+from ..progress import report
+from ..store.place import locate_on_disk
 from ..store.reader import Store, as_store
+from .checkpoint import open_model
 from .collator import SemanticDataCollator
 from .model import SemanticCodeModel
 from .packing.dataset import PackedDataset
+from .run_folder import RunFolder
 from .vocabulary import check_embedding_count, shared_tokenizer
 
-_RUN = "semantic_run.json"
 _SAVES = 10
 
 
@@ -38,7 +44,8 @@ def train(
     seed: int = 42,
 ) -> SemanticCodeModel:
     """Train for `steps`, or for one epoch. Run again with the same settings, it carries on."""
-    store, base_model, folder = as_store(store), os.fspath(base_model), Path(output).expanduser()
+    store, base_model = as_store(store), os.fspath(base_model)
+    folder = locate_on_disk(output, "train")
     check_integer("batch_size", batch_size, 1)
     check_integer("steps", 1 if steps is None else steps, 1)
     if learning_rate is None:
@@ -52,6 +59,18 @@ def train(
         raise DataError(
             f"The train split has no window of {context_length} tokens. Lower context_length."
         )
+    run = _open_run(store, folder, {
+        "base_model": base_model, "alignment": alignment, "context_length": context_length,
+        "steps": steps, "batch_size": batch_size, "learning_rate": learning_rate,
+        "freeze_base": freeze_base, "seed": seed,
+    })  # fmt: skip
+    if run.holds_model:
+        # A model that does not load is saved again.
+        with suppress(ModelError):
+            finished = open_model(folder, None)
+            report(f"{folder} holds the finished model of this run already.")
+            return finished
+    checkpoint = run.latest_checkpoint()
     tokenizer = shared_tokenizer(store, base_model)
     set_seed(seed)
     model = SemanticCodeModel(base_model, provenance=stream.provenance, freeze_base=freeze_base)
@@ -60,11 +79,6 @@ def train(
         raise OptionError(
             f"context_length is {context_length}, but {base_model} takes at most {limit}."
         )
-    _claim(folder, {
-        "data": value_digest(store.manifest.files), "base_model": base_model, "alignment": alignment,
-        "context_length": context_length, "steps": steps, "batch_size": batch_size,
-        "learning_rate": learning_rate, "freeze_base": freeze_base, "seed": seed,
-    })  # fmt: skip
     arguments = TrainingArguments(
         str(folder),
         max_steps=steps or -1,
@@ -73,7 +87,6 @@ def train(
         learning_rate=learning_rate,
         warmup_steps=0.05,
         save_steps=1 / _SAVES,
-        save_total_limit=2,
         logging_steps=1 / _SAVES,
         train_sampling_strategy="sequential",  # the stream is shuffled, in an order that is quick to read
         bf16=has_bfloat16(choose_device(None)),
@@ -81,30 +94,52 @@ def train(
         seed=seed,
         report_to="none",
     )
-    collator = SemanticDataCollator(tokenizer)
-    trainer = Trainer(model, arguments, collator, stream.map_style(), processing_class=tokenizer)
-    with redirect_stdout(sys.stderr):  # Trainer prints its progress
-        trainer.train(resume_from_checkpoint=_latest_checkpoint(folder))
-    trainer.save_model()
+    with ExitStack() as writing:
+        # Under torchrun every process saves its part of a checkpoint, into the first one's draft.
+        draft = writing.enter_context(run.drafting()) if arguments.should_save else None
+        (arguments.output_dir,) = broadcast_object_list([draft and str(draft.folder)])
+        trainer = Trainer(
+            model,
+            arguments,
+            SemanticDataCollator(tokenizer),
+            stream.map_style(),
+            processing_class=tokenizer,
+            callbacks=[_KeepCheckpoints(run, draft)],
+        )
+        # Trainer prints its progress.
+        with redirect_stdout(sys.stderr), _as_os_errors():
+            trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
+            trainer.save_model()
+        if draft:
+            run.keep_model(draft)
     return model
 
 
-def _claim(folder: Path, run: dict[str, Any]) -> None:
-    """Make sure that the folder is empty, or holds an earlier start of this very run."""
-    if (folder / _RUN).exists():
-        earlier = json.loads((folder / _RUN).read_text())
-        if changed := [name for name in run if earlier.get(name) != run[name]]:
-            raise OptionError(
-                f"{folder} holds a run with another {', '.join(changed)}. Name a new output."
-            )
-    elif folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise OptionError(f"{folder} is not empty, so it is left alone. Name a new output.")
-    else:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _RUN).write_text(json.dumps(run, indent=1))
+class _KeepCheckpoints(TrainerCallback):
+    def __init__(self, run: RunFolder, draft: Draft | None) -> None:
+        self._run, self._draft = run, draft
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        wait_for_everyone()
+        if self._draft:
+            self._run.keep_checkpoint(self._draft, state.global_step)
 
 
-def _latest_checkpoint(folder: Path) -> str | None:
-    # The trainer's state is written last, so a checkpoint without it was cut short.
-    whole = [path.parent for path in folder.glob("checkpoint-*/trainer_state.json")]
-    return max(map(str, whole), key=lambda name: int(name.rpartition("-")[2]), default=None)
+def _open_run(store: Store, folder: Path, settings: dict[str, Any]) -> RunFolder:
+    """The data is known by its rows and vectors, so a rebuild that changes neither is the same data."""
+    files = store.manifest.files
+    shards = sorted(name for name in files if name.startswith(("data/", "vectors/")))
+    return RunFolder(
+        folder, {"data": value_digest(shards)} | settings, {"data": value_digest(files)}
+    )
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """torch and safetensors report a full disk with errors of their own."""
+    try:
+        yield
+    except (RuntimeError, SafetensorError) as error:
+        if isinstance(error, SafetensorError) or "inline_container" in str(error):
+            raise OSError(f"saving failed, perhaps on a full disk ({first_line(error)})") from error
+        raise

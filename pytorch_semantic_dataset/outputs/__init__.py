@@ -1,0 +1,1 @@
+"""The one safe way to write a command's output. `output.py` states the rule."""

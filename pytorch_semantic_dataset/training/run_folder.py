@@ -1,0 +1,142 @@
+"""The output folder of `train`: its settings, its checkpoints and the finished model.
+
+Trainer deletes and overwrites by name, so it only ever writes into a draft. Each save is moved from
+there into the folder, under the same rule as any other output.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..errors import OptionError
+from ..outputs.draft import Draft
+from ..outputs.output import Digests, Output, OutputKind, with_record
+
+_RECORD = "semantic_run.json"
+_STATE = "trainer_state.json"
+_CHECKPOINTS_KEPT = 2
+_MODEL_FILES = (
+    "config.json", "generation_config.json", "model.safetensors", "training_args.bin",
+    "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
+)  # fmt: skip
+_RUN = OutputKind(
+    "run",
+    OptionError,
+    is_foreign="is not empty",
+    after_failure="Mend this and run the same command again; it carries on from the last checkpoint.",
+)
+
+
+class RunFolder:
+    """A folder that is empty, or holds an earlier start of the run with these `settings`.
+
+    `also_accepted` gives, for some settings, the value that earlier releases recorded for this run.
+    """
+
+    def __init__(self, path: Path, settings: dict[str, Any], also_accepted: dict[str, Any]) -> None:
+        self.path, self._settings = path, settings
+        earlier = self._read_record()
+        self._output = Output(path, _RUN, self._recorded)
+        changed = [
+            name
+            for name, value in settings.items()
+            if earlier and earlier.get(name) not in (value, also_accepted.get(name, value))
+        ]
+        if changed:
+            raise OptionError(
+                f"{path} holds a run with another {', '.join(changed)}. Name a new output."
+            )
+        # Earlier releases recorded no digests. What they wrote is used, but never removed.
+        self._is_of_earlier_release = bool(earlier) and "files" not in earlier
+        self._files: dict[str, str] = earlier.get("files", {})
+
+    @property
+    def holds_model(self) -> bool:
+        """Whether the run has got as far as saving its model."""
+        is_recorded = self._is_of_earlier_release or "config.json" in self._files
+        return is_recorded and (self.path / "config.json").is_file()
+
+    def latest_checkpoint(self) -> Path | None:
+        """Return the whole checkpoint that is furthest on. A full disk can leave one cut short."""
+        steps = {}
+        for state in self.path.glob(f"checkpoint-*/{_STATE}"):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                steps[state.parent] = int(json.loads(state.read_bytes())["global_step"])
+        for folder in sorted(steps, key=steps.__getitem__, reverse=True):
+            if self._is_own_checkpoint(folder.name, steps[folder]):
+                return folder
+        return None
+
+    @contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        """Keep other runs out, record the settings, and yield the draft for Trainer to save into."""
+        if not self._is_of_earlier_release:
+            self._output.reserve([_RECORD, *_MODEL_FILES])
+        with self._output.drafting() as draft:
+            if not self._is_of_earlier_release:
+                self._commit(draft)
+            yield draft
+
+    def keep_checkpoint(self, draft: Draft, step: int) -> None:
+        """Move a checkpoint from the draft into the folder, in place of the oldest one."""
+        saved = draft.folder / f"checkpoint-{step}"
+        names = [path.name for path in saved.iterdir()]
+        candidates = (f"{saved.name}.{number}" if number else saved.name for number in count())
+        name = next(name for name in candidates if self._is_free(name, names))
+        saved.rename(draft.folder / name)
+        folders = dict.fromkeys(file.rpartition("/")[0] for file in self._files)
+        earlier = [folder for folder in folders if folder not in ("", name)]
+        kept = {"", *earlier[-(_CHECKPOINTS_KEPT - 1) :]}
+        self._files = {
+            f: digest for f, digest in self._files.items() if f.rpartition("/")[0] in kept
+        }
+        self._commit(draft, draft.folder / name)
+
+    def keep_model(self, draft: Draft) -> None:
+        """Move the finished model from the top of the draft into the folder."""
+        self._commit(draft, draft.folder)
+
+    def _commit(self, draft: Draft, saved: Path | None = None) -> None:
+        for path in sorted(saved.iterdir()) if saved else ():
+            if path.is_file():
+                draft.add(path, name_by_digest=False)
+        self._files |= {name: entry["sha256"] for name, entry in draft.files.items()}
+        draft.add_text(_RECORD, json.dumps(self._settings | {"files": self._files}, indent=1))
+        self._output.commit(draft, _RECORD, kept=self._files)
+
+    def _is_own_checkpoint(self, name: str, step: int) -> bool:
+        if self._is_of_earlier_release:
+            return name == f"checkpoint-{step}"
+        files = [file for file in self._files if file.startswith(f"{name}/")]
+        paths = [self.path / file for file in files]
+        is_complete = bool(paths) and all(path.is_file() and path.stat().st_size for path in paths)
+        return is_complete and not self._output.foreign(files)
+
+    def _is_free(self, folder: str, names: list[str]) -> bool:
+        path = self.path / folder
+        if path.is_symlink() or (path.exists() and not path.is_dir()):
+            return False
+        return not self._output.foreign(f"{folder}/{name}" for name in names)
+
+    def _read_record(self) -> dict[str, Any]:
+        """A full disk could leave an earlier release's record empty, before it wrote anything else."""
+        path = self.path / _RECORD
+        if not path.is_file() or (
+            not path.stat().st_size and len(list(self.path.glob("[!.]*"))) == 1
+        ):
+            return {}
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise OptionError(
+                f"{path} is damaged, so the settings of the run in {self.path} are unknown. "
+                "Name a new output."
+            ) from error
+
+    def _recorded(self) -> Digests | None:
+        if not (self.path / _RECORD).is_file():
+            return None
+        return with_record(self.path, _RECORD, self._read_record().get("files", {}))

@@ -1,0 +1,103 @@
+"""People may edit a store's card."""
+
+import hashlib
+import random
+import shutil
+
+import datasets
+import pytest
+from helpers import DATA
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.store.card_edits import Card, generated_card, merge_cards, read_card
+
+CITATION = "\n## Citation\n\n```bibtex\n@misc{garage, url={https://example.com/?id=7}}\n```\n"
+
+
+def edited(text):
+    text = text.replace("# Semantic code dataset", "# The garage corpus\n\nMade for a course.")
+    text = text.replace("\nconfigs:", "\ntags:\n- code  # for the Hub's search\nconfigs:")
+    mine = "- config_name: mine\n  data_files: mine.csv\n# The size is a guess.\nsize_categories: [n<1K]"
+    return text.replace("\n---\n", f"\n{mine}\n---\n", 1) + CITATION
+
+
+@pytest.mark.parametrize("release", [None, "release-1", "release-2"])
+@pytest.mark.parametrize(
+    "save", [str.encode, lambda t: t.replace("\n", "\r\n").encode("utf-8-sig")]
+)
+def test_edits_survive_and_the_rest_is_renewed(store, options, tmp_path, release, save):
+    folder = shutil.copytree(
+        DATA / release / "store" if release else store.path, tmp_path / "store"
+    )
+    card = folder / "README.md"
+    card.write_bytes(save(edited(card.read_text())))
+    psd.verify(folder)
+    psd.build(folder, **options | {"max_length": 20})
+    new = psd.embed(folder, options["embedding_model"], embedding_dim=8)
+    actual, expected = read_card(folder), Card.parse(edited(new.manifest.card))
+    assert (actual.metadata, actual.body) == (expected.metadata, expected.body)
+    assert "# for the Hub's search" in actual.front_matter
+    assert "# The size is a guess." in actual.front_matter
+    psd.verify(folder)
+
+
+@pytest.mark.parametrize("release", ["release-1", "release-2"])
+def test_the_card_of_an_earlier_release_is_reproduced_exactly(release):
+    manifest = psd.Store(DATA / release / "store").manifest
+    digest = hashlib.sha256(str(generated_card(manifest)).encode()).hexdigest()
+    assert digest == manifest.files["README.md"]["sha256"]
+
+
+def test_a_line_that_both_changed_stays_the_users(own_store, options, caplog):
+    card = own_store / "README.md"
+    line = next(line for line in card.read_text().split("\n") if line.startswith("Rows:"))
+    card.write_text(card.read_text().replace(line, f"{line} Checked twice."))
+    psd.build(own_store, **options | {"max_length": 20})
+    assert card.read_text().count("Rows:") == 1 and f"{line} Checked twice." in card.read_text()
+    assert "keeps your line" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "front_matter", ["", "---\n{license: mit}\n---\n", "---\nconfigs: []\n---\n"]
+)
+def test_a_card_written_from_scratch_gets_only_the_shards(own_store, options, front_matter):
+    (own_store / "README.md").write_text(f"{front_matter}# Mine\n\nAll my own words.\n")
+    with pytest.raises(StoreError, match="does not list the store's shards"):
+        psd.verify(own_store)
+    store = psd.build(own_store, **options | {"max_length": 20})
+    assert read_card(own_store).body == "# Mine\n\nAll my own words.\n"
+    assert len(datasets.load_dataset(str(own_store), split="test")) == store.stats["rows"]["test"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("café".encode("utf-16"), "not UTF-8"), (b"---\ntags: [a\n---\n", "YAML at the top")],
+)
+def test_a_card_that_cannot_be_merged_is_refused(own_store, options, content, message):
+    (own_store / "README.md").write_bytes(content)
+    with pytest.raises(StoreError, match=message):
+        psd.build(own_store, **options)
+    assert (own_store / "README.md").read_bytes() == content
+
+
+def test_no_edit_is_lost_in_any_merge():
+    rng = random.Random(0)
+
+    def change(lines, author):
+        lines = list(lines)
+        for number in range(rng.randrange(5)):
+            start = rng.randint(0, len(lines))
+            added = [f"{author} {number}.{n}\n" for n in range(rng.randrange(3))]
+            lines[start : start + rng.randrange(3)] = added
+        return lines
+
+    for _ in range(500):
+        base = [rng.choice(["\n", "```\n", f"line {n}\n"]) for n in range(12)]
+        theirs, ours = change(base, "theirs"), change(base, "ours")
+        old, edit, new = (Card("", "".join(lines)) for lines in (base, theirs, ours))
+        merged = merge_cards(old, edit, new).body.splitlines(keepends=True)
+        assert [line for line in merged if "theirs" in line] == [t for t in theirs if "theirs" in t]
+        assert merge_cards(old, old, new).body == new.body
+        assert merge_cards(old, edit, old).body == edit.body
+        assert merge_cards(old, new, new).body == new.body
