@@ -2,6 +2,7 @@ import copy
 import json
 import random
 import shutil
+import traceback
 from dataclasses import replace
 from itertools import islice
 
@@ -28,6 +29,14 @@ def plain(windows):
 
 def inputs(batches):
     return [row for batch in batches for row in torch.atleast_2d(batch["input_ids"]).tolist()]
+
+
+def error_of(read, kind):
+    with pytest.raises(kind) as caught:
+        read()
+    # Left to the garbage collector, a failed DataLoader waits five seconds for its workers.
+    traceback.clear_frames(caught.tb)
+    return str(caught.value)
 
 
 def write_shards(folder, seed, shards=3, rows=12):
@@ -377,10 +386,8 @@ def test_a_shard_that_changes_under_a_stream_is_named(tmp_path, change, workers)
         path.write_bytes(path.read_bytes()[:50])
     else:
         write(20)
-    with pytest.raises(
-        DataError, match=r"shard\.parquet has changed since it was opened.*Put it back"
-    ):
-        inputs(stream.loader(num_workers=workers))
+    message = error_of(lambda: inputs(stream.loader(num_workers=workers)), DataError)
+    assert f"{path} has changed since it was opened" in message and "Put it back" in message
 
 
 def test_a_shard_that_is_written_again_with_the_same_rows_is_read_on(config):
@@ -403,8 +410,7 @@ def test_a_store_that_is_rebuilt_under_a_stream_says_so(own_store, options):
         lambda: stream.map_style()[0],
         lambda: psd.PackedDataset.from_store(store, 8, alignment="span"),
     ):
-        with pytest.raises(StoreError, match="has changed since it was opened"):
-            read()
+        assert "has changed since it was opened" in error_of(read, StoreError)
 
 
 @pytest.mark.parametrize(
