@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+_QUERIES_AT_ONCE = 256
 
 
 class SemanticFusion(nn.Module):
@@ -38,9 +41,8 @@ class SemanticFusion(nn.Module):
         projected = self.project(vectors)
 
         keys, values = map(self._split_heads, self.key_value(projected).chunk(2, dim=-1))
-        bias = self._attention_bias(has_vector, documents, count).to(dtype)
-        context = F.scaled_dot_product_attention(
-            self._split_heads(self.query(states)), keys, values, bias
+        context = self._attend(
+            self._split_heads(self.query(states)), keys, values, has_vector, documents
         )
 
         correction = self.from_context(context.transpose(1, 2).flatten(2)) + self.from_own(
@@ -52,6 +54,31 @@ class SemanticFusion(nn.Module):
 
     def _split_heads(self, states: Tensor) -> Tensor:
         return states.reshape(*states.shape[:-1], self.heads, -1).transpose(1, 2)
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, has_vector: Tensor, documents: Tensor
+    ) -> Tensor:
+        """Attend in blocks of queries, so that memory grows with the length and not its square."""
+        stop = keys.shape[2] - queries.shape[2]
+        contexts = []
+        for block in queries.split(_QUERIES_AT_ONCE, dim=2):
+            stop += block.shape[2]
+            so_far = (
+                keys[:, :, :stop],
+                values[:, :, :stop],
+                has_vector[:, :stop],
+                documents[:, :stop],
+            )
+            # The backward pass makes each bias again; kept, they would add up to the square.
+            contexts.append(checkpoint(self._attend_block, block, *so_far, use_reentrant=False))
+        return torch.cat(contexts, dim=2)
+
+    def _attend_block(
+        self, queries: Tensor, keys: Tensor, values: Tensor, has_vector: Tensor, documents: Tensor
+    ) -> Tensor:
+        """The queries are those of the last tokens."""
+        bias = self._attention_bias(has_vector, documents, queries.shape[2])
+        return F.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype))
 
     def _attention_bias(self, has_vector: Tensor, documents: Tensor, count: int) -> Tensor:
         steps = torch.arange(has_vector.shape[1], device=has_vector.device)
@@ -65,4 +92,4 @@ class SemanticFusion(nn.Module):
         is_visible |= distance == 0
         # Each head forgets at its own pace, as in ALiBi.
         slopes = 2 ** -torch.linspace(0, 6, self.heads, device=has_vector.device)
-        return (-slopes[:, None, None] * distance).masked_fill(~is_visible[:, None], float("-inf"))
+        return -slopes[:, None, None] * torch.where(is_visible, distance, torch.inf)[:, None]
