@@ -14,7 +14,7 @@ from standins import make_tiny_base
 from transformers import AutoTokenizer
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.errors import DataError
+from pytorch_semantic_dataset.errors import DataError, OptionError
 from pytorch_semantic_dataset.training.complete import Completer
 from pytorch_semantic_dataset.training.evaluate import Score
 
@@ -101,6 +101,36 @@ def test_a_base_with_too_few_embeddings_is_refused_until_it_is_resized(extended,
     resized = make_tiny_base(tmp_path / "base", AutoTokenizer.from_pretrained(extended / "base"))
     model = psd.train(extended / "with", resized, tmp_path / "run", **ONE_STEP)
     assert model.get_input_embeddings().num_embeddings == 49154
+
+
+@pytest.mark.parametrize("action", ["evaluate", "complete"])
+def test_a_model_object_goes_to_the_device_and_comes_back_as_it_was(
+    trained, causal_store, garage, monkeypatch, action
+):
+    model = psd.SemanticCodeModel.from_pretrained(trained).train()
+    model.language_model.model.layers[0].eval()
+    modes, events = [module.training for module in model.modules()], []
+    model.register_forward_pre_hook(lambda *_: events.append(f"training: {model.training}"))
+
+    def move(device):
+        events.append(str(device))
+        # A copy, as between two real devices.
+        return model._apply(torch.clone)
+
+    def run(device):
+        if action == "evaluate":
+            return psd.evaluate(model, causal_store, max_files=1, device=device)
+        return psd.complete(model, garage / "garage/core.py", 4, 4, max_new_tokens=1, device=device)
+
+    monkeypatch.setattr(model, "to", move)
+    with pytest.raises(OptionError, match="no device"):
+        run("cuda:99")
+    run("cpu:0")
+    assert list(dict.fromkeys(events)) == ["cpu:0", "training: False", "cpu"]
+    assert [module.training for module in model.modules()] == modes
+    ids = torch.tensor([[1, 2]])
+    model(ids, labels=ids).loss.backward()
+    assert model.get_output_embeddings().weight.grad.any()
 
 
 def test_completion_sees_the_stored_stream(trained, causal_store, garage, monkeypatch):

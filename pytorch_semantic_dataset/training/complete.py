@@ -53,9 +53,10 @@ def complete(
     if path not in {known.path for known in tree.files}:
         raise OptionError(f"{file} cannot be read as Python source.")
     prefix = _before(tree.layout.read(path), line, column)
-    completer = Completer(open_model(model, device), context_length, device)
-    with closing(LiveAnalysis(completer.options.analyzer, tree.layout)) as live:
-        return completer.complete(live, path, prefix, max_new_tokens, constrain=constrain)
+    with open_model(model, device) as opened:
+        completer = Completer(opened, context_length, device)
+        with closing(LiveAnalysis(completer.options.analyzer, tree.layout)) as live:
+            return completer.complete(live, path, prefix, max_new_tokens, constrain=constrain)
 
 
 class Completer:

@@ -70,7 +70,6 @@ class Score:
         }  # fmt: skip
 
 
-@torch.inference_mode()
 def evaluate(
     model: SemanticCodeModel | str | os.PathLike[str],
     store: Store | str | os.PathLike[str],
@@ -82,7 +81,15 @@ def evaluate(
 ) -> dict[str, Any]:
     """Loss on all, identifier and member tokens, and exact match of the name after a dot."""
     check_integer("context_length", context_length, 2)
-    store, model = as_store(store), open_model(model, device)
+    store = as_store(store)
+    # Weights that are moved in inference mode could not be trained afterwards.
+    with open_model(model, device) as opened, torch.inference_mode():
+        return _evaluate(opened, store, split, context_length, max_files)
+
+
+def _evaluate(
+    model: SemanticCodeModel, store: Store, split: str, context_length: int, max_files: int | None
+) -> dict[str, Any]:
     alignment = (model.config.provenance or store.provenance)["alignment"]
     model.check(store.dataset(split, alignment))
     options, trained_on = store.manifest.options, model.config.provenance or store.provenance
