@@ -1,15 +1,20 @@
 import copy
 import json
+import shutil
+from itertools import pairwise
 
 import pytest
 import torch
+from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from torch.nn import functional as F
 from transformers import (
+    AutoConfig,
     AutoModelForCausalLM,
     GPT2Config,
     GPT2LMHeadModel,
     Trainer,
     TrainingArguments,
+    modeling_flash_attention_utils,
 )
 
 import pytorch_semantic_dataset as psd
@@ -42,6 +47,24 @@ def batch():
         * positions[..., None],
         "semantic_positions": positions,
     }
+
+
+def tiny(model_type="llama", **settings):
+    """A real base of any architecture, for the ids of `batch`."""
+    sizes = {
+        "vocab_size": 1000, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2,
+        "num_attention_heads": 2, "num_key_value_heads": 2, "initializer_range": 0.2,
+    }  # fmt: skip
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes | settings))
+
+
+def rows_of(batch):
+    return [{name: values[index] for name, values in batch.items()} for index in range(2)]
+
+
+def trainable(model):
+    return {name for name, parameter in model.named_parameters() if parameter.requires_grad}
 
 
 def changed(batch, where, fields=("input_ids", "semantic_embeddings", "semantic_positions")):
@@ -238,6 +261,294 @@ def test_a_newer_checkpoint_is_refused(base_model, tmp_path):
     psd.SemanticCodeModel(base_model, WIDTH).save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
     assert config["format_version"] == 1
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 2}))
-    with pytest.raises(ModelError, match="format version 2"):
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 3}))
+    with pytest.raises(ModelError, match="format version 3"):
         psd.SemanticCodeModel.from_pretrained(tmp_path)
+
+
+class OwnModel(psd.SemanticCodeModel):
+    pass
+
+
+@pytest.mark.parametrize("model_class", [psd.SemanticCodeModel, OwnModel])
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_trainer_teaches_the_next_token(model_class, smoothing, batch, tokenizer, tmp_path):
+    model = awake(model_class(tiny(), WIDTH))
+    logits, targets = model(**batch).logits[:, :-1], batch["input_ids"][:, 1:]
+    expected = F.cross_entropy(logits.transpose(1, 2), targets, label_smoothing=smoothing)
+    settings = {"max_steps": 1, "label_smoothing_factor": smoothing, "save_strategy": "no"}
+    result = trainer(model, rows_of(batch), tokenizer, tmp_path, **settings).train()
+    assert result.training_loss == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_label_smoothing_under_torch_compile_warns(batch, tokenizer, tmp_path, caplog, monkeypatch):
+    model = psd.SemanticCodeModel(tiny(), WIDTH)
+    # Really compiling takes ten seconds.
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    for smoothing in (0.0, 0.1):
+        settings = {"label_smoothing_factor": smoothing, "save_strategy": "no"}
+        trainer(model, rows_of(batch), tokenizer, tmp_path, **settings).train()
+        assert ("learns to copy its input" in caplog.text) == bool(smoothing)
+
+
+def with_frozen_layer(base):
+    base.model.layers[0].requires_grad_(False)
+    return base
+
+
+def with_adapter(base, **settings):
+    base.add_adapter(LoraConfig(r=2, lora_alpha=7, target_modules=["q_proj", "v_proj"], **settings))
+    return base
+
+
+def with_second_adapter(base):
+    with_adapter(base).add_adapter(LoraConfig(r=3, target_modules=["up_proj"]), "second")
+    return base
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        with_frozen_layer,
+        with_adapter,
+        with_second_adapter,
+        lambda base: with_adapter(base, init_lora_weights="pissa", modules_to_save=["lm_head"]),
+        lambda base: get_peft_model(base, LoraConfig(target_modules="all-linear", use_dora=True)),
+    ],
+    ids=["frozen layer", "add_adapter", "two adapters", "PiSSA and a head", "PeftModel"],
+)
+def test_frozen_layers_and_adapters_survive_training_and_loading(
+    prepare, batch, tokenizer, tmp_path
+):
+    base = tiny(tie_word_embeddings=prepare is with_adapter)
+    prepared = prepare(base)
+    meant = trainable(base)
+    before = {name: parameter.clone() for name, parameter in base.named_parameters()}
+    model = psd.SemanticCodeModel(prepared, WIDTH)
+    trainer(model, rows_of(batch), tokenizer, tmp_path).train()
+    moved = {name for name, now in base.named_parameters() if not torch.equal(now, before[name])}
+    assert moved == meant < before.keys()
+    loaded = psd.SemanticCodeModel.from_pretrained(tmp_path / "checkpoint-2")
+    assert torch.equal(loaded(**batch).logits, model.eval()(**batch).logits)
+    assert trainable(loaded.train()) == trainable(model) and loaded.config.format_version == 2
+
+
+def test_changes_to_the_base_after_wrapping_are_kept(batch, tmp_path):
+    model = psd.SemanticCodeModel(tiny(), WIDTH, freeze_base=True)
+    model.language_model.resize_token_embeddings(1008, mean_resizing=False)
+    model.language_model.model.norm.requires_grad_(True)
+    model.train().save_pretrained(tmp_path)
+    loaded = psd.SemanticCodeModel.from_pretrained(tmp_path)
+    assert trainable(loaded.language_model) == {"model.norm.weight"}
+    assert torch.equal(loaded(**batch).logits, model(**batch).logits)
+
+
+def test_a_checkpoint_with_unrecorded_adapters_is_refused(tmp_path):
+    psd.SemanticCodeModel(with_adapter(tiny()), WIDTH).save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["adapters"], config["frozen_parameters"]
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
+    with pytest.raises(ModelError, match=r"lacks 4 weights.*q_proj.*load_state_dict"):
+        psd.SemanticCodeModel.from_pretrained(tmp_path)
+
+
+def test_adapters_that_would_not_work_are_explained(batch, caplog):
+    def wrapped(**settings):
+        config = LoraConfig(target_modules=["q_proj"], **settings)
+        return get_peft_model(psd.SemanticCodeModel(tiny(), WIDTH), config).train()
+
+    wrapped(modules_to_save=["fusion"])(**batch)
+    assert not caplog.text
+    wrapped()(**batch)
+    assert "fusion is frozen" in caplog.text
+    psd.SemanticCodeModel(with_adapter(tiny()), WIDTH, freeze_base=True)
+    assert "freezes the adapters" in caplog.text
+    prompt = PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
+    with pytest.raises(ModelError, match="Prompt learning"):
+        psd.SemanticCodeModel(get_peft_model(tiny(), prompt), WIDTH)
+
+
+PACKED = torch.arange(12).remainder(6).repeat(2, 1)
+
+
+def second_document_changes(model, batch, **arguments):
+    before, after = (
+        model(**inputs, position_ids=PACKED, **arguments).logits[:, 6:]
+        for inputs in (batch, changed(batch, (slice(None), slice(6))))
+    )
+    return not torch.allclose(before, after, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings", "mixes"),
+    [
+        ("qwen3", {"head_dim": 8}, False),
+        ("gemma2", {"head_dim": 8, "sliding_window": 4}, False),
+        ("mixtral", {}, False),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}, True),
+        (
+            "qwen3_5_text",
+            {"layer_types": ["linear_attention", "full_attention"], "head_dim": 32,
+             "linear_num_key_heads": 1, "linear_num_value_heads": 1},
+            True,
+        ),
+        ("mamba", {}, True),
+        ("bloom", {}, True),
+        ("openai-gpt", {}, True),
+    ],
+)  # fmt: skip
+def test_exactly_the_bases_that_mix_packed_documents_warn(
+    model_type, settings, mixes, batch, caplog
+):
+    model = awake(psd.SemanticCodeModel(tiny(model_type, **settings), WIDTH))
+    model(**batch, position_ids=torch.arange(12)[None])
+    assert "see each other" not in caplog.text
+    assert second_document_changes(model, batch) == mixes
+    assert caplog.text.count("see each other") == mixes
+
+
+@pytest.mark.parametrize("use_cache", [True, None])
+def test_asking_for_a_cache_does_not_join_packed_documents(batch, use_cache, caplog):
+    model = awake(psd.SemanticCodeModel(tiny(), WIDTH))
+    assert not second_document_changes(model, batch, use_cache=use_cache)
+    assert ("use_cache is ignored" in caplog.text) == bool(use_cache)
+
+
+def test_packing_that_cannot_be_kept_apart_is_refused(batch):
+    model = awake(psd.SemanticCodeModel(tiny(), WIDTH))
+    with pytest.raises(DataError, match="one document a row"):
+        model(**batch, position_ids=PACKED, cache=model(**batch, use_cache=True).cache)
+    left_padded = (torch.arange(12) >= 2).long().repeat(2, 1)
+    with pytest.raises(DataError, match="Pad on the right"):
+        model(**batch, position_ids=PACKED, attention_mask=left_padded)
+    positions = (left_padded.cumsum(dim=1) - 1).clamp(min=0)
+    torch.testing.assert_close(
+        model(**batch, position_ids=positions, attention_mask=left_padded).logits[:, 2:],
+        model(**{name: values[:, 2:] for name, values in batch.items()}).logits,
+    )
+
+
+def test_flash_attention_keeps_packed_documents_apart_in_every_row(batch, monkeypatch):
+    """Its two kernels need a GPU, so they are written out here. transformers chooses between them."""
+
+    def whole(*states):
+        heads_first = (state.transpose(-3, -2) for state in states)
+        return F.scaled_dot_product_attention(*heads_first, is_causal=True).transpose(-3, -2)
+
+    def by_document(q, k, v, cu_seqlens_q, cu_seqlens_k):
+        return torch.cat([whole(q[a:b], k[a:b], v[a:b]) for a, b in pairwise(cu_seqlens_q)])
+
+    kernels = (whole, by_document, None, None, None), (lambda **settings: {}, None)
+    monkeypatch.setattr(
+        modeling_flash_attention_utils, "lazy_import_flash_attention", lambda *a, **k: kernels
+    )
+    model = awake(psd.SemanticCodeModel(tiny(), WIDTH))
+    positions = torch.stack([PACKED[0], torch.arange(3, 15).remainder(7)])
+    expected = model(**batch, position_ids=positions).logits
+    model.language_model.config._attn_implementation = "flash_attention_2"
+    torch.testing.assert_close(model(**batch, position_ids=positions).logits, expected)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings"),
+    [("mixtral", {"router_aux_loss_coef": 0.5}), ("jetmoe", {"aux_loss_coef": 0.5, "kv_channels": 4})],
+)  # fmt: skip
+def test_the_experts_auxiliary_loss_counts_once_a_step(model_type, settings, batch):
+    base, labels = tiny(model_type, output_router_logits=True, **settings), batch["input_ids"]
+    expected = base(labels, labels=labels)
+    model = psd.SemanticCodeModel(base, WIDTH)
+    output = model(**batch, labels=labels)
+    assert expected.aux_loss > 1
+    torch.testing.assert_close((output.loss, output.aux_loss), (expected.loss, expected.aux_loss))
+    routers = [p for name, p in base.named_parameters() if ".gate." in name or ".router." in name]
+    torch.testing.assert_close(*(torch.autograd.grad(o.loss, routers) for o in (output, expected)))
+    one_of_four = model(**batch, labels=labels, num_items_in_batch=4 * labels[:, 1:].numel())
+    torch.testing.assert_close(4 * one_of_four.loss, expected.loss)
+
+
+def test_a_mixture_of_experts_resumes_and_warns_when_its_loss_is_lost(
+    batch, tokenizer, tmp_path, caplog
+):
+    def run(folder, checkpoint=None):
+        model = awake(psd.SemanticCodeModel(tiny("mixtral", output_router_logits=True), WIDTH))
+        settings = {"save_steps": 1, "label_smoothing_factor": 0.1}
+        trainer(model, rows_of(batch), tokenizer, folder, **settings).train(checkpoint)
+        return model.state_dict()
+
+    unbroken = run(tmp_path / "a")
+    assert caplog.text.count("leaves out the experts' auxiliary loss") == 1
+    torch.testing.assert_close(run(tmp_path / "b", str(tmp_path / "a/checkpoint-1")), unbroken)
+    loaded = psd.SemanticCodeModel.from_pretrained(tmp_path / "a/checkpoint-2")
+    torch.testing.assert_close(loaded.state_dict(), unbroken)
+
+
+@pytest.fixture(scope="module")
+def qwen_store(options, qwen_tokenizer, tmp_path_factory):
+    """Real code, and a tokenizer that joins dots and brackets to names."""
+    source = tmp_path_factory.mktemp("real")
+    shutil.copy(json.decoder.__file__, source)
+    own = {"source": source, "tokenizer": qwen_tokenizer, "test_size": 0, "alignment": "causal"}
+    return psd.build(tmp_path_factory.mktemp("qwen-store"), **options | own)
+
+
+@pytest.mark.parametrize("fixture", ["causal_store", "qwen_store"])
+@pytest.mark.parametrize("is_told_causal", [False, True])
+@pytest.mark.parametrize("alignment", ["span", "causal"])
+def test_span_rows_warn_whatever_the_model_was_told(
+    request, fixture, is_told_causal, alignment, tokenizer, caplog
+):
+    store = request.getfixturevalue(fixture)
+    provenance = psd.provenance(store) if is_told_causal else None
+    model = psd.SemanticCodeModel(tiny(), WIDTH, provenance=provenance).eval()
+    rows, collate = store.dataset("train", alignment), psd.SemanticDataCollator(tokenizer)
+    for batch in torch.utils.data.DataLoader(rows, 8, collate_fn=collate):
+        ids = batch["input_ids"] % 1000
+        model(**batch | {"input_ids": ids, "labels": ids})
+    assert caplog.text.count("span alignment leaks") == (alignment == "span")
+
+
+def attend_at_once(fusion, queries, keys, values, has_vector, documents):
+    steps = torch.arange(keys.shape[2])
+    distance = steps[-queries.shape[2] :, None] - steps
+    same_document = documents[:, -queries.shape[2] :, None] == documents[:, None]
+    is_visible = (distance == 0) | ((distance > 0) & has_vector[:, None] & same_document)
+    slopes = torch.tensor([1, 1 / 4, 1 / 16, 1 / 64])[:, None, None]
+    scores = queries @ keys.mT / queries.shape[-1] ** 0.5 - slopes * distance
+    return scores.masked_fill(~is_visible[:, None], -torch.inf).softmax(dim=-1) @ values
+
+
+def fusion_inputs(length, queries, document_length):
+    torch.manual_seed(0)
+    hidden, vectors = torch.randn(2, queries, 16), torch.randn(2, length, WIDTH) / 4
+    documents = torch.arange(length).repeat(2, 1) // document_length
+    return hidden, vectors, torch.rand(2, length) < 0.3, documents
+
+
+@pytest.mark.parametrize("sizes", [(600, 600, 600), (600, 600, 170), (600, 300, 600), (257, 1, 99)])
+def test_attention_in_blocks_equals_attention_at_once(sizes, monkeypatch):
+    fusion = awake(psd.SemanticCodeModel(tiny(), WIDTH)).fusion
+
+    def result():
+        fused = fusion(*fusion_inputs(*sizes))
+        return fused, torch.autograd.grad(fused.square().mean(), list(fusion.parameters()))
+
+    in_blocks = result()
+    monkeypatch.setattr(type(fusion), "_attend", attend_at_once)
+    torch.testing.assert_close(in_blocks, result(), atol=1e-4, rtol=1e-4)
+
+
+def test_what_the_fusion_keeps_for_the_backward_pass_grows_linearly():
+    fusion = psd.SemanticCodeModel(tiny(), WIDTH).fusion
+
+    def kept_bytes(length):
+        sizes = {}
+
+        def note(tensor):
+            sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            fusion(*fusion_inputs(length, length, length))
+        return sum(sizes.values())
+
+    assert kept_bytes(2048) <= 4 * kept_bytes(512)

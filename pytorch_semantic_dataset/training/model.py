@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from inspect import signature
 from threading import get_ident
 from typing import Any
 
@@ -10,23 +9,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
-from transformers.modeling_outputs import CausalLMOutputWithPast
+from transformers.modeling_outputs import CausalLMOutputWithPast, MoeCausalLMOutputWithPast
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from ..errors import DataError, ModelError
 from ..hub import loading
 from ..origin import provenance as provenance_of
 from ..progress import logger
 from ..store.vectors import VectorTable
+from .adapters import add_adapters, describe_adapters, without_peft_wrapper
+from .documents import packed_documents, separating_arguments, why_documents_mix
 from .fusion import SemanticFusion
+from .leak import SPAN_LEAKS, SpanDetector
 from .packing.windows import IGNORED
 
-CHECKPOINT_VERSION = 1
+# Version 2 adds `adapters` and `frozen_parameters`. A checkpoint with neither is written as 1.
+CHECKPOINT_VERSION = 2
 
 
 class SemanticCodeConfig(PreTrainedConfig):
     model_type = "semantic-code"
 
-    format_version: int = CHECKPOINT_VERSION
+    format_version: int = 1
     base: dict[str, Any] | None = (
         None  # the whole config, so a checkpoint needs nothing from the Hub
     )
@@ -35,7 +39,10 @@ class SemanticCodeConfig(PreTrainedConfig):
     fusion_head_dim: int = 32
     freeze_base: bool = False
     provenance: dict[str, Any] | None = None
-    keys_to_ignore_at_inference = ["cache"]  # noqa: RUF012
+    adapters: dict[str, Any] | None = None
+    # The base's frozen parameters, where `freeze_base` does not say which they are.
+    frozen_parameters: list[str] | None = None
+    keys_to_ignore_at_inference = ["cache", "aux_loss"]  # noqa: RUF012
 
 
 class SemanticCodeModel(PreTrainedModel):
@@ -45,6 +52,10 @@ class SemanticCodeModel(PreTrainedModel):
     base_model_prefix = "language_model"
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = True
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)  # type: ignore[no-untyped-call]
+        _register_as_causal(cls)
 
     def __init__(
         self,
@@ -76,19 +87,53 @@ class SemanticCodeModel(PreTrainedModel):
         self.fusion.to(base.device)
         self.register_buffer("vector_table", None, persistent=False)
         self.post_init()  # type: ignore[no-untyped-call]
-        self.language_model.requires_grad_(not config.freeze_base)
+        self.loss_type = "ForCausalLM"  # so that Trainer counts no row's first label as a target
+        self._warned: set[str] = set()
+        self._span_detector = SpanDetector()
+        self._why_documents_mix = why_documents_mix(base)
+        if config.freeze_base:
+            base.requires_grad_(False)
+            if describe_adapters(base):
+                self._warn_once("freeze_base freezes the adapters too. Leave it out to train them.")
         self.train(base.training)
-        if "position_ids" not in signature(base.forward).parameters:
-            logger.warning(
-                "This base takes no position_ids, so packed documents will see each other."
-            )
         if config.provenance:
             self._check_width(config.provenance["embedding_dim"] or config.semantic_dim)
             if config.provenance["alignment"] == "span":
-                logger.warning(
-                    "The span alignment leaks: a name's first token carries the whole name, so "
-                    'next-token loss looks better than it is. Train on alignment="causal".'
-                )
+                self._warn_once(SPAN_LEAKS)
+
+    @classmethod
+    def from_pretrained(cls, *positional: Any, **arguments: Any) -> Any:
+        """Open a checkpoint with its adapters, and freeze the parameters that were frozen."""
+        wants_info = arguments.pop("output_loading_info", False)
+        loaded: Any = super().from_pretrained(*positional, output_loading_info=True, **arguments)
+        model, info = loaded
+        own = ("language_model.", "fusion.")
+        if missing := sorted(name for name in info["missing_keys"] if name.startswith(own)):
+            raise ModelError(
+                f"The checkpoint lacks {len(missing)} weights, such as {missing[0]}. If its base had "
+                "adapters that it does not record, make the model as you did for training, and call "
+                "load_state_dict with the content of model.safetensors."
+            )
+        # Loading turns every gradient on.
+        frozen = model.config.frozen_parameters
+        for name, parameter in model.language_model.named_parameters():
+            if model.config.freeze_base if frozen is None else name in frozen:
+                parameter.requires_grad_(False)
+        return (model, info) if wants_info else model
+
+    def save_pretrained(self, *positional: Any, **arguments: Any) -> None:
+        """Save the weights, and the base as it is now: it may have changed since it was wrapped."""
+        config, base = self.config, self.language_model
+        parameters = dict(base.named_parameters())
+        frozen = [name for name, parameter in parameters.items() if not parameter.requires_grad]
+        is_implied = frozen == (list(parameters) if config.freeze_base else [])
+        config.base = base.config.to_dict()
+        config.adapters = describe_adapters(base)
+        config.frozen_parameters = None if is_implied else frozen
+        config.format_version = 1 if is_implied and not config.adapters else CHECKPOINT_VERSION
+        # Trainer resumes by the weights' present names, and would pass over experts under older ones.
+        arguments.setdefault("save_original_format", False)
+        super().save_pretrained(*positional, **arguments)
 
     def init_weights(self) -> None:
         """The base is loaded and the fusion sets itself up, so only the ties are left to make."""
@@ -96,8 +141,8 @@ class SemanticCodeModel(PreTrainedModel):
 
     def train(self, mode: bool = True) -> "SemanticCodeModel":
         super().train(mode)
-        if self.config.freeze_base:  # loading a checkpoint turns gradients on again
-            self.language_model.requires_grad_(False).eval()
+        if self.config.freeze_base:
+            self.language_model.eval()
         return self
 
     @property
@@ -150,22 +195,26 @@ class SemanticCodeModel(PreTrainedModel):
         source_ids_lens: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         **base_arguments: Any,
-    ) -> CausalLMOutputWithPast:
+    ) -> CausalLMOutputWithPast | MoeCausalLMOutputWithPast:
         """With a `cache`, the semantic stream covers the cached tokens too."""
         if any(field is not None for field in (loss_mask, document_boundaries, source_ids_lens)):
             raise DataError("This batch has not been collated. Use SemanticDataCollator.")
         # Not a named argument, or Trainer would take only batches that have it as labelled.
         shift_labels = base_arguments.pop("shift_labels", None)
+        if shift_labels is None and labels is not None:
+            shift_labels = F.pad(labels[:, 1:], (0, 1), value=IGNORED)
         vectors = self._vectors(semantic_embeddings, description_ids)
-        documents = None
-        if (
-            position_ids is not None
-            and (position_ids[:, 1:] == 0).any()
-            and _is_right_padded(attention_mask)
-        ):
-            documents = (position_ids == 0).cumsum(dim=1).expand_as(input_ids)
-            attention_mask = None  # with a mask or a cache, the base would not keep documents apart
-        base_arguments.setdefault("use_cache", False)
+        # For label smoothing, Trainer keeps the labels to itself.
+        if vectors is not None and (self.training or shift_labels is not None):
+            self._check_training(input_ids, vectors)
+        base_arguments = {"use_cache": False, "attention_mask": attention_mask} | base_arguments
+        documents = packed_documents(position_ids, attention_mask)
+        if position_ids is not None and documents is not None:
+            self._check_packing(base_arguments)
+            documents, attention_mask = documents.expand_as(input_ids), None
+            base_arguments |= separating_arguments(
+                self.language_model, position_ids.expand_as(input_ids)
+            )
         caller = get_ident()
 
         def fuse(_: Any, inputs: tuple[Tensor, ...]) -> Tensor | None:
@@ -185,17 +234,63 @@ class SemanticCodeModel(PreTrainedModel):
         # A hook keeps whatever the base does around its output layer, such as capping the logits.
         with self.get_output_embeddings().register_forward_pre_hook(fuse):
             output = self.language_model(
-                input_ids=input_ids,
-                attention_mask=attention_mask,
-                position_ids=position_ids,
-                **base_arguments,
+                input_ids=input_ids, position_ids=position_ids, **base_arguments
             )
-        if shift_labels is None and labels is not None:
-            shift_labels = F.pad(labels[:, 1:], (0, 1), value=IGNORED)
-        loss: Any = (
-            None if shift_labels is None else _loss(output.logits, shift_labels, num_items_in_batch)
-        )
-        return CausalLMOutputWithPast(loss=loss, logits=output.logits, cache=output.get("cache"))
+        aux_loss = output.get("aux_loss")
+        loss: Any = None
+        if shift_labels is not None:
+            weighted = 0.0 if aux_loss is None else _aux_weight(self.language_model) * aux_loss
+            loss = _loss(output.logits, shift_labels, num_items_in_batch, weighted)
+        if labels is None and num_items_in_batch is not None:
+            self._check_trainers_loss(has_aux_loss=aux_loss is not None)
+        fields = {"loss": loss, "logits": output.logits, "cache": output.get("cache")}
+        if aux_loss is None:
+            return CausalLMOutputWithPast(**fields)
+        return MoeCausalLMOutputWithPast(**fields, aux_loss=aux_loss)
+
+    def _check_training(self, input_ids: Tensor, vectors: Tensor) -> None:
+        if SPAN_LEAKS not in self._warned and self._span_detector.finds_span(input_ids, vectors):
+            self._warned.add(SPAN_LEAKS)
+            logger.warning("These rows look like they have the span alignment. %s", SPAN_LEAKS)
+        # DataParallel's replicas list no parameters.
+        trains = {parameter.requires_grad for parameter in self.fusion.parameters()}
+        if self.training and trains == {False} and not self.fusion.from_own.weight.any():
+            self._warn_once(
+                "The fusion is frozen and untrained, so the semantic stream has no effect. Add "
+                'adapters to the base before wrapping it, or give PEFT modules_to_save=["fusion"].'
+            )
+
+    def _check_trainers_loss(self, *, has_aux_loss: bool) -> None:
+        """Warn of what goes wrong when Trainer has kept the labels, to compute the loss itself."""
+        if has_aux_loss:
+            self._warn_once(
+                "Trainer computes the loss itself, and so leaves out the experts' auxiliary loss. "
+                "Turn label smoothing off, or add outputs.aux_loss in your compute_loss_func."
+            )
+        if torch.compiler.is_compiling():
+            self._warn_once(
+                "If label smoothing is on, turn it or torch_compile off. Trainer does not shift the "
+                "labels for a compiled model, which then learns to copy its input."
+            )
+
+    def _check_packing(self, base_arguments: Mapping[str, Any]) -> None:
+        if base_arguments.get("cache") is not None:
+            raise DataError("A cache cannot keep packed documents apart. Give one document a row.")
+        if base_arguments["use_cache"]:
+            self._warn_once(
+                "use_cache is ignored for packed rows, whose documents would see each other. "
+                "To get a cache, give one document a row."
+            )
+        if self._why_documents_mix:
+            self._warn_once(
+                f"This base {self._why_documents_mix}, so packed documents may see each other. To "
+                'keep them apart, train on store.dataset(alignment="causal"), which is not packed.'
+            )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            logger.warning("%s", message)
 
     def _vectors(self, embeddings: Tensor | None, description_ids: Tensor | None) -> Tensor | None:
         if embeddings is not None:
@@ -217,9 +312,20 @@ class SemanticCodeModel(PreTrainedModel):
             )
 
 
+def _register_as_causal(model_class: type) -> None:
+    """Trainer's label smoothing shifts the labels only for the classes that are named in this table."""
+    name = model_class.__name__
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[f"{SemanticCodeConfig.model_type}:{name}"] = name
+
+
+_register_as_causal(SemanticCodeModel)
+
+
 def _load_base(base: str | os.PathLike[str] | PreTrainedModel) -> Any:
     if isinstance(base, PreTrainedModel):
         return base
+    if hasattr(base, "peft_config"):
+        return without_peft_wrapper(base)
     with loading("base model", os.fspath(base), "choose another causal language model"):
         # Checkpoints are often bfloat16, in which small updates are lost.
         return AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
@@ -233,15 +339,30 @@ def _empty_base(config: SemanticCodeConfig) -> Any:
         )
     if config.base is None:
         raise ModelError("This is not a SemanticCodeModel checkpoint. Give the output of training.")
-    return AutoModelForCausalLM.from_config(AutoConfig.for_model(**config.base))
+    base = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config.base))
+    if config.adapters:
+        add_adapters(base, config.adapters)
+    return base
 
 
-def _is_right_padded(attention_mask: Tensor | None) -> bool:
-    return attention_mask is None or bool((attention_mask[:, 1:] <= attention_mask[:, :-1]).all())
+def _aux_weight(base: Any) -> float:
+    """The factor with which a mixture of experts adds its auxiliary loss to its own."""
+    for holder in (base, base.config.get_text_config()):
+        for name in ("router_aux_loss_coef", "aux_loss_coef"):
+            if hasattr(holder, name):
+                return float(getattr(holder, name))
+    raise ModelError(
+        "This base gives an auxiliary loss, but no weight for it. Set its config.router_aux_loss_coef."
+    )
 
 
-def _loss(logits: Tensor, targets: Tensor, count: Tensor | int | None) -> Tensor:
+def _loss(
+    logits: Tensor, targets: Tensor, count: Tensor | int | None, aux_loss: Tensor | float
+) -> Tensor:
     total = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum")
-    # Under gradient accumulation, `count` covers all the batches of the step.
-    count = (targets != IGNORED).sum() if count is None else count
+    own_count = (targets != IGNORED).sum()
+    # Under gradient accumulation, `count` covers all the batches of the step, and each batch adds
+    # its share of the auxiliary loss.
+    total = total + own_count * torch.as_tensor(aux_loss, device=total.device).float()
+    count = own_count if count is None else count
     return total / torch.as_tensor(count, device=total.device).clamp(min=1)
