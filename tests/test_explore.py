@@ -3,7 +3,7 @@ import shlex
 
 import datasets
 import pytest
-from helpers import CORE, REPO, run_python, tables_of, write_tree
+from helpers import CORE, DATA, REPO, run_python, tables_of, write_tree
 from hub import running_hub
 
 import pytorch_semantic_dataset as psd
@@ -24,6 +24,31 @@ def test_stats_add_up(store, cli):
     }
     assert figures["by_package"]["garage"].items() <= store.stats.items()
     assert "function_def" in cli("stats", store.path).out
+
+
+def test_stats_name_skipped_files(options, tmp_path, cli):
+    vendored = [f"vendor/[red]\x1b{n:02}.py" for n in range(13)]
+    source = write_tree(
+        tmp_path / "shop", {"core.py": CORE, "empty.py": ""} | dict.fromkeys(vendored, CORE)
+    )
+    changes = {"source": source, "exclude": ["vendor/*"], "embedding_model": None}
+    store = psd.build(tmp_path / "store", **options | changes)
+    figures = json.loads(cli("stats", store.path, "--json").out)
+    assert figures["skipped"] == {"too small": 1, "not included": 13}
+    assert sorted(figures["skipped_files"], key=lambda file: file["file_path"]) == [
+        {"source": "shop", "file_path": "empty.py", "reason": "too small"},
+        *({"source": "shop", "file_path": path, "reason": "not included"} for path in vendored),
+    ]
+    printed = cli("stats", store.path).out
+    assert "Skipped: too small\n  empty.py  in shop\n" in printed
+    assert printed.count("vendor/[red]␛") == 10 and "and 3 more, which --json" in printed
+
+
+@pytest.mark.parametrize("release", ["release-1", "release-2"])
+def test_stats_of_an_older_store_say_how_to_name_skipped_files(release, cli):
+    figures = psd.stats(DATA / release / "store")
+    assert (figures["skipped"], figures["skipped_files"]) == ({"too small": 1}, None)
+    assert "Building it again records their names" in cli("stats", DATA / release / "store").out
 
 
 def test_show_puts_descriptions_under_their_line(causal_store, cli):

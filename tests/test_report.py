@@ -2,9 +2,10 @@
 
 import os
 import shutil
+from urllib.parse import quote
 
 import pytest
-from helpers import GARAGE, write_tree
+from helpers import DATA, GARAGE, write_tree
 from playwright.sync_api import expect, sync_playwright
 
 import pytorch_semantic_dataset as psd
@@ -16,6 +17,16 @@ HOSTILE = (
     + "\n" * 900
     + "f()\n"
 )
+WORDY = f'''\
+def configure_everything({", ".join(f"argument_{n}: int" for n in range(12))}) -> None:
+    """{"Sets up one thing after another. " * 6}"""
+
+
+ids = [{"10, " * 600}configure_everything]
+'''
+# Too large to be drawn at once.
+LARGE = "first = 1\n" + f"#{' padding' * 10}\n" * 900 + "needle = first\n"
+SKIPPED = [f"vendor/<i>{n}.py" for n in range(40)]
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
@@ -24,8 +35,11 @@ BROWSER = (
 @pytest.fixture(scope="module")
 def report(tmp_path_factory, options):
     folder = tmp_path_factory.mktemp("report")
-    source = write_tree(folder / "source", GARAGE | {HOSTILE_PATH: HOSTILE.encode()})
-    changes = {"source": source, "alignment": "causal", "embedding_model": None}
+    files = GARAGE | {HOSTILE_PATH: HOSTILE.encode(), "wordy.py": WORDY, "large.py": LARGE}
+    source = write_tree(folder / "source", files | dict.fromkeys(SKIPPED, "x = 1\n"))
+    changes = {
+        "source": source, "exclude": ["vendor/*"], "alignment": "causal", "embedding_model": None,
+    }  # fmt: skip
     return psd.report(
         psd.build(folder / "store", **options | changes), folder / "my report #1.html"
     )
@@ -60,12 +74,35 @@ def open_file(page, path):
     expect(page.locator("#path")).to_contain_text(path)
 
 
+def visit(page, address):
+    """Load the page afresh at this address, as in a new tab."""
+    url = page.url.partition("#")[0]
+    page.goto("about:blank")
+    page.goto(f"{url}#{address}")
+
+
+def address_of(page):
+    return page.evaluate("location.hash")[1:]
+
+
+def name_on(page, line, name):
+    return page.locator(f'[data-line="{line}"] a').get_by_text(name, exact=True).first
+
+
+def scroll_to(page, top):
+    page.locator("#code").evaluate("(node, top) => node.scrollTop = top", top)
+
+
+def expect_file(page, path):
+    expect(page.locator("#path")).to_contain_text(path)
+
+
 def style(locator, name):
     return locator.evaluate("(node, name) => getComputedStyle(node)[name]", name)
 
 
 def test_the_overview_has_its_figures_in_light_and_dark(page):
-    for text in ("10files", "Row lengths", "Coverage by package", "Coverage by kind", "too small"):
+    for text in ("12files", "Row lengths", "Coverage by package", "Coverage by kind", "too small"):
         expect(page.locator("#overview")).to_contain_text(text)
     light = style(page.locator("body"), "backgroundColor")
     page.emulate_media(color_scheme="dark")
@@ -123,6 +160,197 @@ def test_source_text_stays_text_and_far_lines_are_drawn(page):
     page.locator('[data-line="906"] a').hover()
     expect(page.locator("#details")).to_contain_text("<script>alert(1)")
     assert page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "name", "home"),
+    [(HOSTILE_PATH, 906, "f", 4), ("large.py", 902, "first", 1)],
+    ids=["drawn at once", "drawn in parts"],
+)
+def test_back_returns_to_the_line_and_the_focus(page, path, line, name, home):
+    open_file(page, path)
+    scroll_to(page, 10**6)
+    use = page.locator(f'[data-line="{line}"] a').last
+    expect(use).to_be_in_viewport()
+    left_at = page.locator("#code").evaluate("node => node.scrollTop")
+    use.click()
+    expect(page.locator(f'.target[data-line="{home}"]')).to_be_in_viewport()
+    open_file(page, "garage/core.py")
+    page.go_back()
+    expect(page.locator(f'.target[data-line="{home}"]')).to_be_in_viewport()
+    page.go_back()
+    expect(use).to_be_focused()
+    expect(page.locator("#code")).to_have_js_property("scrollTop", left_at)
+    expect(page.locator("#name")).to_have_text(name)
+
+
+def test_a_second_click_goes_to_the_definition_again(page):
+    open_file(page, HOSTILE_PATH)
+    for _ in range(2):
+        scroll_to(page, 10**6)
+        name_on(page, 906, "f").click()
+        expect(page.locator('[data-line="4"]')).to_be_in_viewport()
+
+
+def test_the_files_tab_names_its_file(page):
+    page.click("#to-files")
+    expect_file(page, HOSTILE_PATH)
+    open_file(page, "garage/core.py")
+    page.click("#to-overview")
+    page.click("#to-files")
+    assert address_of(page) == "file=garage/core.py"
+    open_file(page, "wordy.py")
+    page.go_back()
+    expect_file(page, "garage/core.py")
+    for _ in range(3):
+        page.go_back()
+    expect_file(page, HOSTILE_PATH)
+
+
+def test_a_reload_and_a_copied_address_keep_the_line_and_the_settings(page):
+    open_file(page, "garage/trip0.py")
+    for control in ("#theme", "#tokens", "#rows", "#causal", '[data-line="7"] .gutter'):
+        page.click(control)
+    page.fill("#filter", "trip 0")
+    address = address_of(page)
+    assert address == (
+        "file=garage/trip0.py&line=7&theme=dark&tokens=on&rows=off&alignment=causal&filter=trip+0"
+    )
+    for load_again in (page.reload, lambda: visit(page, address)):
+        load_again()
+        expect(page.locator(".target")).to_have_text("        if motor.start(mile):")
+        expect(page.locator("html")).to_have_css("color-scheme", "dark")
+        expect(page.locator("#code")).to_have_class("show-tokens")
+        expect(page.locator(".carries").first).to_be_visible()
+        expect(page.locator("#paths a")).to_have_text(["trip0.py"])
+        expect(page.locator("#filter")).to_have_value("trip 0")
+        checked = page.locator("input:checked").evaluate_all("nodes => nodes.map(n => n.id)")
+        assert checked == ["tokens", "causal"]
+
+
+def test_a_reload_keeps_the_scroll_position_and_back_keeps_the_settings(page):
+    open_file(page, "large.py")
+    scroll_to(page, 5000)
+    page.reload()
+    expect(page.locator("#code")).to_have_js_property("scrollTop", 5000)
+    page.click("#theme")
+    page.go_back()
+    expect_file(page, HOSTILE_PATH)
+    assert address_of(page).endswith("&theme=dark")
+
+
+def test_at_800_pixels_the_embedded_text_shows_and_a_click_pins_it(page):
+    page.set_viewport_size({"width": 800, "height": 800})
+    open_file(page, "wordy.py")
+    name_on(page, 1, "configure_everything").click()
+    name_on(page, 5, "ids").hover()
+    expect(page.locator("#embedded")).to_contain_text("name: configure_everything.")
+    expect(page.locator("#embedded")).to_be_in_viewport(ratio=1)
+    page.keyboard.press("Escape")
+    name_on(page, 1, "argument_0").hover()
+    expect(page.locator("#name")).to_have_text("argument_0")
+
+    # A click that goes to a definition pins the name that was clicked.
+    open_file(page, "garage/trip0.py")
+    name_on(page, 7, "start").click()
+    name_on(page, 4, "Engine").hover()
+    expect_file(page, "garage/core.py")
+    expect(page.locator("#embedded")).to_contain_text("name: start. kind: method.")
+    page.click("#unpin")
+    name_on(page, 4, "Engine").hover()
+    expect(page.locator("#name")).to_have_text("Engine")
+
+
+def test_every_row_has_a_label_at_its_start_and_none_covers_code(page, report):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    open_file(page, "wordy.py")
+    page.locator("#code").evaluate("node => node.scrollLeft = node.scrollWidth")
+    expect(page.locator("#code .plain")).to_have_count(0)
+    page.locator("#code").evaluate("node => node.scrollLeft = 0")
+    labels = page.locator(".row-label").evaluate_all(
+        """labels => labels.map(label => {
+            const before = new Range();
+            before.setStart(document.getElementById("code"), 0);
+            before.setEndBefore(label);
+            const box = label.getBoundingClientRect();
+            const covers = [...label.closest(".line").querySelectorAll(".odd, .even")]
+                .map(token => token.getBoundingClientRect())
+                .some(token => token.right > box.left + 0.5 && token.left < box.right - 0.5);
+            return [label.dataset.label, before.toString(), box.width > 0 && !covers];
+        })"""
+    )
+    rows = psd.show(report.parent / "store", "wordy.py")["rows"]
+    assert len(rows) > 50
+    assert [(label, before.rstrip(), is_clear) for label, before, is_clear in labels] == [
+        (f"row {row['row_index']}", WORDY[: row["token_starts"][0]].rstrip(), True) for row in rows
+    ]
+
+
+def test_find_sees_lines_that_are_not_drawn_and_its_match_is_kept(page):
+    open_file(page, "large.py")
+    assert page.locator('[data-line="902"]').count() == 0
+    assert page.locator("#code").text_content() == LARGE
+    assert page.evaluate("find('needle = first')")
+    scroll_to(page, 10**6)
+    expect(page.locator('[data-line="900"]')).to_be_in_viewport()
+    assert page.evaluate("getSelection().toString()") == "needle = first"
+    page.locator("#code").hover()
+    name_on(page, 902, "needle").hover()
+    expect(page.locator("#name")).to_have_text("needle")
+
+
+def test_an_error_appears_under_the_name_that_was_asked_for(page):
+    open_file(page, "garage/core.py")
+    markup = '"><img src=x onerror=alert(1)>'
+    fields = ("file", "line", "theme", "filter", "alignment")
+    page.evaluate("a => location.hash = a", "&".join(f"{f}={quote(markup)}" for f in fields))
+    expect(page.locator("#path")).to_have_text(markup)
+    expect(page.locator("#code")).to_contain_text("no such file")
+    assert page.locator("img").count() == 0
+    page.go_back()
+    expect(page.locator('[data-line="4"]')).to_have_text("class Engine:")
+    visit(page, "file=garage/core.py&line=99")
+    expect_file(page, "no line 99")
+
+
+def test_a_missing_or_mismatched_script_is_an_error(browser, report, tmp_path):
+    folder = tmp_path / f"{report.stem}_files"
+    folder.mkdir()
+    for number in (1, 2):
+        shutil.copy(report.parent / folder.name / "1.js", folder / f"{number}.js")
+    with browser.new_page() as page:
+        page.goto(shutil.copy(report, tmp_path / report.name).as_uri())
+        for number, path in ((2, "garage/trip0.py"), (3, "garage/trip1.py")):
+            open_file(page, "garage/core.py")
+            open_file(page, path)
+            expect(page.locator("#code")).to_contain_text(f"{folder.name}/{number}.js")
+
+
+def test_the_filter_takes_words_and_enter_opens_a_sole_match(page):
+    page.click("#to-files")
+    for words, names in (("core ", ["core.py"]), (" P3  garage", ["trip3.py"]), ("boat", [])):
+        page.fill("#filter", words)
+        expect(page.locator("#paths a")).to_have_text(names)
+    expect(page.locator("#paths")).to_have_text("No file matches.")
+    page.fill("#filter", "trip")
+    page.press("#filter", "Enter")
+    expect(page.get_by_title("garage/trip0.py")).to_be_focused()
+    page.fill("#filter", "trip 5")
+    page.press("#filter", "Enter")
+    expect_file(page, "garage/trip5.py")
+
+
+def test_every_skipped_file_is_named(page):
+    group = page.locator("#skipped details", has_text="not included")
+    group.locator("summary").click()
+    assert sorted(group.locator("li").all_inner_texts()) == sorted(SKIPPED)
+    expect(page.locator("#skipped details", has_text="too small")).to_contain_text("__init__.py")
+
+
+def test_an_older_store_says_how_to_name_its_skipped_files(page, tmp_path):
+    page.goto(psd.report(DATA / "release-2" / "store", tmp_path / "old.html").as_uri())
+    for text in ("too small", "Building it again records their names"):
+        expect(page.locator("#skipped")).to_contain_text(text)
 
 
 def test_only_an_earlier_report_is_replaced(store, tmp_path):

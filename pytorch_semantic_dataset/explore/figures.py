@@ -14,9 +14,18 @@ _LENGTH_BINS = 16
 _PACKAGE_DEPTH = 2
 _KEYS = ["source", "file_path", "kind"]
 
+NAMES_NOT_RECORDED = (
+    "An earlier release made this store, and only counted the skipped files. "
+    "Building it again records their names."
+)
+
 
 def stats(store: Store | str | os.PathLike[str]) -> dict[str, Any]:
-    """The manifest's counts, row lengths, and how much is resolved in each package and of each kind."""
+    """The manifest's counts, row lengths, and how much is resolved in each package and of each kind.
+
+    `skipped` counts what gave no rows, by reason. `skipped_files` has the `source`, `file_path` and
+    `reason` of each, or is None for a store from a release that did not record them.
+    """
     store = as_store(store)
     by_package: dict[str, Counter[str]] = defaultdict(Counter)
     by_kind: dict[str, Counter[str]] = defaultdict(Counter)
@@ -26,11 +35,21 @@ def stats(store: Store | str | os.PathLike[str]) -> dict[str, Any]:
             package = "/".join(label.split("/")[:-1][:_PACKAGE_DEPTH]) or "."
             by_kind[row.pop("kind")].update(row)
             by_package[package].update(row)
+    has_names = "skipped" in store.manifest.tables
     return store.stats | {
+        "skipped_files": store.table("skipped").to_pylist() if has_names else None,
         "row_lengths": _row_lengths(store),
         "by_package": _largest_first(by_package),
         "by_kind": _largest_first(by_kind),
     }
+
+
+def skipped_by_reason(figures: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
+    """Group the `skipped_files` of a result of `stats`."""
+    groups = defaultdict(list)
+    for file in figures["skipped_files"] or ():
+        groups[file["reason"]].append(file)
+    return dict(groups)
 
 
 def _coverage(symbols: pa.Table) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from ..progress import progress_bar
 from ..store.manifest import shareable_options
 from ..store.reader import Store
 from ..store.replay import replay_files
-from .figures import stats
+from .figures import NAMES_NOT_RECORDED, skipped_by_reason, stats
 from .view import file_view
 
 
@@ -36,10 +36,23 @@ def render_page(store: Store, folder_name: str) -> str:
     templates.filters |= {"number": "{:,}".format, "share": "{:.1%}".format}
     names = [source["name"] for source in store.manifest.sources]
     files = store.table("files", ["source", "file_path"]).to_pylist()
+    title = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
+    figures = stats(store)
+    skipped = {
+        reason: [store.label(file["source"], file["file_path"]) for file in group]
+        for reason, group in skipped_by_reason(figures).items()
+    }
     return templates.get_template("report.html").render(
-        title=", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more",
+        title=title,
         options=shareable_options(store.manifest.options) | {"source": ", ".join(names)},
-        figures=stats(store),
-        site={"paths": [store.label(**file) for file in files], "folder": quote(folder_name)},
+        figures=figures,
+        skipped_counts={reason: len(skipped[reason]) for reason in skipped} | figures["skipped"],
+        skipped_labels=skipped,
+        names_not_recorded=NAMES_NOT_RECORDED,
+        site={
+            "title": title,
+            "paths": [store.label(**file) for file in files],
+            "folder": quote(folder_name),
+        },
         has_causal="causal" in store.alignments,
     )

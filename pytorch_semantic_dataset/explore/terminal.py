@@ -12,8 +12,10 @@ from rich.text import Text
 
 from ..pipeline.statistics import Statistics
 from ..progress import harmless
+from .figures import NAMES_NOT_RECORDED, skipped_by_reason
 
 _PACKAGES_LISTED = 15
+_SKIPPED_LISTED = 10  # for each reason
 
 
 def plain_table(
@@ -47,6 +49,19 @@ def draw_stats(figures: dict[str, Any]) -> Iterator[RenderableType]:
         )
         if len(rows) > _PACKAGES_LISTED:
             yield Text(f"and {len(rows) - _PACKAGES_LISTED} more, which --json lists", "dim")
+    yield from _draw_skipped(figures)
+
+
+def _draw_skipped(figures: dict[str, Any]) -> Iterator[Text]:
+    if figures["skipped"] and figures["skipped_files"] is None:
+        yield Text(f"\n{NAMES_NOT_RECORDED}")
+    for reason, files in skipped_by_reason(figures).items():
+        yield Text(f"\nSkipped: {harmless(reason)}", "bold")
+        for file in files[:_SKIPPED_LISTED]:
+            path = harmless(file["file_path"]).replace("\n", "␊")
+            yield Text.assemble(f"  {path}", (f"  in {harmless(file['source'])}", "dim"))
+        if (rest := len(files) - _SKIPPED_LISTED) > 0:
+            yield Text(f"  and {rest:,} more, which --json and `report` list", "dim")
 
 
 def draw_file(
