@@ -12,8 +12,19 @@ from ..hub import loading
 from .model import SemanticCodeModel
 
 
+def open_model(path: str | os.PathLike[str], device: str | None) -> SemanticCodeModel:
+    """Load a checkpoint in eval mode, onto `device` or the best one."""
+    folder, target = Path(path).expanduser(), choose_device(device)
+    if not (folder / "config.json").is_file():
+        raise ModelError(f"{folder} holds no model. Give the --output of a finished `train`.")
+    with loading("model", str(folder), "train it again"):
+        loaded = SemanticCodeModel.from_pretrained(folder)
+    model: SemanticCodeModel = loaded.to(target).eval()
+    return model
+
+
 @contextmanager
-def open_model(
+def for_inference(
     model: SemanticCodeModel | str | os.PathLike[str], device: str | None
 ) -> Iterator[SemanticCodeModel]:
     """Yield the model in eval mode on `device`, and then put its modes and device back.
@@ -21,8 +32,7 @@ def open_model(
     Without a `device`, a checkpoint goes to the best one and a model object stays where it is.
     """
     if not isinstance(model, SemanticCodeModel):
-        target = choose_device(device)
-        yield _load(Path(model).expanduser()).to(target).eval()
+        yield open_model(model, device)
         return
     borrowed: Any = model
     home, target = model.device, choose_device(device) if device else model.device
@@ -36,10 +46,3 @@ def open_model(
             borrowed.to(home)
         for module, mode in modes.items():
             module.training = mode
-
-
-def _load(folder: Path) -> Any:
-    if not (folder / "config.json").is_file():
-        raise ModelError(f"{folder} holds no model. Give the --output of a finished `train`.")
-    with loading("model", str(folder), "train it again"):
-        return SemanticCodeModel.from_pretrained(folder)

@@ -16,7 +16,7 @@ from ..options import Options, check_integer
 from ..rows.align import cursors_after
 from ..rows.tokens import Tokenizer
 from ..sources.tree import open_source
-from .checkpoint import open_model
+from .checkpoint import for_inference
 from .live import LiveAnalysis, project_root
 from .model import SemanticCodeModel
 
@@ -53,7 +53,7 @@ def complete(
     if path not in {known.path for known in tree.files}:
         raise OptionError(f"{file} cannot be read as Python source.")
     prefix = _before(tree.layout.read(path), line, column)
-    with open_model(model, device) as opened:
+    with for_inference(model, device) as opened:
         completer = Completer(opened, context_length, device)
         with closing(LiveAnalysis(completer.options.analyzer, tree.layout)) as live:
             return completer.complete(live, path, prefix, max_new_tokens, constrain=constrain)

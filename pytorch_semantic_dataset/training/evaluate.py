@@ -19,7 +19,7 @@ from ..rows.align import NO_SYMBOL
 from ..rows.tokens import Tokenizer
 from ..store.reader import Store, as_store
 from ..store.replay import replay_files, stream_ids
-from .checkpoint import open_model
+from .checkpoint import for_inference
 from .held_out import Example, examples_of
 from .model import SemanticCodeModel
 
@@ -83,7 +83,7 @@ def evaluate(
     check_integer("context_length", context_length, 2)
     store = as_store(store)
     # Weights that are moved in inference mode could not be trained afterwards.
-    with open_model(model, device) as opened, torch.inference_mode():
+    with for_inference(model, device) as opened, torch.inference_mode():
         return _evaluate(opened, store, split, context_length, max_files)
 
 
