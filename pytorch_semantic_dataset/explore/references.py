@@ -82,7 +82,7 @@ def _owners(
     lines = defaultdict(set)
     for source, path, line in members:
         lines[source, path].add(line)
-    owners = {}
+    owners: dict[Line, str | None] = {}
     wanted = pc.field("file_path").isin([path for _, path in lines])
     for record in _scan(store, "files", ["source", "file_path", "text"], wanted):
         file = record["source"], record["file_path"]
