@@ -1,6 +1,7 @@
 """The Ray engine, on real nodes on loopback."""
 
 import os
+import signal
 import socket
 import sys
 from dataclasses import replace
@@ -131,6 +132,7 @@ def test_what_goes_wrong_on_a_node_is_explained_and_frees_it(cluster, monkeypatc
 def test_dense_rows_come_from_a_ray_of_its_own(store, options, tmp_path, cold_cache, monkeypatch):
     # A worker that imported from the working directory would run this.
     monkeypatch.chdir(write_tree(tmp_path / "code", {"tokenizers.py": "raise SystemExit"}))
+    handler = signal.getsignal(signal.SIGTERM)
     before, seen = psutil.Process().children(recursive=True), {}
 
     def fill_caches(self, pipeline, real=engine.RayEngine.fill_caches):
@@ -144,6 +146,7 @@ def test_dense_rows_come_from_a_ray_of_its_own(store, options, tmp_path, cold_ca
     monkeypatch.setattr(engine.RayEngine, "fill_caches", fill_caches)
     rows = psd.load(cache_dir=tmp_path, engine="ray", workers=1, **options)
     assert_same_rows(rows["train"], store.dataset("train"), tolerance=1e-3)
+    assert signal.getsignal(signal.SIGTERM) is handler
     assert seen["nodes"] == ["127.0.0.1"]
     assert "raylet" in seen["commands"] and "dashboard" not in seen["commands"]
     assert seen["work"] == [cached_entries(cold_cache, name) for name in ("analysis", "vectors")]

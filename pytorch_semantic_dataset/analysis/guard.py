@@ -11,11 +11,11 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.25
 
 
 class Guard:
@@ -42,16 +42,13 @@ class Guard:
 
 
 @contextmanager
-def guarding_datasets_processes() -> Iterator[None]:
-    """Guard the processes that `datasets` starts for `num_proc` inside this context."""
-    from multiprocess import active_children  # type: ignore[import-untyped]
-
-    earlier = set(active_children())
+def guarding(list_pids: Callable[[], Iterable[int]]) -> Iterator[None]:
+    """Guard processes that come and go. `list_pids` is called again and again, in a thread."""
     guard, is_over = Guard(), threading.Event()
 
     def keep_watching() -> None:
         while not is_over.wait(_POLL_SECONDS):
-            guard.watch(child.pid for child in active_children() if child not in earlier)
+            guard.watch(list_pids())
 
     thread = threading.Thread(target=keep_watching, daemon=True)
     thread.start()
@@ -61,6 +58,14 @@ def guarding_datasets_processes() -> Iterator[None]:
         is_over.set()
         thread.join()
         guard.close()
+
+
+def guarding_num_proc() -> AbstractContextManager[None]:
+    """Guard the processes that `datasets` starts from now on."""
+    from multiprocess import active_children  # type: ignore[import-untyped]
+
+    earlier = set(active_children())
+    return guarding(lambda: [child.pid for child in active_children() if child not in earlier])
 
 
 def stand_guard(parent: int, scratch: str | None) -> None:

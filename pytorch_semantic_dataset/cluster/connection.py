@@ -9,14 +9,17 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from ..analysis.guard import guarding
 from ..errors import EngineError, SemanticDatasetError, first_line
 from ..progress import logger
 
@@ -29,16 +32,17 @@ _CACHE_VARIABLES = ("SEMANTIC_DATASET_CACHE", "HF_HOME", "HF_HUB_CACHE", "XDG_CA
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
     """A connection that the caller has made is used, and left open."""
-    is_callers = ray.is_initialized()
-    if not is_callers:
-        _connect(address or os.environ.get("RAY_ADDRESS"))
-    elif address:
-        logger.warning("This process is connected to Ray already, so ray_address is not used.")
-    try:
+    if ray.is_initialized():
+        if address:
+            logger.warning("This process is connected to Ray already, so ray_address is not used.")
         yield
+        return
+    _connect(address or os.environ.get("RAY_ADDRESS"))
+    try:
+        with guarding(partial(_with_children, _own_daemons())):
+            yield
     finally:
-        if not is_callers:
-            ray.shutdown()
+        ray.shutdown()
 
 
 @contextmanager
@@ -94,6 +98,23 @@ def _connect(address: str | None) -> None:
     except Exception as error:  # Ray raises many unrelated kinds
         ray.shutdown()
         raise EngineError(f"Ray does not start ({_gist(error)}).") from error
+
+
+def _own_daemons() -> list[psutil.Process]:
+    """The processes of the Ray that this process has started. None if it has joined a cluster."""
+    node: Any = ray._private.worker._global_node
+    return [
+        psutil.Process(info.process.pid) for kind in node.all_processes.values() for info in kind
+    ]
+
+
+def _with_children(daemons: list[psutil.Process]) -> list[int]:
+    """The ids to guard. Ray's daemons end with their driver, but the agents that they start linger."""
+    pids = []
+    for daemon in daemons:
+        with suppress(psutil.NoSuchProcess):
+            pids += [process.pid for process in (daemon, *daemon.children())]
+    return pids
 
 
 @contextmanager
