@@ -12,6 +12,7 @@ from .resolver import Failure, Location, Resolver
 from .spelling import spell_type
 from .symbols import FileAnalysis, Meaning
 from .syntax import Identifier, ParsedFile
+from .wide_expressions import OpenFile
 
 Spans = Sequence[tuple[int, int]]  # ranges of characters
 Candidates = dict[Identifier, list[Location] | Failure]
@@ -47,14 +48,14 @@ def annotate(
     if spans is not None:
         identifiers = [i for i in identifiers if _touches(i, spans)]
     if resolver:
-        resolver.open(file, parsed.text)
+        open_file = OpenFile(resolver, file, parsed)
         unknown = [i for i in identifiers if i not in candidates]
-        candidates.update(zip(unknown, resolver.locate(unknown), strict=True))
+        candidates.update(open_file.ask(resolver.locate, unknown))
     targets = _choose_targets(identifiers, candidates, parsed.text, catalogue)
     types: dict[Identifier, str | Failure | None] = {}
     if resolver:
         untyped = [i for i in identifiers if i in targets and needs_inference(i, targets[i])]
-        types.update(zip(untyped, resolver.infer(untyped), strict=True))
+        types = open_file.ask(resolver.infer, untyped)
 
     indexes: dict[Meaning, int] = {}
     meanings = (meaning_of(i, targets.get(i), types.get(i), path) for i in identifiers)

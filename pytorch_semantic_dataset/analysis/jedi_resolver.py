@@ -7,12 +7,14 @@ import importlib.machinery
 import sys
 import sysconfig
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from inspect import Parameter
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jedi
 import parso.cache
+import parso.python.tree
 from jedi.api import helpers
 from jedi.inference.compiled.subprocess import InferenceStateSameProcess, functions
 
@@ -30,6 +32,8 @@ _MAX_PARSED_MODULES = 400  # Jedi keeps every module that it has seen
 
 
 class JediResolver:
+    infers_returns = True
+
     def __init__(self, layout: Layout, scratch: Path) -> None:
         self._layout = layout
         self._file: Path | None = None
@@ -39,6 +43,7 @@ class JediResolver:
         jedi.settings.auto_import_modules = []  # it would import these for real
         # Guessing a parameter from callers searches the disk, in an order that varies.
         jedi.settings.dynamic_params = False
+        parso.python.tree.Module.get_name_of_position = _name_at  # type: ignore[method-assign]
 
     def open(self, file: Path, text: str) -> None:
         if sum(map(len, parso.cache.parser_cache.values())) > _MAX_PARSED_MODULES:
@@ -133,6 +138,21 @@ class JediResolver:
         if is_module:
             return Location(file, 0, 0, module)
         return Location(file, name.line, name.column, module) if name._name.tree_name else None
+
+
+def _name_at(self: Any, position: tuple[int, int]) -> Any:
+    """The name that touches a position of a module, by binary search.
+
+    Parso's own search passes over the whole file up to there, and Jedi calls it for each question.
+    """
+    line, column = position
+    # Where two leaves meet, the search gives the first. So also look one column further.
+    for place in (position, (line, column + 1)):
+        with suppress(ValueError):  # beyond the end of the file
+            leaf = self.get_leaf_for_position(place)
+            if leaf and leaf.type == "name" and leaf.start_pos <= position:
+                return leaf
+    return None
 
 
 class _BareEnvironment(jedi.InterpreterEnvironment):  # type: ignore[misc]

@@ -29,6 +29,8 @@ class AnalyzerDiedError(Exception):
 
 
 class Resolver(Protocol):
+    infers_returns: bool  # whether the type of a call can depend on the callee's body
+
     def open(self, file: Path, text: str) -> None:
         """Make this the file that the questions are about."""
 

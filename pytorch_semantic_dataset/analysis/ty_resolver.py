@@ -34,7 +34,8 @@ literal = 1
 instance = Box()
 cls = Box
 method = instance.get
-def use(union: None | list[int], unknown): union, unknown
+def use(union: None | list[int], unknown): return 1, union, unknown
+returned = use(None, 0)
 """
 _SAMPLE_TYPES = {
     "this": "Box",
@@ -44,10 +45,13 @@ _SAMPLE_TYPES = {
     "method": "(size: int = 1) -> str",
     "union": "list[int] | None",
     "unknown": None,
+    "returned": None,  # see `infers_returns`
 }
 
 
 class TyResolver:
+    infers_returns = False
+
     def __init__(self, layout: Layout, home: Path) -> None:
         self._layout = layout
         # A home of its own and a bare environment keep the host's settings and packages out.

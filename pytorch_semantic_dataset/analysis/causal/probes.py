@@ -18,8 +18,10 @@ from ..annotate import meaning_of, needs_inference
 from ..catalogue import Catalogue, Target
 from ..definitions import SELF_TYPED_KINDS
 from ..resolver import Failure, Location, Resolver
+from ..spelling import split_top_level
 from ..symbols import Meaning
 from ..syntax import Identifier
+from .abridge import AbridgedText
 from .reader import Situation, Slot
 
 T = TypeVar("T")
@@ -28,6 +30,7 @@ Key = tuple[Slot, str]  # an expression, and where it is asked about
 
 _PLACEHOLDER = "__probe__"
 _LONGEST_LIST = 1000  # ty cuts a list of members here
+_PROBES_PER_LINE = 500  # the time that a question takes grows with the width of its line
 _CONTAINER = re.compile(r"[\w.]+ = (?:[\[{]|\w+\(\)$)")
 
 
@@ -56,6 +59,13 @@ class _Probe(NamedTuple):
         return self.slot, self.expression
 
 
+class _ProbedText(NamedTuple):
+    text: str
+    values: list[_Probe]
+    calls: list[_Probe]
+    probe_lines: list[int]
+
+
 class _Finding(NamedTuple):
     probe: _Probe
     meaning: Meaning
@@ -70,13 +80,14 @@ class _TypeKey(NamedTuple):
 class Prober:
     def __init__(self, file: Path, text: str, resolver: Resolver, catalogue: Catalogue) -> None:
         self._file, self._resolver, self._catalogue = file, resolver, catalogue
-        self._lines = text.split("\n")
+        parsed = None if resolver.infers_returns else catalogue.parsed(file)
+        self._text = AbridgedText(text, parsed)
         self._answers = Answers()
         self._members_by_type: dict[_TypeKey, Members] = {}
 
     def ask(self, situations: Iterable[Situation]) -> Answers:
         wanted: dict[Slot, set[tuple[str, bool]]] = defaultdict(set)
-        for slot, expression, receiver, _, callee, _ in situations:
+        for slot, expression, receiver, _, callee, *_ in situations:
             wanted[slot] |= {(text, False) for text in (expression, receiver) if text}
             wanted[slot] |= {(callee, True)} if callee else set()
         slots = sorted(slot for slot in wanted if wanted[slot])
@@ -85,21 +96,14 @@ class Prober:
         return self._answers
 
     def _ask_era(self, wanted: dict[Slot, list[tuple[str, bool]]]) -> None:
-        lines: list[str] = []
-        values: list[_Probe] = []
-        calls: list[_Probe] = []
-        probe_lines: list[int] = []
-        for slot, expressions in wanted.items():
-            lines += self._lines[len(lines) - len(probe_lines) : slot.line - 1]
-            line = f"{slot.indent}["
-            probe_lines.append(len(lines) + 1)
-            for expression, is_call in expressions:
-                line, probe = _append_probe(line, probe_lines[-1], slot, expression, is_call)
-                (calls if is_call else values).append(probe)
-            lines.append(f"{line}]")
-        lines += [f"{indent}finally: pass" for indent in reversed(slot.open_tries)]
-        self._resolver.open(self._file, "\n".join(lines) + "\n")
+        asked = [expression for expressions in wanted.values() for expression, _ in expressions]
+        source = self._text.lines(min(wanted).line, max(wanted).line, asked)
+        text, values, calls, probe_lines = _insert_probes(source, wanted)
+        self._resolver.open(self._file, text)
         findings = self._ask_meanings(values, self._ask_targets(values, probe_lines))
+        if self._text.is_abridged and any(map(self._is_new_union, findings)):
+            # A union has the members that its types share, and those may be among the hidden ones.
+            self._resolver.open(self._file, _insert_probes(self._text.all_lines, wanted).text)
         self._ask_members(findings)
         parameters = self._resolver.parameters([probe.follower for probe in calls])
         for probe, names in zip(calls, parameters, strict=True):
@@ -155,7 +159,7 @@ class Prober:
         listed = self._resolver.members([probe.follower for probe in new.values()])
         for key, found in zip(new, listed, strict=True):
             is_growing = key.era is not None
-            names = frozenset(self._or_empty(found)) - {
+            names = frozenset(self._text.with_hidden_members(self._or_empty(found))) - {
                 _PLACEHOLDER,
                 *(made_up if is_growing else ()),
             }
@@ -166,6 +170,11 @@ class Prober:
         self._answers.members |= {
             probe.key: self._members_by_type[key] for probe, key in keys.items()
         }
+
+    def _is_new_union(self, finding: _Finding) -> bool:
+        """None does not count: it has only special methods, which are never hidden."""
+        types = set(split_top_level(finding.meaning.type or "", "|")) - {"None"}
+        return len(types) > 1 and _type_key(finding) not in self._members_by_type
 
     def _original(self, location: Location, probe_lines: list[int]) -> Location:
         if location.file != self._file:
@@ -194,6 +203,25 @@ def _type_key(finding: _Finding) -> _TypeKey:
         r"\w+", str(meaning.type)
     )
     return _TypeKey(identity, probe.slot.era if is_growing else None)
+
+
+def _insert_probes(source: list[str], wanted: dict[Slot, list[tuple[str, bool]]]) -> _ProbedText:
+    """The `source` lines up to the last slot, with each slot's expressions put in."""
+    lines: list[str] = []
+    values: list[_Probe] = []
+    calls: list[_Probe] = []
+    probe_lines: list[int] = []
+    for slot, expressions in wanted.items():
+        lines += source[len(lines) - len(probe_lines) : slot.line - 1]
+        for start in range(0, len(expressions), _PROBES_PER_LINE):
+            line = f"{slot.indent}["
+            probe_lines.append(len(lines) + 1)
+            for expression, is_call in expressions[start : start + _PROBES_PER_LINE]:
+                line, probe = _append_probe(line, probe_lines[-1], slot, expression, is_call)
+                (calls if is_call else values).append(probe)
+            lines.append(f"{line}]")
+    lines += [f"{indent}finally: pass" for indent in reversed(max(wanted).open_tries)]
+    return _ProbedText("\n".join(lines) + "\n", values, calls, probe_lines)
 
 
 def _append_probe(

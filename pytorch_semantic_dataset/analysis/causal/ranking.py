@@ -9,20 +9,38 @@ from .probes import Members
 from .reader import Mention
 
 LISTED = 8
+_INDEXED_LETTERS = 8
+
+
+class _RecentNames:
+    """Names by how they begin, so that a look-up need not pass over all of a long file's."""
+
+    def __init__(self) -> None:
+        self._by_prefix: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def note(self, name: str, time: int) -> None:
+        for length in range(min(len(name), _INDEXED_LETTERS) + 1):
+            times = self._by_prefix[name[:length]]
+            times.pop(name, None)
+            times[name] = time
+
+    def like(self, typed: str) -> dict[str, int]:
+        """When each name that may begin with `typed` was last used, the latest last."""
+        return self._by_prefix.get(typed[:_INDEXED_LETTERS], {})
 
 
 class Recency:
     def __init__(self) -> None:
         self._clock = 0
-        self._anywhere: dict[str, int] = {}
-        self._by_receiver: dict[tuple[str | None, str], dict[str, int]] = defaultdict(dict)
+        self._anywhere = _RecentNames()
+        self._by_receiver: dict[tuple[str | None, str], _RecentNames] = defaultdict(_RecentNames)
 
     def note(self, mention: Mention) -> None:
         self._clock += 1
         if not mention.name.startswith("__"):  # every type has most of these
-            self._anywhere[mention.name] = self._clock
+            self._anywhere.note(mention.name, self._clock)
         if mention.receiver:
-            self._by_receiver[_key(mention.receiver, mention.owner)][mention.name] = self._clock
+            self._by_receiver[_key(mention.receiver, mention.owner)].note(mention.name, self._clock)
 
     def likeliest(self, receiver: str, owner: str | None, members: Members, typed: str = "") -> str:
         """Members that are longer than `typed` and begin with it.
@@ -34,11 +52,16 @@ class Recency:
             return name.startswith(typed) and name != typed and name not in chosen
 
         chosen: list[str] = []
-        own = self._by_receiver.get(_key(receiver, owner), {})
-        chosen += nlargest(LISTED, filter(fits, own), key=own.__getitem__)
+        own = self._by_receiver[_key(receiver, owner)].like(typed)
+        chosen += list(islice(filter(fits, reversed(own)), LISTED))
         if len(chosen) < LISTED and members.names:
-            familiar = filter(fits, self._anywhere.keys() & members.names)
-            chosen += nlargest(LISTED - len(chosen), familiar, key=self._anywhere.__getitem__)
+            times = self._anywhere.like(typed)
+            # Each form passes over the collection on its right, so that is the smaller one.
+            is_shorter = len(times) < len(members.names)
+            familiar = (
+                members.names.intersection(times) if is_shorter else times.keys() & members.names
+            )
+            chosen += nlargest(LISTED - len(chosen), filter(fits, familiar), key=times.__getitem__)
         # The first few of hundreds of names would say nothing.
         if len(chosen) < LISTED and (typed or len(members.public) <= 3 * LISTED):
             at = bisect_left(members.public, typed)

@@ -25,6 +25,7 @@ _LOOPS = ("for", "while", "async")
 _BEFORE_NEW_NAMES = ("def", "class", "as", "for")
 _BINDER = re.compile(r"[-+*/%&|^@]?=|as|for|import")
 _MAX_EXPRESSION = 160
+_MAX_KEYWORDS = 1000  # each situation in a call holds its own copy of them
 
 
 class Slot(NamedTuple):
@@ -44,7 +45,8 @@ class Situation(NamedTuple):
     receiver: str | None = None  # what that name is a member of
     name: str | None = None  # None if the cursor is not at the end of a name
     callee: str | None = None  # just after `(` or `,` in a call
-    arguments: tuple[str | None, ...] = ()  # those given so far: a keyword, or None
+    positionals: int = 0  # how many of its arguments so far have no keyword
+    keywords: tuple[str, ...] = ()  # those of the others
 
 
 class Mention(NamedTuple):
@@ -60,8 +62,16 @@ class _Bracket:
     before: str | None  # the expression that it follows
     opener: str
     first_piece: int
-    arguments: list[str | None] = field(default_factory=list)
-    keyword: str | None = None
+    positionals: int = 0
+    keywords: tuple[str, ...] = ()
+    keyword: str | None = None  # of the argument that is being typed
+
+    def end_argument(self) -> None:
+        if self.keyword is None:
+            self.positionals += 1
+        elif len(self.keywords) < _MAX_KEYWORDS:
+            self.keywords += (self.keyword,)
+        self.keyword = None
 
 
 @dataclass
@@ -128,7 +138,12 @@ class _Reader:
             return Situation(self._line.slot, self._receiver)
         call = self._brackets[-1] if self._brackets else None
         if call and call.before and call.opener == "(" and self._line.words[-1] in "(,":
-            return Situation(self._line.slot, callee=call.before, arguments=tuple(call.arguments))
+            return Situation(
+                self._line.slot,
+                callee=call.before,
+                positionals=call.positionals,
+                keywords=call.keywords,
+            )
         return None
 
     def _extended(self, name: str, line: _Line) -> str | None:
@@ -172,8 +187,7 @@ class _Reader:
         elif bracket and word == "=" and line.words[-2:-1] in (["("], [","]):
             bracket.keyword = line.words[-1]
         elif bracket and word == ",":
-            bracket.arguments.append(bracket.keyword)
-            bracket.keyword = None
+            bracket.end_argument()
         elif bracket and word in ")]}":
             return self._closed(self._brackets.pop(), word, line)
         return None
@@ -215,7 +229,8 @@ class _Reader:
         if in_loop and (binders or ":=" in words):
             return True
         is_declaration = words[:2] == ["self", "."] and words[3:4] == [":"]
-        return is_declaration or any(outside[at] == "=" and "." in outside[:at] for at in binders)
+        last_equals = max((at for at in binders if outside[at] == "="), default=0)
+        return is_declaration or "." in outside[:last_equals]
 
     def _enclosing(self, indent: str) -> list[_Line]:
         return [block for block in self._blocks if len(block.indent) < len(indent)]

@@ -44,10 +44,10 @@ class Foresee:
 
 
 def _outlook(situation: Situation, answers: Answers, recency: Recency) -> Outlook | None:
-    slot, expression, receiver, name, callee, arguments = situation
+    slot, expression, receiver, name, callee, positionals, keywords = situation
     if callee:
         names = answers.parameters.get((slot, callee), [])
-        remaining = [name for name in names[arguments.count(None) :] if name not in arguments]
+        remaining = [name for name in names[positionals:] if name not in keywords]
         return Outlook(parameters=", ".join(remaining[:LISTED])) if remaining else None
 
     def likeliest(of: str | None, typed: str = "") -> str:
