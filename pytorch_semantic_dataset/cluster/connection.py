@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 import ray
 from ray.exceptions import RayError, RayTaskError
 
