@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import re
 import shutil
 
 import datasets
@@ -55,7 +56,7 @@ def test_a_line_that_both_changed_stays_the_users(own_store, options, caplog):
     card.write_text(card.read_text().replace(line, f"{line} Checked twice."))
     psd.build(own_store, **options | {"max_length": 20})
     assert card.read_text().count("Rows:") == 1 and f"{line} Checked twice." in card.read_text()
-    assert "keeps your line" in caplog.text
+    assert "keeps your text in place of these lines" in caplog.text and "\nRows: " in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -100,4 +101,56 @@ def test_no_edit_is_lost_in_any_merge():
         assert [line for line in merged if "theirs" in line] == [t for t in theirs if "theirs" in t]
         assert merge_cards(old, old, new).body == new.body
         assert merge_cards(old, edit, old).body == edit.body
-        assert merge_cards(old, new, new).body == new.body
+
+
+@pytest.fixture
+def cards():
+    """A generated card, and the next one, with another source, figure and shard."""
+    old = str(generated_card(psd.Store(DATA / "release-2/store").manifest))
+    new = old.replace("|  |\n\n## Provenance", "|  |\n| `shop` |  |  |  |  |\n\n## Provenance")
+    return old, new.replace("9 files", "16 files").replace("train-00000-ae", "train-00000-ff")
+
+
+def merged(old, edit, new):
+    return merge_cards(*map(Card.parse, (old, edit, new)))
+
+
+def test_moved_sections_are_renewed_where_they_are(cards, caplog):
+    def reordered(text):
+        head, fields, figures, sources, *rest = text.split("\n## ")
+        return "\n## ".join([head, sources, figures, fields, *rest])
+
+    old, new = cards
+    assert merged(old, reordered(old), new).body == Card.parse(reordered(new)).body
+    assert merged(old, new, new).body == Card.parse(new).body and not caplog.text
+
+
+def test_nothing_is_put_into_prose_that_replaced_a_table(cards, caplog):
+    def with_prose(text):
+        return re.sub(r"\| Source .*?\n\n", "One,\ntwo,\nthree,\nfour.\n\n", text, flags=re.DOTALL)
+
+    old, new = cards
+    assert merged(old, with_prose(old), new).body == Card.parse(with_prose(new)).body
+    assert "| `shop` |" in caplog.text
+
+
+def test_added_splits_and_settings_of_a_config_stay(cards):
+    def with_more(text):
+        more = '  - {split: validation, path: [extra.parquet]}\n  description: "Rows, see #12"\n'
+        return text.replace("- config_name: descriptions", f"{more}- config_name: descriptions")
+
+    old, new = cards
+    card = merged(old, with_more(old), new)
+    assert card.metadata["configs"] == Card.parse(with_more(new)).metadata["configs"]
+    assert card.front_matter.count("#12") == 1
+
+
+@pytest.mark.parametrize(
+    "front_matter",
+    ["  tags: [a]\n  configs: []\n", "configs: [\n] \ntags: [a]\n", '{"tags": ["a"]}\n'],
+)
+def test_any_layout_of_yaml_is_merged(cards, front_matter):
+    old, new = cards
+    card = merged(old, f"---\n# Mine.\n{front_matter}---\n", new)
+    assert card.metadata == {"tags": ["a"], "configs": Card.parse(new).metadata["configs"]}
+    assert "# Mine." in card.front_matter

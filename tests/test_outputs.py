@@ -11,9 +11,11 @@ from pathlib import Path
 
 import datasets
 import pytest
-from helpers import DATA, TOKENIZER, tables_of, write_tree
+from helpers import DATA, GARAGE, TOKENIZER, tables_of, write_tree
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.embedding.embedder import Embedder
+from pytorch_semantic_dataset.pipeline.stages import Pipeline
 from pytorch_semantic_dataset.errors import DataError, OptionError, StoreError
 from pytorch_semantic_dataset.outputs.output import WORK_FOLDER, Output
 from pytorch_semantic_dataset.outputs.storage import FolderStorage
@@ -400,11 +402,20 @@ def test_a_run_of_an_earlier_release_carries_on_and_loses_nothing(
     assert survives(checkpoints, train) and steps == [3, 4]
 
 
-def test_a_finished_run_of_the_second_release_is_recognised(tmp_path):
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_a_finished_run_of_the_second_release_is_recognised(tmp_path, monkeypatch, is_rebuilt):
+    old = psd.Store(shutil.copytree(DATA / "release-2/store", tmp_path / "store"))
+    if is_rebuilt:
+        monkeypatch.chdir(write_tree(tmp_path / "garage", GARAGE).parent)
+        # As on the machine that built it: the vectors and the tools' versions are the same.
+        vectors, recipe = old.vectors.lookup(range(1, len(old.vectors))), Pipeline.recipe
+        monkeypatch.setattr(Embedder, "embed", lambda *arguments: vectors)
+        monkeypatch.setattr(Pipeline, "recipe", lambda p: recipe(p) | {"tools": old.manifest.tools})
+        assert "skipped" in psd.build(old.path, **old.manifest.options).manifest.tables
     folder = shutil.copytree(DATA / "release-2/model", tmp_path / "model")
     settings = {"context_length": 16, "steps": 150, "learning_rate": 0.02}
     before = snapshot(folder)
-    model = psd.train(DATA / "release-2/store", "base", folder, **settings)
+    model = psd.train(old.path, "base", folder, **settings)
     assert isinstance(model, psd.SemanticCodeModel) and snapshot(folder) == before
 
 

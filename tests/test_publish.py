@@ -1,6 +1,7 @@
 """Uploads to a stand-in for the Hub."""
 
 import json
+import re
 import shutil
 
 import huggingface_hub
@@ -15,8 +16,9 @@ from pytorch_semantic_dataset.store.card_edits import Card
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, tmp_path):
     with running_hub() as hub:
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", hub.endpoint)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setenv("HF_TOKEN", "stand-in")
@@ -113,3 +115,25 @@ def test_a_store_is_built_into_a_new_repo(options, tokenizer, tmp_path):
     assert card.metadata["license"] == "mit" and "license_name" not in card.metadata
     assert card.body.startswith("Mine.\n\n# Semantic code dataset")
     assert files[".gitattributes"] == b"*.npy filter=lfs"
+
+
+def test_edits_on_the_hub_survive_publishing_again(hub, own_store, options, caplog):
+    psd.publish(own_store, "lab/data")
+    hub.repos["lab/data"]["README.md"] += b"\nAdded on the Hub.\n"
+    for max_length in (20, 32):
+        psd.publish(psd.build(own_store, **options | {"max_length": max_length}), "lab/data")
+        expected = (own_store / "README.md").read_bytes() + b"\nAdded on the Hub.\n"
+        assert hub.repos["lab/data"]["README.md"] == expected
+    assert not caplog.text
+    hub.repos["lab/other"] = {"README.md": b"From elsewhere."}
+    psd.publish(own_store, "lab/other")
+    assert "history keeps it" in caplog.text
+
+
+def test_an_exports_card_may_list_its_shards_by_a_glob(tmp_path):
+    folder = shutil.copytree(DATA / "release-2/export", tmp_path / "export")
+    expected = psd.publish(folder, "lab/data", dry_run=True)["files"].keys()
+    card = folder / "README.md"
+    card.write_text(re.sub(r"path:\n +- (data/\w+-).*", r"path: \1*", card.read_text()))
+    assert "data/train-*" in card.read_text()
+    assert psd.publish(folder, "lab/data", dry_run=True)["files"].keys() == expected

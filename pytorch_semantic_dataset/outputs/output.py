@@ -135,7 +135,7 @@ class Output:
 
         `record` is the draft's file that lists the others, and moves last. If anything fails before
         that, the output is put back as it was. `kept` are earlier files that the new record still lists.
-        `merged` is what to write for files whose edits the caller has carried over.
+        The draft is empty afterwards. `merged` is what to write for files whose edits the caller has carried over.
         """
         storage, merged = self._storage, merged or {}
         new = {name: entry["sha256"] for name, entry in draft.files.items()}
@@ -170,6 +170,7 @@ class Output:
             raise
         draft.files = {}
         storage.sync(posixpath.dirname(record))
+        storage.remove_tree(self._draft)
         if self._is_latest():  # else the outdated files may be the later run's
             self._remove_outdated(own.keys() - new.keys() - set(kept), own)
             storage.remove(self._journal)

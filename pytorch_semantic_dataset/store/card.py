@@ -1,17 +1,19 @@
 """Dataset cards. The YAML of a store's or an export's is what plain `load_dataset` reads."""
 
+import hashlib
 import re
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import yaml
 
 from ..options import SPLITS, Options
 from ..origin import DESCRIPTION
+from ..pipeline.plan import EMPTY, NOT_DRAWN
 from ..pipeline.statistics import Statistics
 from ..progress import harmless
-from .manifest import Manifest, shareable_options
+from .manifest import CARD, Manifest, shareable_options
 
 # The Hub wants a name beside `license: other`.
 LICENCE_NAME = {"license_name": "source-licences"}
@@ -72,7 +74,7 @@ def data_card(manifest: Manifest, *, is_export: bool = False) -> str:
         "Its notices are in `licences/`." if has_notices else "No notice was found in the source."
     )
     sections = [
-        _front_matter(licence | {"configs": configs_of(manifest.tables)}),
+        _front_matter(licence | {"configs": _configs(manifest.tables)}),
         f"# Semantic code dataset\n\n{DESCRIPTION}",
         f"## Fields\n\n{fields}",
         f"## Figures\n\n{_literal(Statistics.from_stats(manifest.stats).summary())}",
@@ -82,6 +84,17 @@ def data_card(manifest: Manifest, *, is_export: bool = False) -> str:
         + notices,
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def files_in_version_2(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """Return the `files` that the second release would have listed for the same store."""
+    tables = {name: shards for name, shards in manifest.tables.items() if name != "skipped"}
+    tools = manifest.tools | {"pytorch-semantic-dataset": "0.1.0"}
+    counts = {r: n for r, n in manifest.stats["skipped"].items() if r not in (NOT_DRAWN, EMPTY)}
+    stats = manifest.stats | {"skipped": counts}
+    card = data_card(replace(manifest, tables=tables, tools=tools, stats=stats, format_version=2)).encode()
+    files = {name: entry for name, entry in manifest.files.items() if not name.startswith("skipped/")}
+    return files | {CARD: {"sha256": hashlib.sha256(card).hexdigest(), "bytes": len(card)}}
 
 
 def script_card(repo: str) -> str:
@@ -136,7 +149,7 @@ def _build_command(options: dict[str, Any]) -> str:
     return f"{listing}semantic-dataset build STORE {shlex.join(flags)}"
 
 
-def configs_of(tables: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
+def _configs(tables: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
     """Return the card's `configs`, which tell `load_dataset` the shards of each table."""
     configs = []
     for table, shards in tables.items():

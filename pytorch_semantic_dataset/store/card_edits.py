@@ -6,19 +6,22 @@ shards in the YAML, without which `load_dataset` would fail.
 """
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 import yaml
 
 from ..errors import StoreError, first_line
+from ..outputs.draft import is_shard
 from ..progress import logger
 from .card import LICENCE_NAME, data_card
 from .manifest import CARD, Manifest
 from .place import Place
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_COMMENT = re.compile(r"""^(?:[^'"#\n]*[ \t])?(#.*\n)""", re.MULTILINE)
 _FAILED_SOURCES = re.compile(r"^Missing, as they could not be fetched: .*", re.MULTILINE)
 
 
@@ -39,6 +42,20 @@ class Card(NamedTuple):
     def configs(self) -> dict[str, dict[str, Any]]:
         return {config["config_name"]: config for config in self.metadata.get("configs") or ()}
 
+    def splits(self, config: str) -> dict[str, list[str]]:
+        """Return the paths or globs of each split of a config, however the YAML spells them."""
+        files = self.configs.get(config, {}).get("data_files") or {}
+        if not isinstance(files, dict):
+            entries = _as_list(files)
+            is_by_split = isinstance(entries[0], dict)
+            files = {e["split"]: e["path"] for e in entries} if is_by_split else {"train": entries}
+        return {split: list(map(str, _as_list(paths))) for split, paths in files.items()}
+
+    @property
+    def data_files(self) -> list[str]:
+        """The paths or globs of all configs."""
+        return [path for name in self.configs for paths in self.splits(name).values() for path in paths]
+
     def __str__(self) -> str:
         return f"---\n{self.front_matter}---\n{self.body}"
 
@@ -50,7 +67,7 @@ def read_card(folder: Place) -> Card | None:
         return None
     try:
         card = Card.parse(path.read_bytes().decode("utf-8-sig").replace("\r\n", "\n"))
-        list(card.configs)
+        card.data_files  # noqa: B018 (so that a wrong shape shows now)
     except UnicodeDecodeError as error:
         raise StoreError(f"{path} is not UTF-8. Save it as UTF-8, or move it away.") from error
     except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
@@ -67,18 +84,16 @@ def generated_card(manifest: Manifest) -> Card:
 
 
 def merge_cards(generated: Card, edited: Card, new: Card) -> Card:
-    """Return `new` with the changes that turned `generated` into `edited`."""
-    body = _merge_lines(*(_lines(card.body) for card in (generated, without_tokens(edited), new)))
+    """Return `edited` with the changes that turn `generated` into `new`."""
+    body = _patched(*(_lines(card.body) for card in (generated, without_tokens(edited), new)))
     merged = Card(edited.front_matter, "".join(body))
     for key, value in new.metadata.items():
-        if key not in ("configs", *LICENCE_NAME) and merged.metadata.get(
-            key
-        ) == generated.metadata.get(key):
+        is_untouched = edited.metadata.get(key) == generated.metadata.get(key)
+        if is_untouched and key not in ("configs", *LICENCE_NAME):
             merged = _with_value(merged, key, value)
-    own = [edited.configs.get(name, {}) | config for name, config in new.configs.items()]
-    ours = generated.configs.keys() | new.configs.keys()
-    added = [config for name, config in edited.configs.items() if name not in ours]
-    return with_licence_name(_with_value(merged, "configs", own + added))
+    if new.configs:
+        merged = _with_value(merged, "configs", _merged_configs(generated, edited, new))
+    return with_licence_name(merged)
 
 
 def with_licence_name(card: Card) -> Card:
@@ -94,66 +109,105 @@ def without_tokens(card: Card) -> Card:
     return card._replace(body=body)
 
 
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def _lines(text: str) -> list[str]:
     return [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
 
 
-class _Changes(NamedTuple):
-    """A text's differences from its base, by the index of a line of the base."""
-
-    inserted: dict[int, list[str]]  # before that line
-    replaced: dict[int, list[str]]
-
-
-def _changes(base: list[str], lines: list[str]) -> _Changes:
-    changes = _Changes({}, {})
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, base, lines).get_opcodes():
+def _patched(base: list[str], edited: list[str], new: list[str]) -> list[str]:
+    """Make the changes from `base` to `new` in `edited`, wherever their lines are still the base's."""
+    if not base:
+        return edited + new
+    positions = _positions(base, edited)
+    # Each line of `edited` becomes a list of lines. Position -1 is the start of the text.
+    result = {-1: [], **{position: [line] for position, line in enumerate(edited)}}
+    left_out = []
+    for tag, start, end, new_start, new_end in SequenceMatcher(None, base, new).get_opcodes():
         if tag == "equal":
             continue
-        new = lines[new_start:new_end]
-        for offset in range(end - start):
-            changes.replaced[start + offset] = new[offset : offset + 1]
-        if rest := new[end - start :]:
-            changes.inserted[end] = rest
-    return changes
+        lines = new[new_start:new_end]
+        for offset, index in enumerate(range(start, end)):
+            if index in positions:
+                result[positions[index]] = lines[offset : offset + 1]
+            else:
+                left_out += lines[offset : offset + 1]
+        added, above = lines[end - start :], positions.get(end - 1)
+        if above is None:
+            left_out += added
+        elif edited[above + 1 : above + 1 + len(added)] != added:
+            result[above] += added
+    merged = [line for lines in result.values() for line in lines]
+    if missing := [line for line in left_out if line not in merged]:
+        logger.warning(
+            "The card keeps your text in place of these lines, so check that it is still true:\n%s",
+            "".join(missing).strip(),
+        )
+    return merged
 
 
-def _merge_lines(base: list[str], edited: list[str], new: list[str]) -> Iterable[str]:
-    theirs, ours = _changes(base, edited), _changes(base, new)
-    for index in range(len(base) + 1):
-        their_lines, our_lines = theirs.inserted.get(index, []), ours.inserted.get(index, [])
-        # Our new lines continue the line above, so they are left out where that was deleted.
-        if our_lines != their_lines and theirs.replaced.get(index - 1) != []:
-            # On a card that we have not written to before, their text comes first.
-            yield from our_lines + their_lines if base else their_lines + our_lines
-        else:
-            yield from their_lines
-        their_line, our_line = theirs.replaced.get(index), ours.replaced.get(index)
-        if their_line and our_line and their_line != our_line:
-            logger.warning(
-                "The card keeps your line %r, which would now read %r.",
-                their_line[0].strip(),
-                our_line[0].strip(),
-            )
-        yield from theirs.replaced.get(index, ours.replaced.get(index, base[index : index + 1]))
+def _positions(base: list[str], edited: list[str]) -> dict[int, int]:
+    """Return where each line of `base` is in `edited`, also if it was moved.
+
+    This is Heckel's method: a line that stands once in both is the same line, and so are equal
+    neighbours of a matched line. A blank line in someone's prose is thus never taken for ours.
+    """
+    in_base, in_edited = Counter(base), Counter(edited)
+    positions = {-1: -1, len(base): len(edited)} | {
+        index: edited.index(line)
+        for index, line in enumerate(base)
+        if in_base[line] == in_edited[line] == 1 and line.strip("`\n")
+    }
+    taken = set(positions.values())
+    for step, indexes in ((1, range(len(base))), (-1, reversed(range(len(base))))):
+        for index in indexes:
+            if index in positions or index - step not in positions:
+                continue
+            position = positions[index - step] + step
+            if position not in taken and edited[position] == base[index]:
+                positions[index] = position
+                taken.add(position)
+    return positions
+
+
+def _merged_configs(generated: Card, edited: Card, new: Card) -> list[dict[str, Any]]:
+    """Renew the files of our splits. Configs, splits and settings that were added stay."""
+    configs = []
+    for name, config in new.configs.items():
+        ours = generated.splits(name).keys() | new.splits(name).keys()
+        splits = new.splits(name) | {s: p for s, p in edited.splits(name).items() if s not in ours}
+        data_files = [{"split": split, "path": paths} for split, paths in splits.items()]
+        configs.append(config | edited.configs.get(name, {}) | {"data_files": data_files})
+        listed = {path for paths in splits.values() for path in paths}
+        for paths in edited.splits(name).values():
+            if dropped := [path for path in paths if path not in listed and not is_shard(path)]:
+                logger.warning("The card lists the shards again, in place of %s.", ", ".join(dropped))
+    ours = generated.configs.keys() | new.configs.keys()
+    return configs + [config for name, config in edited.configs.items() if name not in ours]
 
 
 def _with_value(card: Card, key: str, value: Any) -> Card:
     """Set one key of the YAML. The rest keeps its text, which loading and dumping would not do."""
     if card.metadata.get(key) == value:
         return card
-    text, entry = (
-        card.front_matter,
-        yaml.safe_dump({key: value}, sort_keys=False, allow_unicode=True),
-    )
+    text, wanted = card.front_matter, card.metadata | {key: value}
+    start = end = len(text)
     root = yaml.compose(text)
-    if isinstance(root, yaml.MappingNode) and root.flow_style:
-        return card._replace(front_matter=yaml.safe_dump(card.metadata | {key: value}))
     for name, node in root.value if root else ():
         if name.value == key:
-            # A value ends where the next key begins, so comments are picked out of it.
-            start, end = name.start_mark.index, text.rfind("\n", 0, node.end_mark.index + 1) + 1
-            end = max(end, text.index("\n", start) + 1)
-            comments = re.findall(r"(?:^|(?<=\s))#.*\n", text[start:end])
-            return card._replace(front_matter=text[:start] + entry + "".join(comments) + text[end:])
-    return card._replace(front_matter=text + entry)
+            start = name.start_mark.index
+            end = max(text.index("\n", start), text.rfind("\n", 0, node.end_mark.index + 1)) + 1
+    spliced = text[:start] + _dump({key: value}, text[start:end]) + text[end:]
+    with suppress(yaml.YAMLError):
+        if yaml.safe_load(spliced) == wanted:
+            return card._replace(front_matter=spliced)
+    # The layout is one that a key cannot be cut out of, such as JSON.
+    return card._replace(front_matter=_dump(wanted, text))
+
+
+def _dump(values: dict[str, Any], replaced: str) -> str:
+    """Return the values as YAML, followed by the comments of the text that they replace."""
+    comments = "".join(_COMMENT.findall(replaced))
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True) + comments

@@ -9,10 +9,11 @@ from ..digests import file_digest
 from ..errors import OptionError, StoreError
 from ..outputs.draft import is_shard
 from ..outputs.output import is_inside
+from ..progress import logger
 from .card import script_card
 from .card_edits import Card, read_card, with_licence_name, without_tokens
 from .manifest import CARD, LOCK, MANIFEST, shareable_options
-from .place import Place, locate
+from .place import locate
 from .reader import Store
 from .upload import PACKAGE, Files, upload
 from .verify import verify
@@ -31,7 +32,7 @@ def publish(
         raise OptionError(f"Cannot read the repo name {repo!r}. Write OWNER/NAME.")
     if isinstance(path, Path) and path.name == f"{PACKAGE}.py":
         files = _script_files(path, repo)
-    elif card := _card_of_export(path):
+    elif isinstance(path, Path) and (card := _card_of_export(path)):
         files = _export_files(path, card)
     else:
         files = _store_files(Store.unchecked(path))
@@ -48,39 +49,34 @@ def _store_files(store: Store) -> Files:
     verify(store)
     manifest, card = store.manifest, read_card(store.path)
     assert card
+    if others := [path for path in card.data_files if path not in manifest.files]:
+        logger.warning("The card lists %s, which you need to upload yourself.", ", ".join(others))
     shared = replace(manifest, options=shareable_options(manifest.options))
     files: Files = {name: store.checked_path(name) for name in manifest.files if name != CARD}
     return files | {CARD: _for_the_hub(card), MANIFEST: shared.to_json().encode()}
 
 
-def _card_of_export(folder: Place) -> Card | None:
-    """An export has no manifest, and a card that lists one table of shards. Its prose is the user's."""
-    if (folder / MANIFEST).is_file() or (folder / LOCK).is_file():
+def _card_of_export(folder: Path) -> Card | None:
+    """An export has shards in `data/`, but no manifest. Its card's prose is the user's to change."""
+    if (folder / MANIFEST).exists() or (folder / LOCK).exists():
         return None
     card = read_card(folder)
-    if card is None or "files" in card.configs:
-        return None
-    shards = _listed_shards(card)
-    return card if shards and all(is_shard(name) and is_inside(name) for name in shards) else None
+    has_shards = any(is_shard(path.name) for path in folder.glob("data/*"))
+    return card if card and has_shards and "files" not in card.configs else None
 
 
-def _listed_shards(card: Card) -> list[str]:
-    try:
-        return [name for split in card.configs["default"]["data_files"] for name in split["path"]]
-    except (KeyError, TypeError):
-        return []
-
-
-def _export_files(folder: Place, card: Card) -> Files:
-    if not isinstance(folder, Path):
-        raise StoreError(f"{folder} is an export at a URL. Copy it to a folder, and publish that.")
-    shards = [folder / name for name in _listed_shards(card)]
-    damaged = [
-        str(s) for s in shards if not s.is_file() or not s.stem.endswith(file_digest(s)[:16])
+def _export_files(folder: Path, card: Card) -> Files:
+    patterns = card.data_files or ["data/*.parquet"]
+    found = {pattern: list(folder.glob(pattern)) for pattern in patterns if is_inside(pattern)}
+    paths = [path for matches in found.values() for path in matches]
+    problems = [f"{pattern} is missing" for pattern, matches in found.items() if not matches] + [
+        f"{path.name} is damaged"
+        for path in paths
+        if is_shard(path.name) and not path.stem.endswith(file_digest(path)[:16])
     ]
-    if damaged:
-        raise StoreError(f"Missing or damaged: {', '.join(damaged)}. Export the store again.")
-    return _named(folder, [*shards, *folder.glob("licences/**/*")]) | {CARD: _for_the_hub(card)}
+    if problems:
+        raise StoreError(f"In {folder}, {'; '.join(problems)}. Export the store again.")
+    return _named(folder, [*paths, *folder.glob("licences/**/*")]) | {CARD: _for_the_hub(card)}
 
 
 def _for_the_hub(card: Card) -> bytes:

@@ -7,9 +7,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..cache import local_cache
 from ..errors import OptionError, StoreError, first_line
 from ..outputs.draft import is_shard
 from ..progress import logger
+from .card_edits import Card, merge_cards, read_card
 from .manifest import CARD, MANIFEST
 from .schemas import SCHEMAS
 
@@ -47,22 +49,43 @@ def upload(files: Files, repo: str, *, public: bool) -> None:
     existing = _request(repo, hub.dataset_info, repo)
     present = {file.rfilename for file in existing.siblings or ()}
     _check_repo(repo, present, files, is_public=not existing.private, public=public)
+    # What was last sent from here tells edits on the Hub from our own text.
+    sent_cards, key = local_cache("published", "cards"), f"{hub.endpoint}/{repo}".encode()
+    card = files[CARD]
+    assert isinstance(card, bytes)
+    if CARD in present:
+        copy = _request(repo, hub.hf_hub_download, repo, CARD, repo_type="dataset")
+        sent = sent_cards.get([key]).get(key)
+        files = files | {CARD: _with_edits(card, read_card(Path(str(copy)).parent), sent, repo)}
+    for batch in _commits(files, present):
+        _request(repo, commit, batch)
+    sent_cards.put({key: card})
+
+
+def _with_edits(card: bytes, on_hub: Card | None, sent: bytes | None, repo: str) -> bytes:
+    """Return the card with the edits that were made on the Hub since `sent` was published."""
+    if on_hub and sent:
+        return str(merge_cards(Card.parse(sent.decode()), on_hub, Card.parse(card.decode()))).encode()
+    if str(on_hub).encode() != card:
+        logger.warning(
+            "The card of %s was not published from this machine, and is replaced. "
+            "The repo's history keeps it.",
+            repo,
+        )
+    return card
+
+
+def _commits(files: Files, present: set[str]) -> list[list[str]]:
+    """Return the names that each commit adds or removes."""
     indexes = [name for name in files if name in (CARD, MANIFEST, _SCRIPT)]
     others = [name for name in files if name not in indexes]
     outdated = sorted(filter(_is_of_an_upload, present - files.keys()))
-    batches: list[list[str]] = [[]]
+    commits: list[list[str]] = [[]]
     for group in chain(([name] for name in others), [indexes], ([name] for name in outdated)):
-        if len(batches[-1]) + len(group) > _FILES_PER_COMMIT:
-            batches.append([])
-        batches[-1] += group
-    for batch in batches:
-        _request(repo, commit, batch)
-    if CARD in present:
-        logger.warning(
-            "The card of %s is now the local one. Any edit made on the Hub is in its commit %s.",
-            repo,
-            existing.sha,
-        )
+        if len(commits[-1]) + len(group) > _FILES_PER_COMMIT:
+            commits.append([])
+        commits[-1] += group
+    return commits
 
 
 def _check_repo(

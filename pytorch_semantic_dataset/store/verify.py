@@ -10,8 +10,7 @@ from ..errors import StoreError
 from ..options import Options
 from ..scratch import scratch_folder
 from .build import build_at
-from .card import configs_of
-from .card_edits import read_card
+from .card_edits import generated_card, read_card
 from .manifest import CARD
 from .place import UnreachableError
 from .reader import Store
@@ -45,8 +44,9 @@ def _card_problem(store: Store) -> str | None:
         return f"cannot be used. {error}"
     if card is None:
         return "is missing"
-    for config in configs_of(store.manifest.tables):
-        if card.configs.get(config["config_name"], {}).get("data_files") != config["data_files"]:
+    generated = generated_card(store.manifest)
+    for config in generated.configs:
+        if not generated.splits(config).items() <= card.splits(config).items():
             return "does not list the store's shards in its YAML; build or embed mends that"
     return None
 

@@ -33,19 +33,16 @@ _RUN = OutputKind(
 class RunFolder:
     """A folder that is empty, or holds an earlier start of the run with these `settings`.
 
-    `also_accepted` gives, for some settings, the value that earlier releases recorded for this run.
+    `earlier_data` are the values that earlier releases would have recorded as `settings["data"]`.
     """
 
-    def __init__(self, path: Path, settings: dict[str, Any], also_accepted: dict[str, Any]) -> None:
+    def __init__(self, path: Path, settings: dict[str, Any], earlier_data: list[str]) -> None:
         self.path, self._settings = path, settings
         earlier = self._read_record()
         self._output = Output(path, _RUN, self._recorded)
-        changed = [
-            name
-            for name, value in settings.items()
-            if earlier and earlier.get(name) not in (value, also_accepted.get(name, value))
-        ]
-        if changed:
+        if earlier.get("data") in earlier_data:
+            earlier["data"] = settings["data"]
+        if earlier and (changed := [name for name in settings if earlier.get(name) != settings[name]]):
             raise OptionError(
                 f"{path} holds a run with another {', '.join(changed)}. Name a new output."
             )
@@ -77,32 +74,27 @@ class RunFolder:
             self._output.reserve([_RECORD, *_MODEL_FILES])
         with self._output.drafting() as draft:
             if not self._is_of_earlier_release:
-                self._commit(draft)
+                self.keep(draft)
             yield draft
 
     def keep_checkpoint(self, draft: Draft, step: int) -> None:
         """Move a checkpoint from the draft into the folder, in place of the oldest one."""
         saved = draft.folder / f"checkpoint-{step}"
-        names = [path.name for path in saved.iterdir()]
+        names = [path.relative_to(saved).as_posix() for path in _files_below(saved)]
         candidates = (f"{saved.name}.{number}" if number else saved.name for number in count())
         name = next(name for name in candidates if self._is_free(name, names))
         saved.rename(draft.folder / name)
-        folders = dict.fromkeys(file.rpartition("/")[0] for file in self._files)
-        earlier = [folder for folder in folders if folder not in ("", name)]
-        kept = {"", *earlier[-(_CHECKPOINTS_KEPT - 1) :]}
-        self._files = {
-            f: digest for f, digest in self._files.items() if f.rpartition("/")[0] in kept
-        }
-        self._commit(draft, draft.folder / name)
+        # The record lists checkpoints in the order in which they were saved.
+        tops = dict.fromkeys(file.partition("/")[0] for file in self._files)
+        earlier = [top for top in tops if top.startswith("checkpoint-") and top != name]
+        outdated = {name, *earlier[: -(_CHECKPOINTS_KEPT - 1)]}
+        self._files = {f: d for f, d in self._files.items() if f.partition("/")[0] not in outdated}
+        self.keep(draft)
 
-    def keep_model(self, draft: Draft) -> None:
-        """Move the finished model from the top of the draft into the folder."""
-        self._commit(draft, draft.folder)
-
-    def _commit(self, draft: Draft, saved: Path | None = None) -> None:
-        for path in sorted(saved.iterdir()) if saved else ():
-            if path.is_file():
-                draft.add(path, name_by_digest=False)
+    def keep(self, draft: Draft) -> None:
+        """Move whatever has been saved in the draft into the folder, and record it."""
+        for path in _files_below(draft.folder):
+            draft.add(path, name_by_digest=False)
         self._files |= {name: entry["sha256"] for name, entry in draft.files.items()}
         draft.add_text(_RECORD, json.dumps(self._settings | {"files": self._files}, indent=1))
         self._output.commit(draft, _RECORD, kept=self._files)
@@ -140,3 +132,7 @@ class RunFolder:
         if not (self.path / _RECORD).is_file():
             return None
         return with_record(self.path, _RECORD, self._read_record().get("files", {}))
+
+
+def _files_below(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())

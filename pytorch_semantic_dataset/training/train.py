@@ -18,6 +18,7 @@ from ..errors import DataError, ModelError, OptionError, first_line
 from ..options import check_integer
 from ..outputs.draft import Draft
 from ..progress import report
+from ..store.card import files_in_version_2
 from ..store.place import locate_on_disk
 from ..store.reader import Store, as_store
 from .checkpoint import open_model
@@ -79,6 +80,7 @@ def train(
         raise OptionError(
             f"context_length is {context_length}, but {base_model} takes at most {limit}."
         )
+    device = choose_device(None)
     arguments = TrainingArguments(
         str(folder),
         max_steps=steps or -1,
@@ -89,8 +91,9 @@ def train(
         save_steps=1 / _SAVES,
         logging_steps=1 / _SAVES,
         train_sampling_strategy="sequential",  # the stream is shuffled, in an order that is quick to read
-        bf16=has_bfloat16(choose_device(None)),
+        bf16=has_bfloat16(device),
         dataloader_pin_memory=torch.cuda.is_available(),
+        use_cpu=device.type == "cpu",  # without it, processes of torchrun do not join on a CPU
         seed=seed,
         report_to="none",
     )
@@ -111,7 +114,7 @@ def train(
             trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
             trainer.save_model()
         if draft:
-            run.keep_model(draft)
+            run.keep(draft)
     return model
 
 
@@ -129,9 +132,9 @@ def _open_run(store: Store, folder: Path, settings: dict[str, Any]) -> RunFolder
     """The data is known by its rows and vectors, so a rebuild that changes neither is the same data."""
     files = store.manifest.files
     shards = sorted(name for name in files if name.startswith(("data/", "vectors/")))
-    return RunFolder(
-        folder, {"data": value_digest(shards)} | settings, {"data": value_digest(files)}
-    )
+    # Earlier releases took a digest of all files, which a rebuild with this release changes.
+    earlier = [value_digest(files), value_digest(files_in_version_2(store.manifest))]
+    return RunFolder(folder, {"data": value_digest(shards)} | settings, earlier)
 
 
 @contextmanager
