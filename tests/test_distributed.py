@@ -59,7 +59,10 @@ def test_two_ranks_train_into_one_folder(causal_store, base_model, tmp_path):
     assert result.returncode == 0, result.stderr.decode()[-2000:]
     recorded = json.loads((tmp_path / "run/semantic_run.json").read_text())["files"]
     files = [path for path in (tmp_path / "run").rglob("*") if path.is_file()]
-    assert {str(path.relative_to(tmp_path / "run")) for path in files} == {*recorded, "semantic_run.json"}
+    assert {str(path.relative_to(tmp_path / "run")) for path in files} == {
+        *recorded,
+        "semantic_run.json",
+    }
     assert recorded.keys() >= {
         "model.safetensors", "additional_chat_templates/tool_use.jinja", "checkpoint-2/rng_state_0.pth",
         "checkpoint-3/rng_state_1.pth", "checkpoint-3/additional_chat_templates/tool_use.jinja",

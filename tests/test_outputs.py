@@ -15,10 +15,10 @@ from helpers import DATA, GARAGE, TOKENIZER, tables_of, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.embedding.embedder import Embedder
-from pytorch_semantic_dataset.pipeline.stages import Pipeline
 from pytorch_semantic_dataset.errors import DataError, OptionError, StoreError
 from pytorch_semantic_dataset.outputs.output import WORK_FOLDER, Output
 from pytorch_semantic_dataset.outputs.storage import FolderStorage
+from pytorch_semantic_dataset.pipeline.stages import Pipeline
 from pytorch_semantic_dataset.store.drafting import StoreOutput
 from pytorch_semantic_dataset.store.manifest import LOCK
 from pytorch_semantic_dataset.training.run_folder import RunFolder
@@ -361,45 +361,43 @@ def test_a_url_never_becomes_a_local_folder(store, tmp_path, monkeypatch, cli):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_stopped_run_skips_checkpoints_that_are_cut_short_or_foreign(
-    causal_store, base_model, tmp_path, monkeypatch
-):
+@pytest.fixture
+def resume(causal_store, base_model, tmp_path, monkeypatch):
+    """Stop a run of five steps after the third. The result carries on, and lists the steps it took."""
+
     def train():
         psd.train(causal_store, base_model, tmp_path, context_length=8, steps=5, batch_size=1)
 
+    def carry_on():
+        steps, keep = [], RunFolder.keep_checkpoint
+        monkeypatch.setattr(RunFolder, "keep_checkpoint", lambda *a: steps.append(a[2]) or keep(*a))
+        train()
+        return steps
+
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         stop_after_checkpoint(patch, 3)
         train()
+    return carry_on
+
+
+def test_a_stopped_run_skips_checkpoints_that_are_cut_short_or_foreign(resume, tmp_path):
     shutil.copytree(tmp_path / "checkpoint-3", tmp_path / "checkpoint-3-best")
     (tmp_path / "checkpoint-3/trainer_state.json").write_bytes(b"")
-    steps, keep = [], RunFolder.keep_checkpoint
-    monkeypatch.setattr(RunFolder, "keep_checkpoint", lambda *a: steps.append(a[2]) or keep(*a))
-    train()
-    assert steps == [3, 4, 5]
+    assert resume() == [3, 4, 5]
     names = sorted(path.name for path in tmp_path.glob("checkpoint-*"))
     assert names == ["checkpoint-3-best", "checkpoint-4", "checkpoint-5"]
     finished = snapshot(tmp_path)
-    train()
-    assert snapshot(tmp_path) == finished
+    assert resume() == [] and snapshot(tmp_path) == finished
 
 
-def test_a_run_of_an_earlier_release_carries_on_and_loses_nothing(
-    causal_store, base_model, tmp_path, monkeypatch
-):
-    def train():
-        psd.train(causal_store, base_model, tmp_path, context_length=8, steps=4, batch_size=1)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        stop_after_checkpoint(patch, 3)
-        train()
+def test_a_run_of_an_earlier_release_carries_on_and_loses_nothing(resume, tmp_path):
     record = json.loads((tmp_path / "semantic_run.json").read_text())
     del record["files"]
     (tmp_path / "semantic_run.json").write_text(json.dumps(record))
     (tmp_path / "checkpoint-3/trainer_state.json").write_bytes(b"")
-    steps, keep = [], RunFolder.keep_checkpoint
-    monkeypatch.setattr(RunFolder, "keep_checkpoint", lambda *a: steps.append(a[2]) or keep(*a))
     checkpoints = snapshot(tmp_path / "checkpoint-2") | snapshot(tmp_path / "checkpoint-3")
-    assert survives(checkpoints, train) and steps == [3, 4]
+    assert resume() == [3, 4, 5]
+    assert checkpoints.items() <= snapshot(tmp_path).items()
 
 
 @pytest.mark.parametrize("is_rebuilt", [False, True])

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import partial
 
 import huggingface_hub
 import pytest
@@ -16,12 +17,11 @@ from pytorch_semantic_dataset.store.card_edits import Card
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
+def hub(monkeypatch):
     with running_hub() as hub:
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", hub.endpoint)
+        api = partial(huggingface_hub.HfApi, endpoint=hub.endpoint, token="stand-in")
+        monkeypatch.setattr(huggingface_hub, "HfApi", api)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", True)
-        monkeypatch.setenv("HF_TOKEN", "stand-in")
         monkeypatch.setattr(upload, "_SECONDS_BEFORE_RETRIES", (0, 0))
         yield hub
 

@@ -135,7 +135,8 @@ class Output:
 
         `record` is the draft's file that lists the others, and moves last. If anything fails before
         that, the output is put back as it was. `kept` are earlier files that the new record still lists.
-        The draft is empty afterwards. `merged` is what to write for files whose edits the caller has carried over.
+        `merged` is what to write for files whose edits the caller has carried over. Afterwards the draft
+        is empty, and can be used again.
         """
         storage, merged = self._storage, merged or {}
         new = {name: entry["sha256"] for name, entry in draft.files.items()}

@@ -92,8 +92,12 @@ def files_in_version_2(manifest: Manifest) -> dict[str, dict[str, Any]]:
     tools = manifest.tools | {"pytorch-semantic-dataset": "0.1.0"}
     counts = {r: n for r, n in manifest.stats["skipped"].items() if r not in (NOT_DRAWN, EMPTY)}
     stats = manifest.stats | {"skipped": counts}
-    card = data_card(replace(manifest, tables=tables, tools=tools, stats=stats, format_version=2)).encode()
-    files = {name: entry for name, entry in manifest.files.items() if not name.startswith("skipped/")}
+    card = data_card(
+        replace(manifest, tables=tables, tools=tools, stats=stats, format_version=2)
+    ).encode()
+    files = {
+        name: entry for name, entry in manifest.files.items() if not name.startswith("skipped/")
+    }
     return files | {CARD: {"sha256": hashlib.sha256(card).hexdigest(), "bytes": len(card)}}
 
 

@@ -54,7 +54,9 @@ class Card(NamedTuple):
     @property
     def data_files(self) -> list[str]:
         """The paths or globs of all configs."""
-        return [path for name in self.configs for paths in self.splits(name).values() for path in paths]
+        return [
+            path for name in self.configs for paths in self.splits(name).values() for path in paths
+        ]
 
     def __str__(self) -> str:
         return f"---\n{self.front_matter}---\n{self.body}"
@@ -183,7 +185,9 @@ def _merged_configs(generated: Card, edited: Card, new: Card) -> list[dict[str, 
         listed = {path for paths in splits.values() for path in paths}
         for paths in edited.splits(name).values():
             if dropped := [path for path in paths if path not in listed and not is_shard(path)]:
-                logger.warning("The card lists the shards again, in place of %s.", ", ".join(dropped))
+                logger.warning(
+                    "The card lists the shards again, in place of %s.", ", ".join(dropped)
+                )
     ours = generated.configs.keys() | new.configs.keys()
     return configs + [config for name, config in edited.configs.items() if name not in ours]
 

@@ -11,6 +11,7 @@ from ..cache import local_cache
 from ..errors import OptionError, StoreError, first_line
 from ..outputs.draft import is_shard
 from ..progress import logger
+from ..scratch import scratch_folder
 from .card_edits import Card, merge_cards, read_card
 from .manifest import CARD, MANIFEST
 from .schemas import SCHEMAS
@@ -54,9 +55,10 @@ def upload(files: Files, repo: str, *, public: bool) -> None:
     card = files[CARD]
     assert isinstance(card, bytes)
     if CARD in present:
-        copy = _request(repo, hub.hf_hub_download, repo, CARD, repo_type="dataset")
-        sent = sent_cards.get([key]).get(key)
-        files = files | {CARD: _with_edits(card, read_card(Path(str(copy)).parent), sent, repo)}
+        with scratch_folder() as folder:
+            _request(repo, hub.hf_hub_download, repo, CARD, repo_type="dataset", local_dir=folder)
+            on_hub = read_card(folder)
+        files = files | {CARD: _with_edits(card, on_hub, sent_cards.get([key]).get(key), repo)}
     for batch in _commits(files, present):
         _request(repo, commit, batch)
     sent_cards.put({key: card})
@@ -65,7 +67,9 @@ def upload(files: Files, repo: str, *, public: bool) -> None:
 def _with_edits(card: bytes, on_hub: Card | None, sent: bytes | None, repo: str) -> bytes:
     """Return the card with the edits that were made on the Hub since `sent` was published."""
     if on_hub and sent:
-        return str(merge_cards(Card.parse(sent.decode()), on_hub, Card.parse(card.decode()))).encode()
+        return str(
+            merge_cards(Card.parse(sent.decode()), on_hub, Card.parse(card.decode()))
+        ).encode()
     if str(on_hub).encode() != card:
         logger.warning(
             "The card of %s was not published from this machine, and is replaced. "

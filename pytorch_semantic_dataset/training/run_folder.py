@@ -42,7 +42,9 @@ class RunFolder:
         self._output = Output(path, _RUN, self._recorded)
         if earlier.get("data") in earlier_data:
             earlier["data"] = settings["data"]
-        if earlier and (changed := [name for name in settings if earlier.get(name) != settings[name]]):
+        if earlier and (
+            changed := [name for name in settings if earlier.get(name) != settings[name]]
+        ):
             raise OptionError(
                 f"{path} holds a run with another {', '.join(changed)}. Name a new output."
             )
