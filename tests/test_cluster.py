@@ -24,7 +24,7 @@ from ray.cluster_utils import Cluster
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.cluster import connection, engine, pool, resources
-from pytorch_semantic_dataset.cluster.context import Context, installed_software
+from pytorch_semantic_dataset.cluster.context import MARKER, Context, installed_software
 from pytorch_semantic_dataset.cluster.stash import stash, unstash
 from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
 from pytorch_semantic_dataset.options import Options
@@ -74,7 +74,7 @@ def test_two_nodes_give_the_local_store_although_one_is_killed(
     assert {path.name for path in (tmp_path / "node").rglob("*.py")} >= {"a.py", "parts.py"}
     assert cached_entries(cold_cache, "analysis") == 2 * built.stats["files"]
     assert cached_entries(cold_cache, "vectors") == built.stats["descriptions"]
-    assert not (built.path / ".draft").exists()
+    assert not (built.path / ".semantic-dataset").exists()
 
     for folder in ("analysis", "vectors"):
         (cold_cache / folder).rename(tmp_path / folder)
@@ -183,8 +183,9 @@ def test_a_missing_extra_is_named(tmp_path, cli, monkeypatch):
     assert '".[ray]"' in cli("build", tmp_path, "--engine", "ray", code=2).err
 
 
-def test_an_unfit_node_is_refused(store, tmp_path):
-    fit = Context(Options(), None, store.path, installed_software(Options()))
+def test_an_unfit_node_is_refused(tmp_path):
+    draft = write_tree(tmp_path / "draft", {MARKER: ""})
+    fit = Context(Options(), None, draft, installed_software(Options()))
     fit.check_node()
     with pytest.raises(EngineError, match="does not see"):
         replace(fit, store=tmp_path).check_node()

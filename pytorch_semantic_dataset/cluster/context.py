@@ -11,17 +11,20 @@ from ..analysis.runner import analyzer_versions
 from ..errors import EngineError
 from ..options import Options
 from ..progress import logger
-from ..store.manifest import LOCK
 from ..store.place import Place
 from ..version import code_digest
 from .keeper import Keeper
+from .stash import STASHES
+
+# The driver leaves this file in the draft, so that a node can tell whether it sees the same place.
+MARKER = f"{STASHES}/marker"
 
 
 @dataclass(frozen=True)
 class Context:
     options: Options
     keeper: Keeper
-    store: Place | None  # None when the work only fills the caches
+    store: Place | None  # the draft's location; None when the work only fills the caches
     software: dict[str, str]  # the driver's
 
     def check_node(self) -> None:
@@ -31,7 +34,7 @@ class Context:
                 f"{node} has another version of {', '.join(other)} than this machine, so its results "
                 "could differ. Install the same versions on every node."
             )
-        if self.store and not (self.store / LOCK).is_file():
+        if self.store and not (self.store / MARKER).is_file():
             raise EngineError(
                 f"{node} does not see {self.store}. Put the store in a folder that all nodes share "
                 "under one path, or give a URL that they all reach."

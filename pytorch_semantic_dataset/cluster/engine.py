@@ -24,10 +24,9 @@ from ..sources.tree import SourceTree
 from ..store import tables, vectors
 from ..store.drafting import StoreDraft
 from ..store.numbering import Numbering
-from ..store.place import Place
 from .actors import DESCRIPTIONS, Analysed, Analyst, Embedded, EmbeddingWorker
 from .connection import explaining_failures
-from .context import Context, installed_software
+from .context import MARKER, Context, installed_software
 from .keeper import Keeper
 from .pool import Tasks, map_on_actors, tasks
 from .resources import EmbeddingResources, analyst_count, embedding_resources
@@ -52,7 +51,7 @@ class RayEngine:
 
     @explaining_failures()
     def write_tables(self, draft: StoreDraft, pipeline: Pipeline) -> tables.Written:
-        context, jobs = self._context(draft.store, self._options), pipeline.plan.jobs
+        context, jobs = self._context(draft, self._options), pipeline.plan.jobs
         batches = [self._parts(batch, jobs) for batch in runs_of(jobs, tables.BATCH_BYTES)]
         with (
             tasks() as writers,
@@ -71,7 +70,7 @@ class RayEngine:
         self, draft: StoreDraft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
     ) -> dict[str, Any]:
         need = embedding_resources(self._options)
-        context = self._context(draft.store, self._options_for(embedder, need))
+        context = self._context(draft, self._options_for(embedder, need))
         ranges, texts = vectors.shard_ranges(descriptions), vectors.read_descriptions(descriptions)
         size = need.texts_at_once
         chunks = (c for ids in ranges for c in vectors.in_chunks(islice(texts, len(ids)), size))
@@ -97,10 +96,17 @@ class RayEngine:
         list(self._embed(context, need, chunks, len(distinct)))
         return options
 
-    def _context(self, store: Place | None, options: Options) -> Context:
+    def _context(self, draft: StoreDraft | None, options: Options) -> Context:
+        if draft:
+            marker = draft.location / MARKER
+            if isinstance(marker, Path):
+                marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.write_bytes(b"")
         # Actors have no use for the list of sources, which can be long and hold passwords.
         options = replace(options, source=Options.source)
-        return Context(options, self._keeper, store, installed_software(options))
+        return Context(
+            options, self._keeper, draft.location if draft else None, installed_software(options)
+        )
 
     def _options_for(self, embedder: "Embedder", need: EmbeddingResources) -> Options:
         """So that every actor loads the same model in the same precision."""
