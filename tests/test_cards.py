@@ -125,6 +125,17 @@ def test_moved_sections_are_renewed_where_they_are(cards, caplog):
     assert merged(old, new, new).body == Card.parse(new).body and not caplog.text
 
 
+@pytest.mark.parametrize("line_end", ["\r", "  \n"])
+def test_a_card_is_renewed_however_its_lines_end(cards, tmp_path, line_end):
+    old, new = cards
+    (tmp_path / "README.md").write_bytes(old.replace("\n", line_end).encode())
+    card = merge_cards(Card.parse(old), read_card(tmp_path), Card.parse(new))
+    assert (card.metadata, card.body.split()) == (
+        Card.parse(new).metadata,
+        Card.parse(new).body.split(),
+    )
+
+
 def test_nothing_is_put_into_prose_that_replaced_a_table(cards, caplog):
     def with_prose(text):
         return re.sub(r"\| Source .*?\n\n", "One,\ntwo,\nthree,\nfour.\n\n", text, flags=re.DOTALL)

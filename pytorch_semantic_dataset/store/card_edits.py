@@ -16,6 +16,7 @@ import yaml
 from ..errors import StoreError, first_line
 from ..outputs.draft import is_shard
 from ..progress import logger
+from ..sources.decode import normalise_line_ends
 from .card import LICENCE_NAME, data_card
 from .manifest import CARD, Manifest
 from .place import Place
@@ -68,7 +69,7 @@ def read_card(folder: Place) -> Card | None:
     if not path.is_file():
         return None
     try:
-        card = Card.parse(path.read_bytes().decode("utf-8-sig").replace("\r\n", "\n"))
+        card = Card.parse(normalise_line_ends(path.read_bytes().decode("utf-8-sig")))
         card.data_files  # noqa: B018 (so that a wrong shape shows now)
     except UnicodeDecodeError as error:
         raise StoreError(f"{path} is not UTF-8. Save it as UTF-8, or move it away.") from error
@@ -156,11 +157,12 @@ def _positions(base: list[str], edited: list[str]) -> dict[int, int]:
     This is Heckel's method: a line that stands once in both is the same line, and so are equal
     neighbours of a matched line. A blank line in someone's prose is thus never taken for ours.
     """
+    base, edited = ([line.rstrip() for line in lines] for lines in (base, edited))
     in_base, in_edited = Counter(base), Counter(edited)
     positions = {-1: -1, len(base): len(edited)} | {
         index: edited.index(line)
         for index, line in enumerate(base)
-        if in_base[line] == in_edited[line] == 1 and line.strip("`\n")
+        if in_base[line] == in_edited[line] == 1 and line.strip("`")
     }
     taken = set(positions.values())
     for step, indexes in ((1, range(len(base))), (-1, reversed(range(len(base))))):
