@@ -5,6 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import datasets
 
+from .analysis.guard import guarding_num_proc
 from .cluster import open_ray_engine
 from .compatibility import without_script_lock
 from .dense import dense_features, dense_row, rows_per_batch
@@ -126,7 +128,8 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         workers = options.worker_count // (arguments.get("num_proc") or 1)
         pipeline.options = replace(options, workers=max(1, workers))
         try:
-            super()._download_and_prepare(*positional, **arguments)
+            with guarding_num_proc() if arguments.get("num_proc") else nullcontext():
+                super()._download_and_prepare(*positional, **arguments)
         finally:
             pipeline.options = options
 

@@ -89,7 +89,10 @@ class DiskCache:
 
     def _transact(self, action: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            with closing(sqlite3.connect(self._path, _WAIT_FOR_LOCK_SECONDS)) as database, database:
+            with (
+                closing(sqlite3.connect(self._path, timeout=_WAIT_FOR_LOCK_SECONDS)) as database,
+                database,
+            ):
                 # Checksums catch what a power cut could tear, so there is no need to wait for the disk.
                 database.execute("PRAGMA synchronous = OFF")
                 database.execute(

@@ -130,8 +130,8 @@ def test_a_card_is_renewed_however_its_lines_end(cards, tmp_path, line_end):
     old, new = cards
     (tmp_path / "README.md").write_bytes(old.replace("\n", line_end).encode())
     card = merge_cards(Card.parse(old), read_card(tmp_path), Card.parse(new))
-    assert (card.metadata, card.body.split()) == (
-        Card.parse(new).metadata,
+    assert (card.configs, card.body.split()) == (
+        Card.parse(new).configs,
         Card.parse(new).body.split(),
     )
 

@@ -37,12 +37,13 @@ def stop_a_language_server(build):
     ("call", "number"),
     [
         ("list(psd.analyze(options['source'], analyzer='ty', workers=2))", signal.SIGTERM),
+        ("psd.load(num_proc=2, **options)", signal.SIGKILL),
         (
             "psd.build('store', engine='ray', workers=1, **options | {'embedding_model': None})",
             signal.SIGKILL,
         ),
     ],
-    ids=["workers", "ray"],
+    ids=["workers", "num_proc", "ray"],
 )
 def test_nothing_outlives_a_killed_build(call, number, options, tmp_path, cold_cache):
     (temporary := tmp_path / "temporary").mkdir()

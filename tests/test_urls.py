@@ -13,9 +13,9 @@ from helpers import as_flags, assert_same_rows, tables_of
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.place import Url, locate
 from pytorch_semantic_dataset.store.drafting import StoreOutput
 from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
-from pytorch_semantic_dataset.store.place import Url, locate
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ class Analyst:
         tree = replace(tree, layout=tree.layout.moved(context.keeper.local_copy))
         runner = AnalysisRunner(tree, options, context.keeper.open_cache, self._pool(tree.layout))
         # In the order in which a store numbers them. Dense rows have one stream.
-        alignments = ("span", options.alignment) if context.store else (options.alignment,)
+        alignments = ("span", options.alignment) if context.draft else (options.alignment,)
         files, texts = [], []
         with (
             caught_warnings() as warnings,
@@ -66,7 +66,7 @@ class Analyst:
         listed = orjson.dumps(distinct)
         key = hashlib.sha256(listed).digest()
         self._descriptions.put({key: listed})
-        stashed = stash((distinct, files), context.store) if context.store else None
+        stashed = stash((distinct, files), context.draft) if context.draft else None
         return Analysed(stashed, key, sum(job.size for job in jobs), len(runner.computed), warnings)
 
     def close(self) -> None:
@@ -105,5 +105,5 @@ class EmbeddingWorker:
         embedder, context = self._embedder, self._context
         before = embedder.computed
         vectors = embedder.embed(texts).astype(context.options.vector_dtype)
-        stashed = stash(vectors, context.store) if context.store else None
+        stashed = stash(vectors, context.draft) if context.draft else None
         return Embedded(stashed, len(texts), embedder.computed - before)

@@ -10,8 +10,8 @@ from importlib.metadata import version
 from ..analysis.runner import analyzer_versions
 from ..errors import EngineError
 from ..options import Options
+from ..place import Place
 from ..progress import logger
-from ..store.place import Place
 from ..version import code_digest
 from .keeper import Keeper
 from .stash import STASHES
@@ -24,7 +24,9 @@ MARKER = f"{STASHES}/marker"
 class Context:
     options: Options
     keeper: Keeper
-    store: Place | None  # the draft's location; None when the work only fills the caches
+    draft: (
+        Place | None
+    )  # where the store's new files wait; None when the work only fills the caches
     software: dict[str, str]  # the driver's
 
     def check_node(self) -> None:
@@ -34,9 +36,9 @@ class Context:
                 f"{node} has another version of {', '.join(other)} than this machine, so its results "
                 "could differ. Install the same versions on every node."
             )
-        if self.store and not (self.store / MARKER).is_file():
+        if self.draft and not (self.draft / MARKER).is_file():
             raise EngineError(
-                f"{node} does not see {self.store}. Put the store in a folder that all nodes share "
+                f"{node} does not see {self.draft}. Put the store in a folder that all nodes share "
                 "under one path, or give a URL that they all reach."
             )
 

@@ -16,13 +16,13 @@ import orjson
 
 from ..cache import cache_folder
 from ..options import Options
+from ..outputs.draft import Draft
 from ..pipeline.plan import Job, runs_of
 from ..pipeline.stages import Pipeline, embedding_options
 from ..progress import logger, progress_bar
 from ..scratch import scratch_folder
 from ..sources.tree import SourceTree
 from ..store import tables, vectors
-from ..store.drafting import StoreDraft
 from ..store.numbering import Numbering
 from .actors import DESCRIPTIONS, Analysed, Analyst, Embedded, EmbeddingWorker
 from .connection import explaining_failures
@@ -50,7 +50,7 @@ class RayEngine:
         self.analysed = self.embedded = 0
 
     @explaining_failures()
-    def write_tables(self, draft: StoreDraft, pipeline: Pipeline) -> tables.Written:
+    def write_tables(self, draft: Draft, pipeline: Pipeline) -> tables.Written:
         context, jobs = self._context(draft, self._options), pipeline.plan.jobs
         batches = [self._parts(batch, jobs) for batch in runs_of(jobs, tables.BATCH_BYTES)]
         with (
@@ -67,7 +67,7 @@ class RayEngine:
 
     @explaining_failures()
     def write_vectors(
-        self, draft: StoreDraft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
+        self, draft: Draft, descriptions: Sequence[Path], embedder: "Embedder", dtype: str
     ) -> dict[str, Any]:
         need = embedding_resources(self._options)
         context = self._context(draft, self._options_for(embedder, need))
@@ -96,7 +96,7 @@ class RayEngine:
         list(self._embed(context, need, chunks, len(distinct)))
         return options
 
-    def _context(self, draft: StoreDraft | None, options: Options) -> Context:
+    def _context(self, draft: Draft | None, options: Options) -> Context:
         if draft:
             marker = draft.location / MARKER
             if isinstance(marker, Path):
@@ -166,7 +166,7 @@ def _slim(tree: SourceTree, jobs: list[Job]) -> SourceTree:
     return replace(tree, files=files, skipped=(), licences={})
 
 
-def _collect(writers: Tasks, draft: StoreDraft) -> list[Any]:
+def _collect(writers: Tasks, draft: Draft) -> list[Any]:
     results = []
     for result, files in writers.results():
         results.append(result)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ..errors import StoreError
-from ..store.place import Place
+from ..place import Place
 
 STASHES = "stashes"
 

@@ -21,13 +21,13 @@ def write_stashed_batch(
 ) -> tuple[Written, Files]:
     """Each part comes with the ids of its distinct descriptions."""
     context.check_node()
-    store = context.store
-    assert store
+    location = context.draft
+    assert location
     id_of: dict[str, int] = {}
 
     def files() -> Iterator[AnalysedFile]:
         for handle, ids in parts:
-            texts, analysed = unstash(handle, store)
+            texts, analysed = unstash(handle, location)
             id_of.clear()
             id_of.update(zip(texts, ids.tolist(), strict=True))
             yield from analysed
@@ -35,7 +35,7 @@ def write_stashed_batch(
     def number(texts: list[str]) -> Ints:
         return np.array([0, *map(id_of.__getitem__, texts)], dtype=np.int32)
 
-    with open_draft(store) as draft:
+    with open_draft(location) as draft:
         return write_batch(draft, index, files(), number, context.options), draft.files
 
 
@@ -43,9 +43,9 @@ def write_stashed_vectors(
     context: Context, index: int, ids: range, chunks: list[Stash], width: int
 ) -> tuple[dict[str, Any], Files]:
     context.check_node()
-    store = context.store
-    assert store
-    blocks = (unstash(handle, store) for handle in chunks)
-    with open_draft(store) as draft:
+    location = context.draft
+    assert location
+    blocks = (unstash(handle, location) for handle in chunks)
+    with open_draft(location) as draft:
         shard = write_vector_shard(draft, index, ids, blocks, width, context.options.vector_dtype)
         return shard, draft.files

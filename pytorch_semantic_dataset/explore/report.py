@@ -9,7 +9,7 @@ from pathlib import Path
 from ..digests import file_digest
 from ..errors import StoreError
 from ..outputs.output import Digests, Output, OutputKind, with_record
-from ..store.place import locate_on_disk
+from ..place import locate_on_disk
 from ..store.reader import Store, as_store
 from .rendering import render_page, render_scripts
 

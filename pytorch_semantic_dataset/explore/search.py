@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ..digests import value_digest
 from ..errors import OptionError, StoreError
 from ..options import Options, check_choice, check_integer
-from ..store.place import Place
+from ..place import Place
 from ..store.reader import Store, as_store
 from ..store.schemas import SCHEMAS
 

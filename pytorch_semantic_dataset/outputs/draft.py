@@ -9,8 +9,8 @@ from typing import Any
 
 from ..cache import cache_folder
 from ..digests import file_digest
+from ..place import Place, Url
 from ..scratch import scratch_folder
-from ..store.place import Place, Url
 
 _SHARD = re.compile(r"[a-z]+-\d{5,}-[0-9a-f]{16}\.(?:parquet|npy)")
 
@@ -21,10 +21,6 @@ class Draft:
     def __init__(self, folder: Path, location: Place) -> None:
         self.folder, self.location = folder, location
         self.files: dict[str, dict[str, Any]] = {}  # sha256 and bytes, by name
-
-    @property
-    def store(self) -> Place:
-        return self.location
 
     def new_file(self, name: str) -> Path:
         """Return the path at which to write a file. Call `add` when it is whole."""

@@ -21,8 +21,8 @@ from itertools import count
 from pathlib import PurePosixPath
 
 from ..errors import SemanticDatasetError
+from ..place import Place, Url
 from ..progress import logger
-from ..store.place import Place, Url
 from .draft import Draft, open_draft
 from .storage import FolderStorage, UrlStorage
 

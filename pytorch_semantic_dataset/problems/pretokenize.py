@@ -14,11 +14,11 @@ from ..options import PROBLEM_OPTIONS, Options
 from ..origin import as_description, from_options
 from ..outputs.draft import Draft
 from ..pipeline.stages import embedding_options, load_embedder
+from ..place import locate_on_disk
 from ..progress import progress_bar, report
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
 from ..store.numbering import Numbering
-from ..store.place import locate_on_disk
 from ..store.vectors import write_vectors
 from .encode import ProblemEncoder, Solution
 from .output import FORMAT_VERSION, SUMMARY, problems_output, write_rows

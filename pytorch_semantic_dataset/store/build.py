@@ -13,6 +13,7 @@ from ..errors import OptionError, SourceError, StoreError
 from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, Options, resolve_options
 from ..pipeline.stages import Pipeline, embedding_options, embedding_tools, load_embedder
 from ..pipeline.statistics import Statistics
+from ..place import Place, locate
 from ..progress import report
 from ..sources.corpus import Corpus, Pins, not_fetched, open_corpus
 from ..sources.fetch import address_of, name_of
@@ -20,7 +21,6 @@ from ..sources.select import count_reasons
 from .drafting import StoreOutput
 from .engines import Engine, open_engine
 from .manifest import Manifest
-from .place import Place, locate
 from .reader import Store
 from .replay import replay_files
 from .schemas import SCHEMAS

@@ -15,11 +15,11 @@ import yaml
 
 from ..errors import StoreError, first_line
 from ..outputs.draft import is_shard
+from ..place import Place
 from ..progress import logger
 from ..sources.decode import normalise_line_ends
 from .card import LICENCE_NAME, data_card
 from .manifest import CARD, Manifest
-from .place import Place
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"""^(?:[^'"#\n]*[ \t])?(#.*\n)""", re.MULTILINE)

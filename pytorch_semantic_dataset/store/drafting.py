@@ -12,12 +12,10 @@ from dataclasses import replace
 from ..errors import StoreError
 from ..outputs.draft import Draft
 from ..outputs.output import Digests, Output, OutputKind, with_record
+from ..place import Place, UnreachableError, Url
 from .card import data_card
 from .card_edits import Card, generated_card, merge_cards, read_card
 from .manifest import CARD, LOCK, MANIFEST, Manifest, NewerFormatError
-from .place import Place, UnreachableError, Url
-
-StoreDraft = Draft
 
 _STORE = OutputKind(
     "build",

@@ -11,10 +11,10 @@ import pyarrow as pa
 from ..dense import rows_per_batch
 from ..errors import StoreError
 from ..outputs.output import Output, OutputKind
+from ..place import Place, locate
 from ..progress import progress_bar
 from .card import data_card
 from .manifest import CARD, FORMAT_VERSION
-from .place import Place, locate
 from .reader import Store, as_store
 from .shards import ShardWriter
 from .tables import list_array

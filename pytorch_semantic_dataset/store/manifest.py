@@ -7,8 +7,8 @@ from typing import Any
 from ..credentials import without_credentials
 from ..errors import StoreError
 from ..outputs.output import is_inside
+from ..place import Place
 from ..sources.tree import Dependency
-from .place import Place
 
 FORMAT = "pytorch-semantic-dataset"
 FORMAT_VERSION = 3

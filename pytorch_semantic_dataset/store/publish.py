@@ -9,11 +9,11 @@ from ..digests import file_digest
 from ..errors import OptionError, StoreError
 from ..outputs.draft import is_shard
 from ..outputs.output import is_inside
+from ..place import locate
 from ..progress import logger
 from .card import script_card
 from .card_edits import Card, read_card, with_licence_name, without_tokens
 from .manifest import CARD, LOCK, MANIFEST, shareable_options
-from .place import locate
 from .reader import Store
 from .upload import PACKAGE, Files, upload
 from .verify import verify

@@ -16,9 +16,9 @@ from ..errors import StoreError
 from ..options import SPLITS, check_choice
 from ..origin import Provenance, from_options
 from ..outputs.draft import is_shard
+from ..place import Url, locate
 from ..progress import logger
 from .manifest import Manifest
-from .place import Url, locate
 from .rows import StoreRows
 from .schemas import ID_COLUMNS, SCHEMAS
 from .vectors import VectorTable

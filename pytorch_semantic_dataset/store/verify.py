@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from ..errors import StoreError
 from ..options import Options
+from ..place import UnreachableError
 from ..scratch import scratch_folder
 from .build import build_at
 from .card_edits import generated_card, read_card
 from .manifest import CARD
-from .place import UnreachableError
 from .reader import Store
 
 _LEAST_COSINE = 0.999

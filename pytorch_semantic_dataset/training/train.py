@@ -17,9 +17,9 @@ from ..embedding.encoder import choose_device, has_bfloat16
 from ..errors import DataError, ModelError, OptionError, first_line
 from ..options import check_integer
 from ..outputs.draft import Draft
+from ..place import locate_on_disk
 from ..progress import report
 from ..store.card import files_in_version_2
-from ..store.place import locate_on_disk
 from ..store.reader import Store, as_store
 from .checkpoint import open_model
 from .collator import SemanticDataCollator

@@ -1,4 +1,4 @@
-"""Where a store lies: in a folder, or behind an fsspec URL."""
+"""Where a store or another output lies: in a folder, or behind an fsspec URL."""
 
 import hashlib
 import os
@@ -12,10 +12,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from ..cache import cache_folder, unusable_cache
-from ..credentials import without_credentials
-from ..digests import file_digest, value_digest
-from ..errors import OptionError, StoreError, first_line
+from .cache import cache_folder, unusable_cache
+from .credentials import without_credentials
+from .digests import file_digest, value_digest
+from .errors import OptionError, StoreError, first_line
 
 # A "?" in a password is not followed by a parameter's name.
 _QUERY = re.compile(r"\?[\w.-]+=.*")
