@@ -17,6 +17,8 @@ _USER_PART = re.compile(
     (?P<user>
         # A bucket has no port, so a secret follows the colon even if it begins with digits.
         (?: (?<=s3://) | (?<=gs://) ) \w+:\d+/ \S*? @ (?={_HOST})
+        # No one writes a fragment straight after a port, so this is a password with "#".
+      | [^\s/?#:]* : [^\s/?#]* \# [^\s/]* @ (?={_HOST})
         # git allows an empty port before the path.
       | (?<=git\+ssh://) (?: [^\s/?#]* @ )? (?= [^\s/@:]+ :/ )
         # A valid URL is read as every client reads it.

@@ -22,6 +22,8 @@ SHOWN = {
     "https://user:SECRET@[::1]:80/x": "https://[::1]:80/x",
     "https://user:SECRET@host:port/x": "https://host:port/x",
     "https://user:SE?C#R ET@host/x": "https://host/x",
+    "git+https://me:2024#SECRET@host/r.git@v1": "git+https://host/r.git@v1",
+    "git+https://me:p@ss#SECRET@host/r.git": "git+https://host/r.git",
     "https://me@corp:SEC/RET@host/x": "https://host/x",
     "/lists/http:/user:SECRET@host/x.zip": "/lists/http:/host/x.zip",
     "s3://KEY:ab/cd@bucket/x": "s3://bucket/x",

@@ -1,3 +1,4 @@
+import colorsys
 import copy
 import json
 import shutil
@@ -6,6 +7,7 @@ from itertools import pairwise
 import pytest
 import torch
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
+from safetensors.torch import load_file
 from torch.nn import functional as F
 from transformers import (
     AutoConfig,
@@ -19,6 +21,7 @@ from transformers import (
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, ModelError
+from pytorch_semantic_dataset.training.leak import SpanDetector
 
 WIDTH = 16
 
@@ -343,13 +346,64 @@ def test_changes_to_the_base_after_wrapping_are_kept(batch, tmp_path):
     assert torch.equal(loaded(**batch).logits, model(**batch).logits)
 
 
-def test_a_checkpoint_with_unrecorded_adapters_is_refused(tmp_path):
-    psd.SemanticCodeModel(with_adapter(tiny()), WIDTH).save_pretrained(tmp_path)
+def test_freeze_base_can_change_between_stages(tmp_path):
+    base = with_frozen_layer(tiny())
+    meant = trainable(base)
+    assert not trainable(psd.SemanticCodeModel(base, WIDTH, freeze_base=True).language_model)
+    model = psd.SemanticCodeModel(base, WIDTH)
+    assert trainable(base) == meant
+    model.save_pretrained(tmp_path)
+    loaded = psd.SemanticCodeModel.from_pretrained(tmp_path, freeze_base=True)
+    assert not trainable(loaded.train().language_model)
+    model.config.freeze_base = True
+    assert not trainable(model.train().language_model)
+
+
+def test_a_model_that_was_saved_for_inference_can_be_trained_again(tmp_path):
+    model = psd.SemanticCodeModel(tiny(), WIDTH)
+    everything = trainable(model)
+    model.requires_grad_(False).save_pretrained(tmp_path)
+    assert trainable(psd.SemanticCodeModel.from_pretrained(tmp_path)) == everything
+
+
+@pytest.mark.parametrize("modules", [["lm_head"], ["lm_head", "embed_tokens"]])
+def test_an_adapter_on_a_tied_head_is_refused_with_a_way_out(modules, batch, tokenizer, tmp_path):
+    base = with_adapter(tiny(tie_word_embeddings=True), modules_to_save=modules)
+    with pytest.raises(ModelError, match=r"get_output_embeddings\(\).requires_grad_\(True\)"):
+        psd.SemanticCodeModel(base, WIDTH)
+    base = with_adapter(tiny(tie_word_embeddings=True))
+    base.get_output_embeddings().requires_grad_(True)
+    model = psd.SemanticCodeModel(base, WIDTH)
+    trainer(model, rows_of(batch), tokenizer, tmp_path).train()
+    loaded = psd.SemanticCodeModel.from_pretrained(tmp_path / "checkpoint-2")
+    assert torch.equal(loaded(**batch).logits, model.eval()(**batch).logits)
+
+
+def test_function_transforms_work_on_short_rows(batch):
+    model = awake(psd.SemanticCodeModel(tiny(), WIDTH))
+
+    def loss(vectors):
+        return model(**batch | {"semantic_embeddings": vectors}, labels=batch["input_ids"]).loss
+
+    vectors = batch["semantic_embeddings"].requires_grad_()
+    (expected,) = torch.autograd.grad(loss(vectors), vectors)
+    torch.testing.assert_close(torch.func.grad(loss)(vectors), expected)
+
+
+def test_a_checkpoint_with_unrecorded_adapters_is_refused_with_a_way_out(batch, tmp_path):
+    def make():
+        return psd.SemanticCodeModel(with_adapter(tiny(tie_word_embeddings=True)), WIDTH).eval()
+
+    saved = awake(make())
+    saved.save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
     del config["adapters"], config["frozen_parameters"]
     (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
-    with pytest.raises(ModelError, match=r"lacks 4 weights.*q_proj.*load_state_dict"):
+    with pytest.raises(ModelError, match=r"lacks 4 weights.*q_proj.*load_state_dict.*strict=False"):
         psd.SemanticCodeModel.from_pretrained(tmp_path)
+    model = make()
+    model.load_state_dict(load_file(tmp_path / "model.safetensors"), strict=False)
+    assert torch.equal(model(**batch).logits, saved(**batch).logits)
 
 
 def test_adapters_that_would_not_work_are_explained(batch, caplog):
@@ -505,6 +559,19 @@ def test_span_rows_warn_whatever_the_model_was_told(
         ids = batch["input_ids"] % 1000
         model(**batch | {"input_ids": ids, "labels": ids})
     assert caplog.text.count("span alignment leaks") == (alignment == "span")
+
+
+def test_causal_rows_of_arithmetic_raise_no_alarm(options, tmp_path):
+    source = shutil.copy(colorsys.__file__, tmp_path)
+    own = {"source": source, "test_size": 0, "alignment": "causal", "max_length": 128}
+    rows = list(psd.build(tmp_path / "store", **options | own).dataset(alignment="causal"))
+    for start in range(len(rows)):
+        detector = SpanDetector()
+        for row in rows[start:]:
+            fields = (
+                torch.tensor(row[name])[None] for name in ("input_ids", "semantic_embeddings")
+            )
+            assert not detector.finds_span(*fields)
 
 
 def attend_at_once(fusion, queries, keys, values, has_vector, documents):

@@ -205,6 +205,15 @@ LAYOUTS = {
         "split=train/part-0.json.gz": gzip.compress(FORMATS["jsonl"]),
         "split=train/_SUCCESS": "",
     },
+    "backups and logs beside the problems": {
+        "train.jsonl": FORMATS["jsonl"],
+        "train.ndjson": FORMATS["jsonl"],
+        "old_backup.jsonl.gz": gzip.compress(FORMATS["jsonl"]),
+        "log.ndjson": "{}",
+    },
+    "a test file of another name": dict.fromkeys(
+        ["train.jsonl.gz", "taco_test.jsonl.gz"], gzip.compress(FORMATS["jsonl"])
+    ),
     "a name that only ends like a split": {"train_val.jsonl": FORMATS["jsonl"]},
     "a copy from macOS": {"in.JSONL": FORMATS["jsonl"], "._in.jsonl": b"\0\5\26\7"},
 }
@@ -223,7 +232,7 @@ def test_compressed_copies_and_missing_shards_are_named(tmp_path, caplog):
     name, content = "data-00000-of-00003.jsonl", FORMATS["jsonl"]
     write_tree(tmp_path, {name: content, f"{name}.gz": gzip.compress(content)})
     assert fields_in(tmp_path) == RECORDS
-    assert f"{name}.gz, taken for a compressed copy" in caplog.text
+    assert f"as they may be copies: {name}.gz" in caplog.text
     assert "lacks 2 of its shards, such as data-00001-of-00003.jsonl" in caplog.text
 
 

@@ -133,6 +133,7 @@ def test_added_white_space_and_words_stay_tokens(tmp_path):
     from transformers import AutoTokenizer
 
     kept = [" " * 37, "\t\n\t\n", "my_tensor", "torch.nn", ".cuda()", "<<=>>"]
+    kept += ["(self)", "@torch.no_grad()", '"__main__"', "[0]", "[int]"]
     controls = ["[INST]", "</think>", "|||EMAIL_ADDRESS|||", "<\uff5cfim\u2581hole\uff5c>"]
     pretrained = AutoTokenizer.from_pretrained(TOKENIZER)
     as_text = pretrained.encode(" ".join(controls))

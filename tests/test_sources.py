@@ -359,6 +359,16 @@ def test_only_notices_count_as_licences(tmp_path, wrapper):
     assert list(open_source(source).licences) == sorted(notices)
 
 
+def test_a_freely_named_file_is_a_notice_only_if_it_holds_licence_terms(tmp_path):
+    terms = "Redistribution and use in source and binary forms are permitted."
+    files = {
+        "NUMPY_LICENSE": terms, "LICENSE_FONTS.txt": terms, "config/GUROBI_LICENSE": "KEY=1234",
+        "LICENSE_CODE.txt": "XXXX-1234", "hr/TERMINATION_NOTICE.md": "We give no warranty.", "a.py": "",
+    }  # fmt: skip
+    licences = open_source(str(write_tree(tmp_path, files))).licences
+    assert list(licences) == ["LICENSE_FONTS.txt", "NUMPY_LICENSE"]
+
+
 def test_caches_and_environments_are_not_source(tmp_path, cold_cache):
     write_tree(tmp_path, {"p/a.py": "", "p/venv/lib.py": "", "p/venv/pyvenv.cfg": ""})
     assert paths(open_source(shutil.make_archive(tmp_path / "p", "tar", tmp_path / "p"))) == [

@@ -13,6 +13,7 @@ from .shard_names import held_out_names, is_data, missing_shards, uncompressed_n
 
 # Where a folder without files of its own keeps them: as a partition, in TACO's repo, on the Hub.
 _INNER_FOLDERS = ("split=train", "ALL", "data")
+_PLAIN_SUFFIXES = (".json", ".jsonl", ".parquet")
 
 
 def read_records(data_path: Path | None) -> Iterator[Record]:
@@ -76,14 +77,18 @@ def _training_files(folder: Path) -> list[Path]:
         logger.warning(
             "Left out of %s, as they are not for training: %s.", folder, ", ".join(held_out)
         )
-    # A plain name sorts before its compressed copies, so that is the one that is kept.
+    names = [name for name in names if name not in held_out]
+    # Beside plain JSON or Parquet, a file in another format is most often a copy or a backup.
+    plain = [name for name in names if name.lower().endswith(_PLAIN_SUFFIXES)]
     files: dict[str, Path] = {}
-    for name in sorted(set(names) - set(held_out)):
-        kept = files.setdefault(uncompressed_name(name), folder / name)
-        if kept.name != name:
-            logger.warning(
-                "Left out %s, taken for a compressed copy of %s.", folder / name, kept.name
-            )
+    for name in plain or names:
+        files.setdefault(uncompressed_name(name), folder / name)
+    if others := [name for name in names if folder / name not in files.values()]:
+        logger.warning(
+            "Left out of %s, as they may be copies: %s. To use them, give all files one format.",
+            folder,
+            ", ".join(others),
+        )
     if missing := missing_shards(files.values()):
         logger.warning("%s lacks %d of its shards, such as %s.", folder, len(missing), missing[0])
     return list(files.values())

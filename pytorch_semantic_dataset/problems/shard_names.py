@@ -18,12 +18,13 @@ def is_data(name: str) -> bool:
 
 
 def held_out_names(names: list[str]) -> list[str]:
-    """Return those like `test.jsonl`, and those like `taco-test.arrow` beside a `taco-train.arrow`."""
+    """Return those like `test.jsonl`, and those like `taco-test.arrow` beside a file for training."""
     held_out = []
     for name in names:
         if match := _HELD_OUT.match(name):
-            prefix = match["prefix"]
-            if not prefix or any(other.startswith(f"{prefix}train") for other in names):
+            starts = (f"{match['prefix']}train", "train")
+            has_training_file = any(other.startswith(starts) for other in names)
+            if not match["prefix"] or (has_training_file and not name.startswith("train")):
                 held_out.append(name)
     return held_out
 

@@ -18,7 +18,7 @@ Ints = NDArray[np.int32]
 
 # Makers often leave `special` off control tokens, such as Qwen3's <think> or Mistral's [INST].
 # Other added tokens, such as runs of spaces or a user's own words, are ordinary vocabulary.
-_WORD_IN_BRACKETS = re.compile(r"[^\w\s.].*\w.*[^\w\s]")
+_WORD_IN_BRACKETS = re.compile(r"<.*\w.*>|\|+\w+\|+|\[/?[a-z]?[A-Z][A-Z_]+\]")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Tell licence notices by their paths.
+"""Tell licence notices from other files.
 
 Notices are published with the data, and a licence key must never be. So names are matched against
 the known forms of a notice, and not by the word "licence" alone.
@@ -18,7 +18,7 @@ _TEXT = r"(?i:\.(?:txt|md|rst))?"
 
 # In capitals the word may have any other beside it: NUMPY_LICENSE, LICENSE_APACHE, LICENSE.MIT.
 _IN_CAPITALS = re.compile(
-    rf"(?:[\w-]+[-_])?{_WORD}(?:[-_][\w-]+(?:\.\d)?|\.(?i:{_KNOWN}){_VERSION})?{_TEXT}"
+    rf"(?:[\w-]+[-_](?!NOTICE))?{_WORD}(?:[-_][\w-]+(?:\.\d)?|\.(?i:{_KNOWN}){_VERSION})?{_TEXT}"
 )
 # Otherwise fewer forms count, since `acme_license.txt` is as likely to be a key.
 _IN_ANY_CASE = re.compile(
@@ -28,6 +28,10 @@ _IN_ANY_CASE = re.compile(
 _IN_NOTICE_FOLDER = re.compile(
     r"(?:.+/)?[^/]+\.dist-info/(?:licenses|license_files)/.+"
     r"|(?:[^/]+/){0,2}LICENSES/(?:[\w.+-]+\.(?:txt|md|rst)|[\w+-]+(?:\.\d)?)"
+)
+_LICENCE_TERMS = re.compile(
+    r"permission is (?:hereby )?granted|redistribut|licensed under|warrant(?:y|ies)|public domain",
+    re.IGNORECASE,
 )
 _NEAR_TOP = re.compile(r"(?:[^/]+/(?:licenses/)?)?[^/]+", re.IGNORECASE)
 
@@ -44,11 +48,16 @@ def may_be_notice(path: str) -> bool:
     )
 
 
-def is_notice(path: str, folders_with_code: set[PurePosixPath]) -> bool:
+def is_notice(path: str, text: str, folders_with_code: set[PurePosixPath]) -> bool:
     """Deep in a source, only a name in capitals beside Python code counts, as vendored code has it."""
     if not may_be_notice(path):
         return False
-    if _IN_NOTICE_FOLDER.fullmatch(path) or _NEAR_TOP.fullmatch(path):
+    if _IN_NOTICE_FOLDER.fullmatch(path):
         return True
     file = PurePosixPath(path)
+    # GUROBI_LICENSE may be a key, so a free name needs a licence's own words in the file.
+    if not (_IN_ANY_CASE.fullmatch(file.name) or _LICENCE_TERMS.search(text)):
+        return False
+    if _NEAR_TOP.fullmatch(path):
+        return True
     return bool(_IN_CAPITALS.fullmatch(file.name)) and file.parent in folders_with_code

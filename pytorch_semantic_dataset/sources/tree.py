@@ -159,7 +159,7 @@ def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
         layout=Layout(base / package, import_roots),
         files=tuple(SourceFile(path, f.size_bytes, f.text_digest) for path, f in files.items()),
         skipped=tuple(replace(s, path=printable(s.path.removeprefix(wrapper))) for s in skipped),
-        licences={path: text for path, text in texts.items() if is_notice(path, folders)},
+        licences={path: text for path, text in texts.items() if is_notice(path, text, folders)},
         metadata=metadata,
     )
 

@@ -16,6 +16,18 @@ def without_peft_wrapper(model: Any) -> Any:
     return model.get_base_model()
 
 
+def refuse_adapted_tied_head(base: Any) -> None:
+    """transformers cannot tie an adapter's copy of the output layer, so it would never load again."""
+    is_tied = getattr(base.config, "tie_word_embeddings", False)
+    own_parameters = dict(base.get_output_embeddings().named_parameters(recurse=False))
+    if is_tied and getattr(base, "peft_config", None) and "weight" not in own_parameters:
+        raise ModelError(
+            "This base ties its output layer to its embeddings, so an adapter cannot replace that layer. "
+            "Leave it out of the adapter, and train it with "
+            "base.get_output_embeddings().requires_grad_(True)."
+        )
+
+
 def describe_adapters(base: Any) -> dict[str, Any] | None:
     """The adapters' configs and the names of the active ones, as JSON values."""
     if not getattr(base, "peft_config", None):

@@ -59,6 +59,8 @@ class SemanticFusion(nn.Module):
         self, queries: Tensor, keys: Tensor, values: Tensor, has_vector: Tensor, documents: Tensor
     ) -> Tensor:
         """Attend in blocks of queries, so that memory grows with the length and not its square."""
+        if queries.shape[2] <= _QUERIES_AT_ONCE:
+            return self._attend_block(queries, keys, values, has_vector, documents)
         stop = keys.shape[2] - queries.shape[2]
         contexts = []
         for block in queries.split(_QUERIES_AT_ONCE, dim=2):

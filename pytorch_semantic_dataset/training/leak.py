@@ -10,16 +10,17 @@ SPAN_LEAKS = (
 # A vector's first entries are enough to tell it from the others.
 _KEY_WIDTH = 8
 _VECTORS_WATCHED = 5000
-# These were chosen on real code, so that neither SmolLM2's nor Qwen's causal stream reaches them.
+# These were chosen on a few real files, where no causal stream of SmolLM2's or Qwen's reaches them.
+# Arithmetic can go a dozen names without a dot or bracket, and so without a change.
 _LEAST_HELD = 5
 _LEAST_HELD_SHARE = 0.15
-_LEAST_DISTINCT = 12
+_LEAST_DISTINCT = 30
 
 _Key = tuple[float, ...]
 
 
 class SpanDetector:
-    """Gathers evidence from the first batches, and needs a few hundred tokens of it.
+    """Gathers evidence from the first batches, and needs a thousand tokens or so.
 
     Under span, a name holds one vector from its first token to its last. Under causal, the vector
     changes as a name grows and as a dot or bracket follows, and only "unknown" is held to the end.

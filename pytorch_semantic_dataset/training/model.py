@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 from threading import get_ident
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutputWithPast, MoeCausalLMOutputWithPast
@@ -17,7 +18,12 @@ from ..hub import loading
 from ..origin import provenance as provenance_of
 from ..progress import logger
 from ..store.vectors import VectorTable
-from .adapters import add_adapters, describe_adapters, without_peft_wrapper
+from .adapters import (
+    add_adapters,
+    describe_adapters,
+    refuse_adapted_tied_head,
+    without_peft_wrapper,
+)
 from .documents import packed_documents, separating_arguments, why_documents_mix
 from .fusion import SemanticFusion
 from .leak import SPAN_LEAKS, SpanDetector
@@ -25,6 +31,8 @@ from .packing.windows import IGNORED
 
 # Version 2 adds `adapters` and `frozen_parameters`. A checkpoint with neither is written as 1.
 CHECKPOINT_VERSION = 2
+# The parameters that `freeze_base` has frozen, by base.
+_FROZEN_BY_WRAPPER: WeakKeyDictionary[nn.Module, list[nn.Parameter]] = WeakKeyDictionary()
 
 
 class SemanticCodeConfig(PreTrainedConfig):
@@ -72,6 +80,7 @@ class SemanticCodeModel(PreTrainedModel):
             config, base = base_model_name, _empty_base(base_model_name)
         else:
             base = _load_base(base_model_name)
+            refuse_adapted_tied_head(base)
             config = SemanticCodeConfig(
                 base=base.config.to_dict(),
                 semantic_dim=semantic_dim or (provenance or {}).get("embedding_dim") or 1024,
@@ -79,6 +88,10 @@ class SemanticCodeModel(PreTrainedModel):
                 provenance=dict(provenance) if provenance else None,
             )
         super().__init__(config)
+        # An earlier wrapper's freeze was for that wrapper alone, as in training in two stages.
+        for parameter in _FROZEN_BY_WRAPPER.pop(base, ()):
+            parameter.requires_grad_(True)
+        self._has_frozen_base = False
         self.language_model = base
         hidden_size = base.get_output_embeddings().weight.shape[1]
         self.fusion = SemanticFusion(
@@ -91,10 +104,6 @@ class SemanticCodeModel(PreTrainedModel):
         self._warned: set[str] = set()
         self._span_detector = SpanDetector()
         self._why_documents_mix = why_documents_mix(base)
-        if config.freeze_base:
-            base.requires_grad_(False)
-            if describe_adapters(base):
-                self._warn_once("freeze_base freezes the adapters too. Leave it out to train them.")
         self.train(base.training)
         if config.provenance:
             self._check_width(config.provenance["embedding_dim"] or config.semantic_dim)
@@ -112,10 +121,10 @@ class SemanticCodeModel(PreTrainedModel):
             raise ModelError(
                 f"The checkpoint lacks {len(missing)} weights, such as {missing[0]}. If its base had "
                 "adapters that it does not record, make the model as you did for training, and call "
-                "load_state_dict with the content of model.safetensors."
+                "load_state_dict with the content of model.safetensors and strict=False."
             )
         # Loading turns every gradient on.
-        frozen = model.config.frozen_parameters
+        frozen = None if arguments.get("freeze_base") else model.config.frozen_parameters
         for name, parameter in model.language_model.named_parameters():
             if model.config.freeze_base if frozen is None else name in frozen:
                 parameter.requires_grad_(False)
@@ -126,7 +135,9 @@ class SemanticCodeModel(PreTrainedModel):
         config, base = self.config, self.language_model
         parameters = dict(base.named_parameters())
         frozen = [name for name, parameter in parameters.items() if not parameter.requires_grad]
-        is_implied = frozen == (list(parameters) if config.freeze_base else [])
+        # A model that is frozen through and through is merely being used for inference.
+        is_idle = not any(parameter.requires_grad for parameter in self.parameters())
+        is_implied = is_idle or frozen == (list(parameters) if config.freeze_base else [])
         config.base = base.config.to_dict()
         config.adapters = describe_adapters(base)
         config.frozen_parameters = None if is_implied else frozen
@@ -143,7 +154,17 @@ class SemanticCodeModel(PreTrainedModel):
         super().train(mode)
         if self.config.freeze_base:
             self.language_model.eval()
+            # Only once, so that a layer that is then unfrozen stays so.
+            if not self._has_frozen_base:
+                self._freeze_base()
         return self
+
+    def _freeze_base(self) -> None:
+        base, self._has_frozen_base = self.language_model, True
+        _FROZEN_BY_WRAPPER[base] = [p for p in base.parameters() if p.requires_grad]
+        base.requires_grad_(False)
+        if describe_adapters(base):
+            self._warn_once("freeze_base freezes the adapters too. Leave it out to train them.")
 
     @property
     def max_positions(self) -> int | None:
