@@ -188,7 +188,7 @@ def test_an_unfit_node_is_refused(tmp_path):
     fit = Context(Options(), None, draft, installed_software(Options()))
     fit.check_node()
     with pytest.raises(EngineError, match="does not see"):
-        replace(fit, store=tmp_path).check_node()
+        replace(fit, draft=tmp_path).check_node()
     with pytest.raises(EngineError, match="another version of jedi"):
         replace(fit, software=fit.software | {"jedi": "0.1"}).check_node()
 
