@@ -5,8 +5,10 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -33,20 +35,27 @@ def stop_a_language_server(build):
     return False
 
 
+@pytest.fixture
+def temporary():
+    """With a short path, as the processes of num_proc put a socket there."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
 @pytest.mark.parametrize(
     ("call", "number"),
     [
         ("list(psd.analyze(options['source'], analyzer='ty', workers=2))", signal.SIGTERM),
+        ("psd.build('store', workers=2, **options | {'embedding_model': None})", signal.SIGKILL),
         ("psd.load(num_proc=2, **options)", signal.SIGKILL),
         (
             "psd.build('store', engine='ray', workers=1, **options | {'embedding_model': None})",
             signal.SIGKILL,
         ),
     ],
-    ids=["workers", "num_proc", "ray"],
+    ids=["analyze", "build", "num_proc", "ray"],
 )
-def test_nothing_outlives_a_killed_build(call, number, options, tmp_path, cold_cache):
-    (temporary := tmp_path / "temporary").mkdir()
+def test_nothing_outlives_a_killed_build(call, number, options, tmp_path, temporary, cold_cache):
     source = write_tree(tmp_path / "saw", workshop("saw", files=200))
     options = options | {"source": str(source)}
     code = f"import json, sys, pytorch_semantic_dataset as psd; options = json.loads(sys.argv[1]); {call}"
