@@ -2,12 +2,21 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+EMPTY_DIGEST = hashlib.sha256().hexdigest()
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digests_of(files: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """Return each file's SHA-256, from the `files` of a draft or a manifest."""
+    return {name: entry["sha256"] for name, entry in files.items()}
 
 
 def value_digest(*values: object) -> str:

@@ -16,6 +16,7 @@ from .cache import cache_folder, unusable_cache
 from .credentials import without_credentials
 from .digests import file_digest, value_digest
 from .errors import OptionError, StoreError, first_line
+from .sources.listing import is_url
 
 # A "?" in a password is not followed by a parameter's name.
 _QUERY = re.compile(r"\?[\w.-]+=.*")
@@ -145,7 +146,7 @@ def locate(store: str | os.PathLike[str] | Url) -> Place:
         return store
     # fsspec reads no escapes in these either.
     text = re.sub(r"^(?:file|local)://", "", os.fspath(store))
-    if not re.match(r"[\w+:-]+://", text):
+    if not is_url(text):
         _refuse_collapsed_url(text)
         return Path(text).expanduser().absolute()
     query = match[0] if (match := _QUERY.search(text)) else ""

@@ -1,12 +1,13 @@
 """An HTML page that works from a file, with each source file's data in a folder beside it."""
 
+import hashlib
 import json
 import os
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from ..digests import file_digest
+from ..digests import digests_of
 from ..errors import StoreError
 from ..outputs.output import Digests, Output, OutputKind, with_record
 from ..place import locate_on_disk
@@ -31,7 +32,7 @@ def report(
         for name, content in render_scripts(store):
             draft.add_bytes(f"{folder}/{name}", content)
         draft.add_text(page.name, render_page(store, folder))
-        digests = {name: entry["sha256"] for name, entry in draft.files.items()}
+        digests = digests_of(draft.files)
         draft.add_text(record, json.dumps({"page": page.name, "files": digests}, indent=1))
         target.commit(draft, record)
     return page
@@ -57,12 +58,12 @@ def _files_of_first_releases(page: Path, folder: Path) -> Digests:
     files = {}
     html = page.read_bytes() if page.is_file() else b""
     if b"\nconst site = {" in html and html.endswith(b"route();</script>\n</body>\n</html>"):
-        files[page.name] = file_digest(page)
+        files[page.name] = hashlib.sha256(html).hexdigest()
     for index in count():
         script = folder / f"{index}.js"
         if not script.is_file():
             break
         content = script.read_bytes()
         if content.startswith(b"receiveFile({") and content.endswith(b"});"):
-            files[f"{folder.name}/{script.name}"] = file_digest(script)
+            files[f"{folder.name}/{script.name}"] = hashlib.sha256(content).hexdigest()
     return files

@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import PurePosixPath
 
+from ..digests import EMPTY_DIGEST, digests_of
 from ..errors import SemanticDatasetError
 from ..place import Place, Url
 from ..progress import logger
@@ -28,7 +29,6 @@ from .storage import FolderStorage, UrlStorage
 
 WORK_FOLDER = ".semantic-dataset"
 _DRAFT_NAME = re.compile(r"draft-[0-9a-f]{32}")
-_EMPTY = hashlib.sha256().hexdigest()
 
 Digests = Mapping[str, str]  # SHA-256, by name
 
@@ -93,8 +93,10 @@ class Output:
 
     def foreign(self, names: Iterable[str]) -> list[str]:
         """Return those of the names that exist and may not be replaced."""
-        own = self._own_digests()
-        return [n for n in names if self._storage.exists(n) and not self._is_unchanged(n, own)]
+        present = list(filter(self._storage.exists, names))
+        # For an output of an earlier release, knowing its own files means reading all of them.
+        own = self._own_digests() if present else {}
+        return [name for name in present if not self._is_unchanged(name, own)]
 
     def touch(self, name: str) -> None:
         """Make an empty file, unless something has that name."""
@@ -139,7 +141,7 @@ class Output:
         is empty, and can be used again.
         """
         storage, merged = self._storage, merged or {}
-        new = {name: entry["sha256"] for name, entry in draft.files.items()}
+        new = digests_of(draft.files)
         own, had_journal = self._own_digests(), storage.exists(self._journal)
         self._require_latest()
         self.reserve(folders=map(posixpath.dirname, new))
@@ -158,7 +160,7 @@ class Output:
             for name, content in merged.items():
                 self._overwrite(name, content, undo)
             self._require_latest()
-            if self.foreign([record]):
+            if storage.exists(record) and not self._is_unchanged(record, own):
                 self._set_aside(record, undo)
             storage.move(f"{self._draft}/{record}", record)
         except BaseException:
@@ -239,7 +241,7 @@ class Output:
         if name not in own or storage.is_link(name) or storage.obstacle(posixpath.dirname(name)):
             return False
         # A full disk leaves empty files, and they hold nothing to lose.
-        return storage.digest(name) in (*own[name], _EMPTY)
+        return storage.digest(name) in (*own[name], EMPTY_DIGEST)
 
     def _is_in_use(self, home: str) -> bool:
         """Whether `home` has a visible entry that no interrupted run has put there."""

@@ -1,10 +1,10 @@
 """Decide which rows of which files a build makes, before any costly work."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from ..digests import EMPTY_DIGEST
 from ..errors import SourceError
 from ..options import SPLITS, Options
 from ..progress import logger
@@ -17,7 +17,6 @@ from ..sources.tree import SourceTree
 NEAR_COPY = "near copy of a training file"
 NOT_DRAWN = "not drawn under max_sequences"
 EMPTY = "empty"
-_EMPTY_TEXT = hashlib.sha256().hexdigest()
 
 Spans = list[tuple[int, int]]
 
@@ -97,7 +96,7 @@ def _dropped(whole: dict[str, Job], jobs: list[Job], leaking: set[str]) -> Itera
     for digest, job in whole.items():
         if digest in leaking:
             yield SkippedFile(job.source, job.path, NEAR_COPY)
-        elif digest == _EMPTY_TEXT:
+        elif digest == EMPTY_DIGEST:
             yield SkippedFile(job.source, job.path, EMPTY)
         elif (job.source, job.path) not in planned:
             yield SkippedFile(job.source, job.path, NOT_DRAWN)

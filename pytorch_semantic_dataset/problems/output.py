@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..digests import file_digest
+from ..digests import digests_of, file_digest
 from ..errors import DataError
 from ..origin import as_description
 from ..outputs.draft import Draft
@@ -76,7 +76,7 @@ def _recorded(folder: Path) -> Digests | None:
         version = summary["format_version"]
         if version > FORMAT_VERSION or "problems" not in summary:
             return None
-        files = {name: entry["sha256"] for name, entry in summary.get("files", {}).items()}
+        files = digests_of(summary.get("files", {}))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
     if version == 1:

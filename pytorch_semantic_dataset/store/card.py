@@ -16,7 +16,7 @@ from ..progress import harmless
 from .manifest import CARD, Manifest, shareable_options
 
 # The Hub wants a name beside `license: other`.
-LICENCE_NAME = {"license_name": "source-licences"}
+LICENCE_NAME = "source-licences"
 
 _EXPORT_NOTE = "`load_dataset` gives dense rows: one float32 vector for each token."
 
@@ -58,7 +58,7 @@ def data_card(manifest: Manifest, *, is_export: bool = False) -> str:
         fields = f"{_EXPORT_NOTE}\n\n{_DENSE_FIELDS}"
     else:
         fields = _STORE_FIELDS + (_SKIPPED_FIELDS if "skipped" in manifest.tables else "")
-    licence = {"license": "other"} | (LICENCE_NAME if version >= 3 else {})
+    licence = {"license": "other"} | ({"license_name": LICENCE_NAME} if version >= 3 else {})
     if version == 1:
         keys = ("name", "version", "digest")
         sources = [{key: source[key] for key in keys} for source in manifest.sources]

@@ -52,9 +52,8 @@ class Card(NamedTuple):
             files = {e["split"]: e["path"] for e in entries} if is_by_split else {"train": entries}
         return {split: list(map(str, _as_list(paths))) for split, paths in files.items()}
 
-    @property
     def data_files(self) -> list[str]:
-        """The paths or globs of all configs."""
+        """Return the paths or globs of all configs."""
         return [
             path for name in self.configs for paths in self.splits(name).values() for path in paths
         ]
@@ -70,7 +69,8 @@ def read_card(folder: Place) -> Card | None:
         return None
     try:
         card = Card.parse(normalise_line_ends(path.read_bytes().decode("utf-8-sig")))
-        card.data_files  # noqa: B018 (so that a wrong shape shows now)
+        # So that YAML of a wrong shape is refused now, and not after the long work.
+        card.data_files()
     except UnicodeDecodeError as error:
         raise StoreError(f"{path} is not UTF-8. Save it as UTF-8, or move it away.") from error
     except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
@@ -92,7 +92,7 @@ def merge_cards(generated: Card, edited: Card, new: Card) -> Card:
     merged = Card(edited.front_matter, "".join(body))
     for key, value in new.metadata.items():
         is_untouched = edited.metadata.get(key) == generated.metadata.get(key)
-        if is_untouched and key not in ("configs", *LICENCE_NAME):
+        if is_untouched and key not in ("configs", "license_name"):
             merged = _with_value(merged, key, value)
     if new.configs:
         merged = _with_value(merged, "configs", _merged_configs(generated, edited, new))
@@ -101,9 +101,8 @@ def merge_cards(generated: Card, edited: Card, new: Card) -> Card:
 
 def with_licence_name(card: Card) -> Card:
     """Earlier releases left out the name that the Hub wants."""
-    ((key, name),) = LICENCE_NAME.items()
-    needs_name = card.metadata.get("license") == "other" and key not in card.metadata
-    return _with_value(card, key, name) if needs_name else card
+    needs_name = card.metadata.get("license") == "other" and "license_name" not in card.metadata
+    return _with_value(card, "license_name", LICENCE_NAME) if needs_name else card
 
 
 def without_tokens(card: Card) -> Card:

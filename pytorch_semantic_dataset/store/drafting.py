@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ..digests import digests_of
 from ..errors import StoreError
 from ..outputs.draft import Draft
 from ..outputs.output import Digests, Output, OutputKind, with_record
@@ -85,8 +86,7 @@ class StoreOutput:
     def _recorded(self) -> Digests | None:
         store = self._store
         if manifest := self.old_manifest():
-            digests = {name: entry["sha256"] for name, entry in manifest.files.items()}
-            return with_record(store, MANIFEST, digests)
+            return with_record(store, MANIFEST, digests_of(manifest.files))
         return {} if (store / LOCK).is_file() or _is_new_hub_repo(store) else None
 
 

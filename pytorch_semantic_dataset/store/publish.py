@@ -49,7 +49,7 @@ def _store_files(store: Store) -> Files:
     verify(store)
     manifest, card = store.manifest, read_card(store.path)
     assert card
-    if others := [path for path in card.data_files if path not in manifest.files]:
+    if others := [path for path in card.data_files() if path not in manifest.files]:
         logger.warning("The card lists %s, which you need to upload yourself.", ", ".join(others))
     shared = replace(manifest, options=shareable_options(manifest.options))
     files: Files = {name: store.checked_path(name) for name in manifest.files if name != CARD}
@@ -66,7 +66,7 @@ def _card_of_export(folder: Path) -> Card | None:
 
 
 def _export_files(folder: Path, card: Card) -> Files:
-    patterns = card.data_files or ["data/*.parquet"]
+    patterns = card.data_files() or ["data/*.parquet"]
     found = {pattern: list(folder.glob(pattern)) for pattern in patterns if is_inside(pattern)}
     paths = [path for matches in found.values() for path in matches]
     problems = [f"{pattern} is missing" for pattern, matches in found.items() if not matches] + [

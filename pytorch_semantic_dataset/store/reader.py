@@ -156,11 +156,10 @@ class Store:
             copy = path.cached_copy(self.manifest.files[name]["sha256"])
             if copy is None:
                 self._fail({name: _WRONG_DIGEST if path.is_file() else "is missing"})
-            path = copy
+            self._checked[name] = copy
         else:
             self.require_whole([name])
-        self._checked[name] = path
-        return path
+        return self._checked[name]
 
     def require_whole(self, names: Iterable[str], *, by_digest: bool = True) -> None:
         """Raise an error that names each of these files that is missing or damaged."""
@@ -170,6 +169,7 @@ class Store:
             self._fail(problems)
 
     def problem_with(self, name: str, *, by_digest: bool = True) -> str | None:
+        """Say what is wrong with a file. A local one that passes by digest needs no check when read."""
         path, expected = self.path / name, self.manifest.files[name]
         if not path.is_file():
             return "is missing"
@@ -178,7 +178,11 @@ class Store:
         if not by_digest:
             return None
         digest = path.digest() if isinstance(path, Url) else file_digest(path)
-        return None if digest == expected["sha256"] else _WRONG_DIGEST
+        if digest != expected["sha256"]:
+            return _WRONG_DIGEST
+        if isinstance(path, Path):
+            self._checked[name] = path
+        return None
 
     def _fail(self, problems: dict[str, str]) -> NoReturn:
         self._require_unchanged()

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ..digests import digests_of
 from ..errors import OptionError
 from ..outputs.draft import Draft
 from ..outputs.output import Digests, Output, OutputKind, with_record
@@ -97,7 +98,7 @@ class RunFolder:
         """Move whatever has been saved in the draft into the folder, and record it."""
         for path in _files_below(draft.folder):
             draft.add(path, name_by_digest=False)
-        self._files |= {name: entry["sha256"] for name, entry in draft.files.items()}
+        self._files |= digests_of(draft.files)
         draft.add_text(_RECORD, json.dumps(self._settings | {"files": self._files}, indent=1))
         self._output.commit(draft, _RECORD, kept=self._files)
 
