@@ -4,7 +4,6 @@ It may have edges that no analyzer follows, but must never lack one. An import t
 needs no edge: once a file makes it lead somewhere, the graph has a new one.
 """
 
-import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,13 +14,14 @@ from typing import NamedTuple
 
 from ..sources.import_statements import Import, imports_in
 from ..sources.layout import Layout, read_copy
+from ..sources.target_python import STANDARD_MODULES
 from ..sources.tree import SourceTree
 from .module_finder import INIT_FILES, ModuleFinder, SearchFolders
 from .python.mentions import Mentions, read_mentions
 from .saved_mentions import saved_mentions
 
 # A source's module with one of these names can change what the standard library's stubs say.
-_STANDARD_NAMES = sys.stdlib_module_names | {"__builtins__", "_typeshed", "typing_extensions"}
+_STANDARD_NAMES = STANDARD_MODULES | {"__builtins__", "_typeshed", "typing_extensions"}
 # These stand in the graph for all of the standard library, and for all of the dependencies.
 _STANDARD_LIBRARY = "<standard library>"
 _LIBRARIES = "<libraries>"

@@ -5,12 +5,12 @@ submodule only if the file at hand imports it, and so lose all that lies beyond 
 """
 
 import os
-import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 
 from ..sources.layout import Layout
+from ..sources.target_python import STANDARD_MODULES
 from .analyzers.resolver import DefinitionLocation
 from .python.namespaces import Import, Namespace
 
@@ -123,7 +123,7 @@ class NameTrails:
             endings = _ENDINGS if dotted_name else _PACKAGE_ENDINGS
             return self._module_at(file.parents[dots - 1].joinpath(*parts), endings)
         folders = self._layout.import_roots
-        if parts[0] not in sys.stdlib_module_names:
+        if parts[0] not in STANDARD_MODULES:
             folders = (*self._layout.search_path, *self._layout.fallback_folders(file))
         for folder in folders:
             found = self._module_at(folder.joinpath(*parts), _ENDINGS)

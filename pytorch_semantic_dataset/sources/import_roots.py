@@ -5,7 +5,6 @@ projects, from the names of files and folders, and from the import statements.
 """
 
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -14,6 +13,7 @@ from typing import NamedTuple
 from .declared_roots import SETTINGS_FILES, declared_roots
 from .import_statements import imports_in
 from .layout import Layout, OwnRoot, is_wheel_library, read_copy
+from .target_python import STANDARD_MODULES
 
 # Folders at the top of a project that often hold packages without being one.
 CODE_FOLDERS = ("src", "lib", "python")
@@ -199,7 +199,7 @@ class _Source:
             return True
         in_project = [own for own in self._files_in if folder[:-1] in _upwards(own)]
         names = {name for own in in_project for name in self._names_imported_from(folder, own)}
-        names -= sys.stdlib_module_names
+        names -= STANDARD_MODULES
         return any((*folder[:-1], name) not in self._modules for name in names)
 
     def _in_search_order(self, roots: list[Parts]) -> list[Parts]:
@@ -282,7 +282,7 @@ class _Source:
         if script.depth or not names.isdisjoint(script.folder):
             return False
         # Run by its path, it would lose the standard module to its neighbour.
-        if any((*script.folder, name) in self._modules for name in sys.stdlib_module_names):
+        if any((*script.folder, name) in self._modules for name in STANDARD_MODULES):
             return False
         return any((*script.folder, name) in self._modules for name in names - {script.stem})
 

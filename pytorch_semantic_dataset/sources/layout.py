@@ -1,11 +1,12 @@
 """Where the copy of a source lies, and from which folders its modules are imported."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+
+from .target_python import STANDARD_MODULES
 
 
 class OwnRoot(NamedTuple):
@@ -157,7 +158,7 @@ class Layout:
         folders = [*self.search_path, *self.fallback_folders(file)]
         if folder not in folders:
             return False
-        if folder not in self.import_roots and not names.isdisjoint(sys.stdlib_module_names):
+        if folder not in self.import_roots and not names.isdisjoint(STANDARD_MODULES):
             return False
         entries = {name + suffix for name in names for suffix in ("", ".py", ".pyi")}
         earlier = folders[: folders.index(folder)]

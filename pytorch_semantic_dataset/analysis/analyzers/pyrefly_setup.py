@@ -12,12 +12,13 @@ from pyrefly.__main__ import get_pyrefly_bin
 
 from ...errors import SemanticDatasetError
 from ...sources.layout import Layout
+from ...sources.target_python import PYTHON_VERSION
 from .editor import Editor, file_of
 from .language_server import LanguageServer
 
 _SETTINGS = {
     "skip-interpreter-query": True,
-    "python-version": "3.13",
+    "python-version": PYTHON_VERSION,
     # A call is a call, whichever platform makes it.
     "python-platform": "all",
     "check-unannotated-defs": True,

@@ -16,6 +16,7 @@ from ty import find_ty_bin
 
 from ...errors import SemanticDatasetError
 from ...sources.layout import Layout, dotted_name, read_copy
+from ...sources.target_python import PYTHON_VERSION
 from ..python.syntax import Identifier, ParsedFile
 from ..python.type_names import normalise_type
 from .editor import Editor, file_of, location_of, member_names, parameter_names
@@ -24,7 +25,6 @@ from .resolver import DefinitionLocation, Failure
 
 T = TypeVar("T")
 
-_PYTHON_VERSION = "3.13"
 _DEFINITIONS_AT_ONCE = 256
 # In a hover, this stands between the type and the docstring.
 _DOCSTRING_RULE = "\n-----"
@@ -208,7 +208,7 @@ def _hovered_type(reply: Any, identifier: Identifier) -> str | Failure | None:
 def _write_settings(layout: Layout, home: Path) -> Path:
     """Write a ty.toml that shows ty only the source and its dependencies, and return its path."""
     empty_python = home / "python"
-    packages = empty_python / f"lib/python{_PYTHON_VERSION}/site-packages"
+    packages = empty_python / f"lib/python{PYTHON_VERSION}/site-packages"
     packages.mkdir(parents=True, exist_ok=True)
     # Unlike `extra-paths`, this ranks them after the import roots and the standard library.
     (packages / "libraries.pth").write_text(
@@ -216,7 +216,7 @@ def _write_settings(layout: Layout, home: Path) -> Path:
     )
     environment = {
         "python": str(empty_python),
-        "python-version": _PYTHON_VERSION,
+        "python-version": PYTHON_VERSION,
         "python-platform": "linux",
         "root": [str(root) for root in layout.import_roots],
     }

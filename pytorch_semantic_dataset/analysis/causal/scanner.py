@@ -6,12 +6,12 @@ idea of a token depends on what follows. The scanner also divides the file into 
 A *lexeme* is a name, number, string, operator, comment or stretch of white space.
 """
 
-import builtins
-import keyword
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from ...sources.target_python import BUILTINS, KEYWORDS
 
 # Every character belongs to some lexeme, and a string may be unfinished.
 _LEXEME = re.compile(
@@ -25,7 +25,6 @@ _LEXEME = re.compile(
     r"|(?P<operator>[-+*/%&|^<>=!:@]=|.)",
     re.DOTALL,
 )
-_KEYWORDS = frozenset(keyword.kwlist)
 _OPENERS = ("(", "[", "{")
 _CLOSERS = (")", "]", "}")
 _CLAUSES = ("elif", "else", "except", "finally")
@@ -176,7 +175,7 @@ class _Scanner:
         self._expression: str | None = None
         # While the latest lexeme is a dot, the expression before it.
         self._receiver: str | None = None
-        self._seen_names = set(dir(builtins))
+        self._seen_names = set(BUILTINS)
         # The names that were bound to a new list, dict or set since the latest `def`.
         self._containers: set[str] = set()
 
@@ -213,7 +212,7 @@ class _Scanner:
     # The state at a cursor.
 
     def _state_in_name(self, typed: str, start: int) -> CursorState | None:
-        if typed in _KEYWORDS:
+        if typed in KEYWORDS:
             return None
         line = self._line or self._new_line(typed, start)
         if self._is_case_keyword(typed, line):
@@ -273,7 +272,7 @@ class _Scanner:
         if line.last == ".":
             return f"{self._receiver}.{name}" if self._receiver else None
         is_new = line.last in _BEFORE_NEW_NAMES or name not in self._seen_names
-        if is_new or name in _KEYWORDS or line.first in ("import", "from"):
+        if is_new or name in KEYWORDS or line.first in ("import", "from"):
             return None
         return name
 
@@ -282,7 +281,7 @@ class _Scanner:
 
         A prefix like `rb` was scanned as a name, so it is taken off the line again.
         """
-        has_prefix = self._text[start - 1 : start].isalpha() and line.last not in _KEYWORDS
+        has_prefix = self._text[start - 1 : start].isalpha() and line.last not in KEYWORDS
         prefix = line.lexemes.pop().lower() if has_prefix else ""
         return 'b""' if "b" in prefix else '""'
 
@@ -393,7 +392,7 @@ def _bracketed_expression(bracket: _Bracket, closer: str, line: _Line) -> str | 
     if bracket.opener + closer not in ("()", "[]", "{}"):
         return None
     previous = line.lexemes[bracket.index - 1] if bracket.index else ""
-    follows_name = previous.isidentifier() and previous not in _KEYWORDS
+    follows_name = previous.isidentifier() and previous not in KEYWORDS
     is_call_or_subscript = follows_name or previous in (")", "]")
     if is_call_or_subscript and bracket.follows is None:
         return None

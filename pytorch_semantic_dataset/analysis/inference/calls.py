@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...sources.target_python import BUILTIN_METHODS
 from .outline import Call, Expression, Parameter
 from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, CLASS_OBJECT, UNKNOWN, Type, Types
 
 CONSTRUCTORS = ("__init__", "__new__")
-# A call like `x.get(key)` on an unknown `x` most likely runs none of the source's methods.
-_BUILTIN_METHODS = {name for cls in (dict, list, set, str) for name in vars(cls)} | {*CONSTRUCTORS}
 
 
 class Callee(NamedTuple):
@@ -33,7 +32,8 @@ def callees(program: Program, path: str, call: Call, types: Types) -> Iterator[C
         # A decorator's wrapper has another name than the function that it goes on to call.
         is_other_function = one.name == CALLABLE and one.function.rpartition(".")[2] != call.name
         is_open = is_open or one == UNKNOWN or is_other_function
-    is_common_name = call.is_member and call.name in _BUILTIN_METHODS
+    # A call like `x.get(key)` on an unknown `x` most likely runs none of the source's methods.
+    is_common_name = call.is_member and call.name in BUILTIN_METHODS
     if is_open and call.name and not is_common_name:
         yield from _all_named(program, call.name, call.is_member)
 

@@ -1,6 +1,5 @@
 """Infer the hints of a whole source, in rounds that each build on the hints of the one before."""
 
-import builtins
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TypeVar
@@ -11,6 +10,7 @@ from ...digests import value_digest
 from ...options import Options
 from ...progress import progress_bar
 from ...sources.layout import Layout, dotted_name
+from ...sources.target_python import BUILTINS
 from ...sources.tree import SourceTree
 from ..analyzers.registry import ANALYZERS
 from ..fingerprints import Fingerprints
@@ -130,7 +130,7 @@ def _drop_foreign_calls(outlines: Collection[Outline]) -> None:
         names |= {store.name for store in outline.stores}
 
     def may_matter(call: Call) -> bool:
-        is_foreign = call.is_member or call.name in vars(builtins)
+        is_foreign = call.is_member or call.name in BUILTINS
         passes_function = any(value.name in functions for _, value in call.arguments)
         return call.name in names or passes_function or not is_foreign
 

@@ -4,7 +4,6 @@ tree-sitter counts in bytes, and its rows start at 0. This module turns those in
 that the rest of the package uses: lines from 1, and columns and offsets in characters.
 """
 
-import keyword
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from ...sources.target_python import KEYWORDS
 from .parser import parse
 from .roles import IRREGULAR, ROLES, Role, alias_parts, roles_within, type_parameter_names
 
@@ -118,7 +118,7 @@ class ParsedFile:
         if identifier.name in ("match", "case"):
             header = _SOFT_KEYWORD.match(self.lines[identifier.line - 1])
             return header is not None and header.start("keyword") == identifier.column
-        return keyword.iskeyword(identifier.name)
+        return identifier.name in KEYWORDS
 
     @cached_property
     def line_starts(self) -> list[int]:
