@@ -26,7 +26,7 @@ from transformers import AutoTokenizer
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.embedding.sentence_encoder import SentenceEncoder
 from pytorch_semantic_dataset.errors import ModelError, OptionError
-from pytorch_semantic_dataset.options import MINILM, resolve_options
+from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.pipeline import stages
 from pytorch_semantic_dataset.pipeline.estimate import warn_if_slow
 from pytorch_semantic_dataset.store.transaction import StoreOutput
@@ -256,9 +256,11 @@ def test_regeneration_elsewhere_gives_the_same_rows(options, tmp_path):
         ({"split": "validation"}, OptionError, "train, test"),
     ],
 )
-def test_mistakes_show_before_any_analysis(options, cold_cache, overrides, error, message):
+def test_mistakes_show_before_any_analysis(
+    options, tmp_path, cold_cache, overrides, error, message
+):
     with pytest.raises(error, match=message):
-        psd.load(**options | overrides)
+        psd.load(cache_dir=tmp_path / "rows", **options | overrides)
     assert not list(cold_cache.glob("analysis/*"))
 
 
@@ -288,8 +290,15 @@ def test_a_builds_checks_come_before_the_weights(options, own_store, tmp_path, n
             psd.embed(own_store, options["embedding_model"])
 
 
-def test_a_hub_models_width_is_known_without_its_weights(no_weights):
-    assert SentenceEncoder(MINILM, None, "cpu", "auto").width == 384
+def test_a_hub_models_width_is_known_without_torch(tmp_path):
+    code = """
+        import sys
+        from pytorch_semantic_dataset.embedding.embedder import Embedder
+        from pytorch_semantic_dataset.options import PRESETS
+
+        print(Embedder(PRESETS["small"]).width, {"torch", "transformers"} & set(sys.modules))
+    """
+    assert run_python(code, cwd=tmp_path) == "384 set()\n"
 
 
 @pytest.mark.parametrize(
@@ -308,7 +317,9 @@ def test_the_width_is_that_of_the_vectors(
     model = SentenceTransformer(modules=modules, truncate_dim=truncate_dim)
     model.save(str(tmp_path), create_model_card=False)
     encoder = SentenceEncoder(str(tmp_path), None, "cpu", "auto")
-    assert (encoder._model is not None) == needs_weights
+    assert ("_model" in vars(encoder)) == needs_weights
+    again = SentenceEncoder(str(tmp_path), None, "cpu", "auto")
+    assert again.width == width and "_model" not in vars(again)
     assert encoder.width == encoder.encode_query("motor").shape[1] == width
 
 

@@ -10,6 +10,7 @@ from ..cache import Cache, OpenCache, local_cache
 from ..errors import OptionError
 from ..options import Options
 from .encoder import Encoder, Vectors
+from .sentence_encoder import SentenceEncoder
 
 
 class Embedder:
@@ -72,8 +73,6 @@ class Embedder:
 
 
 def _open_encoder(options: Options) -> Encoder:
-    from .sentence_encoder import SentenceEncoder  # torch is slow to import
-
     assert options.embedding_model is not None
     return SentenceEncoder(
         options.embedding_model,

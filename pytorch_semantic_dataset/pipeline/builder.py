@@ -183,12 +183,12 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         if self.statistics.cut_short and arguments.get("download_mode") in reuse:
             arguments["download_mode"] = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
             self.info.splits = None
-        device_type = self._embedder.encoder.device_type
-        if (arguments.get("num_proc") or 1) > 1 and device_type != "cpu":
+        encoder = self._embedder.encoder
+        if (arguments.get("num_proc") or 1) > 1 and encoder.device_type != "cpu":
             logger.warning(
                 "num_proc is not used, because forked processes cannot share the device %s. The "
                 'analysis still runs on all `workers`. To embed in each process, give device="cpu".',
-                device_type,
+                encoder.device_type,
             )
             arguments["num_proc"] = None
         try:

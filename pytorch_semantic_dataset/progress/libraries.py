@@ -74,6 +74,9 @@ def quiet_libraries() -> Iterator[None]:
     with _quiet_lock:
         if not _quiet_blocks:
             _quiet_settings.enter_context(_libraries_silenced())
+        # It is slow to import, so only code that uses it does, perhaps inside an outer block.
+        if "transformers" in sys.modules:
+            _quiet_settings.enter_context(_transformers_silenced())
         _quiet_blocks += 1
     try:
         yield
@@ -87,19 +90,20 @@ def quiet_libraries() -> Iterator[None]:
 @contextmanager
 def _libraries_silenced() -> Iterator[None]:
     """Change each library's global settings, and undo exactly those changes afterwards."""
-    # transformers copies the Hub's setting when it is imported, so that must come before the change.
     from huggingface_hub import constants
-    from huggingface_hub.utils.tqdm import disable_progress_bars, progress_bar_states
-    from transformers.utils.logging import set_tqdm_hook
+    from huggingface_hub.utils.tqdm import (
+        are_progress_bars_disabled,
+        disable_progress_bars,
+        progress_bar_states,
+    )
 
     with ExitStack() as undo:
-        earlier_hook = set_tqdm_hook(_disabled_bar)
-        undo.callback(set_tqdm_hook, earlier_hook)
-
         # A choice that was made in the environment has priority, and the library would say so.
         if constants.HF_HUB_DISABLE_PROGRESS_BARS is None:
             undo.callback(progress_bar_states.update, dict(progress_bar_states))
             undo.callback(progress_bar_states.clear)
+            if "transformers" not in sys.modules and not are_progress_bars_disabled():
+                undo.callback(_enable_transformers_bars)
             disable_progress_bars()
 
         # datasets is slow to import, and code that uses it has imported it already.
@@ -113,12 +117,32 @@ def _libraries_silenced() -> Iterator[None]:
             datasets.disable_progress_bars()
 
         handlers = [logging.lastResort] if logging.lastResort else []
-        for library in ("", "transformers", "huggingface_hub", "datasets"):
+        for library in ("", "huggingface_hub", "datasets"):
             handlers += logging.getLogger(library).handlers
-        for handler in handlers:
-            handler.addFilter(_tidy_library_message)
-            undo.callback(handler.removeFilter, _tidy_library_message)
+        _tidy_messages(handlers, undo)
         yield
+
+
+@contextmanager
+def _transformers_silenced() -> Iterator[None]:
+    from transformers.utils.logging import set_tqdm_hook
+
+    with ExitStack() as undo:
+        undo.callback(set_tqdm_hook, set_tqdm_hook(_disabled_bar))
+        _tidy_messages(logging.getLogger("transformers").handlers, undo)
+        yield
+
+
+def _enable_transformers_bars() -> None:
+    """transformers copies the Hub's setting when it is imported, which may have been in a quiet block."""
+    if transformers := sys.modules.get("transformers"):
+        transformers.logging.enable_progress_bar()
+
+
+def _tidy_messages(handlers: list[logging.Handler], undo: ExitStack) -> None:
+    for handler in handlers:
+        handler.addFilter(_tidy_library_message)
+        undo.callback(handler.removeFilter, _tidy_library_message)
 
 
 def _disabled_bar(factory: Callable[..., Any], positional: Any, keywords: dict[str, Any]) -> Any:
