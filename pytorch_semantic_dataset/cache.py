@@ -5,8 +5,10 @@ import os
 import sqlite3
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -19,6 +21,10 @@ T = TypeVar("T")
 _WAIT_FOR_LOCK_SECONDS = 600
 _LOCK_ERRORS = ("SQLITE_BUSY", "SQLITE_IOERR_LOCK", "SQLITE_IOERR_RDLOCK", "SQLITE_IOERR_UNLOCK")
 
+# The folders of what was fetched. All others hold what this package has worked out.
+_DOWNLOADS = ("wheels", "commits", "stores")
+_private_root: ContextVar[Path | None] = ContextVar("private_root", default=None)
+
 
 def cache_root() -> Path:
     """Return the cache's folder: SEMANTIC_DATASET_CACHE, or else one in Hugging Face's home."""
@@ -30,9 +36,34 @@ def cache_root() -> Path:
 
 def cache_folder(name: str) -> Path:
     """Return a folder of the cache, which is made if it is missing."""
-    folder = cache_root() / name
+    folder = _root_of(name) / name
     _make_folder(folder)
     return folder
+
+
+@contextmanager
+def private_cache(folder: Path) -> Iterator[None]:
+    """Keep all but downloads in `folder`, so that no earlier result is used and none is left behind.
+
+    This holds for the calling thread and for its `cache_threads`. Others keep the usual cache.
+    """
+    token = _private_root.set(folder)
+    try:
+        yield
+    finally:
+        _private_root.reset(token)
+
+
+def cache_threads(count: int) -> ThreadPoolExecutor:
+    """Return a pool of threads that open the same cache as the caller, even a `private_cache`."""
+    return ThreadPoolExecutor(count, initializer=_private_root.set, initargs=(_private_root.get(),))
+
+
+def _root_of(name: str) -> Path:
+    """Return the root under which the calling thread keeps a folder of the cache."""
+    private = _private_root.get()
+    is_download = name.partition("/")[0] in _DOWNLOADS
+    return private if private and not is_download else cache_root()
 
 
 def _make_folder(folder: Path) -> None:
@@ -58,7 +89,7 @@ OpenCache = Callable[[str, str], Cache]
 
 def local_cache(folder: str, name: str) -> Cache:
     """Return the table `name` in a folder of this machine's cache."""
-    return open_disk_cache(cache_root() / folder / f"{name}.sqlite")
+    return open_disk_cache(_root_of(folder) / folder / f"{name}.sqlite")
 
 
 def open_disk_cache(file: Path) -> Cache:
@@ -154,7 +185,7 @@ def require_locks(folder: Path) -> None:
 def _without_locks(path: Path, error: Exception) -> SemanticDatasetError:
     return SemanticDatasetError(
         f"Cannot lock the cache at {path}: {error}. It needs working file locks, which network "
-        "file systems often lack. Name a folder on a local disk in SEMANTIC_DATASET_CACHE."
+        f"file systems often lack. Name a folder on a local disk in {_variable_for(path)}."
     )
 
 
@@ -166,5 +197,11 @@ def unusable_cache(path: Path, error: Exception) -> SemanticDatasetError:
     """Return the error for a failed write to the cache."""
     return SemanticDatasetError(
         f"Cannot use the cache at {path}: {error}. "
-        "Make room there, or name another folder in SEMANTIC_DATASET_CACHE."
+        f"Make room there, or name another folder in {_variable_for(path)}."
     )
+
+
+def _variable_for(path: Path) -> str:
+    """Return the variable that moves this part of the cache. A private one is a temporary folder."""
+    private = _private_root.get()
+    return "TMPDIR" if private and path.is_relative_to(private) else "SEMANTIC_DATASET_CACHE"

@@ -78,12 +78,26 @@ def embed(
 def verify(
     store: StorePath,
     regenerate: Annotated[
-        bool, typer.Option("--regenerate", help="Also build the store again, and compare the two.")
+        bool,
+        typer.Option(
+            "--regenerate",
+            help="Also analyse and embed everything again, and compare. Only downloads come from "
+            "the cache.",
+        ),
+    ] = False,
+    use_cache: Annotated[
+        bool,
+        typer.Option(
+            "--use-cache",
+            help="With --regenerate, take analyses and vectors from the cache. That is quick, but "
+            "does not notice a wrong result there.",
+        ),
     ] = False,
 ) -> None:
     """Check a store's files against its manifest."""
-    psd.verify(store, regenerate=regenerate)
-    verdict = "is whole, and equal to a fresh build" if regenerate else "is whole"
+    psd.verify(store, regenerate=regenerate, use_cache=use_cache)
+    other = "a build from the cache" if use_cache else "a fresh build"
+    verdict = f"is whole, and equal to {other}" if regenerate else "is whole"
     print(f"{locate(store)} {verdict}.")
 
 

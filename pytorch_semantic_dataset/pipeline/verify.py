@@ -1,13 +1,11 @@
 """`verify`: check a store against its manifest, or against a fresh build."""
 
 import os
-from collections.abc import Iterator
-
-import numpy as np
-import pyarrow as pa
+from contextlib import nullcontext
 
 from ..analysis.symbols import DESCRIPTION_VERSION
-from ..errors import StoreError
+from ..cache import private_cache
+from ..errors import OptionError, StoreError
 from ..location import UnreachableError
 from ..provenance import FIRST_DESCRIPTION_VERSION
 from ..scratch import scratch_folder
@@ -16,24 +14,31 @@ from ..store.manifest import CARD
 from ..store.reader import Store
 from ..version import __version__
 from .build import build_store
+from .compare import differences
 
-_LEAST_COSINE = 0.999
 # Three releases called themselves 0.1.0. The format version of their stores tells them apart.
 _COMMITS_OF_0_1_0 = {1: "bedff72", 2: "1bc5970", 3: "e8ddfb4"}
 
 
-def verify(store: Store | str | os.PathLike[str], *, regenerate: bool = False) -> None:
+def verify(
+    store: Store | str | os.PathLike[str], *, regenerate: bool = False, use_cache: bool = False
+) -> None:
     """Check that every file of a store has its recorded digest, and that its card lists its shards.
 
     Args:
         store: A `Store`, or its folder or URL.
-        regenerate: Also build the store again from its sources, through the caches, and compare. The
-            tables must be equal, and each vector's cosine with the new one at least 0.999.
+        regenerate: Also build the store again from its sources, and compare. The tables must be
+            equal, and each vector's cosine with the new one at least 0.999. Everything is analysed
+            and embedded anew, in a temporary folder. Only downloads come from the cache.
+        use_cache: With `regenerate`, take analyses and vectors from the cache. That is quick, and
+            still notices a changed source or tool, but not a wrong result in the cache.
 
     Raises:
-        StoreError: The store does not pass. The message names every damaged file or difference. Or,
-            with `regenerate`, the store is whole but of another description version, so that only
-            the release that made it can build it again. The message names that release.
+        StoreError: The store does not pass. The message names every damaged file, or the first row
+            that differs in each table. Or, with `regenerate`, the store is whole but of another
+            description version, so that only the release that made it can build it again. The
+            message names that release.
+        OptionError: `use_cache` is given without `regenerate`.
         SourceError: With `regenerate`, a source cannot be fetched.
 
     Example:
@@ -45,6 +50,8 @@ def verify(store: Store | str | os.PathLike[str], *, regenerate: bool = False) -
         pytorch_semantic_dataset.errors.StoreError: ... does not pass:
         - licences/LICENSE is missing
     """
+    if use_cache and not regenerate:
+        raise OptionError("use_cache is only for regenerating. Add --regenerate, or leave it out.")
     if not isinstance(store, Store):
         store = Store.unchecked(store)
     problems = []
@@ -54,12 +61,18 @@ def verify(store: Store | str | os.PathLike[str], *, regenerate: bool = False) -
             problems.append(f"{name} {problem}")
     if regenerate and not problems:
         _require_same_descriptions(store)
-        with scratch_folder() as folder:
-            fresh = build_store(folder, store.manifest.build_options(), store.manifest.pins)
-            problems = _differences(store, fresh)
+        problems = _differences_from_fresh_build(store, use_cache)
     if problems:
         listed = "\n".join(f"- {problem}" for problem in problems)
         raise StoreError(f"{store.path} does not pass:\n{listed}")
+
+
+def _differences_from_fresh_build(store: Store, use_cache: bool) -> list[str]:
+    manifest = store.manifest
+    with scratch_folder() as folder:
+        with nullcontext() if use_cache else private_cache(folder / "cache"):
+            fresh = build_store(folder / "store", manifest.build_options(), manifest.pins)
+        return differences(store, fresh)
 
 
 def _require_same_descriptions(store: Store) -> None:
@@ -100,56 +113,3 @@ def _card_problem(store: Store) -> str | None:
         if not generated.splits(config).items() <= card.splits(config).items():
             return "does not list the store's shards in its YAML; build or embed mends that"
     return None
-
-
-def _differences(old: Store, new: Store) -> list[str]:
-    """Return how a store differs from a fresh build, followed by the likely causes."""
-    found = [
-        f"the table {table} differs from a fresh build's"
-        for table in old.manifest.tables
-        if not _same_rows(old.row_groups(table), new.row_groups(table))
-    ]
-    if old.manifest.vectors and not found and not _same_vectors(old, new):
-        found.append(f"a vector's cosine with a fresh build's is below {_LEAST_COSINE}")
-    if _source_digests(old) != _source_digests(new):
-        found.append("the source has changed since the store was built")
-    return found + _changed_settings(old, new) if found else []
-
-
-def _changed_settings(old: Store, new: Store) -> list[str]:
-    was = old.manifest.tools | old.manifest.options
-    now = new.manifest.tools | new.manifest.options
-    return [
-        f"{name} was {value} and is now {now.get(name)}"
-        for name, value in was.items()
-        if value != now.get(name)
-    ]
-
-
-def _same_rows(groups: Iterator[pa.Table], other_groups: Iterator[pa.Table]) -> bool:
-    """Whether two tables are equal. Releases may end their row groups at different rows."""
-    rest = other_rest = None
-    while True:
-        # A table with no rows left is false.
-        rest, other_rest = rest or next(groups, None), other_rest or next(other_groups, None)
-        if rest is None or other_rest is None:
-            return rest is None and other_rest is None
-        count = min(len(rest), len(other_rest))
-        if rest[:count] != other_rest[:count]:
-            return False
-        rest, other_rest = rest[count:], other_rest[count:]
-
-
-def _source_digests(store: Store) -> list[object]:
-    return [(source["digest"], source["dependencies"]) for source in store.manifest.sources]
-
-
-def _same_vectors(old: Store, new: Store) -> bool:
-    if old.vectors.width != new.vectors.width:
-        return False
-    for block, other in zip(old.vectors.blocks(), new.vectors.blocks(), strict=True):
-        # The vectors have unit length, so their dot products are their cosines.
-        cosines = np.einsum("ij,ij->i", block, other, dtype=np.float32)
-        if cosines.min() < _LEAST_COSINE:
-            return False
-    return True

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
+from ..cache import cache_threads
 from ..errors import SourceError
 from ..options import Options
 from ..progress import logger, progress_bar
@@ -154,7 +154,7 @@ def _open_all(options: Options, pins: Pins) -> tuple[dict[str, SourceTree], dict
     by_spec: dict[str, SourceTree] = {}
     failures = {}
     with (
-        ThreadPoolExecutor(_FETCHES_AT_ONCE) as threads,
+        cache_threads(_FETCHES_AT_ONCE) as threads,
         progress_bar("Fetching", len(sources), " sources") as bar,
     ):
         for source, result in zip(sources, threads.map(tree_or_error, sources), strict=True):

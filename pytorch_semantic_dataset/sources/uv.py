@@ -84,7 +84,7 @@ class Uv:
         command = [find_uv_bin(), "pip", "compile", "requirements.in", *_FLAGS]
         command += ["--constraints=constraints.txt", "--excludes=excluded.txt"]
         command += ["--output-file=versions.txt", f"--python={sys.executable}"]
-        command += [f"--cache-dir={cache_folder('uv')}"]
+        command += [f"--cache-dir={cache_folder('wheels/uv-metadata')}"]
         if not follow:
             command.append("--no-deps")
         if self._settings.get("no-index", "").lower() in ("1", "true", "yes", "on", "y", "t"):
