@@ -20,7 +20,7 @@ from transformers import AutoModelForCausalLM
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, OptionError, StoreError
-from pytorch_semantic_dataset.packing import shards, shuffle
+from pytorch_semantic_dataset.packing import index, shuffle
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -257,7 +257,7 @@ def test_a_stores_files_are_documents_with_their_stream(causal_store, alignment,
 
 def test_the_index_is_built_once_and_not_beside_the_shards(config, tmp_path, monkeypatch):
     expected = plain(psd.PackedDataset(config))
-    monkeypatch.setattr(shards, "_index_shard", lambda *_: pytest.fail("indexed again"))
+    monkeypatch.setattr(index, "_index_shard", lambda *_: pytest.fail("indexed again"))
     assert plain(psd.PackedDataset(config)) == expected
     assert sorted(tmp_path.iterdir()) == list(config.shard_paths)
 

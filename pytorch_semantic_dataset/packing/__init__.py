@@ -3,8 +3,14 @@
 The documents are joined end to end into one token stream, and window k starts at token
 k * context_length. Any window can be read without those before it, so resuming replays nothing.
 
-    shards         finds the Parquet files, reads their row groups and counts their tokens
-    token_stream   reads any slice of the joined documents
+    shards         finds the Parquet files, and reads the documents of a row group
+    index          counts a shard's tokens, and notices when the shard changes
+    decoder        decodes row groups in the background, and keeps the latest
+    token_file     is the format in which a shard's decoded tokens are kept on disk
+    token_cache    writes those files if there is room, and maps them into memory
+    fallback       warns, once, when the cache cannot be used
+    token_stream   reads any slice of the joined documents, from the cache or else the decoder
+    slices         holds such a slice
     shuffle        orders the windows of an epoch
     windows        turns a slice into tensors
     position       tracks how far the training loop has come, and checks a saved state

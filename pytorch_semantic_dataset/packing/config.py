@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..errors import OptionError
 from ..options import check_choice, check_integer
+from ..options.checks import check_bool
 
 StrPath = str | os.PathLike[str]
 
@@ -28,6 +29,8 @@ class DatasetConfig:
             unshifted labels, and `position_ids` that restart with each document.
         rank: This process's number in distributed training. It is never read from the environment.
         world_size: The number of processes that share the windows.
+        token_cache: Whether the decoded tokens are kept in the cache, if it has room, and read from
+            there. The windows are the same either way.
 
     Raises:
         OptionError: `shard_paths` is empty, a number is out of range, or `layout` is unknown.
@@ -50,6 +53,7 @@ class DatasetConfig:
     layout: str = "shifted"
     rank: int = 0
     world_size: int = 1
+    token_cache: bool = True
 
     def __post_init__(self) -> None:
         is_one_path = isinstance(self.shard_paths, str | os.PathLike)
@@ -67,3 +71,4 @@ class DatasetConfig:
         if self.separator_id is not None:
             check_integer("separator_id", self.separator_id, 0)
         check_choice("layout", self.layout, ("shifted", "transformers"))
+        check_bool("token_cache", self.token_cache)

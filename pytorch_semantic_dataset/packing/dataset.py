@@ -21,8 +21,8 @@ from .shuffle import Shuffle
 from .token_stream import TokenStream
 from .windows import Window, shifted_window, transformers_window
 
-# How many tokens stay decoded when windows are read by index.
-_RANDOM_ACCESS_CACHE_TOKENS = 2**26
+# How many tokens stay decoded when windows are read from Parquet by index.
+_RANDOM_ACCESS_HELD_TOKENS = 2**26
 # The settings that decide which tokens stand at a position.
 _ORDER_SETTINGS = ("context_length", "split", "seed", "shuffle", "separator_id")
 
@@ -34,8 +34,9 @@ class PackedDataset(IterableDataset[Window]):
     any step of the training loop, the ranks together have therefore consumed a prefix of that order.
     Its length is the position, which resumes under any world size, worker count and batch size.
 
-    The first use of a shard reads it once, to count its tokens. To pack a store with its vectors, use
-    `from_store`.
+    The first use of a shard counts its tokens and, if there is room, writes them to the cache, from
+    where they are memory-mapped. Each window has memory of its own, so it may be changed in place. To
+    pack a store with its vectors, use `from_store`.
 
     Args:
         config: The shards to read, and how to pack them.
@@ -206,7 +207,8 @@ class PackedDataset(IterableDataset[Window]):
         Raises:
             DataError: The state is from other shards, other settings or a newer release.
         """
-        check_state(state, self._state_at(0, 0), self.total_windows, self._token_stream.paths)
+        paths = [shard.path for shard in self._token_stream.shards]
+        check_state(state, self._state_at(0, 0), self.total_windows, paths)
         if "worker" in state:
             self._load_worker_state(state)
             return
@@ -234,8 +236,8 @@ class PackedDataset(IterableDataset[Window]):
     def map_style(self) -> "PackedWindows":
         """Return all windows by index, for a `Trainer`, which divides and resumes them itself.
 
-        A random window costs a whole row group. On large data, pack with `shuffle=True` and let the
-        `Trainer` read in order.
+        Without the token cache, a random window costs a whole row group. On large data, then pack
+        with `shuffle=True` and let the `Trainer` read in order.
 
         Returns:
             A map-style dataset of `total_windows` windows, in the order of the current epoch.
@@ -248,6 +250,7 @@ class PackedDataset(IterableDataset[Window]):
         if not self._is_resuming_worker:
             tracker.begin_pass()
         self._is_resuming_worker = False
+        self._token_stream.check_again()
         is_worker = get_worker_info() is not None
         tracker.shared.is_uncounted = is_worker and tracker.loader_batch_size is None
         # An empty pass may be dropped without being read, so it is finished here.
@@ -274,28 +277,27 @@ class PackedDataset(IterableDataset[Window]):
             yield window
         tracker.shared.finish_pass()
 
-    def _window(self, epoch: int, position: int, cache_tokens: int = 0) -> Window:
+    def _window(self, epoch: int, position: int, held_tokens: int = 0) -> Window:
         """Return the window at a position of an epoch's global order."""
         config = self.config
         window_number = position
         if config.shuffle:
             shuffle = self._shuffle_of(epoch)
             window_number = shuffle[position]
-            cache_tokens = max(cache_tokens, shuffle.cache_tokens)
+            held_tokens = max(held_tokens, shuffle.held_tokens)
 
         start = window_number * config.context_length
-        part = self._token_stream.read(start, start + config.context_length + 1, cache_tokens)
+        stop = start + config.context_length + 1
+        tokens, ends_document, description_ids = self._token_stream.read(start, stop, held_tokens)
         # The last token is only a label, so it needs no flag and no vector.
-        ends_document = part.ends_document[:-1]
+        ends_document = ends_document[:-1]
         if config.layout == "transformers":
-            window = transformers_window(part.tokens, ends_document)
+            window = transformers_window(tokens, ends_document)
         else:
-            window = shifted_window(
-                part.tokens, ends_document, mask_boundaries=config.mask_boundaries
-            )
+            window = shifted_window(tokens, ends_document, mask_boundaries=config.mask_boundaries)
 
-        if part.description_ids is not None:
-            ids = part.description_ids[:-1].astype(np.int64)
+        if description_ids is not None:
+            ids = description_ids[:-1].astype(np.int64)
             if self._vectors is None:
                 window["description_ids"] = torch.from_numpy(ids)
             else:
@@ -310,13 +312,13 @@ class PackedDataset(IterableDataset[Window]):
         return self._shuffle
 
     def _state_at(self, epoch: int, position: int) -> DatasetState:
-        shards = zip(self._token_stream.paths, self._token_stream.indexes, strict=True)
+        shards = self._token_stream.shards
         return {
             "version": STATE_VERSION,
             "epoch": epoch,
             "position": position,
             "settings": {name: getattr(self.config, name) for name in _ORDER_SETTINGS},
-            "shards": [[path.name, index.checksum] for path, index in shards],
+            "shards": [[shard.path.name, shard.index.checksum] for shard in shards],
         }
 
     def _load_worker_state(self, state: Mapping[str, Any]) -> None:
@@ -357,7 +359,7 @@ class PackedWindows(Dataset[Window]):
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no window {index} among {len(self)}.")
         epoch = self._dataset._tracker.shared.epoch
-        return self._dataset._window(epoch, int(index) % len(self), _RANDOM_ACCESS_CACHE_TOKENS)
+        return self._dataset._window(epoch, int(index) % len(self), _RANDOM_ACCESS_HELD_TOKENS)
 
     def set_epoch(self, epoch: int) -> None:
         """Set the epoch of the packed dataset, and so the order of these windows.

@@ -1,10 +1,8 @@
 """The Parquet shards under a packed dataset: where they are, and what each row group holds."""
 
-import json
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -14,17 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..cache import local_cache
-from ..digests import value_digest
 from ..errors import DataError, first_line
-from ..progress import logger, progress_bar
+from ..progress import logger
 from .config import StrPath
 from .windows import Array
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 # What Spark and Dask leave beside their shards, and a pattern such as `out/*` picks up.
 _BOOKKEEPING = ("_SUCCESS", "_metadata", "_temporary", "_started_*", "_committed_*", "*.crc")
-_INDEX_VERSION = 1
 
 
 # Finding shards.
@@ -230,59 +225,3 @@ def _without_short_documents(documents: Documents) -> Documents:
     is_kept = np.repeat(is_long, documents.lengths)
     ids = None if documents.description_ids is None else documents.description_ids[is_kept]
     return Documents(documents.tokens[is_kept], documents.lengths[is_long], ids)
-
-
-# Indexing shards, so that any window can be found without reading the rest.
-
-
-class ShardIndex(NamedTuple):
-    """The size of each row group of a shard.
-
-    The checksum covers only the tokens and where documents end, so a shard may be moved or copied.
-    """
-
-    token_counts: list[int]
-    document_counts: list[int]
-    checksum: int
-
-
-def index_shards(paths: list[Path], shard_format: ShardFormat) -> list[ShardIndex]:
-    """Return each shard's index, reading only the shards that are new or have changed.
-
-    Indexes are kept in the cache, because the shards' own folder may be read-only.
-    """
-    shard_format = replace(shard_format, id_column=None)
-    cache = local_cache("packing", "index")
-    keys = [_cache_key(path, shard_format) for path in paths]
-    found = cache.get(keys)
-    with progress_bar("Indexing", len(paths), " shards") as bar:
-        for path, key in zip(paths, keys, strict=True):
-            if key not in found:
-                found[key] = json.dumps(_index_shard(path, shard_format)).encode()
-                cache.put({key: found[key]})
-            bar.update()
-    return [ShardIndex(*json.loads(found[key])) for key in keys]
-
-
-def file_stamp(path: Path) -> tuple[int, int, int]:
-    """Return numbers that differ once the file has been written, replaced or touched."""
-    with explaining_read_errors(path):
-        status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _cache_key(path: Path, shard_format: ShardFormat) -> bytes:
-    return value_digest(_INDEX_VERSION, str(path), file_stamp(path), repr(shard_format)).encode()
-
-
-def _index_shard(path: Path, shard_format: ShardFormat) -> ShardIndex:
-    token_counts, document_counts = [], []
-    token_crc = length_crc = 0
-    with explaining_read_errors(path), open_shard(path) as file:
-        for group in range(file.num_row_groups):
-            documents = shard_format.read(file, path, group)
-            token_counts.append(len(documents.tokens))
-            document_counts.append(len(documents.lengths))
-            token_crc = zlib.crc32(np.ascontiguousarray(documents.tokens, "<i8").data, token_crc)
-            length_crc = zlib.crc32(np.ascontiguousarray(documents.lengths, "<i8").data, length_crc)
-    return ShardIndex(token_counts, document_counts, checksum=token_crc << 32 | length_crc)

@@ -20,7 +20,7 @@ class Shuffle:
     and gathered into pools, and the windows of each pool are mixed with each other.
 
     Attributes:
-        cache_tokens: How many decoded tokens a reader must keep to decode no group twice in a pool.
+        held_tokens: How many decoded tokens a reader must keep to decode no group twice in a pool.
     """
 
     def __init__(self, group_starts: list[int], context_length: int, seed: int, epoch: int) -> None:
@@ -35,7 +35,7 @@ class Shuffle:
 
         # A block's last window reaches into the next group, so a pool touches twice its groups.
         largest_group = int(np.diff(group_starts).max())
-        self.cache_tokens = 2 * (max(pool_sizes) * context_length + largest_group)
+        self.held_tokens = 2 * (max(pool_sizes) * context_length + largest_group)
 
         # Only the pool that was asked for last has its windows listed.
         self._listed_pool: int | None = None

@@ -84,30 +84,52 @@ def pack_sequence(tokens: ArrayLike, boundaries: ArrayLike) -> Window:
 
 def shifted_window(tokens: Array, ends_document: Array, *, mask_boundaries: bool) -> Window:
     """Return the "shifted" layout of L + 1 tokens. `ends_document` covers the first L."""
-    has_loss = ~ends_document if mask_boundaries else np.ones_like(ends_document)
+    if mask_boundaries:
+        loss_mask = (~ends_document).astype(np.float32)
+    else:
+        # At a window's size, `np.ones` takes twice as long.
+        loss_mask = np.empty(len(ends_document), np.float32)
+        loss_mask.fill(1)
     return {
         "input_ids": torch.from_numpy(tokens[:-1].astype(np.int64)),
         "labels": torch.from_numpy(tokens[1:].astype(np.int64)),
-        "loss_mask": torch.from_numpy(has_loss.astype(np.float32)),
+        "loss_mask": torch.from_numpy(loss_mask),
         "document_boundaries": torch.from_numpy(ends_document.astype(np.int64)),
     }
 
 
 def transformers_window(tokens: Array, ends_document: Array) -> Window:
     """Return the "transformers" layout, whose labels are unshifted because the model shifts them."""
-    input_ids = torch.from_numpy(tokens[:-1].astype(np.int64))
-    position_ids = torch.from_numpy(restarting_positions(ends_document))
-    labels = input_ids.masked_fill(position_ids == 0, IGNORED)
-    window = {"input_ids": input_ids, "labels": labels, "position_ids": position_ids}
-    return cast(Window, {**window, **flash_lengths(position_ids)})
+    edges = _document_edges(ends_document)
+    input_ids = tokens[:-1].astype(np.int64)
+    labels = input_ids.copy()
+    labels[edges[:-1]] = IGNORED
+    window = {
+        "input_ids": torch.from_numpy(input_ids),
+        "labels": torch.from_numpy(labels),
+        "position_ids": torch.from_numpy(_positions_between(edges)),
+    }
+    longest = int((edges[1:] - edges[:-1]).max())
+    return cast(
+        Window, window | _as_flash_lengths(torch.from_numpy(edges.astype(np.int32)), longest)
+    )
 
 
 def restarting_positions(ends_document: Array) -> Array:
     """Return position ids that count up from 0, and start again after each document's end."""
-    indexes = np.arange(len(ends_document), dtype=np.int64)
-    starts_document = np.append(True, ends_document[:-1])
-    document_starts = np.maximum.accumulate(np.where(starts_document, indexes, 0))
-    positions: Array = indexes - document_starts
+    return _positions_between(_document_edges(ends_document))
+
+
+def _document_edges(ends_document: Array) -> Array:
+    """Return the index at which each document starts, and then the number of tokens."""
+    (inner_ends,) = ends_document[:-1].nonzero()
+    return np.concatenate(([0], inner_ends + 1, [len(ends_document)]))
+
+
+def _positions_between(edges: Array) -> Array:
+    starts = edges[:-1]
+    positions = np.arange(edges[-1], dtype=np.int64)
+    positions -= starts.repeat(edges[1:] - starts)
     return positions
 
 
@@ -116,7 +138,10 @@ def flash_lengths(position_ids: Tensor) -> FlashLengths:
     flat = position_ids.flatten()
     document_starts = torch.nonzero(flat == 0)[:, 0]
     edges = torch.cat([document_starts, torch.tensor([len(flat)])]).int()
-    longest = int(edges.diff().max())
+    return _as_flash_lengths(edges, longest=int(edges.diff().max()))
+
+
+def _as_flash_lengths(edges: Tensor, longest: int) -> FlashLengths:
     return {
         "cu_seq_lens_q": edges,
         "cu_seq_lens_k": edges,
@@ -130,11 +155,9 @@ def stack_windows(windows: Sequence[Window]) -> Window:
 
     FlashAttention's lengths cannot be stacked, so they are computed again for the whole batch.
     """
-    stackable = [
-        {name: value for name, value in window.items() if name not in FlashLengths.__annotations__}
-        for window in windows
-    ]
-    batch = default_collate(stackable)
+    rows = cast(Sequence[dict[str, Any]], windows)
+    names = [name for name in rows[0] if name not in FlashLengths.__annotations__]
+    batch = {name: default_collate([row[name] for row in rows]) for name in names}
     if "position_ids" in batch:
         batch.update(flash_lengths(batch["position_ids"]))
     return cast(Window, batch)

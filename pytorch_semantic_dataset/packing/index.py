@@ -1,0 +1,180 @@
+"""What each row group of a shard holds, so that any window can be found without reading the rest."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..cache import local_cache
+from ..digests import value_digest
+from ..errors import DataError, SemanticDatasetError, StoreError
+from ..progress import progress_bar
+from .fallback import FallbackWarning
+from .shards import ShardFormat, explaining_read_errors, open_shard
+
+_INDEX_VERSION = 2
+# How much of a shard's end goes into its key. Parquet's footer is there.
+_TAIL_BYTES = 2**16
+
+
+class ShardIndex(NamedTuple):
+    """The size of each row group of a shard, and bounds of its tokens.
+
+    The checksum covers only the tokens and where documents end, so a shard may be moved or copied.
+    """
+
+    token_counts: list[int]
+    document_counts: list[int]
+    checksum: int
+    lower_bound: int
+    upper_bound: int
+
+
+class IndexedShard:
+    """A shard as it was when a dataset was opened.
+
+    Attributes:
+        stamp: The `file_stamp` with which the file was last seen to match the index.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        shard_format: ShardFormat,
+        stamp: tuple[int, int, int],
+        index: ShardIndex,
+        warning: FallbackWarning,
+    ) -> None:
+        self.path = path
+        self.format = shard_format
+        self.stamp = stamp
+        self.index = index
+        self._warning = warning
+
+    def group_sizes(self, separator_id: int | None) -> list[int]:
+        """Return how many tokens each row group gives, with its separators."""
+        if separator_id is None:
+            return self.index.token_counts
+        counts = zip(self.index.token_counts, self.index.document_counts, strict=True)
+        return [tokens + documents for tokens, documents in counts]
+
+    def require_unchanged(self) -> None:
+        """Raise an error unless the shard has the same tokens. It may have been written anew."""
+        try:
+            stamp = file_stamp(self.path)
+            if stamp == self.stamp:
+                return
+            (index,) = _indexes([self.path], self.format, self._warning)
+        except DataError as error:
+            raise changed_error(self.path, self.format) from error
+        if index != self.index:
+            raise changed_error(self.path, self.format)
+        self.stamp = stamp
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Explain any failure to read the shard, and see that it is unchanged before and after."""
+        self.require_unchanged()
+        try:
+            with explaining_read_errors(self.path):
+                yield
+        finally:
+            # A change during the read is the real cause of any error, and spoils any result.
+            self.require_unchanged()
+
+
+def index_shards(
+    paths: list[Path], shard_format: ShardFormat, warning: FallbackWarning
+) -> list[IndexedShard]:
+    """Return the shards with their indexes, reading only those that are new or have changed.
+
+    Indexes are kept in the cache, because the shards' own folder may be read-only. If the cache cannot
+    be used, `warning` says so.
+    """
+    for path in paths:
+        if shard_format.is_store and not path.exists():
+            raise changed_error(path, shard_format)
+    stamps = [file_stamp(path) for path in paths]
+    indexes = _indexes(paths, shard_format, warning)
+    return [
+        IndexedShard(path, shard_format, stamp, index, warning)
+        for path, stamp, index in zip(paths, stamps, indexes, strict=True)
+    ]
+
+
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    """Return numbers that differ once the file has been written, replaced or touched."""
+    with explaining_read_errors(path):
+        status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def changed_error(path: Path, shard_format: ShardFormat) -> SemanticDatasetError:
+    """Return the error for a shard that is no longer what its dataset opened."""
+    if shard_format.is_store:
+        return StoreError(
+            f"The store has changed since it was opened: {path} is gone or has other rows. "
+            "Open the store again and make a new PackedDataset. While a store is being read, "
+            "build into another folder."
+        )
+    return DataError(
+        f"The shard {path} has changed since it was opened: it is gone or has other rows. "
+        "Put it back, or make a new PackedDataset to read the new data."
+    )
+
+
+def _indexes(
+    paths: list[Path], shard_format: ShardFormat, warning: FallbackWarning
+) -> list[ShardIndex]:
+    shard_format = replace(shard_format, id_column=None)
+    keys = [_cache_key(path, shard_format) for path in paths]
+    found: dict[bytes, bytes] = {}
+    with _optional_cache(warning):
+        found = local_cache("packing", "index").get(keys)
+    with progress_bar("Indexing", len(paths), " shards") as bar:
+        for path, key in zip(paths, keys, strict=True):
+            if key not in found:
+                found[key] = json.dumps(_index_shard(path, shard_format)).encode()
+                with _optional_cache(warning):
+                    local_cache("packing", "index").put({key: found[key]})
+            bar.update()
+    return [ShardIndex(*json.loads(found[key])) for key in keys]
+
+
+@contextmanager
+def _optional_cache(warning: FallbackWarning) -> Iterator[None]:
+    try:
+        yield
+    except SemanticDatasetError as error:
+        warning.give(error)
+
+
+def _cache_key(path: Path, shard_format: ShardFormat) -> bytes:
+    stamp = size, _, _ = file_stamp(path)
+    # Some file systems keep times in whole seconds, where a quick rewrite may keep its stamp.
+    with explaining_read_errors(path), path.open("rb") as file:
+        file.seek(max(0, size - _TAIL_BYTES))
+        tail = zlib.crc32(file.read(_TAIL_BYTES))
+    return value_digest(_INDEX_VERSION, str(path), stamp, tail, repr(shard_format)).encode()
+
+
+def _index_shard(path: Path, shard_format: ShardFormat) -> ShardIndex:
+    token_counts, document_counts = [], []
+    token_crc = length_crc = lower_bound = upper_bound = 0
+    with explaining_read_errors(path), open_shard(path) as file:
+        for group in range(file.num_row_groups):
+            documents = shard_format.read(file, path, group)
+            tokens = np.ascontiguousarray(documents.tokens, "<i8")
+            token_counts.append(len(tokens))
+            document_counts.append(len(documents.lengths))
+            token_crc = zlib.crc32(tokens.data, token_crc)
+            length_crc = zlib.crc32(np.ascontiguousarray(documents.lengths, "<i8").data, length_crc)
+            lower_bound = int(tokens.min(initial=lower_bound))
+            upper_bound = int(tokens.max(initial=upper_bound))
+    checksum = token_crc << 32 | length_crc
+    return ShardIndex(token_counts, document_counts, checksum, lower_bound, upper_bound)

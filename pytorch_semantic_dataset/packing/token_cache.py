@@ -1,0 +1,161 @@
+"""Keep the shards' decoded tokens in the cache's folder `tokens`, and read them from memory maps.
+
+The folder has one file for each shard, and any of them may be removed at any time. Files are written
+only while a dataset is opened, so DataLoader workers only read. A file appears whole, by a rename, and
+is never changed afterwards.
+"""
+
+import fcntl
+import shutil
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ..cache import cache_root, unusable_cache
+from ..progress import progress_bar
+from ..scratch import scratch_folder
+from .fallback import FallbackWarning
+from .index import IndexedShard
+from .slices import TokenSlice
+from .token_file import DamagedFileError, TokenFile
+
+_FOLDER = "tokens"
+_LOCK = ".lock"
+# A dataset takes at most this share of the free space, because checkpoints may need the same disk.
+_SHARE_OF_FREE_SPACE = 0.5
+_LEAST_FREE_BYTES = 2 * 2**30
+# Everything is unmapped once this many blocks are in use, which bounds the resident memory and the
+# number of maps. It is four times the tokens of a shuffle's pool.
+_MOST_BLOCKS = 2**11
+
+
+class TokenCache:
+    """The token files of a dataset's shards. Whatever is wrong with the cache is only a warning."""
+
+    def __init__(
+        self, shards: list[IndexedShard], separator_id: int | None, warning: FallbackWarning
+    ) -> None:
+        self._folder = cache_root() / _FOLDER
+        self._files = [TokenFile(self._folder, shard, separator_id) for shard in shards]
+        self._warning = warning
+        # None stands for a shard whose file cannot be used.
+        self._maps: dict[int, memoryview | None] = {}
+        self._checked_blocks: dict[tuple[int, int], TokenSlice] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickling a memory map would copy all of it.
+        return self.__dict__ | {"_maps": {}, "_checked_blocks": {}}
+
+    def fill(self) -> None:
+        """Write the files that are missing or out of date, if there is room for all of them.
+
+        Raises:
+            SemanticDatasetError: A shard cannot be read, or has changed since it was indexed.
+        """
+        missing = [file for file in self._files if not file.is_current()]
+        if not missing:
+            return
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._write_all(missing)
+        except OSError as error:
+            problem = unusable_cache(self._folder, error)
+            self._warning.give(f"{problem} With token_cache=False, no tokens are kept there.")
+
+    def block(self, shard: int, number: int) -> TokenSlice | None:
+        """Return a block of a shard's tokens, or None if they must be decoded from Parquet.
+
+        Raises:
+            SemanticDatasetError: The shard has changed since it was indexed.
+        """
+        block = self._checked_blocks.get((shard, number))
+        if block is None:
+            if len(self._checked_blocks) >= _MOST_BLOCKS:
+                self.unmap()
+            block = self._read_block(shard, number)
+            if block is not None:
+                self._checked_blocks[shard, number] = block
+        return block
+
+    def unmap(self) -> None:
+        """Let go of all files. They and their shards are checked again when they are next read."""
+        self._maps, self._checked_blocks = {}, {}
+
+    def _read_block(self, shard: int, number: int) -> TokenSlice | None:
+        file = self._files[shard]
+        if shard in self._maps and self._maps[shard] is None:
+            return None
+        file.shard.require_unchanged()
+        # The map of a removed file could be read on, but would keep its room on the disk.
+        if shard not in self._maps or not file.has_its_size():
+            self._maps[shard] = file.map()
+        mapped = self._maps[shard]
+        if mapped is None:
+            self._give_up(shard, "is gone, incomplete or out of date")
+            return None
+        try:
+            return file.block(mapped, number)
+        except DamagedFileError:
+            with suppress(OSError):
+                file.path.unlink()
+            self._give_up(shard, "is damaged")
+            return None
+
+    def _give_up(self, shard: int, problem: str) -> None:
+        self._maps[shard] = None
+        self._warning.give(
+            f"The cached file {self._files[shard].path} {problem}. "
+            "A new PackedDataset will write it again."
+        )
+
+    def _write_all(self, files: list[TokenFile]) -> None:
+        """Write files, and share the work with any other ranks that are doing the same."""
+        _require_room(self._folder, sum(file.size for file in files))
+        with (
+            (self._folder / _LOCK).open("ab") as locks,
+            scratch_folder(self._folder) as scratch,
+            progress_bar("Caching tokens", len(files), " shards") as bar,
+        ):
+            busy = []
+            for file in files:
+                if _write_once(file, scratch, locks, wait=False):
+                    bar.update()
+                else:
+                    busy.append(file)
+            for file in busy:
+                _write_once(file, scratch, locks, wait=True)
+                bar.update()
+
+
+def _write_once(file: TokenFile, scratch: Path, locks: BinaryIO, *, wait: bool) -> bool:
+    """Write a file unless another process has. Without `wait`, return False if one is doing so."""
+    # Each file has one byte of the lock file, so that no lock files pile up.
+    byte = zlib.crc32(file.path.name.encode())
+    try:
+        fcntl.lockf(locks, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+    except (BlockingIOError, PermissionError):
+        return False
+    try:
+        if not file.is_current():
+            # Other programs may have used the room in the meantime.
+            _require_room(scratch, file.size)
+            draft = scratch / file.path.name
+            with draft.open("wb") as target:
+                file.write(target)
+            # The checksums catch what a power cut could tear, so there is no need to wait for the disk.
+            draft.replace(file.path)
+    finally:
+        fcntl.lockf(locks, fcntl.LOCK_UN, 1, byte)
+    return True
+
+
+def _require_room(folder: Path, size: int) -> None:
+    """Raise an OSError unless the folder's disk can spare this many bytes."""
+    free = shutil.disk_usage(folder).free
+    needed = max(size / _SHARE_OF_FREE_SPACE, size + _LEAST_FREE_BYTES)
+    if free < needed:
+        raise OSError(
+            f"{size / 2**20:,.0f} MiB of decoded tokens are written only if "
+            f"{needed / 2**20:,.0f} MiB are free, and {free / 2**20:,.0f} MiB are"
+        )
