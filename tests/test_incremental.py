@@ -2,8 +2,10 @@
 
 import random
 import shutil
+import threading
 from dataclasses import replace
 
+import networkx
 import pytest
 from helpers import GARAGE, tables_of, write_tree
 
@@ -11,7 +13,10 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
 from pytorch_semantic_dataset.analysis.causal.tasks import CausalTask
+from pytorch_semantic_dataset.analysis.components import components_from_the_leaves
 from pytorch_semantic_dataset.analysis.fingerprints import Fingerprints
+from pytorch_semantic_dataset.analysis.import_graph import ImportGraph
+from pytorch_semantic_dataset.analysis.pool import WorkerPool
 from pytorch_semantic_dataset.analysis.runner import AnalysisRunner
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.sources.tree import open_source
@@ -132,7 +137,7 @@ def test_a_comment_in_a_file_that_nothing_imports_analyses_it_alone(tmp_path, op
 PACKAGE = {"pkg/__init__.py": "", "pkg/main.py": "x = 1\n"}
 
 
-def changes_with(tmp_path, files, path, user="user.py", text=None, library=None):
+def changes_with(tmp_path, files, path, user="user.py", text=None, library=None, extra_code=None):
     """Return whether the two digests of `user` change when `path` is edited or added."""
     found = []
     for version in (files, files | {path: files.get(path, "") + "y = 2\n"}):
@@ -140,7 +145,7 @@ def changes_with(tmp_path, files, path, user="user.py", text=None, library=None)
         if library:
             libraries = (write_tree(tmp_path / "library", library),)
             tree = replace(tree, layout=replace(tree.layout, libraries=libraries))
-        found.append(Fingerprints(tree).of(user, text))
+        found.append(Fingerprints(ImportGraph(tree), extra_code).of(user, text))
     return tuple(before != after for before, after in zip(*found, strict=True))
 
 
@@ -227,10 +232,52 @@ def test_a_library_may_lead_back_to_the_source(tmp_path):
 def test_extra_code_counts_as_part_of_its_file(tmp_path):
     files = PACKAGE | {"user.py": "import middle", "middle.py": "", "other.py": ""}
     tree = open_source(str(write_tree(tmp_path, files)))
-    plain, extended = Fingerprints(tree), Fingerprints(tree, {"middle.py": "import pkg.main"})
+    graph = ImportGraph(tree)
+    plain, extended = Fingerprints(graph), Fingerprints(graph, {"middle.py": "import pkg.main"})
     assert [path for path in files if plain.of(path) != extended.of(path)] == [
         "user.py",
         "middle.py",
     ]
-    assert list(filter(plain.graph.is_imported, files)) == ["middle.py"]
-    assert list(filter(extended.graph.is_imported, files)) == [*PACKAGE, "middle.py"]
+    assert list(filter(graph.is_imported, files)) == ["middle.py"]
+
+
+def test_extra_code_reaches_what_it_imports(tmp_path):
+    files = PACKAGE | {"user.py": "import middle", "middle.py": ""}
+    library = {"plugin.py": "import pkg.main"}
+    for code in ("from pkg.main import x as _hint_0; import os", "import plugin"):
+        extra = {"middle.py": code}
+        assert changes_with(tmp_path, files, "pkg/main.py", library=library, extra_code=extra)[0]
+    assert not changes_with(tmp_path, files, "pkg/main.py", library=library)[0]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_components_are_those_of_networkx(seed):
+    graph = networkx.gnm_random_graph(40, 20 + 3 * seed, seed=seed, directed=True)
+    done, found = set(), []
+    for start in graph:
+        for members in components_from_the_leaves(start, graph.successors, done):
+            done.update(members)
+            assert all(done.issuperset(graph.successors(node)) for node in members)
+            found.append(sorted(members))
+    assert sorted(found) == sorted(map(sorted, networkx.strongly_connected_components(graph)))
+
+
+def test_a_new_source_is_analysed_while_its_imports_are_read(tmp_path, cold_cache, monkeypatch):
+    tree = open_source(str(write_tree(tmp_path / "source", PACKAGE)))
+    started, table = threading.Event(), Table()
+
+    def run(*arguments, real=WorkerPool.run):
+        started.set()
+        return real(*arguments)
+
+    def successors(*arguments, real=ImportGraph.successors):
+        assert started.wait(60)
+        return real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(WorkerPool, "run", run)
+        patch.setattr(ImportGraph, "successors", successors)
+        results, count = run_all(tree, "ty", table, with_causal=False)
+    assert count == len(table) == len(PACKAGE)
+    monkeypatch.delattr(WorkerPool, "run")
+    assert run_all(tree, "ty", table, with_causal=False) == (results, 0)

@@ -6,14 +6,14 @@ It is a Merkle digest over the import graph, in which files that import each oth
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
-
-import networkx
+from typing import NamedTuple, Protocol
 
 from ..digests import value_digest
-from ..sources.tree import SourceTree
-from .hints import Hints
+from ..sources.import_statements import imports_in
+from .components import components_from_the_leaves
+from .hints import NO_HINTS, Hints
 from .import_graph import ImportGraph, Node
+from .task import Reach, Task
 
 
 class Fingerprint(NamedTuple):
@@ -29,36 +29,36 @@ class Fingerprint(NamedTuple):
 
 
 class Fingerprints:
-    """The fingerprints of one source's files, worked out when they are asked for.
+    """The fingerprints of one source's files, worked out when they are asked for."""
 
-    Attributes:
-        graph: The source's import graph.
-    """
-
-    def __init__(self, tree: SourceTree, extra_code: Mapping[str, str] | None = None) -> None:
-        """Read the imports of a source.
+    def __init__(self, graph: ImportGraph, extra_code: Mapping[str, str] | None = None) -> None:
+        """Take the graph of a source.
 
         Args:
-            tree: The source, with all its files.
+            graph: The source's import graph.
             extra_code: For some paths, further code that the analyzer is shown with that file. It is
                 digested with the file, and what it imports is reached from there.
         """
-        self.graph = ImportGraph(tree, extra_code)
-        self._layout = tree.layout
+        tree, extra_code = graph.tree, extra_code or {}
+        self._graph, self._layout = graph, tree.layout
         self._contents = {
-            f"{tree.layout.root}/{file.path}": (file.text_digest, (extra_code or {}).get(file.path))
+            f"{tree.layout.root}/{file.path}": (file.text_digest, extra_code.get(file.path))
             for file in tree.files
+        }
+        extra_imports = {
+            f"{tree.layout.root}/{path}": imports_in(code) for path, code in extra_code.items()
         }
         self._dependencies = [dependency.digest for dependency in tree.dependencies]
         self._known: dict[Node, Fingerprint] = {}
+        self._successors = cache(lambda node: graph.successors(node, extra_imports))
         self._own = cache(self._digest_alone)
 
     def of(self, path: str, text: str | None = None) -> Fingerprint:
         """Return a file's fingerprint. With a `text`, it also covers all that this text can reach."""
-        node = self.graph.node(path)
-        nodes = {node} if text is None else {node, *self.graph.successors_of_text(path, text)}
+        node = self._graph.node(path)
+        nodes = {node} if text is None else {node, *self._graph.successors_of_text(path, text)}
         self._digest_all_from(nodes)
-        layout = self.graph.layout_of(node)
+        layout = self._graph.layout_of(node)
         # What the libraries hold is in the digests of the dependencies.
         folders = [(layout.root,), layout.import_roots, layout.sibling_roots]
         relative = [[self._relative(str(folder)) for folder in group] for group in folders]
@@ -67,25 +67,18 @@ class Fingerprints:
 
     def _digest_all_from(self, starts: Iterable[Node]) -> None:
         """Digest these nodes and all that they reach, unless that has been done."""
-        successors: dict[Node, set[Node]] = {}
-        waiting = list(starts)
-        while waiting:
-            node = waiting.pop()
-            if node not in self._known and node not in successors:
-                successors[node] = self.graph.successors(node)
-                waiting += successors[node]
-
-        for members in _components_from_the_leaves(successors):
-            reached = {other for node in members for other in successors[node]} - members
-            own = [self._own(node._replace(view=0)) for node in members]
-            fingerprint = _combined([*own, *(self._known[node] for node in reached)])
-            self._known.update(dict.fromkeys(members, fingerprint))
+        for start in starts:
+            for members in components_from_the_leaves(start, self._successors, self._known):
+                reached = set().union(*map(self._successors, members)).difference(members)
+                own = [self._own(node._replace(view=0)) for node in members]
+                fingerprint = _combined([*own, *(self._known[node] for node in reached)])
+                self._known.update(dict.fromkeys(members, fingerprint))
 
     def _digest_alone(self, node: Node) -> Fingerprint:
         """Return the fingerprint of a node without its edges, which is the same in every view."""
         name = self._relative(node.path)
         if node.path not in self._contents:
-            return Fingerprint(value_digest(name), value_digest(name, self.graph.listing(node)))
+            return Fingerprint(value_digest(name), value_digest(name, self._graph.listing(node)))
         module = self._layout.module_name(Path(node.path))
         digest = value_digest(name, module, self._contents[node.path])
         return Fingerprint(digest, digest)
@@ -94,42 +87,64 @@ class Fingerprints:
         return path.removeprefix(str(self._layout.base))
 
 
-def _components_from_the_leaves(successors: Mapping[Node, set[Node]]) -> list[set[Node]]:
-    """Return the strongly connected components among the keys, each after all that it reaches."""
-    if len(successors) < 2:
-        return [{node} for node in successors]
-    edges = {
-        node: [other for other in others if other in successors]
-        for node, others in successors.items()
-    }
-    components = networkx.condensation(networkx.from_dict_of_lists(edges, networkx.DiGraph))
-    order = reversed(list(networkx.topological_sort(components)))
-    return [components.nodes[index]["members"] for index in order]
+class TaskFingerprints(Protocol):
+    """The digests that key a source's tasks, unless those depend on their own text alone."""
+
+    def of_task(self, task: Task) -> str:
+        """Return the digest of all the code that can shape a task's result."""
+
+    def is_unread(self, path: str) -> bool:
+        """Return whether a file's text is yet to be read for a digest, so that nothing is cached for it.
+
+        This is quick, whereas the first digest of a large source takes seconds.
+        """
 
 
-class TaskFingerprints:
-    """The fingerprints that key a source's tasks. Only those of the code cover the hints."""
+class ComputedFingerprints:
+    """The `TaskFingerprints` of a whole source. Only those of the code cover the hints."""
 
-    def __init__(self, tree: SourceTree, hints: Hints) -> None:
-        self._tree, self._hints = tree, hints
+    def __init__(self, graph: ImportGraph, hints: Hints = NO_HINTS) -> None:
+        self._graph, self._hints = graph, hints
 
-    def of(self, path: str) -> Fingerprint:
-        return Fingerprint(self.of_code(path), self.with_listings(path))
+    def of_task(self, task: Task) -> str:
+        if task.reach is Reach.CODE_AND_LISTINGS:
+            return self._plain.of(task.path, task.text).with_listings
+        fingerprints = self._hinted if task.text is None else self._plain
+        return fingerprints.of(task.path, task.text).of_code
 
-    def of_code(self, path: str, text: str | None = None) -> str:
-        is_hinted = self._hints.patches and text is None
-        return (self._hinted if is_hinted else self._plain).of(path, text).of_code
+    def is_unread(self, path: str) -> bool:
+        return self._graph.is_unread(path)
 
-    def with_listings(self, path: str, text: str | None = None) -> str:
-        return self._plain.of(path, text).with_listings
+    def only_of(self, paths: Iterable[str]) -> "GivenFingerprints":
+        """Return those of some saved files, in a form that is cheap to send to another machine."""
+        by_path = {
+            path: Fingerprint(self._hinted.of(path).of_code, self._plain.of(path).with_listings)
+            for path in paths
+        }
+        return GivenFingerprints(by_path)
 
     @cached_property
     def _plain(self) -> Fingerprints:
-        return Fingerprints(self._tree)
+        return Fingerprints(self._graph)
 
     @cached_property
     def _hinted(self) -> Fingerprints:
-        return Fingerprints(self._tree, self._hints.extra_code())
+        extra_code = self._hints.extra_code()
+        return Fingerprints(self._graph, extra_code) if extra_code else self._plain
+
+
+class GivenFingerprints(NamedTuple):
+    """The `TaskFingerprints` of some saved files, which were worked out elsewhere."""
+
+    by_path: dict[str, Fingerprint]
+
+    def of_task(self, task: Task) -> str:
+        assert task.text is None
+        given = self.by_path[task.path]
+        return given.with_listings if task.reach is Reach.CODE_AND_LISTINGS else given.of_code
+
+    def is_unread(self, path: str) -> bool:
+        return False
 
 
 def _combined(parts: list[Fingerprint]) -> Fingerprint:

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from posixpath import basename, dirname
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from ..sources.target_python import STANDARD_MODULES
 from ..sources.tree import SourceTree
 from .module_finder import INIT_FILES, ModuleFinder, SearchFolders
 from .python.mentions import Mentions, read_mentions
-from .saved_mentions import saved_mentions
+from .saved_mentions import SavedMentions
 
 # A source's module with one of these names can change what the standard library's stubs say.
 _STANDARD_NAMES = STANDARD_MODULES | {"__builtins__", "_typeshed", "typing_extensions"}
@@ -42,31 +43,33 @@ class Node(NamedTuple):
 class ImportGraph:
     """The files and folders of a source, with an edge to each that a file can lead an analyzer to.
 
-    Edges are worked out when they are asked for. Only one thread may use a graph.
+    Nothing is read until it is needed, and no edge is worked out twice, so all the runners of a source
+    should share one graph. Only one thread may use it.
+
+    Attributes:
+        tree: The source, with all its files.
     """
 
-    def __init__(self, tree: SourceTree, extra_code: Mapping[str, str] | None = None) -> None:
-        """Read what every file mentions, from the cache where possible.
-
-        Args:
-            tree: The source, with all its files.
-            extra_code: For some paths, code whose imports count as if the file had them.
-        """
+    def __init__(self, tree: SourceTree) -> None:
+        self.tree = tree
         self._layout = tree.layout
         self._root, self._base = str(tree.layout.root), str(tree.layout.base)
         self._finder = ModuleFinder()
-        self._mentions = {f"{self._root}/{path}": found for path, found in saved_mentions(tree)}
-        for path, code in (extra_code or {}).items():
-            text = f"{tree.layout.read(path)}\n{code}"
-            self._mentions[f"{self._root}/{path}"] = _read(path, text)
-        self._members = sorted({name for own in self._mentions.values() for name in own.members})
+        self._saved_mentions = SavedMentions(tree)
         self._views: list[Layout] = []
         self._search_paths: list[tuple[str, ...]] = []
         self._view_of_folder: dict[str, int] = {}
+        self._node = cache(self._make_node)
+        self._own_successors = cache(self._find_own_successors)
+        self._mentioned_by = cache(self._find_mentioned_by)
         self._fallback = cache(self._find_fallback)
         self._submodules_named = cache(self._find_submodules_named)
         self._named_below = cache(self._find_named_below)
         self._library_imports = cache(lambda file: imports_in(read_copy(Path(file))))
+
+    def is_unread(self, path: str) -> bool:
+        """Return whether no graph, here or in an earlier build, has read this text of a file."""
+        return self._saved_mentions.lacks(path)
 
     def node(self, path: str) -> Node:
         """Return the node of a file as it is seen in its own analysis."""
@@ -88,25 +91,29 @@ class ImportGraph:
         inits = [init for name in names for init in self._finder.init_files(f"{node.path}/{name}")]
         return sorted([*names, *(init.removeprefix(node.path) for init in inits)])
 
-    def successors(self, node: Node) -> set[Node]:
-        """Return the nodes that this one leads to directly."""
-        paths: Iterable[str] = ()
-        if node.path in self._mentions:
-            paths = self._reached_from(node, self._mentions[node.path])
-        elif node.path == _STANDARD_LIBRARY:
-            paths = self._standard_modules(self.layout_of(node))
-        elif node.path == _LIBRARIES:
-            paths = self._imported(node, self._imports_of_libraries)
-        return self._nodes(node.view, paths)
+    def successors(self, node: Node, extra_imports: Mapping[str, set[Import]]) -> set[Node]:
+        """Return the nodes that this one leads to directly. The set must not be changed.
+
+        `extra_imports` count as if the files at those absolute paths had them.
+        """
+        if node.path == _LIBRARIES:
+            imports = self._find_library_imports(chain(*extra_imports.values()), self._members)
+        else:
+            imports = extra_imports.get(node.path, set())
+        own = self._own_successors(node)
+        return own | self._nodes(node.view, self._imported(node, imports)) if imports else own
 
     def successors_of_text(self, path: str, text: str) -> set[Node]:
         """Return the nodes that a file leads to directly if it has this text."""
-        node, mentions = self.node(path), _read(path, text)
-        paths = [*self._reached_from(node, mentions)]
+        node = self.node(path)
+        mentions = read_mentions(text, is_package=basename(path) in INIT_FILES)
+        paths = [*self._mentioned(node, mentions), *self._implied(node, mentions)]
         # The rest of the graph was made without these names and imports.
         new_members = sorted(set(mentions.members).difference(self._members))
         paths += [file for file in self._mentions if self._has_a_name(file, new_members)]
-        paths += self._imported(node, self._find_library_imports([mentions], mentions.members))
+        paths += self._imported(
+            node, self._find_library_imports(mentions.imports, mentions.members)
+        )
         return self._nodes(node.view, paths)
 
     def is_imported(self, path: str) -> bool:
@@ -114,22 +121,46 @@ class ImportGraph:
         return f"{self._root}/{path}" in self._imported_files
 
     @cached_property
+    def _mentions(self) -> dict[str, Mentions]:
+        return {f"{self._root}/{path}": found for path, found in self._saved_mentions.read()}
+
+    @cached_property
+    def _members(self) -> list[str]:
+        return sorted({name for own in self._mentions.values() for name in own.members})
+
+    @cached_property
     def _imported_files(self) -> set[str]:
         imported = set()
-        for file, mentions in self._mentions.items():
-            node = self.node(file.removeprefix(f"{self._root}/"))
-            imported |= {*self._mentioned(node, mentions)} - {file}
-        return imported
+        for file in self.tree.files:
+            node = self.node(file.path)
+            imported |= self._mentioned_by(node) - {node}
+        return {node.path for node in imported}
 
     def _nodes(self, view: int, paths: Iterable[str]) -> set[Node]:
-        inside = (f"{self._base}/", _STANDARD_LIBRARY)
-        return {Node(view, path if path.startswith(inside) else _LIBRARIES) for path in set(paths)}
+        return {self._node(view, path) for path in set(paths)}
+
+    def _make_node(self, view: int, path: str) -> Node:
+        is_inside = path.startswith((f"{self._base}/", _STANDARD_LIBRARY))
+        return Node(view, path if is_inside else _LIBRARIES)
+
+    def _find_own_successors(self, node: Node) -> set[Node]:
+        if node.path in self._mentions:
+            implied = self._implied(node, self._mentions[node.path])
+            return self._mentioned_by(node) | self._nodes(node.view, implied)
+        if node.path == _STANDARD_LIBRARY:
+            return self._nodes(node.view, self._standard_modules(self.layout_of(node)))
+        if node.path == _LIBRARIES:
+            return self._nodes(node.view, self._imported(node, self._imports_of_libraries))
+        return set()
+
+    def _find_mentioned_by(self, node: Node) -> set[Node]:
+        return self._nodes(node.view, self._mentioned(node, self._mentions[node.path]))
 
     # The edges of a file.
 
-    def _reached_from(self, node: Node, mentions: Mentions) -> Iterator[str]:
+    def _implied(self, node: Node, mentions: Mentions) -> Iterator[str]:
+        """Yield what an analyzer reads with a file, although the file does not name it."""
         yield _STANDARD_LIBRARY
-        yield from self._mentioned(node, mentions)
         stem = basename(node.path).partition(".")[0]
         if node.path.endswith((".py", ".pyi")):
             yield from self._finder.find_in(dirname(node.path), (stem,)).paths
@@ -140,8 +171,8 @@ class ImportGraph:
             if mentions.may_use_fixtures:
                 yield from self._finder.find_in(folder, ("conftest",)).paths
 
-    def _mentioned(self, node: Node, mentions: Mentions) -> Iterator[str]:
-        yield from self._imported(node, mentions.imports)
+    def _mentioned(self, node: Node, mentions: Mentions) -> list[str]:
+        paths = self._imported(node, mentions.imports)
         by_bound_name = defaultdict(list)
         for found in mentions.imports:
             by_bound_name[found.bound].append(found)
@@ -154,17 +185,21 @@ class ImportGraph:
                 packages |= self._bound_packages(node, found)
             return packages
 
-        for chain in mentions.chains:
-            first, *rest = chain.split(".")
-            yield from self._follow(packages_of(first), rest)
+        is_package = basename(node.path) in INIT_FILES
+        for dotted in mentions.chains:
+            first, *rest = dotted.split(".")
+            paths += self._follow(packages_of(first), rest)
             # In an `__init__.py`, a submodule is also a plain name.
-            if first and basename(node.path) in INIT_FILES:
-                yield from self._follow({dirname(node.path)}, [first, *rest])
+            if first and is_package:
+                paths += self._follow({dirname(node.path)}, [first, *rest])
+        return paths
 
-    def _imported(self, node: Node, imports: Iterable[Import]) -> Iterator[str]:
+    def _imported(self, node: Node, imports: Iterable[Import]) -> list[str]:
         search = SearchFolders(self._search_paths[node.view], self._fallback(dirname(node.path)))
+        paths = []
         for found in imports:
-            yield from self._finder.find(found, node.path, search)
+            paths += self._finder.find(found, node.path, search)
+        return paths
 
     def _find_fallback(self, folder: str) -> tuple[str, ...]:
         return tuple(map(str, self._layout.fallback_folders(Path(folder, "file"))))
@@ -182,21 +217,23 @@ class ImportGraph:
 
     # Following `package.sub.name`, where `sub` need not be imported.
 
-    def _follow(self, packages: set[str], names: list[str]) -> Iterator[str]:
-        """Yield the submodules that a chain of names can lead to from any of these packages."""
+    def _follow(self, packages: set[str], names: list[str]) -> list[str]:
+        """Return the submodules that a chain of names can lead to from any of these packages."""
+        paths: list[str] = []
         for name in names:
             if not name:
-                return
+                return paths
             # Any module can pass a package on under its name.
             further = set(self._packages_named.get(name, ()))
             for package in packages:
-                yield from self._submodules_named(package, name)
+                paths += self._submodules_named(package, name)
                 if self._finder.listing(package).get(name):
                     further.add(f"{package}/{name}")
             packages = further
         # The chain ends in a package, which may now be stored, returned or passed anywhere.
         for package in packages:
-            yield from self._named_below(package)
+            paths += self._named_below(package)
+        return paths
 
     def _find_submodules_named(self, package: str, name: str) -> list[str]:
         """Return the submodules that a name is, or is while half written in the causal stream."""
@@ -251,14 +288,15 @@ class ImportGraph:
 
     @cached_property
     def _imports_of_libraries(self) -> set[Import]:
-        return self._find_library_imports(self._mentions.values(), self._members)
+        imports = (found for own in self._mentions.values() for found in own.imports)
+        return self._find_library_imports(imports, self._members)
 
-    def _find_library_imports(self, starts: Iterable[Mentions], members: list[str]) -> set[Import]:
-        """Return the absolute imports of the libraries' files that some texts can lead to."""
+    def _find_library_imports(self, starts: Iterable[Import], members: list[str]) -> set[Import]:
+        """Return the absolute imports of the libraries' files that some imports can lead to."""
         if not self._layout.libraries:
             return set()
         search = SearchFolders(tuple(map(str, self._layout.libraries)), fallback=())
-        own = {found for mentions in starts for found in mentions.imports if not found.level}
+        own = {found for found in starts if not found.level}
         waiting = [path for found in own for path in self._finder.find(found, "", search)]
         seen: set[str] = set()
         absolute: set[Import] = set()
@@ -280,10 +318,6 @@ class ImportGraph:
     @cached_property
     def _names_in_source(self) -> set[str]:
         return {*self._packages_named, *(basename(file).split(".")[0] for file in self._mentions)}
-
-
-def _read(path: str, text: str) -> Mentions:
-    return read_mentions(text, is_package=basename(path) in INIT_FILES)
 
 
 def _begins_any(start: str, sorted_names: list[str]) -> bool:

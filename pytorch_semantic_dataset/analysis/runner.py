@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import partial
+from itertools import chain, islice
 
 from ..cache import Cache, OpenCache, local_cache
 from ..digests import value_digest
@@ -14,13 +15,16 @@ from ..sources.tree import SourceTree
 from ..version import code_digest
 from .analyzers.registry import ANALYZERS
 from .definition_index import DefinitionIndex
-from .fingerprints import Fingerprint, TaskFingerprints
+from .fingerprints import ComputedFingerprints, TaskFingerprints
 from .hints import NO_HINTS, Hints
+from .import_graph import ImportGraph
 from .pool import WorkerLostError, WorkerPool
 from .task import Reach, Task
 
 # The `deadline` option is for a file of up to this size. A larger one gets more time in proportion.
 _BYTES_PER_DEADLINE = 100 * 2**10
+# While one thread reads or writes the cache, another has its task ready for the worker.
+_THREADS_PER_WORKER = 2
 _FROM_SYNTAX = "Its symbols are described from syntax alone"
 
 
@@ -39,15 +43,15 @@ class AnalysisRunner:
         options: Options,
         open_cache: OpenCache = local_cache,
         pool: WorkerPool | None = None,
-        fingerprints: Mapping[str, Fingerprint] | None = None,
+        fingerprints: TaskFingerprints | None = None,
         hints: Hints = NO_HINTS,
     ) -> None:
         """Open the cache of this analyzer. No worker starts yet.
 
         A `pool` that is given stays open after a run, with all that its analyzers have read.
-        Without one, each run has a pool of its own. `fingerprints` are those of the tasks' files,
-        by path, and must be given if `tree` lists only some of its files. `hints` are what
-        `infer_hints` gives for the source.
+        Without one, each run has a pool of its own. `fingerprints` must be given if `tree` lists only
+        some of its files, and else save reading its imports again. They must cover the `hints`, which
+        are what `infer_hints` gives for the source.
         """
         self.tree = tree
         self.computed: set[str] = set()
@@ -55,7 +59,7 @@ class AnalysisRunner:
         self._options = options
         self._hints = hints
         self._shared_pool = pool
-        self._given_fingerprints = fingerprints or {}
+        self._fingerprints = fingerprints or ComputedFingerprints(ImportGraph(tree), hints)
         self._files = {file.path: file for file in tree.files}
         self._cache = open_analysis_cache(options.analyzer, open_cache)
 
@@ -69,48 +73,63 @@ class AnalysisRunner:
         """
         workers = self._options.worker_count
         pool = self._shared_pool or WorkerPool(self._options.analyzer, self.tree.layout, workers)
-        threads = ThreadPoolExecutor(workers)
+        threads = ThreadPoolExecutor(workers * _THREADS_PER_WORKER)
+        early_threads = ThreadPoolExecutor(workers * _THREADS_PER_WORKER)
+        window = workers * lookahead
         pending: deque[tuple[Task, Future[bytes]]] = deque()
         try:
-            for task in tasks:
-                result = threads.submit(self._cached_or_computed, task, self._key(task), pool)
+            for task, compute in self._with_head_start(iter(tasks), window, pool, early_threads):
+                result = threads.submit(self._cached_or_computed, task, self._key(task), compute)
                 pending.append((task, result))
-                if len(pending) >= workers * lookahead:
+                if len(pending) >= window:
                     yield self._wait_for(*pending.popleft(), if_lost)
             while pending:
                 yield self._wait_for(*pending.popleft(), if_lost)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
+            early_threads.shutdown(wait=False, cancel_futures=True)
             if pool is not self._shared_pool:
                 pool.close()
 
-    @cached_property
-    def _fingerprints(self) -> TaskFingerprints:
-        return TaskFingerprints(self.tree, self._hints)
+    def _with_head_start(
+        self, tasks: Iterator[Task], count: int, pool: WorkerPool, threads: ThreadPoolExecutor
+    ) -> Iterator[tuple[Task, Callable[[], bytes]]]:
+        """Return each task with the function that computes its result.
+
+        The first key of a new source takes long, as it needs the imports of all its files. So up to
+        `count` tasks that cannot be in the cache are started at once, to run meanwhile.
+        """
+        first: list[tuple[Task, Callable[[], bytes]]] = []
+        for task in islice(tasks, count):
+            compute = partial(self._compute, task, pool)
+            needs_imports = task.reach is not Reach.OWN_TEXT and task.text is None
+            if not (needs_imports and self._fingerprints.is_unread(task.path)):
+                first.append((task, compute))
+                break
+            first.append((task, threads.submit(compute).result))
+        return chain(first, ((task, partial(self._compute, task, pool)) for task in tasks))
 
     def _key(self, task: Task) -> bytes:
         """Return a digest of a task, and of all the code that can shape its result."""
-        given = self._given_fingerprints.get(task.path) if task.text is None else None
         if task.reach is Reach.OWN_TEXT:
             digest = self._files[task.path].text_digest
-        elif task.reach is Reach.CODE:
-            digest = given.of_code if given else self._fingerprints.of_code(task.path, task.text)
-        elif given:
-            digest = given.with_listings
         else:
-            digest = self._fingerprints.with_listings(task.path, task.text)
+            digest = self._fingerprints.of_task(task)
         return hashlib.sha256(f"{digest}{task!r}".encode()).digest()
 
-    def _cached_or_computed(self, task: Task, key: bytes, pool: WorkerPool) -> bytes:
+    def _cached_or_computed(self, task: Task, key: bytes, compute: Callable[[], bytes]) -> bytes:
         cached = self._cache.get([key])
         if key in cached:
             return cached[key]
-        size = self._files[task.path].size_bytes if task.path in self._files else 0
-        size_factor = max(1, size / _BYTES_PER_DEADLINE)
-        result = pool.run(task, self._options.deadline * size_factor, self._hints)
+        result = compute()
         self._cache.put({key: result})
         self.computed.add(task.path)
         return result
+
+    def _compute(self, task: Task, pool: WorkerPool) -> bytes:
+        size = self._files[task.path].size_bytes if task.path in self._files else 0
+        size_factor = max(1, size / _BYTES_PER_DEADLINE)
+        return pool.run(task, self._options.deadline * size_factor, self._hints)
 
     def _wait_for(self, task: Task, future: Future[bytes], if_lost: str) -> bytes:
         """Return a task's result. If its worker was lost, run it here without a resolver."""

@@ -1,11 +1,12 @@
 """What the files of a source mention, cached by their texts."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from posixpath import basename
 
 import orjson
 
-from ..cache import local_cache
+from ..cache import Cache, local_cache
 from ..digests import value_digest
 from ..sources.import_statements import Import
 from ..sources.tree import SourceTree
@@ -14,23 +15,43 @@ from .module_finder import INIT_FILES
 from .python.mentions import Mentions, read_mentions
 
 
-def saved_mentions(tree: SourceTree) -> Iterator[tuple[str, Mentions]]:
-    """Yield the path of each file of a source, and what its saved text mentions."""
-    name = value_digest(code_digest("analysis"), code_digest("sources"))[:32]
-    cache = local_cache("imports", name)
-    is_package = {file.path: basename(file.path) in INIT_FILES for file in tree.files}
-    keys = {
-        file.path: f"{file.text_digest}:{is_package[file.path]}".encode() for file in tree.files
-    }
-    known = cache.get(keys.values())
-    new = {}
-    for path, key in keys.items():
-        if key not in known:
-            mentions = read_mentions(tree.layout.read(path), is_package=is_package[path])
-            known[key] = new[key] = orjson.dumps(mentions, default=list)
-    if new:
-        cache.put(new)
-    for path, key in keys.items():
-        imports, *others = orjson.loads(known[key])
-        typed = [Import(level, tuple(parts), *rest) for level, parts, *rest in imports]
-        yield path, Mentions(typed, *others)
+class SavedMentions:
+    """What the saved texts of a source's files mention. Each text is read once, and then cached."""
+
+    def __init__(self, tree: SourceTree) -> None:
+        self._layout = tree.layout
+        self._keys = {
+            file.path: f"{file.text_digest}:{_is_package(file.path)}".encode()
+            for file in tree.files
+        }
+
+    def lacks(self, path: str) -> bool:
+        """Return whether this is a file of the source whose text is not in the cache."""
+        return path in self._keys and self._keys[path] not in self._known
+
+    def read(self) -> Iterator[tuple[str, Mentions]]:
+        """Yield the path of each file, and what it mentions."""
+        known, new = self._known, {}
+        for path, key in self._keys.items():
+            if key not in known:
+                mentions = read_mentions(self._layout.read(path), is_package=_is_package(path))
+                known[key] = new[key] = orjson.dumps(mentions, default=list)
+        if new:
+            self._cache.put(new)
+        for path, key in self._keys.items():
+            imports, *others = orjson.loads(known[key])
+            typed = [Import(level, tuple(parts), *rest) for level, parts, *rest in imports]
+            yield path, Mentions(typed, *others)
+
+    @cached_property
+    def _cache(self) -> Cache:
+        name = value_digest(code_digest("analysis"), code_digest("sources"))[:32]
+        return local_cache("imports", name)
+
+    @cached_property
+    def _known(self) -> dict[bytes, bytes]:
+        return self._cache.get(self._keys.values())
+
+
+def _is_package(path: str) -> bool:
+    return basename(path) in INIT_FILES

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, Unpack
 
-from ..analysis.inference.rounds import infer_hints
-from ..analysis.runner import AnalysisRunner
 from ..errors import OptionError
 from ..options import AnalyzeOptions, Options, resolve_options
 from ..progress import announce, progress_bar
@@ -15,7 +13,7 @@ from ..rows.chunk import TokenizedFile
 from ..rows.statistics import Statistics
 from ..rows.streams import SPAN
 from ..sources.corpus import Corpus, open_corpus
-from .files import analyse_files
+from .files import analyse_files, open_runner
 
 Source = str | os.PathLike[str]
 
@@ -75,7 +73,7 @@ def _analysed_files(corpus: Corpus, options: Options) -> Iterator[AnalysedFile]:
                 TokenizedFile(source, file.path, "", tree.layout.read(file.path), rows=[])
                 for file in selected
             )
-            runner = AnalysisRunner(tree, options, hints=infer_hints(tree, options))
+            runner = open_runner(tree, options)
             with closing(analyse_files(without_rows, [SPAN], runner)) as files:
                 for file, analysed in zip(selected, files, strict=True):
                     yield analysed

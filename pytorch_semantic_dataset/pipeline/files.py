@@ -8,17 +8,30 @@ from contextlib import closing
 from itertools import tee
 from typing import Any
 
+from ..analysis.fingerprints import ComputedFingerprints
+from ..analysis.import_graph import ImportGraph
+from ..analysis.inference.rounds import infer_hints
 from ..analysis.runner import AnalysisRunner
 from ..analysis.unseen_packages import UnseenPackages
+from ..options import Options
 from ..rows.analysed_file import AnalysedFile
 from ..rows.chunk import TokenizedFile, split_rows
 from ..rows.streams import SPAN, Stream
 from ..rows.tokens import Tokenizer
 from ..sources.layout import Layout
+from ..sources.tree import SourceTree
 from .plan import Job
 
 # How many tasks each worker may run ahead of the file that is due, so that one slow file idles none.
 LOOKAHEAD = 32
+
+
+def open_runner(tree: SourceTree, options: Options) -> AnalysisRunner:
+    """Infer a source's hints if the analyzer takes them, and return a runner that has them."""
+    graph = ImportGraph(tree)
+    hints = infer_hints(tree, options, graph)
+    fingerprints = ComputedFingerprints(graph, hints)
+    return AnalysisRunner(tree, options, fingerprints=fingerprints, hints=hints)
 
 
 def tokenize_file(job: Job, layout: Layout, tokenizer: Tokenizer, max_length: int) -> TokenizedFile:

@@ -13,8 +13,9 @@ from ...sources.layout import Layout, dotted_name
 from ...sources.target_python import BUILTINS
 from ...sources.tree import SourceTree
 from ..analyzers.registry import ANALYZERS
-from ..fingerprints import Fingerprints
+from ..fingerprints import ComputedFingerprints
 from ..hints import NO_HINTS, Hints
+from ..import_graph import ImportGraph
 from ..pool import WorkerPool
 from ..python.type_names import as_words
 from ..runner import AnalysisRunner, open_analysis_cache
@@ -36,11 +37,11 @@ _LOOKAHEAD = 32
 _WITHOUT_FILE = "No types are inferred from it"
 
 
-def infer_hints(tree: SourceTree, options: Options) -> Hints:
+def infer_hints(tree: SourceTree, options: Options, graph: ImportGraph | None = None) -> Hints:
     """Return the hints for a source. There are none unless the analyzer takes them.
 
     All its files count, also those that give no rows. Every step is cached, so after an edit only
-    the files that it can reach are asked about again.
+    the files that it can reach are asked about again. The source's `graph` saves making one.
     """
     if not ANALYZERS[options.analyzer].takes_hints:
         return NO_HINTS
@@ -50,7 +51,7 @@ def infer_hints(tree: SourceTree, options: Options) -> Hints:
     if cached := cache.get([key]):
         return msgspec.msgpack.decode(cached[key], type=Hints)
     with closing(WorkerPool(options.analyzer, tree.layout, options.worker_count)) as pool:
-        inference = _Inference(tree, options, pool)
+        inference = _Inference(graph or ImportGraph(tree), options, pool)
         hints = inference.run()
     if inference.is_whole:
         cache.put({key: msgspec.msgpack.encode(hints)})
@@ -60,9 +61,9 @@ def infer_hints(tree: SourceTree, options: Options) -> Hints:
 class _Inference:
     """One run of the rounds. It `is_whole` unless the analysis of some file was cut short."""
 
-    def __init__(self, tree: SourceTree, options: Options, pool: WorkerPool) -> None:
+    def __init__(self, graph: ImportGraph, options: Options, pool: WorkerPool) -> None:
         self.is_whole = True
-        self._tree, self._options, self._pool = tree, options, pool
+        self._graph, self._tree, self._options, self._pool = graph, graph.tree, options, pool
 
     def run(self) -> Hints:
         tree, hints = self._tree, NO_HINTS
@@ -76,7 +77,6 @@ class _Inference:
         found = self._results("Reading", [OutlineTask(path) for path in paths], hints, Outline)
         outlines = dict(zip(paths, found, strict=True))
         modules = {path: _module_names(tree.layout, path) for path in paths}
-        is_imported = Fingerprints(tree).graph.is_imported
         _drop_foreign_calls(found)
         tasks = [task for task in map(_observe_task, paths, found) if task.positions]
 
@@ -91,13 +91,16 @@ class _Inference:
             program = Program(outlines, modules, observed)
             solution = solve_flows(program, solved)
             solved, earlier = solution.types, hints
-            hints = write_hints(program, solution, is_imported)
+            hints = write_hints(program, solution, self._graph.is_imported)
             if hints == earlier:
                 break
         return hints
 
     def _results(self, stage: str, tasks: Sequence[Task], hints: Hints, kind: type[T]) -> list[T]:
-        runner = AnalysisRunner(self._tree, self._options, pool=self._pool, hints=hints)
+        fingerprints = ComputedFingerprints(self._graph, hints)
+        runner = AnalysisRunner(
+            self._tree, self._options, pool=self._pool, fingerprints=fingerprints, hints=hints
+        )
         results = []
         with (
             progress_bar(stage, len(tasks), " files") as bar,

@@ -6,8 +6,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ...analysis.inference.rounds import infer_hints
-from ...analysis.runner import AnalysisRunner
 from ...embedding.embedder import Embedder
 from ...options import Options
 from ...outputs.staging import StagingArea
@@ -18,7 +16,7 @@ from ...rows.streams import Stream, streams_for
 from ...sources.tree import SourceTree
 from ...store import vectors, writer
 from ...store.manifest import VectorsEntry
-from ..files import LOOKAHEAD, analyse_files, tokenize_file
+from ..files import LOOKAHEAD, analyse_files, open_runner, tokenize_file
 from ..plan import Job, group_jobs
 from ..stages import Pipeline
 
@@ -74,7 +72,7 @@ class LocalEngine:
         lookahead: int = LOOKAHEAD,
     ) -> Generator[AnalysedFile, None, None]:
         """Yield files of one source in order, each with the result of every stream."""
-        runner = AnalysisRunner(tree, self._options, hints=infer_hints(tree, self._options))
+        runner = open_runner(tree, self._options)
         with closing(analyse_files(files, streams, runner, lookahead)) as analysed:
             for file in analysed:
                 if file.path in runner.computed:

@@ -15,7 +15,8 @@ from typing import Any
 
 import orjson
 
-from ....analysis.fingerprints import TaskFingerprints
+from ....analysis.fingerprints import ComputedFingerprints
+from ....analysis.import_graph import ImportGraph
 from ....analysis.inference.rounds import infer_hints
 from ....batching import batched
 from ....cache import cache_folder
@@ -197,12 +198,13 @@ def _to_send(
 ) -> Iterator[Part]:
     """Yield each part with the hints and its files' fingerprints, which need the whole source."""
     for source, own_parts in groupby(parts, lambda jobs: jobs[0].source):
+        graph = ImportGraph(trees[source])
         # `workers` counts the cluster's actors, and this runs on the driver's own cores.
-        hints = infer_hints(trees[source], replace(options, workers=None))
-        fingerprints = TaskFingerprints(trees[source], hints)
+        hints = infer_hints(trees[source], replace(options, workers=None), graph)
+        fingerprints = ComputedFingerprints(graph, hints)
         for jobs in own_parts:
-            by_path = {job.path: fingerprints.of(job.path) for job in jobs}
-            yield Part(_only_files_of(trees[source], jobs), jobs, by_path, hints)
+            own = fingerprints.only_of(job.path for job in jobs)
+            yield Part(_only_files_of(trees[source], jobs), jobs, own, hints)
 
 
 def _only_files_of(tree: SourceTree, jobs: list[Job]) -> SourceTree:

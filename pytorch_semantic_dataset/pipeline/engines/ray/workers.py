@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import orjson
 
-from ....analysis.fingerprints import Fingerprint
+from ....analysis.fingerprints import GivenFingerprints
 from ....analysis.hints import Hints
 from ....analysis.pool import WorkerPool
 from ....analysis.runner import AnalysisRunner
@@ -45,13 +45,13 @@ class Part(NamedTuple):
     Attributes:
         tree: The source, with only the files of these jobs.
         jobs: The jobs.
-        fingerprints: The fingerprint of each job's file, by path.
+        fingerprints: Those of the jobs' files.
         hints: What was inferred about the whole source.
     """
 
     tree: SourceTree
     jobs: list[Job]
-    fingerprints: dict[str, Fingerprint]
+    fingerprints: GivenFingerprints
     hints: Hints
 
 
