@@ -13,9 +13,11 @@ from helpers import DATA, tables_of
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.origin import package_origin
 from pytorch_semantic_dataset.sharing.publish import _store_files
 from pytorch_semantic_dataset.store.card import data_card
 from pytorch_semantic_dataset.store.card_edits import Card, generated_card, merge_cards, read_card
+from pytorch_semantic_dataset.store.pins import install_command
 
 CITATION = "\n## Citation\n\n```bibtex\n@misc{garage, url={https://example.com/?id=7}}\n```\n"
 
@@ -191,6 +193,7 @@ def test_any_layout_of_yaml_is_merged(cards, front_matter):
 
 def test_the_cards_command_makes_the_same_store(store, options, tmp_path, cli):
     card = (store.path / "README.md").read_text()
+    assert f"```\n{install_command(store.manifest.tools, package_origin())}\nsemantic-" in card
     assert "Antoine Descamps" in card and options["source"] not in card
     command = shlex.split(
         next(line for line in card.splitlines() if line.startswith("semantic-dataset build"))

@@ -11,6 +11,7 @@ from typing import Unpack, cast
 from ..errors import SourceError
 from ..location import Location, locate
 from ..options import BuildOptions, Options, resolve_options
+from ..origin import package_origin
 from ..progress import announce, counted
 from ..rows.statistics import Statistics
 from ..sources.corpus import Corpus, Pins, not_fetched, open_corpus
@@ -59,7 +60,7 @@ def build(
 def build_store(location: Location, options: Options, pins: Pins | None = None) -> Store:
     """Run a whole build. `pins` are the dependencies to use, unless a store there has its own."""
     output = StoreOutput(location)
-    old = output.old_manifest()
+    old, origin = output.old_manifest(), package_origin()
     with open_engine(options) as engine:
         # Fetch the code, and make every check that needs no model.
         corpus = open_corpus(options, old.pins if old else pins)
@@ -90,7 +91,9 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
                 vectors = engine.write_vectors(staging, descriptions, pipeline.embedder)
 
             config, counts = pipeline.resolved_config(), store_counts(statistics, tables)
-            manifest = Manifest(**config, tables=tables, vectors=vectors, files={}, stats=counts)
+            manifest = Manifest(
+                **config, tables=tables, vectors=vectors, files={}, stats=counts, origin=origin
+            )
             output.commit(staging, manifest)
         announce_summary(statistics, engine, options)
     corpus.require_all(f"{location} holds the others. Run the same command again to add these.")

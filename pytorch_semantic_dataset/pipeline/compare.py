@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..origin import Origin
 from ..progress import escape_controls
 from ..store.reader import Store
 
@@ -176,7 +177,16 @@ def _likely_causes(stored: Store, fresh: Store) -> list[str]:
         for name, value in was.items()
         if value != now.get(name)
     ]
+    old_commit, new_commit = _commit(stored.manifest.origin), _commit(fresh.manifest.origin)
+    if old_commit != new_commit:
+        causes.append(f"this package was at {old_commit} and is now at {new_commit}")
     for store, name in ((stored, "the store"), (fresh, "the fresh build")):
         if paths := store.stats["cut_short"]:
             causes.append(f"in {name}, the analysis of {', '.join(map(repr, paths))} was cut short")
     return causes
+
+
+def _commit(origin: Origin | None) -> str:
+    if origin is None:
+        return "an unknown commit"
+    return f"commit {origin['commit']}{' with changes' if origin['modified'] else ''}"

@@ -76,6 +76,7 @@ def embed(
                 options=settings.shaping_data() | embedding_options(embedder),
                 sources=old.sources,
                 tools=old.tools | embedding_tools(embedder),
+                origin=old.origin,
                 description_version=old.description_version,
                 tables=tables,
                 vectors=vectors,

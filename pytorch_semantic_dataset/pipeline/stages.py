@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 
-from ..analysis.analyzers.registry import ANALYZERS
 from ..analysis.symbols import DESCRIPTION_VERSION
 from ..embedding.embedder import Embedder
 from ..options import Options
@@ -12,11 +11,9 @@ from ..rows.tokens import Tokenizer
 from ..sources.corpus import Corpus
 from ..sources.select import SkippedFile
 from ..store.manifest import ResolvedConfig
-from ..version import __version__
 from .estimate import warn_if_slow
 from .plan import Plan, plan_jobs
-
-_EMBEDDING_PACKAGES = ("sentence-transformers", "transformers", "torch")
+from .tools import EMBEDDING_PACKAGES, table_tools
 
 
 class Pipeline:
@@ -64,14 +61,10 @@ class Pipeline:
             **tokenizer_options(self.tokenizer),
             **embedding_options(self.embedder),
         }
-        tools = {"pytorch-semantic-dataset": __version__, "tokenizers": version("tokenizers")}
-        if self.options.similarity_limit < 1:
-            tools["datasketch"] = version("datasketch")
-        tools |= ANALYZERS[self.options.analyzer].versions() | embedding_tools(self.embedder)
         return ResolvedConfig(
             options=options,
             sources=self.corpus.describe_sources(),
-            tools=tools,
+            tools=table_tools(self.options) | embedding_tools(self.embedder),
             description_version=DESCRIPTION_VERSION,
         )
 
@@ -101,4 +94,4 @@ def embedding_options(embedder: Embedder | None) -> dict[str, str | None]:
 
 def embedding_tools(embedder: Embedder | None) -> dict[str, str]:
     """Return the versions of the packages that compute the vectors, if there are any."""
-    return {package: version(package) for package in _EMBEDDING_PACKAGES} if embedder else {}
+    return {package: version(package) for package in EMBEDDING_PACKAGES} if embedder else {}

@@ -10,20 +10,24 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from ..analysis.analyzers.registry import ANALYZERS
 from ..analysis.symbols import DESCRIPTION_VERSION
 from ..batching import batched_by_size
 from ..embedding.embedder import Embedder
 from ..errors import DataError, OptionError
 from ..location import locate_on_disk
 from ..options import PROBLEM_DEFAULTS, PROBLEM_OPTIONS, Options, ProblemOptions
+from ..origin import package_origin
 from ..outputs.staging import StagingArea
 from ..pipeline.engines.local import LocalEngine
-from ..pipeline.stages import embedding_options, tokenizer_options
+from ..pipeline.stages import embedding_options, embedding_tools, tokenizer_options
+from ..pipeline.tools import token_tools
 from ..progress import announce, counted, progress_bar
 from ..provenance import provenance_from_options
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
 from ..store.interner import Interner
+from ..store.pins import install_command
 from .encode import ProblemEncoder, Solution
 from .output import FORMAT_VERSION, SUMMARY, problems_output, write_rows
 from .prompts import Problem, to_problem
@@ -120,7 +124,11 @@ def _pretokenize(
     with output.transaction() as staging, _without_tokenizer_threads():
         problems = (to_problem(record, notes) for record in records)
         solutions = _encode(problems, encoder, options.worker_count, notes)
-        summary: dict[str, Any] = {"format_version": FORMAT_VERSION}
+        summary: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "tools": token_tools(),
+            "origin": package_origin(),
+        }
         if semantic:
             summary |= _write_semantic(staging, solutions, options, tokenizer, notes)
         else:
@@ -130,6 +138,7 @@ def _pretokenize(
         if not row_count:
             raise DataError(f"The {problem_count} problems give no row ({list_counts(counts)}).")
         summary |= {"problems": problem_count, "notes": counts, "files": staging.files}
+        summary["install"] = install_command(summary["tools"], summary["origin"])
         staging.add_text(SUMMARY, json.dumps(summary, indent=1))
         output.commit(staging, SUMMARY)
     announce(
@@ -185,7 +194,8 @@ def _write_semantic(
         count = write_rows(staging, rows, provenance)
         descriptions = [staging.folder / shard["path"] for shard in interner.finish()]
     vectors = engine.write_vectors(staging, descriptions, embedder)
-    return {"rows": count, "provenance": provenance, "vectors": vectors}
+    tools = token_tools() | ANALYZERS[options.analyzer].versions() | embedding_tools(embedder)
+    return {"rows": count, "provenance": provenance, "vectors": vectors, "tools": tools}
 
 
 @contextmanager

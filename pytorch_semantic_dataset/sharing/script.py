@@ -1,11 +1,17 @@
 """The files and the card of a Hub repo that holds the loading script in place of data."""
 
+import shlex
+from importlib.metadata import version
 from pathlib import Path
 
 from ..errors import OptionError
+from ..options import PRESETS
+from ..origin import DISTRIBUTION
+from ..pipeline.tools import EMBEDDING_PACKAGES, table_tools
 from ..provenance import DESCRIPTION
 from ..store.card import DENSE_FIELDS, code_block, front_matter
 from ..store.manifest import CARD
+from ..store.pins import pinned_requirements
 from .upload import PACKAGE, Files, files_below
 
 _PACKAGE_SUFFIXES = (".py", ".html", ".css", ".js")
@@ -35,7 +41,18 @@ def _script_card(repo: str) -> str:
         f"# PyTorch semantic dataset\n\n{DESCRIPTION}",
         "This repo holds the loading script, which builds the rows on your machine. It needs "
         f"`datasets` 3.6 and the packages that `setup.cfg` lists.\n\n{code_block(call)}",
+        "The package comes with the script, so `revision` pins both. These are the versions of the "
+        f"tools that shape the rows, as the publisher had them:\n\n{code_block(_install_tools())}",
         f"## Fields\n\n{DENSE_FIELDS}",
         "## Licence\n\nThe script is MIT. The rows come from PyTorch's source, which is BSD-3-Clause.",
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _install_tools() -> str:
+    """Return the command that installs the tools of every preset, without this package."""
+    tools = {name: version(name) for name in EMBEDDING_PACKAGES}
+    for options in PRESETS.values():
+        tools |= table_tools(options)
+    del tools[DISTRIBUTION]
+    return f"pip install {shlex.join(pinned_requirements(tools))}"

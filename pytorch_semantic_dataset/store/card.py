@@ -16,15 +16,22 @@ import yaml
 
 from ..analysis.symbols import DESCRIPTION_VERSION
 from ..options import DECLARATIONS, SPLITS, Options
+from ..origin import DISTRIBUTION, Origin, package_origin
 from ..progress import escape_controls
 from ..provenance import DESCRIPTION
 from ..rows.statistics import Statistics
+from ..version import __version__
 from .manifest import LICENCES, Manifest, shareable_options
+from .pins import install_command, install_notes
 
 # The Hub wants a name beside `license: other`.
 LICENCE_NAME = "source-licences"
 
 _EXPORT_NOTE = "`load_dataset` gives dense rows: one float32 vector for each token."
+_DEPENDENCIES_NOTE = (
+    "A build into a new folder chooses the versions of the source's dependencies anew. To keep those "
+    "under Sources, build into a copy of the store."
+)
 
 DENSE_FIELDS = """\
 | Field | Value |
@@ -135,7 +142,9 @@ def _provenance_sections(manifest: Manifest) -> str:
         return f"## Provenance\n\n{code_block(provenance)}"
     versions = yaml.safe_dump(manifest.tools)
     if manifest.format_version >= 4:
-        versions += f"description_version: {manifest.description_version}"
+        versions += f"description_version: {manifest.description_version}\n"
+    if manifest.origin:
+        versions += yaml.safe_dump({"origin": manifest.origin})
     return f"## Sources\n\n{_sources_table(manifest)}\n\n## Provenance\n\n{code_block(versions)}"
 
 
@@ -170,11 +179,25 @@ def _commands_section(manifest: Manifest, *, is_export: bool) -> str:
     commands.append(f"semantic-dataset build STORE {shlex.join(flags)}")
     if is_export:
         commands.append(f"semantic-dataset export STORE OUT --alignment {options['alignment']}")
-    lead = "To make it again:"
+    lead, notes = "To make it again:", []
+    if manifest.format_version >= 4:
+        if manifest.description_version != DESCRIPTION_VERSION:
+            lead = f"To make it again, but with the descriptions of version {DESCRIPTION_VERSION}:"
+        tools, origin = _what_to_install(manifest)
+        commands.insert(0, install_command(tools, origin))
+        notes = install_notes(tools, origin)
+        if options["dependencies"]:
+            notes.append(_DEPENDENCIES_NOTE)
+    return "\n\n".join([lead, code_block("\n".join(commands)), *map(escape_controls, notes)])
+
+
+def _what_to_install(manifest: Manifest) -> tuple[dict[str, str], Origin | None]:
+    """Return the tools, and the origin of this package, that the card's commands are for."""
+    if manifest.description_version == DESCRIPTION_VERSION:
+        return manifest.tools, manifest.origin
     # An export or a new `embed` of an earlier release's store keeps that release's descriptions.
-    if manifest.format_version >= 4 and manifest.description_version != DESCRIPTION_VERSION:
-        lead = f"To make it again, but with the descriptions of version {DESCRIPTION_VERSION}:"
-    return f"{lead}\n\n" + code_block("\n".join(commands))
+    # But its commands have this release's flags, which that one would refuse.
+    return manifest.tools | {DISTRIBUTION: __version__}, package_origin()
 
 
 def _flags_for_changed_options(options: dict[str, Any]) -> list[str]:

@@ -11,6 +11,7 @@ from ..credentials import without_credentials
 from ..errors import StoreError
 from ..location import Location
 from ..options import Options
+from ..origin import Origin
 from ..outputs.output import is_inside
 from ..outputs.staging import FileEntry
 from ..provenance import FIRST_DESCRIPTION_VERSION
@@ -103,6 +104,7 @@ class Manifest:
         stats: The counts of the build.
         card: The card as it was generated, which tells people's edits from our own text. Format
             versions 1 and 2 did not keep it.
+        origin: The commit of this package that analysed the code, if that is known.
     """
 
     options: dict[str, Any]
@@ -114,6 +116,7 @@ class Manifest:
     files: dict[str, FileEntry]
     stats: StoreCounts
     card: str | None = None
+    origin: Origin | None = None
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -218,6 +221,7 @@ def _shareable_name(name: str) -> str:
 def _upgrade(content: dict[str, Any]) -> None:
     """Give a manifest of an earlier format version today's keys. Its version number stays."""
     content.setdefault("card", None)
+    content.setdefault("origin", None)
     stats = content["stats"]
     if content["format_version"] == 1:
         content["options"].update(dependencies=False, split_by="file", max_similarity=1.0)
