@@ -9,14 +9,19 @@ import pytest
 from helpers import TOKENIZER
 from standins import UNMARKED_CONTROL_TOKENS
 
+from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
+from pytorch_semantic_dataset.analysis.definition_index import DefinitionIndex
+from pytorch_semantic_dataset.analysis.python.boundaries import Boundaries, find_boundaries
 from pytorch_semantic_dataset.analysis.python.syntax import ParsedFile
+from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
 from pytorch_semantic_dataset.errors import ModelError, OptionError
 from pytorch_semantic_dataset.options import ALIGNMENTS
-from pytorch_semantic_dataset.rows.align import align_spans
-from pytorch_semantic_dataset.rows.chunk import split_rows
+from pytorch_semantic_dataset.rows.align import align_spans, identifiers_by_token
+from pytorch_semantic_dataset.rows.chunk import Cut, split_rows
 from pytorch_semantic_dataset.rows.sample import sample_rows
 from pytorch_semantic_dataset.rows.streams import STREAMS
 from pytorch_semantic_dataset.rows.tokens import Tokenizer, Tokens
+from pytorch_semantic_dataset.sources.layout import Layout
 
 FAMILIES = {
     "byte-level BPE": TOKENIZER,
@@ -55,6 +60,42 @@ def slow_alignment(tokens, spans):
     return chosen
 
 
+def slow_row_lengths(text, tokens, max_length):
+    starts, ends = tokens.starts.tolist(), np.maximum.accumulate(tokens.ends).tolist()
+    file = ParsedFile(text)
+    statements, definitions = find_boundaries(file)
+    cuts = [Cut.INSIDE_LINE] * (len(tokens) + 1)
+    for line, offset in enumerate(file.line_starts):
+        cut = Cut.STATEMENT if line in statements else Cut.LINE
+        cut = Cut.DEFINITION if line in definitions else cut
+        token = sum(end <= offset for end in ends)
+        if token < len(tokens) and starts[token] < offset:
+            if text[offset : ends[token]].isspace():
+                token += 1
+            elif not text[starts[token] : offset].isspace():
+                continue
+        cuts[token] = max(cuts[token], cut)
+    for token in range(1, len(tokens)):
+        if starts[token] < ends[token - 1]:
+            cuts[token] = Cut.INSIDE_CHARACTER
+
+    def worth(length):
+        cut = cuts[sum(lengths) + length]
+        return (cut if length > max_length // 2 else min(cut, Cut.LINE)), length
+
+    lengths = []
+    while rest := len(tokens) - sum(lengths):
+        lengths.append(rest if rest <= max_length else max(range(1, max_length + 1), key=worth))
+    return lengths
+
+
+def from_syntax(text, folder):
+    """Return the analysis that a worker would send for a text, but for the analyzer's answers."""
+    layout = Layout(folder, folder, (folder,))
+    result = AnnotateTask("m.py", text=text)(layout, None, DefinitionIndex(layout))
+    return FileAnalysis.from_bytes(result)
+
+
 def is_line_end(text, tokens, cut):
     """Only white space lies between the cut and a line feed, and no token is parted from its line."""
     if tokens.starts[cut] < tokens.ends[:cut].max():
@@ -65,14 +106,19 @@ def is_line_end(text, tokens, cut):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_alignment_matches_the_reference(tokenizer, seed):
+def test_alignment_matches_the_reference(tokenizer, seed, tmp_path):
     text = generated_code(seed)
     tokens = tokenizer.encode(text)
     identifiers = ParsedFile(text).identifiers()
     spans = [(i.start, i.start + len(i.name)) for i in identifiers]
     assert [text[start:end] for start, end in spans] == [i.name for i in identifiers]
     starts, ends = np.array(spans, dtype=np.int32).reshape(-1, 2).T
-    assert align_spans(tokens, starts, ends).tolist() == slow_alignment(tokens, spans)
+    expected = slow_alignment(tokens, spans)
+    assert align_spans(tokens, starts, ends).tolist() == expected
+    # Under a row cap, some rows are left out.
+    parts = [slice(start, start + 7) for start in range(0, len(tokens), 11)]
+    found = identifiers_by_token(from_syntax(text, tmp_path), [tokens[part] for part in parts])
+    assert [row.tolist() for row in found] == [expected[part] for part in parts]
 
 
 def test_a_token_over_several_names_takes_the_largest_overlap():
@@ -105,6 +151,24 @@ def test_rows_hold_every_token_and_end_at_line_ends(tokenizer, seed):
         start, end = row.span
         assert text[start:end].strip() in "\n".join(text.split("\n")[first - 1 : last])
         assert text.count("\n", 0, start) < first <= last <= text.count("\n", 0, end - 1) + 1
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_rows_end_where_the_reference_says(tokenizer, seed, tmp_path):
+    text, max_length = generated_code(seed), random.Random(seed).randint(8, 120)
+    tokens = tokenizer.encode(text)
+    expected = slow_row_lengths(text, tokens, max_length)
+    sent = from_syntax(text, tmp_path).boundaries
+    assert sent == find_boundaries(ParsedFile(text))
+    for boundaries in (None, sent):
+        rows = split_rows(text, tokens, max_length, boundaries)
+        assert [len(row.tokens) for row in rows] == expected
+
+
+def test_comments_above_and_blank_lines_below_stay_with_a_definition():
+    lines = ["a = (", "1)", "# About f.", "@wrap", "def f():", " if a: b", " else:", "  c", "", "d"]
+    found = find_boundaries(ParsedFile("\n".join(lines)))
+    assert found == Boundaries(statements=[0, 5, 6, 7, 9], definitions=[2, 9])
 
 
 def test_rows_prefer_to_end_between_definitions(tokenizer):

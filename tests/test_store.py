@@ -1,9 +1,13 @@
 import json
 import pickle
+import random
 import shutil
+from contextlib import closing
+from dataclasses import replace
 
 import datasets
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
 from helpers import FIELDS, GARAGE, assert_same_rows, tables_of, write_tree
@@ -11,7 +15,14 @@ from standins import make_tiny_embedder
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.store import files, shards, vectors, writer
+from pytorch_semantic_dataset.location import locate
+from pytorch_semantic_dataset.options import resolve_options
+from pytorch_semantic_dataset.outputs.staging import StagingArea
+from pytorch_semantic_dataset.pipeline import plan
+from pytorch_semantic_dataset.pipeline.files import tokenize_file
+from pytorch_semantic_dataset.pipeline.stages import Pipeline
+from pytorch_semantic_dataset.sources.corpus import open_corpus
+from pytorch_semantic_dataset.store import files, interner, shards, vectors, writer
 
 
 def test_the_tables_agree_with_each_other(store, garage):
@@ -217,3 +228,32 @@ def test_span_rows_of_a_causal_store_are_not_given_unasked_in_silence(causal_sto
     assert not caplog.text
     assert psd.provenance(causal_store.dataset())["alignment"] == "span"
     assert "gives span rows, which leak" in caplog.text
+
+
+@pytest.mark.parametrize("in_memory", [1, 40, 1000])
+def test_ids_follow_first_appearance_wherever_they_are_kept(tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr(interner, "_IDS_IN_MEMORY", in_memory)
+    draw, expected = random.Random(0), {}
+    with closing(interner.Interner(StagingArea(tmp_path, locate(tmp_path)))) as ids:
+        for _ in range(40):
+            texts = [f"name: {draw.randrange(300)}." for _ in range(draw.randrange(30))]
+            wanted = [expected.setdefault(text, len(expected) + 1) for text in texts]
+            assert ids.intern(texts).tolist() == wanted
+        (shard,) = ids.finish()
+    assert pq.read_table(tmp_path / shard["path"])["description"].to_pylist() == list(expected)
+
+
+def test_a_cap_gives_the_same_rows_whether_the_plan_keeps_them_or_not(options, monkeypatch):
+    changes = {"max_sequences": 12, "max_length": 20, "embedding_model": None}
+    settings = resolve_options("default", options | changes)
+    monkeypatch.setattr(plan, "_KEPT_TOKENS", 200)
+    pipeline = Pipeline(open_corpus(settings), settings)
+    assert {job.rows is None for job in pipeline.plan.jobs} == {False, True}
+
+    def rows_of(job):
+        layout = pipeline.corpus.trees[job.source].layout
+        rows = tokenize_file(job, layout, pipeline.tokenizer, settings.max_length).rows
+        return [(row.index, row.span, row.chunk_info, row.tokens.ids.tolist()) for row in rows]
+
+    for job in pipeline.plan.jobs:
+        assert rows_of(job) == rows_of(replace(job, rows=None))

@@ -10,6 +10,7 @@ from .analyzers.wide_expressions import OpenFile
 from .definition_index import DefinitionIndex, Target
 from .local_bindings import Candidates, LocalBindings
 from .other_platforms import with_tests_undecided
+from .python.boundaries import find_boundaries
 from .python.definitions import SELF_TYPED_KINDS
 from .python.syntax import Identifier, ParsedFile
 from .symbol_types import lacks_result, symbol_type
@@ -69,7 +70,7 @@ def annotate(
     wanted = _within_spans(all_identifiers, task.spans)
     if resolver is None:
         infos = [symbol_info(identifier, None, None) for identifier in wanted]
-        return _file_analysis(wanted, infos, failures=0, cut_short=True)
+        return _file_analysis(parsed, wanted, infos, failures=0, cut_short=True)
 
     # Find the candidate definitions, from the syntax where that is enough.
     local_bindings = LocalBindings(parsed, all_identifiers, file, layout.module_name(file))
@@ -101,7 +102,7 @@ def annotate(
         for identifier in wanted
     ]
     failures = [*candidates.values(), *raw_types.values()].count(Failure.FAILED)
-    analysis = _file_analysis(wanted, infos, failures=failures, cut_short=False)
+    analysis = _file_analysis(parsed, wanted, infos, failures=failures, cut_short=False)
     unfollowed = count_unfollowed_imports(wanted, targets, parsed.text)
     return replace(analysis, unfollowed_imports=unfollowed)
 
@@ -169,7 +170,12 @@ def symbol_info(
 
 
 def _file_analysis(
-    identifiers: list[Identifier], infos: list[SymbolInfo], *, failures: int, cut_short: bool
+    parsed: ParsedFile,
+    identifiers: list[Identifier],
+    infos: list[SymbolInfo],
+    *,
+    failures: int,
+    cut_short: bool,
 ) -> FileAnalysis:
     """Return the identifiers as parallel lists, with each distinct symbol info stored once."""
     distinct: dict[SymbolInfo, int] = {}
@@ -182,6 +188,7 @@ def _file_analysis(
         symbol_infos=list(distinct),
         failures=failures,
         cut_short=cut_short,
+        boundaries=find_boundaries(parsed),
     )
 
 

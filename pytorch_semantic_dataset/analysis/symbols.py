@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..options import DESCRIPTION_FIELDS
 from .codec import decode_fields, encode_fields
+from .python.boundaries import Boundaries
 
 # Raise this once in any release that would describe the same code otherwise, in either stream.
 DESCRIPTION_VERSION = 2
@@ -68,6 +69,8 @@ class FileAnalysis:
         cut_short: Whether the analyzer was lost, so that all of this is from the syntax alone.
         unfollowed_imports: How many identifiers lead to an import that could not be followed, by its
             top-level module. A store does not keep this.
+        boundaries: Where the file's rows may best end, so that the build need not parse it again.
+            A store does not keep these either.
     """
 
     starts: list[int]
@@ -78,6 +81,7 @@ class FileAnalysis:
     failures: int = 0
     cut_short: bool = False
     unfollowed_imports: dict[str, int] = field(default_factory=dict)
+    boundaries: Boundaries | None = None
 
     @property
     def ends(self) -> list[int]:
@@ -100,5 +104,7 @@ class FileAnalysis:
     @classmethod
     def from_bytes(cls, data: bytes) -> "FileAnalysis":
         fields = decode_fields(data)
-        fields["symbol_infos"] = [SymbolInfo(*values) for values in fields["symbol_infos"]]
+        fields["symbol_infos"] = list(map(SymbolInfo._make, fields["symbol_infos"]))
+        if fields["boundaries"]:
+            fields["boundaries"] = Boundaries(*fields["boundaries"])
         return cls(**fields)

@@ -1,10 +1,11 @@
-"""The stages that every file goes through: tokenize it, then analyse it for each stream.
+"""The stages that every file goes through: tokenize it, analyse it for each stream, and cut it.
 
 Both engines, `analyze` and `pretokenize` do their work through these functions.
 """
 
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import tee
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..analysis.runner import AnalysisRunner
 from ..analysis.unseen_packages import UnseenPackages
 from ..options import Options
 from ..rows.analysed_file import AnalysedFile
-from ..rows.chunk import TokenizedFile, split_rows
+from ..rows.chunk import Row, TokenizedFile, split_rows
 from ..rows.streams import SPAN, Stream
 from ..rows.tokens import Tokenizer
 from ..sources.layout import Layout
@@ -23,7 +24,7 @@ from ..sources.tree import SourceTree
 from .plan import Job
 
 # How many tasks each worker may run ahead of the file that is due, so that one slow file idles none.
-LOOKAHEAD = 32
+LOOKAHEAD = 64
 
 
 def open_runner(tree: SourceTree, options: Options) -> AnalysisRunner:
@@ -35,14 +36,31 @@ def open_runner(tree: SourceTree, options: Options) -> AnalysisRunner:
 
 
 def tokenize_file(job: Job, layout: Layout, tokenizer: Tokenizer, max_length: int) -> TokenizedFile:
-    """Read a job's file, and cut it into rows. Under a row cap, only the chosen rows are kept."""
+    """Read a job's file and tokenize it. After its analysis, it must go through `with_final_rows`.
+
+    Under a row cap it gets the chosen rows now, since only those are analysed. Any other file gets one
+    row of all its tokens, because a worker has to parse it anyway, and then says where to cut.
+    """
     text = layout.read(job.path)
-    rows = split_rows(text, tokenizer.encode(text), max_length)
-    spans = None
-    if job.row_indexes is not None:
-        rows = [rows[index] for index in job.row_indexes]
-        spans = tuple(row.span for row in rows)
+    if job.row_indexes is None:
+        whole = Row(0, tokenizer.encode(text), chunk_info="")
+        return TokenizedFile(job.source, job.path, job.split, text, [whole])
+    if job.rows is None:
+        all_rows = split_rows(text, tokenizer.encode(text), max_length)
+        rows = [all_rows[index] for index in job.row_indexes]
+    else:
+        rows = list(job.rows)
+    spans = tuple(row.span for row in rows)
     return TokenizedFile(job.source, job.path, job.split, text, rows, spans)
+
+
+def with_final_rows(file: AnalysedFile, max_length: int) -> AnalysedFile:
+    """Cut a file from `tokenize_file` into its rows, unless a row cap has chosen them."""
+    if file.spans is not None:
+        return file
+    (whole,) = file.rows
+    rows = split_rows(file.text, whole.tokens, max_length, file.analysis.boundaries)
+    return replace(file, rows=rows)
 
 
 def analyse_files(

@@ -1,19 +1,22 @@
 """Decide which rows of which files a build makes, before any costly work."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ..batching import batched_by_size
 from ..digests import EMPTY_DIGEST
 from ..errors import SourceError
 from ..options import SPLITS, Options
 from ..progress import logger
-from ..rows.chunk import split_rows
+from ..rows.chunk import Row, split_rows
 from ..rows.sample import sample_rows
 from ..rows.tokens import Tokenizer
 from ..sources.corpus import Corpus
 from ..sources.select import EMPTY, NEAR_COPY, NOT_DRAWN, SkippedFile, count_reasons, split_of
+
+# How many tokens a plan may keep. Each takes 12 bytes.
+_KEPT_TOKENS = 2**23
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,12 +24,13 @@ class Job:
     """One file's part in a build.
 
     A job holds no tokens, so that the plan of a large corpus fits in memory and is cheap to send to
-    another machine. So under a row cap the chosen files are tokenized twice: to count their rows, and
-    to make them.
+    another machine. Only a row cap, which has to tokenize files to count their rows, passes the first
+    few million tokens on, so that a modest build need not make them twice.
 
     Attributes:
         size: A measure of the work: the file's bytes, or the characters of its chosen rows.
         row_indexes: The rows that a row cap has chosen. None stands for all.
+        rows: Those rows themselves, if the plan has kept them.
     """
 
     source: str
@@ -34,6 +38,7 @@ class Job:
     split: str
     size: int
     row_indexes: tuple[int, ...] | None = None
+    rows: tuple[Row, ...] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,32 @@ class Plan:
         return count_reasons(self.dropped_files)
 
 
-# Returns the number of characters in each row of a job's file.
-RowSizes = Callable[[Job], list[int]]
+class _RowCounter:
+    """Cuts each file that it is asked about once, and keeps the rows while there is room."""
+
+    def __init__(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> None:
+        self._corpus, self._tokenizer, self._max_length = corpus, tokenizer, max_length
+        self._sizes: dict[Job, list[int]] = {}
+        self._rows: dict[Job, list[Row]] = {}
+        self._token_count = 0
+
+    def count(self, job: Job) -> int:
+        """Return how many rows a whole file gives."""
+        if job not in self._sizes:
+            text = self._corpus.trees[job.source].layout.read(job.path)
+            tokens = self._tokenizer.encode(text)
+            rows = split_rows(text, tokens, self._max_length)
+            self._sizes[job] = [end - start for start, end in (row.span for row in rows)]
+            self._token_count += len(tokens)
+            if self._token_count <= _KEPT_TOKENS:
+                self._rows[job] = rows
+        return len(self._sizes[job])
+
+    def narrowed(self, job: Job, indexes: list[int]) -> Job:
+        """Return the job for some rows of a file that has been counted."""
+        size = sum(self._sizes[job][index] for index in indexes)
+        rows = tuple(self._rows[job][index] for index in indexes) if job in self._rows else None
+        return replace(job, size=size, row_indexes=tuple(indexes), rows=rows)
 
 
 def plan_jobs(corpus: Corpus, options: Options, tokenizer: Tokenizer) -> Plan:
@@ -64,13 +93,7 @@ def plan_jobs(corpus: Corpus, options: Options, tokenizer: Tokenizer) -> Plan:
     Raises:
         SourceError: No row is left.
     """
-
-    @cache
-    def row_sizes(job: Job) -> list[int]:
-        text = corpus.trees[job.source].layout.read(job.path)
-        rows = split_rows(text, tokenizer.encode(text), options.max_length)
-        return [end - start for start, end in (row.span for row in rows)]
-
+    counter = _RowCounter(corpus, tokenizer, options.max_length)
     by_digest = _whole_file_jobs(corpus, options)
     near_copies = _near_copies(by_digest, corpus, options.similarity_limit)
     kept = [job for digest, job in by_digest.items() if digest not in near_copies]
@@ -79,8 +102,8 @@ def plan_jobs(corpus: Corpus, options: Options, tokenizer: Tokenizer) -> Plan:
         candidates = [job for job in kept if job.split == split]
         cap = _row_cap(split, options)
         if cap is not None:
-            jobs += _sample(candidates, split, cap, options.seed, row_sizes, corpus)
-        elif any(row_sizes(job) for job in candidates):
+            jobs += _sample(candidates, split, cap, options.seed, counter, corpus)
+        elif any(counter.count(job) for job in candidates):
             jobs += candidates
         else:
             _warn_of_empty_split(split, options)
@@ -132,23 +155,18 @@ def _row_cap(split: str, options: Options) -> int | None:
 
 
 def _sample(
-    candidates: list[Job], split: str, cap: int, seed: int, row_sizes: RowSizes, corpus: Corpus
+    candidates: list[Job], split: str, cap: int, seed: int, counter: _RowCounter, corpus: Corpus
 ) -> list[Job]:
     """Return jobs for a seeded sample of at most `cap` rows of the candidates."""
     has_one_source = len(corpus.trees) == 1
     by_name = {
         job.path if has_one_source else f"{job.source}/{job.path}": job for job in candidates
     }
-    chosen = sample_rows(by_name, lambda name: len(row_sizes(by_name[name])), cap, seed)
+    chosen = sample_rows(by_name, lambda name: counter.count(by_name[name]), cap, seed)
     count = sum(map(len, chosen.values()))
     if count < cap:
         logger.warning("The source gives only %d of the %d %s rows asked for.", count, cap, split)
-    jobs = []
-    for name, indexes in chosen.items():
-        job = by_name[name]
-        size = sum(row_sizes(job)[index] for index in indexes)
-        jobs.append(replace(job, size=size, row_indexes=tuple(indexes)))
-    return jobs
+    return [counter.narrowed(by_name[name], indexes) for name, indexes in chosen.items()]
 
 
 def _warn_of_empty_split(split: str, options: Options) -> None:

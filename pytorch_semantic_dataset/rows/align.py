@@ -1,6 +1,7 @@
 """Relate tokens to the text: which identifier each one overlaps, and where the cursor is after it."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -12,9 +13,24 @@ NO_SYMBOL = -1
 
 def identifiers_by_token(analysis: FileAnalysis, rows: Sequence[Tokens]) -> list[Ints]:
     """For each token of each row, return the index of its identifier, or NO_SYMBOL."""
+    if not rows:
+        return []
     starts = np.array(analysis.starts, dtype=np.int32)
-    ends = np.array(analysis.ends, dtype=np.int32)
-    return [align_spans(tokens, starts, ends) for tokens in rows]
+    name_lengths = np.array([len(info.name) for info in analysis.symbol_infos], dtype=np.int32)
+    ends = starts + name_lengths[analysis.info_indexes]
+    # One call for all rows is much quicker than one for each.
+    joined = Tokens(
+        np.concatenate([tokens.ids for tokens in rows]),
+        np.concatenate([tokens.starts for tokens in rows]),
+        np.concatenate([tokens.ends for tokens in rows]),
+    )
+    return by_row(align_spans(joined, starts, ends), rows)
+
+
+def by_row(values: Ints, rows: Sequence[Tokens]) -> list[Ints]:
+    """Cut an array with a value for each token of all these rows into one for each row."""
+    edges = accumulate(map(len, rows), initial=0)
+    return [values[start:end] for start, end in pairwise(edges)]
 
 
 def align_spans(tokens: Tokens, symbol_starts: Ints, symbol_ends: Ints) -> Ints:

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.python.syntax import DEFINITIONS, ParsedFile
+from ..analysis.python.boundaries import Boundaries, find_boundaries
+from ..analysis.python.syntax import ParsedFile
 from ..errors import OptionError
-from .tokens import Tokens
+from .tokens import Ints, Tokens
 
 
 class Cut(IntEnum):
@@ -46,7 +48,8 @@ class TokenizedFile:
 
     Attributes:
         source: The name of the source that it belongs to.
-        rows: All of its rows or, under a row cap, the chosen ones.
+        rows: All of its rows or, under a row cap, the chosen ones. A file that is to be cut after its
+            analysis has all its tokens in one row.
         spans: The ranges of characters whose identifiers are wanted. None stands for all.
         is_saved: Whether the analyzer finds `text` at `path`. If not, it is sent the text.
     """
@@ -65,86 +68,95 @@ class TokenizedFile:
         return None if self.is_saved else self.text
 
 
-def split_rows(text: str, tokens: Tokens, max_length: int) -> list[Row]:
-    """Cut a text's tokens into rows of at most `max_length`, between definitions where possible."""
-    file = ParsedFile(text)
-    cuts = _rate_cuts(file, tokens)
-    rows: list[Row] = []
-    start = 0
-    while start < len(tokens):
-        end = _row_end(cuts, start, max_length)
-        rows.append(Row(len(rows), tokens[start:end], _chunk_info(file, tokens[start:end])))
-        start = end
-    return rows
+def split_rows(
+    text: str, tokens: Tokens, max_length: int, boundaries: Boundaries | None = None
+) -> list[Row]:
+    """Cut a text's tokens into rows of at most `max_length`, between definitions where possible.
+
+    Without its `boundaries` the text may have to be parsed, which takes most of the time.
+    """
+    line_starts = _line_starts(text)
+    ends = [len(tokens)] if len(tokens) else []
+    if len(tokens) > max_length:
+        boundaries = boundaries or find_boundaries(ParsedFile(text))
+        ends = _row_ends(_rate_cuts(text, line_starts, boundaries, tokens), max_length)
+    parts = [tokens[start:end] for start, end in pairwise([0, *ends])]
+    characters = [_first_and_last_character(text, part) for part in parts]
+    lines = np.searchsorted(line_starts, characters, side="right").tolist()
+    return [
+        Row(index, part, f"lines_{first}_{last}")
+        for index, (part, (first, last)) in enumerate(zip(parts, lines, strict=True))
+    ]
 
 
-def _row_end(cuts: NDArray[np.int8], start: int, max_length: int) -> int:
-    """Return the index of the token after the row that begins at `start`."""
-    if start + max_length >= len(cuts) - 1:
-        return len(cuts) - 1
-    reachable = cuts[start + 1 : start + max_length + 1]
+def _line_starts(text: str) -> Ints:
+    """Return the character offset at which each line begins."""
+    characters = np.frombuffer(text.encode("utf-32-le"), dtype="<u4")
+    line_feeds = np.flatnonzero(characters == ord("\n"))
+    return np.concatenate([[0], line_feeds + 1]).astype(np.int32)
+
+
+def _row_ends(cuts: bytes, max_length: int) -> list[int]:
+    """Return the index of the token after each row."""
+    ends, start, count = [], 0, len(cuts) - 1
+    while start + max_length < count:
+        start += 1 + _best_cut(cuts[start + 1 : start + max_length + 1])
+        ends.append(start)
+    return [*ends, count]
+
+
+def _best_cut(reachable: bytes) -> int:
+    """Return the index of the last among the best of the cuts that one row can reach."""
     # A cut between statements is worth a shorter row, but not one that is less than half full.
+    for cut in (Cut.DEFINITION, Cut.STATEMENT):
+        index = reachable.rfind(cut, len(reachable) // 2)
+        if index >= 0:
+            return index
     # A line end is worth a row of any length.
-    best_if_half_full = reachable[max_length // 2 :].max()
-    best_up_to_line_end = min(reachable.max(), Cut.LINE)
-    best = max(best_if_half_full, best_up_to_line_end)
-    if best == Cut.INSIDE_CHARACTER:
-        raise OptionError(f"One character takes more than {max_length} tokens. Raise max_length.")
-    return start + 1 + int(np.flatnonzero(reachable >= best)[-1])
+    index = max(map(reachable.rfind, (Cut.DEFINITION, Cut.STATEMENT, Cut.LINE)))
+    if index < 0:
+        index = reachable.rfind(Cut.INSIDE_LINE)
+    if index < 0:
+        raise OptionError(
+            f"One character takes more than {len(reachable)} tokens. Raise max_length."
+        )
+    return index
 
 
-def _rate_cuts(file: ParsedFile, tokens: Tokens) -> NDArray[np.int8]:
-    """Return the kind of cut before each token, and after the last."""
+def _rate_cuts(text: str, line_starts: Ints, boundaries: Boundaries, tokens: Tokens) -> bytes:
+    """Return the `Cut` before each token, and after the last, as one byte each."""
+    line_cuts = np.full(len(line_starts), Cut.LINE, dtype=np.int8)
+    line_cuts[boundaries.statements] = Cut.STATEMENT
+    line_cuts[boundaries.definitions] = Cut.DEFINITION
     ends = np.maximum.accumulate(tokens.ends)
-    line_starts = np.array(file.line_starts)
-    line_cuts = np.array(_rate_lines(file), dtype=np.int8)
     first_tokens = np.searchsorted(ends, line_starts, side="right")
 
     # One token may hold a line end and more, which is usually the next line's indentation.
-    first_token_starts = np.append(tokens.starts, len(file.text))[first_tokens]
-    for line in np.flatnonzero(first_token_starts < line_starts).tolist():
-        token, line_start = first_tokens[line], file.line_starts[line]
-        on_this_line = file.text[line_start : ends[token]]
-        on_earlier_lines = file.text[tokens.starts[token] : line_start]
-        if on_this_line.isspace():
-            first_tokens[line] += 1
-        elif not on_earlier_lines.isspace():
-            line_cuts[line] = Cut.INSIDE_LINE
+    first_token_starts = np.append(tokens.starts, len(text))[first_tokens]
+    lines = np.flatnonzero(first_token_starts < line_starts)
+    on_this_line = _are_spaces(text, line_starts[lines], ends[first_tokens[lines]])
+    on_earlier_lines = _are_spaces(text, first_token_starts[lines], line_starts[lines])
+    first_tokens[lines[on_this_line]] += 1
+    line_cuts[lines[~on_this_line & ~on_earlier_lines]] = Cut.INSIDE_LINE
 
     cuts = np.full(len(tokens) + 1, Cut.INSIDE_LINE, dtype=np.int8)
     np.maximum.at(cuts, first_tokens, line_cuts)
     shares_character = tokens.starts[1:] < ends[:-1]
     cuts[1:-1][shares_character] = Cut.INSIDE_CHARACTER
-    return cuts
+    return cuts.tobytes()
 
 
-def _rate_lines(file: ParsedFile) -> list[Cut]:
-    """Return the kind of cut before each line."""
-    cuts = [Cut.LINE] * len(file.lines)
-    for statement in file.statements():
-        if statement.type == "comment":
-            continue
-        first, last = statement.start_point[0], statement.end_point[0]
-        # The comments above a statement stay with it.
-        while first and file.lines[first - 1].lstrip().startswith("#"):
-            first -= 1
-        if statement.type in (*DEFINITIONS, "decorated_definition"):
-            cuts[first] = Cut.DEFINITION
-            # The blank lines below a definition stay with it.
-            following = (line for line in range(last + 1, len(cuts)) if file.lines[line].strip())
-            after = next(following, last + 1)
-            if after < len(cuts):
-                cuts[after] = Cut.DEFINITION
-        else:
-            cuts[first] = max(cuts[first], Cut.STATEMENT)
-    return cuts
+def _are_spaces(text: str, starts: Ints, ends: Ints) -> NDArray[np.bool_]:
+    """Return whether each of these ranges of a text is all white space."""
+    ranges = zip(starts.tolist(), ends.tolist(), strict=True)
+    return np.array([text[start:end].isspace() for start, end in ranges], dtype=bool)
 
 
-def _chunk_info(file: ParsedFile, tokens: Tokens) -> str:
+def _first_and_last_character(text: str, tokens: Tokens) -> tuple[int, int]:
     # White space that a token shares with a neighbouring line does not count as that line.
     start, end = int(tokens.starts[0]), int(tokens.ends.max())
-    first_token = file.text[start : tokens.ends[0]]
+    first_token = text[start : tokens.ends[0]]
     if first_token.strip():
         start += len(first_token) - len(first_token.lstrip())
-    end = start + len(file.text[start:end].rstrip(" \t"))
-    return f"lines_{file.line_of(start)}_{file.line_of(max(start, end - 1))}"
+    end = start + len(text[start:end].rstrip(" \t"))
+    return start, max(start, end - 1)

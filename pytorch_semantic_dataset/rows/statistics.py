@@ -1,6 +1,5 @@
 """What a build made, and what it left out or could not resolve."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
@@ -58,10 +57,9 @@ class Statistics:
     def of_file(cls, file: AnalysedFile) -> "Statistics":
         """Count one file."""
         analysis = file.analysis
-        uses = [
-            (analysis.symbol_infos[index], count)
-            for index, count in Counter(analysis.info_indexes).items()
-        ]
+        indexes = np.array(analysis.info_indexes, dtype=np.int32)
+        counts = np.bincount(indexes, minlength=len(analysis.symbol_infos)).tolist()
+        uses = list(zip(analysis.symbol_infos, counts, strict=True))
         return cls(
             files=1,
             rows={file.split: len(file.rows)},

@@ -15,6 +15,8 @@ from .shards import ShardWriter
 
 # A fixed count, so that the table is the same however the texts were handed over.
 _GROUP_ROWS = 2**13
+# The ids of so many texts, at about 130 bytes each, are held in memory before they move to the disk.
+_IDS_IN_MEMORY = 2**19
 
 
 class Interner:
@@ -34,6 +36,7 @@ class Interner:
             "CREATE TABLE ids (digest BLOB PRIMARY KEY, id INT) WITHOUT ROWID"
         )
         self._writer = ShardWriter(staging, "descriptions/part", SCHEMAS["descriptions"])
+        self._recent: dict[bytes, int] = {}
         self._unwritten: list[str] = []
         self.count = 0
 
@@ -41,6 +44,8 @@ class Interner:
         """Return each text's id. A text that is new gets the next one."""
         try:
             ids = [self._id_of(text) for text in texts]
+            if len(self._recent) >= _IDS_IN_MEMORY:
+                self._move_to_disk()
         except sqlite3.OperationalError as error:  # how SQLite reports a full disk
             raise OSError(error) from error
         while len(self._unwritten) >= _GROUP_ROWS:
@@ -57,13 +62,24 @@ class Interner:
 
     def _id_of(self, text: str) -> int:
         digest = hashlib.sha256(text.encode()).digest()[:16]
-        known = self._database.execute("SELECT id FROM ids WHERE digest = ?", (digest,)).fetchone()
+        known = self._recent.get(digest) or self._id_on_disk(digest)
         if known:
-            return int(known[0])
+            return known
         self.count += 1
-        self._database.execute("INSERT INTO ids VALUES (?, ?)", (digest, self.count))
+        self._recent[digest] = self.count
         self._unwritten.append(text)
         return self.count
+
+    def _id_on_disk(self, digest: bytes) -> int | None:
+        if len(self._recent) == self.count:
+            return None
+        row = self._database.execute("SELECT id FROM ids WHERE digest = ?", (digest,)).fetchone()
+        return row[0] if row else None
+
+    def _move_to_disk(self) -> None:
+        # In the order of the keys, each page of the table is touched once.
+        self._database.executemany("INSERT INTO ids VALUES (?, ?)", sorted(self._recent.items()))
+        self._recent.clear()
 
     def _write_group(self) -> None:
         first_id = self.count - len(self._unwritten) + 1

@@ -16,7 +16,7 @@ from ...rows.streams import Stream, streams_for
 from ...sources.tree import SourceTree
 from ...store import vectors, writer
 from ...store.manifest import VectorsEntry
-from ..files import LOOKAHEAD, analyse_files, open_runner, tokenize_file
+from ..files import LOOKAHEAD, analyse_files, open_runner, tokenize_file, with_final_rows
 from ..plan import Job, group_jobs
 from ..stages import Pipeline
 
@@ -61,7 +61,7 @@ class LocalEngine:
                 )
                 with closing(self.analyse(tree, tokenized, streams, lookahead)) as files:
                     for job, file in zip(own_jobs, files, strict=True):
-                        yield file
+                        yield with_final_rows(file, max_length)
                         bar.update(job.size)
 
     def analyse(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ...analysis.causal.cursor_context import NO_CONTEXT, CursorContext, CursorContexts
 from ...analysis.causal.tasks import CausalTask
-from ..align import cursors_after
+from ..align import by_row, cursors_after
 from ..chunk import Row, TokenizedFile
 from ..tokens import Ints
 
@@ -39,8 +39,7 @@ class CausalStream:
     def align(self, result: CursorContexts, rows: list[Row]) -> list[Ints]:
         # NO_CONTEXT is -1, so it becomes 0.
         numbers = np.array(result.indexes, dtype=np.int32) + 1
-        row_ends = np.cumsum([len(row.tokens) for row in rows], dtype=int)
-        return np.split(numbers, row_ends)[:-1]
+        return by_row(numbers, [row.tokens for row in rows])
 
     def to_columns(
         self, result: CursorContexts, descriptions: list[str], ids: Ints

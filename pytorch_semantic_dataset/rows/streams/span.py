@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ...analysis.annotate import AnnotateTask
 from ...analysis.symbols import FileAnalysis, SymbolInfo
-from ..align import NO_SYMBOL, identifiers_by_token
+from ..align import identifiers_by_token
 from ..chunk import Row, TokenizedFile
 from ..tokens import Ints
 
@@ -38,23 +38,19 @@ class SpanStream:
         return [info.describe(fields) for info in result.symbol_infos]
 
     def align(self, result: FileAnalysis, rows: list[Row]) -> list[Ints]:
-        numbers = np.array(result.info_indexes, dtype=np.int32) + 1
-        aligned = []
-        for identifiers in identifiers_by_token(result, [row.tokens for row in rows]):
-            has_identifier = identifiers != NO_SYMBOL
-            row_numbers = np.zeros_like(identifiers)
-            row_numbers[has_identifier] = numbers[identifiers[has_identifier]]
-            aligned.append(row_numbers)
-        return aligned
+        # NO_SYMBOL is -1, so it finds the 0 at the end.
+        numbers = np.append(np.array(result.info_indexes, dtype=np.int32) + 1, np.int32(0))
+        identifiers = identifiers_by_token(result, [row.tokens for row in rows])
+        return [numbers[row] for row in identifiers]
 
     def to_columns(
         self, result: FileAnalysis, descriptions: list[str], ids: Ints
     ) -> dict[str, Any]:
         by_info: dict[str, Any] = {"description": descriptions, "description_id": ids}
-        for field in SymbolInfo._fields:
-            by_info[field] = [getattr(info, field) for info in result.symbol_infos]
+        for position, field in enumerate(SymbolInfo._fields):
+            by_info[field] = [info[position] for info in result.symbol_infos]
         # Many identifiers share one symbol info, whose values are repeated for each of them.
-        indexes = pa.array(result.info_indexes, pa.int32())
+        indexes = pa.array(np.array(result.info_indexes, dtype=np.int32))
         columns = {
             name: pa.array(values, self.schema.field(name).type).take(indexes)
             for name, values in by_info.items()

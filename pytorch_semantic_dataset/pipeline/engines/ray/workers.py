@@ -28,7 +28,7 @@ from ....sources.tree import SourceTree
 from ....store.manifest import VectorShard
 from ....store.vectors import write_vector_shard
 from ....store.writer import WrittenTables, write_batch
-from ...files import analyse_files, tokenize_file
+from ...files import analyse_files, tokenize_file, with_final_rows
 from ...plan import Job
 from .context import Context, caught_warnings
 from .spill import SpillFile, read_spill, spill
@@ -118,7 +118,7 @@ class AnalysisActor:
             caught_warnings() as warnings,
             closing(analyse_files(tokenized, streams_for(options.alignment), runner)) as analysed,
         ):
-            files = list(analysed)
+            files = [with_final_rows(file, options.max_length) for file in analysed]
 
         descriptions = self._distinct_descriptions(files)
         listed = orjson.dumps(descriptions)

@@ -1,0 +1,41 @@
+"""The lines at which statements and definitions part, and so a row may best end."""
+
+from typing import NamedTuple
+
+from .syntax import DEFINITIONS, ParsedFile
+
+_WHOLE_DEFINITIONS = frozenset({*DEFINITIONS, "decorated_definition"})
+
+
+class Boundaries(NamedTuple):
+    """The lines of a file, from 0 and in order, above which its syntax has a seam.
+
+    The comments above a statement stay with it, and so do the blank lines below a definition.
+
+    Attributes:
+        statements: Those that begin a statement or a clause that is no definition.
+        definitions: Those that begin a function or a class, or are the first after one.
+    """
+
+    statements: list[int]
+    definitions: list[int]
+
+
+def find_boundaries(file: ParsedFile) -> Boundaries:
+    lines = file.lines
+    statements, definitions = set(), set()
+    for statement in file.statements():
+        kind = statement.type
+        if kind == "comment":
+            continue
+        first = statement.start_point[0]
+        while first and lines[first - 1].lstrip().startswith("#"):
+            first -= 1
+        if kind in _WHOLE_DEFINITIONS:
+            definitions.add(first)
+            below = range(statement.end_point[0] + 1, len(lines))
+            if below:
+                definitions.add(next((line for line in below if lines[line].strip()), below[0]))
+        else:
+            statements.add(first)
+    return Boundaries(sorted(statements), sorted(definitions))
