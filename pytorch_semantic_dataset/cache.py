@@ -7,12 +7,13 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from .cache_locks import hold
 from .errors import SemanticDatasetError
 from .progress import logger
 
@@ -28,17 +29,34 @@ _private_root: ContextVar[Path | None] = ContextVar("private_root", default=None
 
 def cache_root() -> Path:
     """Return the cache's folder: SEMANTIC_DATASET_CACHE, or else one in Hugging Face's home."""
-    xdg_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    hf_home = os.environ.get("HF_HOME") or f"{xdg_cache}/huggingface"
-    root = os.environ.get("SEMANTIC_DATASET_CACHE") or f"{hf_home}/semantic-dataset"
+    root = os.environ.get("SEMANTIC_DATASET_CACHE") or hugging_face_home() / "semantic-dataset"
     return Path(root).expanduser().resolve()
 
 
+def hugging_face_home() -> Path:
+    xdg_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("HF_HOME") or f"{xdg_cache}/huggingface").expanduser()
+
+
 def cache_folder(name: str) -> Path:
-    """Return a folder of the cache, which is made if it is missing."""
-    folder = _root_of(name) / name
-    _make_folder(folder)
-    return folder
+    """Return a folder of the cache, which is made if it is missing.
+
+    Its kind, which is the first part of its name, is not pruned while this process runs.
+    """
+    root, (kind, _, entry) = _root_of(name), name.partition("/")
+    if root == cache_root():
+        hold(root, kind)
+    _make_folder(root / name)
+    if entry:
+        mark_used(root / name)
+    return root / name
+
+
+def mark_used(entry: Path) -> None:
+    """Note that an entry of the cache is used now, for pruning by age."""
+    # It may not exist yet, or be another user's.
+    with suppress(OSError):
+        os.utime(entry)
 
 
 @contextmanager
@@ -95,9 +113,14 @@ def local_cache(folder: str, name: str) -> Cache:
 def open_disk_cache(file: Path) -> Cache:
     """Return the table in an SQLite file, whose folder is made if it is missing.
 
+    If it is one of the cache's, it is not pruned while this process runs.
+
     Raises:
         SemanticDatasetError: The folder cannot be made.
     """
+    if file.parent.parent == cache_root():
+        hold(file.parent.parent, f"{file.parent.name}/{file.name}")
+        mark_used(file)
     _make_folder(file.parent)
     return DiskCache(file)
 

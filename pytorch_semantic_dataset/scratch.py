@@ -105,15 +105,21 @@ def _remove_abandoned(wrappers: Iterable[Path]) -> None:
     for wrapper in list(wrappers):
         # These errors mean that it is in use, not ours, or already gone.
         with suppress(OSError, ValueError):
-            if _is_abandoned(wrapper):
+            if is_abandoned(wrapper):
                 _remove(wrapper)
 
 
-def _is_abandoned(wrapper: Path) -> bool:
+def is_scratch_wrapper(path: Path) -> bool:
+    """Return whether a path is named like the wrapper of a scratch folder."""
+    return path.name.startswith(_PREFIX)
+
+
+def is_abandoned(wrapper: Path) -> bool:
     """Return whether this user made a wrapper on this machine, in a process that has ended.
 
     Raises:
-        OSError: Its record is missing, or its maker still holds the lock.
+        BlockingIOError: Its maker still holds the lock.
+        OSError: Its record is missing.
         ValueError: Its record was not written by this module.
     """
     if wrapper.is_symlink() or wrapper.stat().st_uid != os.geteuid():

@@ -298,7 +298,8 @@ def test_many_shards_hold_no_descriptors_and_few_maps(tmp_path, cold_cache):
     process, map_counts = psutil.Process(), []
     for step, _ in enumerate(dataset):
         if step % 4 == 0:
-            assert not [file for file in process.open_files() if str(tmp_path) in file.path]
+            open_files = [file.path for file in process.open_files() if str(tmp_path) in file.path]
+            assert [os.path.basename(path) for path in open_files] == [".in-use.lock"]
             with open("/proc/self/maps") as maps:
                 map_counts.append(maps.read().count(str(cold_cache)))
     assert 0 < max(map_counts) <= token_cache._MOST_BLOCKS

@@ -151,6 +151,10 @@ def open_analysis_cache(analyzer: str, open_cache: OpenCache = local_cache) -> C
 
     All sources share it, so each version of a source finds what the others have left.
     """
+    return open_cache("analysis", analysis_table_name(analyzer))
+
+
+def analysis_table_name(analyzer: str) -> str:
     code = [code_digest("analysis"), code_digest("sources")]
     digest = value_digest(ANALYZERS[analyzer].versions(), code)
-    return open_cache("analysis", f"{analyzer}-{digest[:32]}")
+    return f"{analyzer}-{digest[:32]}"

@@ -45,12 +45,15 @@ class SavedMentions:
 
     @cached_property
     def _cache(self) -> Cache:
-        name = value_digest(code_digest("analysis"), code_digest("sources"))[:32]
-        return local_cache("imports", name)
+        return local_cache("imports", mentions_table_name())
 
     @cached_property
     def _known(self) -> dict[bytes, bytes]:
         return self._cache.get(self._keys.values())
+
+
+def mentions_table_name() -> str:
+    return value_digest(code_digest("analysis"), code_digest("sources"))[:32]
 
 
 def _is_package(path: str) -> bool:

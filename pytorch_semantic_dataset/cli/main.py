@@ -12,6 +12,7 @@ from ..errors import SemanticDatasetError
 from ..progress import announce, logger
 from ..version import __version__
 from .build import analyze, build, embed, verify
+from .cache import cache
 from .explore import report, search, show, stats
 from .flags import Command
 from .help import CommandWithTopics, GroupWithTopics
@@ -39,6 +40,7 @@ _add_commands("Make data", build, embed, verify, analyze, pretokenize)
 _add_commands("Look at a store", stats, show, search, report)
 _add_commands("Train and use a model", train, evaluate, complete)
 _add_commands("Share", export, publish)
+app.add_typer(cache, name="cache", rich_help_panel="Look after the disk")
 
 
 def _print_version(is_wanted: bool) -> None:

@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..cache import cache_root, unusable_cache
+from ..cache import cache_root, mark_used, unusable_cache
+from ..cache_locks import hold
 from ..progress import progress_bar
 from ..scratch import scratch_folder
 from .fallback import FallbackWarning
@@ -53,6 +54,9 @@ class TokenCache:
         Raises:
             SemanticDatasetError: A shard cannot be read, or has changed since it was indexed.
         """
+        hold(self._folder.parent, _FOLDER)
+        for file in self._files:
+            mark_used(file.path)
         missing = [file for file in self._files if not file.is_current()]
         if not missing:
             return

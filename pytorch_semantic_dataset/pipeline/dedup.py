@@ -26,7 +26,7 @@ _MISS_CHANCE = 1e-3
 # The library makes a matrix of shingles by permutations.
 _SHINGLES_AT_ONCE = 2**13
 _FILES_AT_ONCE = 256
-_CACHE_NAME = f"1-{version('datasketch')}"
+SIGNATURES_TABLE = f"1-{version('datasketch')}"
 
 Shingles = NDArray[np.uint32]
 
@@ -72,7 +72,7 @@ def _bands(limit: float) -> tuple[int, int]:
 
 def _signatures(texts: Iterable[Text]) -> Iterator[MinHash]:
     """Yield each text's MinHash signature, from the cache where possible."""
-    cache = local_cache("signatures", _CACHE_NAME)
+    cache = local_cache("signatures", SIGNATURES_TABLE)
     # The shingles are hashes already.
     blank = MinHash(_PERMUTATIONS, hashfunc=int)
     for batch in batched(texts, _FILES_AT_ONCE):

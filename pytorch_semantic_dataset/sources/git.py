@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qsl, quote, unquote
 
-from ..cache import cache_folder
+from ..cache import cache_folder, mark_used
 from ..credentials import without_credentials
 from ..errors import SourceError
 from ..location import is_git_folder
@@ -117,6 +117,7 @@ def check_out(source: GitSource, folder: Path) -> str:
     commits = cache_folder("commits")
     is_full_commit = re.fullmatch("[0-9a-f]{40}", source.ref)
     if is_full_commit and checkout.fill_from_cache(commits / source.ref):
+        mark_used(commits / source.ref)
         return source.ref
     checkout.fill_from_remote()
     commit = checkout.git("rev-parse", "HEAD")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..cache import cache_folder, local_cache, unusable_cache
+from ..cache import cache_folder, local_cache, mark_used, unusable_cache
 from ..digests import file_digest
 from .entries import Entry, Skip
 from .fetch import Fetched
@@ -70,6 +70,7 @@ def open_library(name: str, key: str, read: Callable[[], Iterable[Entry | Skip]]
             copies.put({entry: json.dumps(record).encode()})
     except OSError as error:
         raise unusable_cache(trees, error) from error
+    mark_used(trees / record["folder"])
     return Library(
         Dependency(name, record["digest"]), trees / record["folder"], tuple(record["files"])
     )

@@ -6,7 +6,9 @@ they agree on every position, and an edit during a build cannot reach them.
 
 import errno
 import hashlib
+import json
 import os
+import posixpath
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
@@ -165,6 +167,11 @@ def copy_tree(
             base = trees / digest[:32]
         root = base / package
         copy.move_python_files(root)
+        if files:
+            # The list is written each time, and so also shows when the copy was last used.
+            draft = scratch / base.name
+            draft.write_text(json.dumps([posixpath.join(package, file.path) for file in files]))
+            draft.replace(file_list_of(base))
 
     folders = {folder for file in files for folder in PurePosixPath(file.path).parents}
     metadata, licences = _metadata_and_licences(fetched.name, copy.other_texts, folders)
@@ -183,6 +190,11 @@ def copy_tree(
             path: text for path, text in copy.other_texts.items() if is_project_file(path)
         },
     )
+
+
+def file_list_of(copy: Path) -> Path:
+    """Return the file that lists a copy's files in JSON. Pruning removes no others."""
+    return copy.with_name(f"{copy.name}.files")
 
 
 class _ScratchCopy:

@@ -14,7 +14,7 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ....cache import Cache, cache_folder, cache_root, open_disk_cache, require_locks
+from ....cache import Cache, cache_folder, cache_root, mark_used, open_disk_cache, require_locks
 from ....scratch import scratch_folder
 
 
@@ -88,6 +88,7 @@ class CacheServer:
                     unpacked.mkdir()
                     zipfile.ZipFile(packed).extractall(unpacked)
                     unpacked.rename(copy)
+        mark_used(copy)
         return copy
 
     def _is_on_drivers_node(self) -> bool:
