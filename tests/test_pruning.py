@@ -53,7 +53,7 @@ def copy(garage, cold_cache):
 
 
 def test_every_folder_that_the_code_names_is_a_kind():
-    opening = r"""(?:cache_folder|local_cache|open_cache)\(\s*f?["'](\w+)"""
+    opening = r"""(?:cache_folder|local_cache|open_cache|remembered)\(\s*f?["'](\w+)"""
     code = "".join(path.read_text() for path in (REPO / psd.__name__).rglob("*.py"))
     assert set(re.findall(opening, code)) == KINDS.keys() - {"tokens"}
 

@@ -6,11 +6,11 @@ release that does without them. If some requirement is then unmet, uv resolves t
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import SpecifierSet
 
+from ..cache import cache_threads
 from ..errors import SourceError
 from ..progress import logger
 from .declared import Declarations
@@ -95,7 +95,7 @@ class VersionChooser:
                 return self._version_for(Need(need.project), version)
             return self._version_for(self._constrained(need), version)
 
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
+        with cache_threads(_DOWNLOADS_AT_ONCE) as threads:
             while level:
                 choice.needs += level
                 firsts: dict[str, Need] = {}

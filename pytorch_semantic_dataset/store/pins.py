@@ -6,6 +6,7 @@ it, or stops in the shell if it has none.
 
 import shlex
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from packaging.version import Version
 
@@ -18,8 +19,7 @@ def install_command(tools: Mapping[str, str], origin: Origin | None) -> str:
         package = f'"{DISTRIBUTION} @ ${{PACKAGE_URL:?}}"'
     elif origin["repository"] is None:
         # Older releases of pip refuse `NAME @ git+file:///...`, but all take this form.
-        commit_and_name = shlex.quote(f"@{origin['commit']}#egg={DISTRIBUTION}")
-        package = f'"git+${{REPOSITORY_URL:?}}"{commit_and_name}'
+        package = f'"git+${{REPOSITORY_URL:?}}@{quote(origin["commit"])}#egg={DISTRIBUTION}"'
     else:
         package = shlex.quote(f"{DISTRIBUTION} @ git+{origin['repository']}@{origin['commit']}")
     return f"pip install {package} {shlex.join(pinned_requirements(tools))}"
