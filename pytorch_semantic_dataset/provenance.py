@@ -21,6 +21,8 @@ class Provenance(TypedDict):
 
     `embedding_dim` is the width of the vectors, whether or not they were cut. `description_version`
     is no option: it tells apart the releases that would describe the same code differently.
+    `embedding_precision` is the one that was used, never `auto`, or None if that is not known. It
+    only informs: vectors of either precision suit the same model.
     """
 
     alignment: str
@@ -30,6 +32,7 @@ class Provenance(TypedDict):
     embedding_model: str | None
     embedding_revision: str | None
     embedding_dim: int | None
+    embedding_precision: str | None
     description_fields: list[str]
     seed: int
     test_size: float
@@ -46,8 +49,8 @@ def provenance(data: Any) -> Provenance:
 
     Returns:
         A dict of `alignment`, `analyzer`, `tokenizer`, `tokenizer_revision`, `embedding_model`,
-        `embedding_revision`, `embedding_dim`, `description_fields`, `seed`, `test_size`, `split_by`
-        and `description_version`.
+        `embedding_revision`, `embedding_dim`, `embedding_precision`, `description_fields`, `seed`,
+        `test_size`, `split_by` and `description_version`.
 
     Raises:
         OptionError: The data does not say how it was made.
@@ -61,14 +64,19 @@ def provenance(data: Any) -> Provenance:
     # The first release could only split by file, and did not record it.
     recorded.setdefault("split_by", "file")
     recorded.setdefault("description_version", FIRST_DESCRIPTION_VERSION)
+    recorded.setdefault("embedding_precision", None)
     return cast(Provenance, recorded)
 
 
 def provenance_from_options(
-    options: Mapping[str, Any], width: int | None, description_version: int
+    options: Mapping[str, Any], width: int | None, precision: str | None, description_version: int
 ) -> Provenance:
     """Return the provenance of data that was built with these resolved options."""
-    known = {**options, "description_version": description_version}
+    known = {
+        **options,
+        "embedding_precision": precision,
+        "description_version": description_version,
+    }
     values = {name: known[name] for name in Provenance.__annotations__}
     values["embedding_dim"] = width
     values["description_fields"] = list(options["description_fields"])

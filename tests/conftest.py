@@ -65,6 +65,8 @@ def options(garage, embedder):
         "source": str(garage),
         "tokenizer": TOKENIZER,
         "embedding_model": embedder,
+        # So that vectors can be compared closely, whatever the CPU and their batches.
+        "embedding_precision": "float32",
         "analyzer": "ty",
         "max_length": 32,
         "test_size": 0.4,

@@ -16,6 +16,15 @@ QWEN_PATTERN = (
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 # Qwen3 has these as added tokens with `special: false`.
 UNMARKED_CONTROL_TOKENS = ["<tool_call>", "<|fim_prefix|>", "<|file_sep|>", "<think>"]
+TINY_SHAPE = {
+    "hidden_size": 1024, "intermediate_size": 256, "num_hidden_layers": 2,
+    "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64,
+}  # fmt: skip
+# That of Qwen3-Embedding-0.6B.
+FULL_SHAPE = {
+    "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28,
+    "num_attention_heads": 16, "num_key_value_heads": 8, "head_dim": 128,
+}  # fmt: skip
 
 
 def make_qwen_tokenizer(folder):
@@ -39,27 +48,30 @@ def make_qwen_tokenizer(folder):
     return folder
 
 
-def make_qwen_embedder(folder, tokenizer_folder):
-    """Two random layers, 1024 wide, with last-token pooling, left padding and a query prompt."""
+def make_qwen_embedder(folder, tokenizer_folder, **settings):
+    """Random layers with last-token pooling, left padding and a query prompt.
+
+    `settings` are those of `Qwen3Config`, laid over TINY_SHAPE.
+    """
     import torch
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
     from tokenizers.processors import TemplateProcessing
     from transformers import AutoTokenizer, Qwen3Config, Qwen3Model
 
-    tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder, padding_side="left")
+    tokenizer = AutoTokenizer.from_pretrained(
+        tokenizer_folder, padding_side="left", pad_token="<|endoftext|>"
+    )
     tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
         single="$A <|endoftext|>", special_tokens=[("<|endoftext|>", tokenizer.pad_token_id)]
     )
-    config = Qwen3Config(
-        vocab_size=len(tokenizer), hidden_size=1024, intermediate_size=256, num_hidden_layers=2,
-        num_attention_heads=2, num_key_value_heads=1, head_dim=64,
-    )  # fmt: skip
+    config = Qwen3Config(vocab_size=len(tokenizer), **TINY_SHAPE | settings)
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
         Qwen3Model(config).to(torch.bfloat16).save_pretrained(scratch)
         tokenizer.save_pretrained(scratch)
-        modules = [Transformer(scratch), Pooling(1024, pooling_mode="lasttoken"), Normalize()]
+        pooling = Pooling(config.hidden_size, pooling_mode="lasttoken")
+        modules = [Transformer(scratch), pooling, Normalize()]
         prompts = {"query": "Instruct: find the code\nQuery:", "document": ""}
         SentenceTransformer(modules=modules, prompts=prompts, device="cpu").save(
             str(folder), create_model_card=False

@@ -64,6 +64,7 @@ def test_the_default_models_code_path(tmp_path, qwen_tokenizer):
         source=source,
         tokenizer=qwen_tokenizer,
         embedding_model=embedder,
+        embedding_precision="float32",
         test_size=0,
     )
     tokens = AutoTokenizer.from_pretrained(qwen_tokenizer).convert_ids_to_tokens(row["input_ids"])
@@ -119,13 +120,10 @@ def gpu(monkeypatch):
     return gpu
 
 
-def test_num_proc_works_after_the_gpu_has_been_used(
-    loaded, options, tmp_path, cold_cache, gpu, caplog
-):
+def test_num_proc_works_after_the_gpu_has_been_used(loaded, options, tmp_path, cold_cache, gpu):
     gpu.is_started = True
-    rows = psd.load(num_proc=2, cache_dir=tmp_path, embedding_precision="float32", **options)
+    rows = psd.load(num_proc=2, cache_dir=tmp_path, **options)
     assert_same_rows(rows["train"], loaded["train"])
-    assert "num_proc is not used" in caplog.text
 
 
 @pytest.mark.parametrize(("major", "precision"), [(7, "float32"), (8, "bfloat16")])
@@ -214,7 +212,7 @@ def test_embedding_dim_cuts_and_normalises_again(loaded, options):
 
 
 def test_bfloat16_gives_nearly_the_same_vectors_from_a_cache_of_its_own(loaded, options):
-    half = psd.load(split="test", embedding_precision="bfloat16", **options)[0]
+    half = psd.load(split="test", **options | {"embedding_precision": "bfloat16"})[0]
     one, other = (
         np.array(half["semantic_embeddings"]),
         np.array(loaded["test"][0]["semantic_embeddings"]),

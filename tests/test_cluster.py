@@ -1,6 +1,7 @@
 """The Ray engine, on real nodes on loopback."""
 
 import os
+import platform
 import signal
 import socket
 import sys
@@ -23,6 +24,7 @@ from helpers import (
 from ray.cluster_utils import Cluster
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.embedding.devices import cpu_has_bfloat16
 from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.pipeline.engines.ray import connection, engine, pool, resources
@@ -87,9 +89,25 @@ def test_two_nodes_give_the_local_store_although_one_is_killed(
     assert built.stats["unseen_packages"] == {"nuts": 3}
     assert len(built.shard_names("files")) > 1
     assert built.manifest.tables == local.manifest.tables  # their names hold their digests
+    assert built.manifest.vectors["precision"] == "float32"
     assert (built.stats, built.manifest.options) == (local.stats, local.manifest.options)
     for one, other in zip(built.vectors.blocks(), local.vectors.blocks(), strict=True):
         np.testing.assert_allclose(one, other, atol=1e-3)
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not cpu_has_bfloat16(), reason="needs AVX-512 BF16"
+)
+def test_auto_is_bfloat16_only_if_every_node_has_it(cluster, monkeypatch):
+    monkeypatch.setattr(connection, "_try_joining", lambda address: None)  # other tests do that
+    with connection.connected(cluster.address):
+        assert resources.embedding_resources(Options()).precision == "bfloat16"
+        with monkeypatch.context() as patch, connection.on_loopback_only():
+            patch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+            older = cluster.add_node(**NODE)
+        precision = resources.embedding_resources(Options()).precision
+        cluster.remove_node(older)
+    assert precision == "float32"
 
 
 def test_inferred_types_reach_the_actors(cluster, options, tmp_path, cold_cache):
@@ -225,6 +243,7 @@ def test_a_spill_file_that_has_changed_is_not_unpickled(tmp_path):
 )
 def test_embedding_takes_the_gpus_if_there_are_any(monkeypatch, nodes, device, expected):
     monkeypatch.setattr(ray, "nodes", lambda: [{"Alive": True, "Resources": n} for n in nodes])
+    monkeypatch.setattr(resources, "_all_cpus_have_bfloat16", lambda: False)
     need = resources.embedding_resources(Options(device=device))
     assert (need.actors, need.cpus, need.gpus, need.precision) == expected
     with pytest.raises(OptionError, match="cpu or cuda"):

@@ -1,5 +1,7 @@
 """Choose the device that a model runs on, and ask what it can do."""
 
+import platform
+
 import torch
 
 from ..errors import OptionError, first_line
@@ -37,3 +39,14 @@ def has_bfloat16(device: torch.device) -> bool:
         return False
     with torch.cuda.device(device):
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether this CPU multiplies in bfloat16, with AVX-512 BF16, AMX or Arm's BF16.
+
+    torch uses those through oneDNN, which its builds for macOS lack.
+    """
+    if not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+        return False
+    # On x86, oneDNN also counts the CPUs on which it emulates. AMX never comes without AVX-512 BF16.
+    return platform.machine() == "aarch64" or torch.cpu._is_avx512_bf16_supported()

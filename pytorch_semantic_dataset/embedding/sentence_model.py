@@ -10,108 +10,101 @@ import torch
 
 from ..errors import ModelError
 from ..hub import PinnedModel, loading
+from ..options import usable_cores
 from ..progress import stage
-from .devices import choose_device, has_bfloat16
+from .devices import choose_device, cpu_has_bfloat16, has_bfloat16
 from .encoder import ANOTHER_MODEL, Vectors, resolve_precision
-
-# Small batches stay in a CPU's caches; a GPU needs large ones to be busy.
-_BATCH_TOKENS_ON_CPU = 2048
-_BATCH_TOKENS_ON_GPU = 32768
-_CHARACTERS_PER_TOKEN = 3
+from .library_runner import LibraryRunner
+from .qwen3_runner import Qwen3Runner, is_plain_qwen3
 
 
 class SentenceModel:
-    """Runs a sentence-transformers model on batches of texts of similar length."""
+    """A model's weights on a device. They are loaded on first use, and left out of a pickle.
+
+    On a CPU, the default model's design has a forward pass of its own. The library runs any other.
+    """
 
     def __init__(self, pinned: PinnedModel, device: str | None, precision: str) -> None:
         self.device = choose_device(device)
         self._pinned = pinned
         self._requested_precision = precision
-        self._model: Any = None
-        self._loaded_precision: str | None = None
         self._process_id = os.getpid()
+        self._model: Any = None
+        self._runner: LibraryRunner | Qwen3Runner | None = None
+        self._loaded_precision: str | None = None
+        self._flops_per_token = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_model": None, "_runner": None, "_loaded_precision": None}
 
     @cached_property
     def precision(self) -> str:
         """The precision that vectors are computed in. The GPU is not asked until this is read."""
-        is_asked = self._requested_precision == "auto"
-        return resolve_precision(
-            self._requested_precision, has_bfloat16=is_asked and has_bfloat16(self.device)
-        )
+        if self._requested_precision != "auto":
+            return self._requested_precision
+        is_native = cpu_has_bfloat16() if self.device.type == "cpu" else has_bfloat16(self.device)
+        return resolve_precision("auto", has_bfloat16=is_native)
 
     def load(self) -> None:
-        # Asking the GPU would start CUDA, after which this process could not fork. Most GPUs have
-        # bfloat16, and `_run` loads the weights again for one that has not.
-        if self._model is None:
-            is_gpu = self.device.type == "cuda"
-            self._load_in(resolve_precision(self._requested_precision, has_bfloat16=is_gpu))
+        if self._model is not None:
+            return
+        if self.device.type == "cuda":
+            # Asking the GPU would start CUDA, after which this process could not fork. Most GPUs
+            # have bfloat16, and the weights are loaded again for one that has not.
+            self._load_in(resolve_precision(self._requested_precision, has_bfloat16=True))
+        else:
+            self._load_in(self.precision)
 
     def flops_per_token(self) -> int:
         self.load()
-        parameters = sum(parameter.numel() for parameter in self._model.parameters())
-        looked_up = sum(
-            module.weight.numel()
-            for module in self._model.modules()
-            if isinstance(module, torch.nn.Embedding)
-        )
-        return int(2 * (parameters - looked_up))
+        return self._flops_per_token
 
-    def encode(self, texts: Sequence[str]) -> Iterator[tuple[list[str], Vectors]]:
-        if os.getpid() != self._process_id:
-            # OpenMP's threads do not survive a fork, and waiting for them would hang.
-            torch.set_num_threads(1)
-        lengths = dict(zip(texts, self._token_counts(texts), strict=True))
-        longest_first = sorted(texts, key=lambda text: (-lengths[text], text))
-        budget = _BATCH_TOKENS_ON_CPU if self.device.type == "cpu" else _BATCH_TOKENS_ON_GPU
-        start = 0
-        while start < len(longest_first):
-            padded_length = max(1, lengths[longest_first[start]])
-            batch = longest_first[start : start + max(1, budget // padded_length)]
-            start += len(batch)
-            yield batch, self._run(batch, prompt="")
+    def measure_width(self) -> int:
+        self.load()
+        return int(self._model.get_embedding_dimension() or self.encode_query("a").shape[1])
+
+    def encode(self, texts: Sequence[str], prompt: str = "") -> Iterator[tuple[list[str], Vectors]]:
+        """Yield the texts in batches, in any order, each batch with its vectors."""
+        self._mind_a_fork()
+        if self._loaded_precision != self.precision:
+            # A cast would keep the weights as bfloat16 has rounded them.
+            self._load_in(self.precision)
+        assert self._runner
+        threads = min(torch.get_num_threads(), usable_cores()) if self.device.type == "cpu" else 1
+        for batch, output in self._runner.run(texts, prompt, threads):
+            yield batch, self._checked(output)
 
     def encode_query(self, query: str) -> Vectors:
         self.load()
-        return self._run([query], prompt=self._model.prompts.get("query") or "")
+        [(_, vectors)] = self.encode([query], self._model.prompts.get("query") or "")
+        return vectors
+
+    def _mind_a_fork(self) -> None:
+        # OpenMP's threads do not survive a fork, and waiting for them would hang.
+        if os.getpid() != self._process_id:
+            torch.set_num_threads(1)
 
     def _load_in(self, precision: str) -> None:
+        self._mind_a_fork()
         with stage("Loading the embedding model"):
             from sentence_transformers import SentenceTransformer  # slow to import
 
         with loading("embedding model", self._pinned.name, ANOTHER_MODEL):
             # It stays on the CPU until it is used: a process that has touched CUDA cannot fork.
-            self._model = SentenceTransformer(
+            model = SentenceTransformer(
                 self._pinned.name,
                 revision=self._pinned.hub_revision,
                 device="cpu",
                 model_kwargs={"dtype": getattr(torch, precision)},
             )
-        self._loaded_precision = precision
+            self._flops_per_token = _flops_per_token(model)
+            if self.device.type == "cpu" and is_plain_qwen3(model):
+                self._runner = Qwen3Runner(model)
+            else:
+                self._runner = LibraryRunner(model, self.device)
+        self._model, self._loaded_precision = model, precision
 
-    def measure_width(self) -> int:
-        self.load()
-        return int(self._model.get_embedding_dimension() or self._run(["a"], prompt="").shape[1])
-
-    def _token_counts(self, texts: Sequence[str]) -> list[int]:
-        self.load()
-        if not callable(self._model.tokenizer):
-            # A static model pads nothing, so a rough count will do.
-            return [len(text) // _CHARACTERS_PER_TOKEN for text in texts]
-        encoded = self._model.tokenizer(list(texts), truncation=True)
-        return [len(ids) for ids in encoded["input_ids"]]
-
-    def _run(self, texts: list[str], prompt: str) -> Vectors:
-        if self._loaded_precision != self.precision:
-            # A cast would keep the weights as bfloat16 has rounded them.
-            self._load_in(self.precision)
-        output = self._model.encode(
-            texts,
-            prompt=prompt,
-            batch_size=len(texts),
-            device=str(self.device),
-            convert_to_tensor=True,
-            show_progress_bar=False,
-        )
+    def _checked(self, output: torch.Tensor) -> Vectors:
         vectors: Vectors = output.float().cpu().numpy()
         if not (np.isfinite(vectors).all() and vectors.any(axis=1).all()):
             raise ModelError(
@@ -119,3 +112,13 @@ class SentenceModel:
                 f"{self.precision} on {self.device}. Try another device or model."
             )
         return vectors
+
+
+def _flops_per_token(model: torch.nn.Module) -> int:
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    looked_up = sum(
+        module.weight.numel()
+        for module in model.modules()
+        if isinstance(module, torch.nn.Embedding)
+    )
+    return 2 * (parameters - looked_up)

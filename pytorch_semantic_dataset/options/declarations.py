@@ -199,8 +199,8 @@ class Options:
     embedding_precision: EmbeddingPrecision = option(
         default="auto",
         topic=Topic.VECTORS,
-        help="The precision that vectors are computed in. auto is bfloat16 on a GPU that supports "
-        "it, and float32 elsewhere. bfloat16 is also quicker on some CPUs.",
+        help="The precision that vectors are computed in. auto is bfloat16 on a GPU or CPU that has "
+        "it in hardware, and float32 elsewhere.",
     )
     vector_dtype: VectorDtype = option(
         default="float16",

@@ -27,7 +27,7 @@ from ..options import (
     check_choice,
     resolve_options,
 )
-from ..progress import announce, logger, quiet_libraries
+from ..progress import announce, quiet_libraries
 from ..provenance import DESCRIPTION, as_description, provenance_from_options
 from ..rows.analysed_file import AnalysedFile
 from ..rows.dense import DenseRow, dense_features, dense_row, rows_per_batch
@@ -64,7 +64,7 @@ def load(
         split: `train`, `test`, or any split expression of `datasets`. By default, all splits.
         streaming: Analyse and embed each file when its rows are read, and keep no rows.
         cache_dir: Where `datasets` keeps the rows.
-        num_proc: How many processes write the rows. They share the analysis `workers`.
+        num_proc: How many processes write the rows, after they are analysed and embedded.
         **options: `source`, `analyzer`, `alignment` and the others that docs/options.md lists.
 
     Returns:
@@ -174,7 +174,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
 
         Args:
             *positional: As for `datasets.DatasetBuilder.download_and_prepare`.
-            **arguments: The same. `num_proc` is ignored on a GPU, with a warning.
+            **arguments: The same.
 
         Raises:
             SemanticDatasetError: As it was raised, without the wrapper that `datasets` puts round it.
@@ -183,14 +183,6 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         if self.statistics.cut_short and arguments.get("download_mode") in reuse:
             arguments["download_mode"] = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
             self.info.splits = None
-        encoder = self._embedder.encoder
-        if (arguments.get("num_proc") or 1) > 1 and encoder.device_type != "cpu":
-            logger.warning(
-                "num_proc is not used, because forked processes cannot share the device %s. The "
-                'analysis still runs on all `workers`. To embed in each process, give device="cpu".',
-                encoder.device_type,
-            )
-            arguments["num_proc"] = None
         try:
             with quiet_libraries():
                 super().download_and_prepare(*positional, **arguments)
@@ -212,16 +204,14 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         return config, f"{config_id}-{digest[:16]}"
 
     def _info(self) -> datasets.DatasetInfo:
-        config, width = self._resolved_config, self._embedder.width
-        provenance = provenance_from_options(
-            config["options"], width, config["description_version"]
-        )
-        return _dataset_info(as_description(provenance), width, self.config.name)
+        # Finding the precision needs torch. Rows that are built already come with their own record.
+        return _dataset_info(self._description(None), self._embedder.width, self.config.name)
 
     def _download_and_prepare(self, *positional: Any, **arguments: Any) -> None:
         with open_engine(self._pipeline.options) as engine:
             self._pipeline.prepare()
             self._embedder = engine.fill_caches(self._pipeline)
+        self.info.description = self._description(self._embedder.encoder.precision)
         self._save(Statistics(skipped=self._pipeline.plan.dropped))
         num_proc = arguments.get("num_proc")
         self._process_count = num_proc or 1
@@ -236,6 +226,13 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
                     "A streaming dataset is analysed as it is read, on this machine. Leave engine out."
                 )
             self._pipeline.prepare()
+            encoder = self._embedder.encoder
+            # Asking a GPU would start CUDA, which a DataLoader's workers then could not use.
+            if (
+                encoder.device_type != "cuda"
+                or self._pipeline.options.embedding_precision != "auto"
+            ):
+                self.info.description = self._description(encoder.precision)
         files_per_shard = _FILES_PER_STREAMED_SHARD if is_streaming else 1
         generators = []
         for split in SPLITS:
@@ -268,6 +265,11 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
     @cached_property
     def _resolved_config(self) -> ResolvedConfig:
         return self._pipeline.resolved_config()
+
+    def _description(self, precision: str | None) -> str:
+        config, width = self._resolved_config, self._embedder.width
+        version = config["description_version"]
+        return as_description(provenance_from_options(config["options"], width, precision, version))
 
     def _dense_rows(self, file: AnalysedFile) -> Iterator[tuple[str, DenseRow]]:
         """Yield a file's rows, each after the unique key that `datasets` wants."""

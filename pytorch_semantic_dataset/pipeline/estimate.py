@@ -8,8 +8,8 @@ from ..rows.streams import streams_for
 
 _BYTES_PER_IDENTIFIER = 26
 _IDENTIFIERS_PER_DESCRIPTION = 4
-_TOKENS_PER_DESCRIPTION = 60
-_FLOPS_PER_CORE = 3e10
+_TOKENS_PER_DESCRIPTION = 50
+_FLOPS_PER_CORE = {"float32": 5e10, "bfloat16": 1.5e11}
 _FLOPS_PER_GPU = 1e13
 
 
@@ -44,5 +44,6 @@ def _analysis_seconds(identifiers: float, options: Options) -> float:
 
 def _embedding_seconds(identifiers: float, encoder: Encoder) -> float:
     tokens = identifiers / _IDENTIFIERS_PER_DESCRIPTION * _TOKENS_PER_DESCRIPTION
-    flops = _FLOPS_PER_CORE * usable_cores() if encoder.device_type == "cpu" else _FLOPS_PER_GPU
+    is_cpu = encoder.device_type == "cpu"
+    flops = _FLOPS_PER_CORE[encoder.precision] * usable_cores() if is_cpu else _FLOPS_PER_GPU
     return tokens * encoder.flops_per_token() / flops

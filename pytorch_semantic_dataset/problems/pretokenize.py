@@ -188,7 +188,9 @@ def _write_semantic(
     engine, embedder = LocalEngine(options), Embedder(options)
     embedder.encoder.load()
     resolved = options.shaping_data() | tokenizer_options(tokenizer) | embedding_options(embedder)
-    provenance = provenance_from_options(resolved, embedder.width, DESCRIPTION_VERSION)
+    provenance = provenance_from_options(
+        resolved, embedder.width, embedder.encoder.precision, DESCRIPTION_VERSION
+    )
     with closing(Interner(staging)) as interner:
         rows = with_description_ids(solutions, engine, options, interner, notes)
         count = write_rows(staging, rows, provenance)

@@ -50,10 +50,15 @@ class VectorShard(TypedDict):
 
 
 class VectorsEntry(TypedDict):
-    """The shape of a store's vectors, and where they are."""
+    """The shape of a store's vectors, and where they are.
+
+    `dtype` is the type that they are kept in, and `precision` the one that they were computed in.
+    Releases before 0.4.0 did not record that.
+    """
 
     width: int
     dtype: str
+    precision: NotRequired[str]
     shards: list[VectorShard]
 
 

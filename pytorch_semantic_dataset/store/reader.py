@@ -163,9 +163,10 @@ class Store(StoreFiles):
         Args:
             alignment: "span" or "causal".
         """
-        width = self.manifest.vectors["width"] if self.manifest.vectors else None
+        vectors = self.manifest.vectors
+        width, precision = (vectors["width"], vectors.get("precision")) if vectors else (None, None)
         options = self.manifest.options | {"alignment": alignment}
-        return provenance_from_options(options, width, self.manifest.description_version)
+        return provenance_from_options(options, width, precision, self.manifest.description_version)
 
     def label(self, source: str, file_path: str) -> str:
         """Return a name for a file that tells it from those of the store's other sources.

@@ -31,7 +31,8 @@ def write_vectors(
             batches = batched(islice(texts, len(ids)), TEXTS_AT_ONCE)
             blocks = (embedder.embed(batch, bar.update) for batch in batches)
             shards.append(write_vector_shard(staging, index, ids, blocks, embedder.width, dtype))
-    return VectorsEntry(width=embedder.width, dtype=dtype, shards=shards)
+    precision = embedder.encoder.precision
+    return VectorsEntry(width=embedder.width, dtype=dtype, precision=precision, shards=shards)
 
 
 def write_vector_shard(

@@ -48,6 +48,9 @@ def stream_options(config: SemanticCodeConfig, device: str | None = None) -> Opt
         )
     trained_on = provenance(config.provenance)
     options = {name: value for name, value in trained_on.items() if name in DECLARATIONS}
+    if trained_on["embedding_precision"] != "float32":
+        # This device may only emulate bfloat16, and float32 gives nearly the same vectors.
+        options["embedding_precision"] = "auto"
     return Options().changed(options | {"device": device})
 
 

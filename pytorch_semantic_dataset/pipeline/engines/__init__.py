@@ -27,7 +27,10 @@ class Engine(Protocol):
     embedded: int
 
     def write_tables(self, staging: StagingArea, pipeline: Pipeline) -> WrittenTables:
-        """Tokenize and analyse the planned files, and write them into a store's tables."""
+        """Tokenize and analyse the planned files, and write them into a store's tables.
+
+        It may also put vectors into the cache meanwhile.
+        """
 
     def write_vectors(
         self, staging: StagingArea, descriptions: Sequence[Path], embedder: Embedder
@@ -35,9 +38,9 @@ class Engine(Protocol):
         """Embed the shards of a `descriptions` table, and write their vectors."""
 
     def fill_caches(self, pipeline: Pipeline) -> Embedder:
-        """Do ahead of time whatever other machines can do for dense rows, which this process writes.
+        """Analyse and embed for dense rows, so that whoever writes them finds all in the caches.
 
-        Return the embedder that finds the resulting vectors in the cache.
+        Return an embedder that finds those vectors, has their precision, and needs no GPU.
         """
 
 

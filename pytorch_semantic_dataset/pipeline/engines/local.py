@@ -18,7 +18,8 @@ from ...store import vectors, writer
 from ...store.manifest import VectorsEntry
 from ..files import LOOKAHEAD, analyse_files, open_runner, tokenize_file, with_final_rows
 from ..plan import Job, group_jobs
-from ..stages import Pipeline
+from ..stages import Pipeline, embedding_options
+from .embed_ahead import embedding_ahead
 
 
 class LocalEngine:
@@ -32,7 +33,11 @@ class LocalEngine:
     def write_tables(self, staging: StagingArea, pipeline: Pipeline) -> writer.WrittenTables:
         jobs = pipeline.plan.jobs
         batch_sizes = [len(batch) for batch in group_jobs(jobs, writer.BATCH_BYTES)]
+        streams = [stream.name for stream in streams_for(self._options.alignment)]
+        fields = self._options.description_fields
         with closing(self.run_jobs(pipeline, jobs)) as files:
+            if pipeline.embedder:
+                files = embedding_ahead(files, pipeline.embedder, streams, fields)
             return writer.write_tables(staging, files, batch_sizes, self._options)
 
     def write_vectors(
@@ -43,9 +48,19 @@ class LocalEngine:
         return entry
 
     def fill_caches(self, pipeline: Pipeline) -> Embedder:
-        # With no other machine to help, the work is done as the rows are written.
-        assert pipeline.embedder
-        return pipeline.embedder
+        embedder, options = pipeline.embedder, self._options
+        assert embedder
+        with closing(self.run_jobs(pipeline, pipeline.plan.jobs)) as files:
+            # Dense rows carry one stream.
+            for _ in embedding_ahead(
+                files, embedder, [options.alignment], options.description_fields
+            ):
+                pass
+        if embedder.encoder.device_type == "cpu":
+            return embedder
+        # The processes of `num_proc` are forked, so they cannot share another device.
+        same_vectors = {"embedding_precision": embedder.encoder.precision, "device": "cpu"}
+        return Embedder(options.changed(embedding_options(embedder) | same_vectors))
 
     def run_jobs(
         self, pipeline: Pipeline, jobs: Sequence[Job], lookahead: int = LOOKAHEAD

@@ -35,7 +35,12 @@ from .cache_server import CacheServer
 from .connection import explaining_failures
 from .context import Context, installed_software, leave_marker
 from .pool import TaskGroup, map_on_actors
-from .resources import EmbeddingResources, analysis_actor_count, embedding_resources
+from .resources import (
+    EmbeddingResources,
+    analysis_actor_count,
+    embedding_gpu_count,
+    embedding_resources,
+)
 from .spill import SPILL_FOLDER, SpillFile
 from .workers import (
     DESCRIPTIONS,
@@ -62,7 +67,7 @@ class RayEngine:
         self._options = options
         self._actor_count = analysis_actor_count(options)
         # So that a wrong device is refused now, and not after the analysis.
-        embedding_resources(options)
+        embedding_gpu_count(options)
         self._cache_server = CacheServer()
         self.analysed = 0
         self.embedded = 0
@@ -104,7 +109,12 @@ class RayEngine:
                 spilled = list(islice(results, math.ceil(len(ids) / size)))
                 writers.start(write_spilled_vectors, context, index, ids, spilled, embedder.width)
             shards = _collect(writers, staging)
-        return VectorsEntry(width=embedder.width, dtype=self._options.vector_dtype, shards=shards)
+        return VectorsEntry(
+            width=embedder.width,
+            dtype=self._options.vector_dtype,
+            precision=resources.precision,
+            shards=shards,
+        )
 
     @explaining_failures()
     def fill_caches(self, pipeline: Pipeline) -> Embedder:

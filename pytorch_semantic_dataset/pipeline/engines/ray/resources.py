@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ....embedding.encoder import resolve_precision
 from ....errors import EngineError, OptionError
@@ -40,8 +41,8 @@ def analysis_actor_count(options: Options) -> int:
     return count
 
 
-def embedding_resources(options: Options) -> EmbeddingResources:
-    """Plan an actor for each GPU or, if none is to be used, one for every few CPUs."""
+def embedding_gpu_count(options: Options) -> int:
+    """Return how many GPUs are to embed, and refuse a `device` that the cluster cannot give."""
     if options.device not in (None, "cpu", "cuda"):
         raise OptionError(
             f"Ray hands out the GPUs itself, so device must be cpu or cuda, not {options.device!r}."
@@ -49,8 +50,19 @@ def embedding_resources(options: Options) -> EmbeddingResources:
     gpus = 0 if options.device == "cpu" else sum(_by_node("GPU"))
     if options.device == "cuda" and not gpus:
         raise EngineError("The Ray cluster has no GPU. Add one, or leave device out.")
-    has_bfloat16 = gpus > 0 and not _has_old_gpus()
-    precision = resolve_precision(options.embedding_precision, has_bfloat16=has_bfloat16)
+    return gpus
+
+
+def embedding_resources(options: Options) -> EmbeddingResources:
+    """Plan an actor for each GPU or, if none is to be used, one for every few CPUs.
+
+    All get one precision, so `auto` is bfloat16 only if every one of those GPUs or CPUs has it.
+    """
+    gpus = embedding_gpu_count(options)
+    precision: str = options.embedding_precision
+    if precision == "auto":
+        has_bfloat16 = not _has_old_gpus() if gpus else _all_cpus_have_bfloat16()
+        precision = resolve_precision(precision, has_bfloat16=has_bfloat16)
     if gpus:
         # No CPU is asked for, as a GPU node may offer none.
         return EmbeddingResources(
@@ -80,6 +92,23 @@ def _has_old_gpus() -> bool:
     """Whether any node announces a GPU without bfloat16. The driver may have no GPU to ask."""
     names = (name for node in ray.nodes() if node["Alive"] for name in node["Resources"])
     return any(map(_OLD_GPU.fullmatch, names))
+
+
+def _all_cpus_have_bfloat16() -> bool:
+    """Ask each node that has CPUs, since Ray does not announce their features."""
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    # Its process ends after the call, so that it does not keep torch in memory.
+    ask = ray.remote(num_cpus=0, max_calls=1)(_own_cpu_has_bfloat16)
+    # Being soft, the question to a node that has died meanwhile goes to another.
+    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
+    answers = ray.get([ask.options(scheduling_strategy=place).remote() for place in places])
+    return bool(answers) and all(answers)
+
+
+def _own_cpu_has_bfloat16() -> bool:
+    from ....embedding.devices import cpu_has_bfloat16  # torch is slow to import
+
+    return cpu_has_bfloat16()
 
 
 def _by_node(resource: str) -> list[int]:
