@@ -39,6 +39,7 @@ def small_blocks(monkeypatch, cold_cache):
     for module in (token_file, token_stream):
         monkeypatch.setattr(module, "BLOCK_TOKENS", 7)
     monkeypatch.setattr(token_cache, "_MOST_BLOCKS", 5)
+    monkeypatch.setattr(token_cache, "_MOST_BLOCKS_IN_ORDER", 3)
     monkeypatch.setattr(shuffle, "POOL_TOKENS", 30)
 
 

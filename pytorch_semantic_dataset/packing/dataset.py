@@ -286,18 +286,17 @@ class PackedDataset(IterableDataset[Window]):
             window_number = shuffle[position]
             held_tokens = max(held_tokens, shuffle.held_tokens)
 
-        start = window_number * config.context_length
-        stop = start + config.context_length + 1
-        tokens, ends_document, description_ids = self._token_stream.read(start, stop, held_tokens)
-        # The last token is only a label, so it needs no flag and no vector.
-        ends_document = ends_document[:-1]
+        length = config.context_length
+        tokens, ends_document, description_ids = self._token_stream.read(
+            window_number * length, length, held_tokens
+        )
         if config.layout == "transformers":
             window = transformers_window(tokens, ends_document)
         else:
             window = shifted_window(tokens, ends_document, mask_boundaries=config.mask_boundaries)
 
         if description_ids is not None:
-            ids = description_ids[:-1].astype(np.int64)
+            ids = description_ids.astype(np.int64)
             if self._vectors is None:
                 window["description_ids"] = torch.from_numpy(ids)
             else:

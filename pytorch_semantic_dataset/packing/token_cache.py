@@ -27,8 +27,9 @@ _LOCK = ".lock"
 _SHARE_OF_FREE_SPACE = 0.5
 _LEAST_FREE_BYTES = 2 * 2**30
 # Everything is unmapped once this many blocks are in use, which bounds the resident memory and the
-# number of maps. It is four times the tokens of a shuffle's pool.
+# number of maps. The larger number is enough for a shuffle's pool of small row groups.
 _MOST_BLOCKS = 2**11
+_MOST_BLOCKS_IN_ORDER = 2**7
 
 
 class TokenCache:
@@ -67,15 +68,19 @@ class TokenCache:
             problem = unusable_cache(self._folder, error)
             self._warning.give(f"{problem} With token_cache=False, no tokens are kept there.")
 
-    def block(self, shard: int, number: int) -> TokenSlice | None:
+    def block(self, shard: int, number: int, *, is_in_order: bool) -> TokenSlice | None:
         """Return a block of a shard's tokens, or None if they must be decoded from Parquet.
+
+        Reads that are in order do not come back to a block, so fewer blocks are kept for them.
 
         Raises:
             SemanticDatasetError: The shard has changed since it was indexed.
         """
         block = self._checked_blocks.get((shard, number))
         if block is None:
-            if len(self._checked_blocks) >= _MOST_BLOCKS:
+            if len(self._checked_blocks) >= (
+                _MOST_BLOCKS_IN_ORDER if is_in_order else _MOST_BLOCKS
+            ):
                 self.unmap()
             block = self._read_block(shard, number)
             if block is not None:
@@ -115,12 +120,13 @@ class TokenCache:
 
     def _write_all(self, files: list[TokenFile]) -> None:
         """Write files, and share the work with any other ranks that are doing the same."""
-        _require_room(self._folder, sum(file.size for file in files))
         with (
             (self._folder / _LOCK).open("ab") as locks,
             scratch_folder(self._folder) as scratch,
             progress_bar("Caching tokens", len(files), " shards") as bar,
         ):
+            # Making the scratch folder has freed the room that killed writers had taken.
+            _require_room(self._folder, sum(file.size for file in files))
             busy = []
             for file in files:
                 if _write_once(file, scratch, locks, wait=False):

@@ -24,7 +24,7 @@ from .decoder import decode_shard
 from .index import IndexedShard
 from .slices import TokenSlice, join_slices
 
-BLOCK_TOKENS = 2**15
+BLOCK_TOKENS = 2**16
 _FORMAT_VERSION = 1
 _CHECKSUM_BYTES = 8
 _ID_TYPE = np.dtype("<i4")

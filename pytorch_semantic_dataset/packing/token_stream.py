@@ -6,6 +6,8 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from ..errors import DataError
 from .config import DatasetConfig
 from .decoder import BackgroundDecoder, row_groups
@@ -15,9 +17,11 @@ from .shards import ShardFormat, find_shards, splits_in
 from .slices import TokenSlice, join_slices
 from .token_cache import TokenCache
 from .token_file import BLOCK_TOKENS
+from .windows import Array
 
 # A block of the token cache or a decoded row group, with the offsets at which it starts and stops.
 _Piece = tuple[int, int, TokenSlice]
+_NO_PIECE: _Piece = (0, 0, TokenSlice(np.zeros(0, np.int64), np.zeros(0, bool), None))
 
 
 class TokenStream:
@@ -52,7 +56,7 @@ class TokenStream:
             self._cache = TokenCache(with_tokens, separator_id, warning)
             self._cache.fill()
 
-        self._latest: _Piece | None = None
+        self._latest = _NO_PIECE
         self._decoder: BackgroundDecoder | None = None
         self._decoder_process: int | None = None
 
@@ -61,40 +65,53 @@ class TokenStream:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the decoder and what has been read. The copy makes its own."""
-        return self.__dict__ | dict.fromkeys(("_latest", "_decoder", "_decoder_process"))
+        return self.__dict__ | {"_latest": _NO_PIECE, "_decoder": None}
 
     def check_again(self) -> None:
         """Have the coming reads look at the cache's files and their shards anew."""
-        self._latest = None
+        self._latest = _NO_PIECE
         if self._cache is not None:
             self._cache.unmap()
 
-    def read(self, start: int, stop: int, held_tokens: int = 0) -> TokenSlice:
-        """Return the tokens from offset `start` up to `stop`.
+    def read(
+        self, start: int, length: int, held_tokens: int = 0
+    ) -> tuple[Array, Array, Array | None]:
+        """Return the parts of the window at an offset, as views that must not be changed.
 
-        `held_tokens` matters only for tokens from Parquet. See `BackgroundDecoder.decoded`.
+        They are `length + 1` tokens, and the end flags and description ids of all but the last, which
+        is only a label. For `held_tokens`, see `BackgroundDecoder.decoded`.
         """
-        piece = self._latest
-        if piece is None or not piece[0] <= start < piece[1]:
-            piece = self._latest = self._piece_at(start, held_tokens)
-        piece_start, piece_stop, tokens = piece
-        first_part = tokens.cut(start - piece_start, stop - piece_start)
-        if stop <= piece_stop:
-            return first_part
+        # This runs for every window, so the usual case calls nothing.
+        piece_start, piece_stop, piece = self._latest
+        if not piece_start <= start < piece_stop - length:
+            piece_start, piece = self._covering(start, start + length + 1, held_tokens)
+        tokens, ends_document, ids = piece
+        first = start - piece_start
+        last = first + length
+        ids = None if ids is None else ids[first:last]
+        return tokens[first : last + 1], ends_document[first:last], ids
 
-        parts = [first_part]
+    def _covering(self, start: int, stop: int, held_tokens: int) -> tuple[int, TokenSlice]:
+        """Return a slice that holds the tokens from `start` up to `stop`, after its own offset."""
+        piece_start, piece_stop, piece = self._latest
+        if not piece_start <= start < piece_stop:
+            piece_start, piece_stop, piece = self._latest = self._piece_at(start, held_tokens)
+        if stop <= piece_stop:
+            return piece_start, piece
+
+        parts = [piece.cut(start - piece_start, stop - piece_start)]
         while piece_stop < stop:
-            start = piece_stop
-            piece_start, piece_stop, tokens = self._latest = self._piece_at(start, held_tokens)
-            parts.append(tokens.cut(start - piece_start, stop - piece_start))
-        return join_slices(parts)
+            offset = piece_stop
+            piece_start, piece_stop, piece = self._latest = self._piece_at(offset, held_tokens)
+            parts.append(piece.cut(offset - piece_start, stop - piece_start))
+        return start, join_slices(parts)
 
     def _piece_at(self, offset: int, held_tokens: int) -> _Piece:
         """Return the block that holds an offset, or else its row group."""
         if self._cache is not None:
             shard = bisect_right(self._shard_starts, offset) - 1
             number, offset_in_block = divmod(offset - self._shard_starts[shard], BLOCK_TOKENS)
-            block = self._cache.block(shard, number)
+            block = self._cache.block(shard, number, is_in_order=not held_tokens)
             if block is not None:
                 start = offset - offset_in_block
                 return start, start + len(block.tokens), block
