@@ -1,9 +1,21 @@
-"""PackedDataset beside the list-based packer, litData and `datasets`. One process, context 2,048."""
+"""PackedDataset beside litData, an earlier release, a list-based packer and `datasets`.
+
+mkdir release && git archive 1bc5970 | tar -x -C release
+python benchmarks/packing.py release
+
+One process reads windows of 2,048 tokens. The run stops unless litData and the release give the very
+tensors that PackedDataset gives. A first pass starts with empty caches, and includes making the
+dataset. With `shuffle`, the release keeps a store of this size decoded in memory between passes.
+"""
 
 import argparse
-import sys
+import hashlib
+import json
+import random
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,18 +23,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from measure import run_python, show
+from measure import cold_caches, run_python, show
 
 import pytorch_semantic_dataset as psd
 
+REPO = Path(__file__).resolve().parents[1]
 CONTEXT = 2048
-SHARDS, TOKENS_IN_SHARD = 20, 5_000_000
+TOKENS_IN_SHARD = 5_000_000
+# No document holds this token, so litData's side can find the documents' ends by it.
+SEPARATOR = 0
+LATER_PASSES = 5
 
 
-def write_shards(folder):
+def write_shards(folder, count):
     """Write documents of about 1,000 tokens with Zipf-like ids, in row groups of 1,000 documents."""
     draw = np.random.default_rng(0)
-    for number in range(SHARDS):
+    folder.mkdir()
+    for number in range(count):
         offsets = np.unique(
             [0, *draw.integers(0, TOKENS_IN_SHARD, TOKENS_IN_SHARD // 1000), TOKENS_IN_SHARD]
         )
@@ -40,8 +57,8 @@ def list_packer(paths):
         for batch in pq.ParquetFile(path).iter_batches(1000):
             for row in batch.to_pylist():
                 if row["split"] == "train" and len(row["tokens"]) >= 2:
-                    tokens += row["tokens"]
-                    ends += [0] * (len(row["tokens"]) - 1) + [1]
+                    tokens += [*row["tokens"], SEPARATOR]
+                    ends += [0] * len(row["tokens"]) + [1]
                 while len(tokens) > CONTEXT:
                     yield {
                         "input_ids": torch.tensor(tokens[:CONTEXT]),
@@ -68,38 +85,154 @@ def datasets_iterable(paths):
     return rows.with_format("arrow").map(pack, batched=True).with_format("torch")
 
 
-def litdata_tokens(paths, folder):
-    """Convert the shards to litData's own format, which is not timed, and return its dataset."""
+def litdata_blocks(config, folder):
+    """Convert the shards to litData's format, and return its dataset of a block for each window.
+
+    litData's blocks do not overlap, so each is written with the token that is its last label.
+    """
     from litdata import StreamingDataset, TokensLoader
     from litdata.streaming import Cache
 
+    folder.mkdir()
     cache = Cache(str(folder), chunk_size=(CONTEXT + 1) * 8000, item_loader=TokensLoader())
-    count = 0
+    paths = list(config.shard_paths)
+    random.Random(config.seed).shuffle(paths)
+    tokens, count = np.zeros(0, np.uint16), 0
     for path in paths:
-        for row in pq.read_table(path)["tokens"]:
-            cache[count] = torch.tensor(row.values.to_numpy())
-            count += 1
+        rows = (row.values.to_numpy() for row in pq.read_table(path)["tokens"])
+        documents = [np.append(row, SEPARATOR).astype(np.uint16) for row in rows if len(row) >= 2]
+        tokens = np.concatenate([tokens, *documents])
+        while len(tokens) > CONTEXT:
+            cache[count] = tokens[: CONTEXT + 1]
+            tokens, count = tokens[CONTEXT:], count + 1
     cache.done()
     cache.merge()
     return StreamingDataset(str(folder), item_loader=TokensLoader(block_size=CONTEXT + 1))
 
 
-def rate(make, limit=None):
-    """Return the tokens a second in the best of three passes over `make()`, of `limit` windows."""
-    rates = []
-    for _ in range(3):
-        start = time.perf_counter()
-        windows = sum(1 for _ in islice(make(), limit))
-        rates.append(windows * CONTEXT / (time.perf_counter() - start))
-    return max(rates)
+class LitdataWindows:
+    """litData's blocks as windows. They are made with the NumPy calls that PackedDataset uses."""
+
+    def __init__(self, blocks):
+        self.blocks = blocks
+
+    def __iter__(self):
+        for block in self.blocks:
+            inputs, ones = block[:-1], np.empty(CONTEXT, np.float32)
+            ones.fill(1)
+            yield {
+                "input_ids": torch.from_numpy(inputs.astype(np.int64)),
+                "labels": torch.from_numpy(block[1:].astype(np.int64)),
+                "loss_mask": torch.from_numpy(ones),
+                "document_boundaries": torch.from_numpy((inputs == SEPARATOR).astype(np.int64)),
+            }
+
+
+def digest(windows):
+    """Return a digest of the name, type, shape and values of every tensor, in order."""
+    total = hashlib.sha256()
+    for window in windows:
+        for name, tensor in window.items():
+            total.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
+            total.update(tensor.numpy())
+    return total.hexdigest()
+
+
+def require_same(first, second, what):
+    if first != second:
+        raise SystemExit(f"{what} differ, so their speeds cannot be compared.")
+
+
+def rate(windows, limit=None, start=None):
+    """Return the million tokens a second of reading `limit` windows, timed from `start` or now."""
+    start = start or time.perf_counter()
+    count = sum(1 for _ in islice(windows, limit))
+    return count * CONTEXT / (time.perf_counter() - start) / 1e6
+
+
+def first_pass(make):
+    """Return a new dataset, and the rate of making it and reading it once."""
+    start = time.perf_counter()
+    dataset = make()
+    return dataset, rate(dataset, start=start)
+
+
+def later_passes(datasets, passes=LATER_PASSES):
+    """Return each dataset's best rate. They take turns, so that a slow spell affects them alike."""
+    rates = {name: [] for name in datasets}
+    for _ in range(passes):
+        for name, dataset in datasets.items():
+            rates[name].append(rate(dataset))
+    return {name: max(values) for name, values in rates.items()}
+
+
+def compare_with_litdata(config, scratch):
+    ours, our_first = first_pass(lambda: psd.PackedDataset(config))
+    theirs, their_first = first_pass(
+        lambda: LitdataWindows(litdata_blocks(config, scratch / "lit"))
+    )
+    require_same(digest(ours), digest(theirs), "The windows of PackedDataset and litData")
+
+    peer = "litData `TokensLoader`, the same four tensors"
+    first = {peer: their_first, "`PackedDataset`": our_first}
+    later = later_passes({
+        peer: theirs,
+        "litData `TokensLoader`, one array of raw tokens": theirs.blocks,
+        "`PackedDataset`": ours,
+        "`PackedDataset`, shuffled": psd.PackedDataset(replace(config, shuffle=True)),
+        "`PackedDataset`, `token_cache=False`": psd.PackedDataset(replace(config, token_cache=False)),
+    })  # fmt: skip
+    paths = config.shard_paths
+    for name, reader, limit in [
+        ("`datasets` iterable", datasets_iterable, 10_000),
+        ("list-based packer", list_packer, 1000),
+    ]:
+        later[name] = max(rate(reader(paths), limit) for _ in range(3))
+    show("Million tokens a second", "First pass", "Later passes", "Later, of litData's")
+    for name, value in later.items():
+        first_rate = f"{first[name]:.1f}" if name in first else ""
+        show(name, first_rate, f"{value:.1f}", f"{value / later[peer]:.2f}")
+
+
+def build_store(folder, tokenizer, include):
+    options = {"tokenizer": tokenizer} if tokenizer else {}
+    psd.build(folder, "full", include=[include], embedding_model=None, **options)
+
+
+def print_store_figures(store):
+    """Print the rates of a store's windows with ids, and what is needed to compare the windows."""
+    open_store = partial(psd.PackedDataset.from_store, store, alignment="span", vectors=False)
+    dataset, first = first_pass(open_store)
+    shuffled = open_store(shuffle=True)
+    later = later_passes({"in order": dataset, "shuffled": shuffled}, 2 * LATER_PASSES)
+    output = [digest(dataset), digest(shuffled), shuffled.state_dict()]
+    print(json.dumps({"windows": len(dataset), "first": first, "later": later, "output": output}))
+
+
+def run_with(package_folder, function, *arguments):
+    """Call a function of this file in a new process with empty caches, and that folder's package."""
+    folders = [str(package_folder), str(Path(__file__).parent)]
+    code = f"import sys; sys.path[:0] = {folders}; import packing; packing.{function.__name__}"
+    with cold_caches():
+        return run_python("-c", code + "(*sys.argv[1:])", *arguments).output
+
+
+def compare_with_release(release, store):
+    old, new = (json.loads(run_with(each, print_store_figures, store)) for each in (release, REPO))
+    require_same(old["output"], new["output"], "The windows or states of the two releases")
+    print(f"\n`from_store` with ids, on {new['windows'] * CONTEXT:,} tokens:\n")
+    show("Million tokens a second", "Release", "Now", "Ratio")
+    rows = {"First pass": (old["first"], new["first"])}
+    for order, value in new["later"].items():
+        rows[f"Later passes, {order}"] = old["later"][order], value
+    for name, (before, now) in rows.items():
+        show(name, f"{before:.1f}", f"{now:.1f}", f"{now / before:.1f}")
 
 
 def first_window_seconds(config, position):
     """Return the median time to open a packed dataset and read the window at a position."""
     seconds = []
     for _ in range(15):
-        # This lets the previous dataset finish reading ahead.
-        time.sleep(0.05)
         start = time.perf_counter()
         next(iter(psd.PackedDataset(config).skip(position)))
         seconds.append(time.perf_counter() - start)
@@ -108,53 +241,51 @@ def first_window_seconds(config, position):
 
 def peak_mib(paths):
     """Return the peak memory of a new process that reads these shards three times."""
-    code = """import sys, pytorch_semantic_dataset as psd
-for _ in range(3): all(psd.PackedDataset(psd.DatasetConfig(sys.argv[1:])))"""
+    code = f"""import sys, pytorch_semantic_dataset as psd
+for _ in range(3): all(psd.PackedDataset(psd.DatasetConfig(sys.argv[1:], separator_id={SEPARATOR})))"""
     return run_python("-c", code, *paths).own_mib
 
 
+def print_start_and_memory(config):
+    last_position = len(psd.PackedDataset(config)) - 1
+    first, last = (first_window_seconds(config, at) for at in (0, last_position))
+    print(f"\nFirst window: {first * 1e3:.0f} ms at the start, {last * 1e3:.0f} ms at the end")
+    paths = config.shard_paths
+    print(
+        f"Peak memory, mapped pages included: {peak_mib(paths[:2]):.0f} MiB with 2 shards, "
+        f"{peak_mib(paths):.0f} MiB with {len(paths)}"
+    )
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--store", help="also time this store's windows, with vectors")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("release", type=Path, help="a folder that holds the earlier release")
+    parser.add_argument("--shards", type=int, default=20, help="of five million tokens each")
+    parser.add_argument("--tokenizer", default="", help="for the store, if not the preset's")
+    parser.add_argument("--include", default="torch/[f-n]*/**", help="PyTorch's files in the store")
+    parser.add_argument("--store", help="also time this store's causal windows, with vectors")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = write_shards(Path(scratch))
-        config = psd.DatasetConfig(paths, CONTEXT)
-        start = time.perf_counter()
-        dataset = psd.PackedDataset(config)
-        print(
-            f"Index of {SHARDS * TOKENS_IN_SHARD:,} tokens: {time.perf_counter() - start:.1f} s",
-            file=sys.stderr,
-        )
-        (Path(scratch) / "lit").mkdir()
-        lit = litdata_tokens(paths, Path(scratch) / "lit")
-        rates = {
-            "list-based packer": rate(lambda: list_packer(paths), 4000),
-            "`datasets` iterable": rate(lambda: datasets_iterable(paths), 10_000),
-            "litData `TokensLoader`": rate(lambda: lit),
-            "`PackedDataset`": rate(lambda: psd.PackedDataset(config)),
-            "`PackedDataset`, shuffled": rate(
-                lambda: psd.PackedDataset(psd.DatasetConfig(paths, shuffle=True))
-            ),
-        }
+    release = arguments.release.resolve()
+    if not (release / "pytorch_semantic_dataset").is_dir():
+        parser.error(f"{release} holds no pytorch_semantic_dataset folder")
+
+    with cold_caches() as scratch:
+        paths = write_shards(scratch / "shards", arguments.shards)
+        config = psd.DatasetConfig(paths, CONTEXT, separator_id=SEPARATOR)
+        compare_with_litdata(config, scratch)
+        print_start_and_memory(config)
         if arguments.store:
-            label = f"`from_store`, vectors {psd.Store(arguments.store).vectors.width} wide"
-            rates[label] = rate(lambda: psd.PackedDataset.from_store(arguments.store))
-            rates["`from_store`, ids only"] = rate(
-                lambda: psd.PackedDataset.from_store(arguments.store, vectors=False)
-            )
-        show("Reader", "Million tokens a second", "Ratio")
-        for name, value in rates.items():
-            show(name, f"{value / 1e6:.1f}", f"{value / rates['list-based packer']:.1f}")
-        first, last = (first_window_seconds(config, at) for at in (0, len(dataset) - 1))
-        print(
-            f"First window: {first * 1e3:.0f} ms at the start, "
-            f"{last * 1e3:.0f} ms at the end, {last / first:.2f}x"
-        )
-        print(
-            f"Peak memory: {peak_mib(paths[:2]):.0f} MiB with 2 shards, "
-            f"{peak_mib(paths):.0f} MiB with {SHARDS}"
-        )
+            dataset = psd.PackedDataset.from_store(arguments.store)
+            speed = max(rate(dataset, 1000) for _ in range(3))
+            width = psd.Store(arguments.store).vectors.width
+            print(f"`from_store`, vectors {width} wide: {speed:.1f} million tokens a second")
+    with tempfile.TemporaryDirectory() as folder:
+        # The release builds the store, because it cannot open a newer one.
+        store = Path(folder, "store")
+        run_with(release, build_store, store, arguments.tokenizer, arguments.include)
+        compare_with_release(release, store)
 
 
 if __name__ == "__main__":
