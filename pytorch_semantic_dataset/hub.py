@@ -1,23 +1,34 @@
 """Pin a model or tokenizer to an exact revision, and explain why one cannot be loaded."""
 
 import json
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, LocalEntryNotFoundError
+from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    GatedRepoError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RevisionNotFoundError,
+)
 
 from .credentials import without_credentials
-from .digests import file_digest, value_digest
+from .digests import value_digest
 from .errors import ModelError, SemanticDatasetError, first_line
-from .progress import loading_stage
+from .progress import loading_stage, logger
+from .remembered import remembered_digest
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".onnx", ".gguf")
 # Every model or tokenizer has one of these small files.
 _CONFIG_FILES = ("config.json", "tokenizer_config.json", "modules.json", "tokenizer.json")
+_PATIENCE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -43,11 +54,59 @@ class PinnedModel:
         try:
             if self.is_folder:
                 path = Path(self.name, file_name)
+            elif _is_known_to_lack(self.name, self.revision, file_name):
+                return None
             else:
                 path = Path(hf_hub_download(self.name, file_name, revision=self.revision))
             return json.loads(path.read_bytes())
         except (FileNotFoundError, EntryNotFoundError):
             return None
+
+
+class RevisionCheck:
+    """Asks the Hub, in the background, whether a downloaded model's branch or tag has moved."""
+
+    def __init__(self, name: str, revision: str | None) -> None:
+        self._name, self._revision = name, revision
+        self._cached = None if Path(name).expanduser().is_dir() else _cached_config(name, revision)
+        self._deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._failure: str | None = f"no answer in {_PATIENCE_SECONDS} seconds"
+        # A daemon, so that a request that hangs does not keep the program from ending.
+        self._request = threading.Thread(target=self._ask, daemon=True)
+        self._request.start()
+
+    def revision(self) -> str | None:
+        """Return the revision to give `pin_model`, after a short wait at most.
+
+        It is a commit, which needs no further request, unless the model is a folder or has yet to be
+        downloaded. If the Hub does not answer, it is the downloaded commit, with a warning.
+        """
+        if self._cached is None:
+            return self._revision
+        self._request.join(self._deadline - time.monotonic())
+        failure = self._failure
+        if failure is None:
+            return self._revision
+        commit = self._cached.parent.name
+        logger.warning(
+            "Cannot ask the Hub whether %s has changed (%s), so the downloaded revision %s is used. "
+            "Set HF_HUB_OFFLINE=1 to do that without asking.",
+            self._name, failure, commit[:7],
+        )  # fmt: skip
+        return commit
+
+    def _ask(self) -> None:
+        try:
+            if self._cached:
+                file = hf_hub_download(self._name, self._cached.name, revision=self._revision)
+                self._revision = Path(file).parent.name
+        except (EntryNotFoundError, RevisionNotFoundError):
+            # The repo has changed, and `pin_model` will find out how.
+            pass
+        except Exception as error:  # such as a proxy's refusal, which the library passes on
+            self._failure = without_credentials(first_line(error))
+            return
+        self._failure = None
 
 
 def pin_model(name: str, revision: str | None, *, with_weights: bool) -> PinnedModel:
@@ -89,16 +148,37 @@ def loading(what: str, name: str, remedy: str) -> Iterator[None]:
 
 def _folder_digest(folder: Path, *, with_weights: bool) -> str:
     digests = {}
-    for path in folder.rglob("*"):
-        name = path.relative_to(folder).as_posix()
-        is_wanted = with_weights or path.suffix not in _WEIGHT_SUFFIXES
-        if is_wanted and path.is_file() and not name.startswith("."):
-            digests[name] = file_digest(path)
+    visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    # An embedding model's modules lie in its subfolders, which may be links.
+    subfolders = [
+        path for path in visible if path.is_dir() and (with_weights or not path.is_symlink())
+    ]
+    for path in chain(visible, *(subfolder.rglob("*") for subfolder in subfolders)):
+        if (with_weights or path.suffix not in _WEIGHT_SUFFIXES) and path.is_file():
+            digests[path.relative_to(folder).as_posix()] = remembered_digest(path)
     return value_digest(digests)
+
+
+def _is_known_to_lack(repo: str, commit: str, file_name: str) -> bool:
+    """Return whether the Hub has said that a file is missing. `hf_hub_download` would ask again."""
+    return try_to_load_from_cache(repo, file_name, revision=commit) is _CACHED_NO_EXIST
+
+
+def _cached_config(repo: str, revision: str | None) -> Path | None:
+    """Return a downloaded file of a revision. Its folder is named after the commit."""
+    with suppress(HFValidationError):
+        for file_name in _CONFIG_FILES:
+            path = try_to_load_from_cache(repo, file_name, revision=revision)
+            if isinstance(path, str):
+                return Path(path)
+    return None
 
 
 def _commit_of(repo: str, revision: str | None) -> str:
     """Return a revision's commit. Downloading a small file tells it, from the cache if offline."""
+    cached = _cached_config(repo, revision)
+    if cached and cached.parent.name == revision:
+        return revision
     for file_name in _CONFIG_FILES:
         try:
             return Path(hf_hub_download(repo, file_name, revision=revision)).parent.name

@@ -190,7 +190,7 @@ def test_control_tokens_that_are_not_marked_special_stay_text(tokenizer):
     text = f"tags = {UNMARKED_CONTROL_TOKENS}"
     controls = set(tokenizer.pretrained.convert_tokens_to_ids(UNMARKED_CONTROL_TOKENS))
     assert controls <= set(tokenizer.pretrained.encode(text, split_special_tokens=True))
-    sent = pickle.loads(pickle.dumps(tokenizer.bare()))
+    sent = pickle.loads(pickle.dumps(tokenizer))
     for ids in (tokenizer.encode(text).ids, *tokenizer.encode_ids([text]), sent.encode(text).ids):
         assert controls.isdisjoint(ids.tolist()) and tokenizer.pretrained.decode(ids) == text
 

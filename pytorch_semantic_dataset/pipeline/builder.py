@@ -39,7 +39,7 @@ from .engines import open_engine
 from .engines.local import LocalEngine
 from .files import LOOKAHEAD
 from .plan import Job
-from .stages import Pipeline
+from .stages import Pipeline, check_revisions
 
 _PRESET_WIDTHS = {QWEN_EMBEDDING: 1024, MINILM: 384}
 # A streaming dataset starts its workers anew for each shard, so a shard should hold a good deal of work.
@@ -131,10 +131,11 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         options = resolve_options(config_name or self.DEFAULT_CONFIG_NAME, overrides)
         if options.embedding_model is None:
             raise OptionError("Dense rows need an embedding_model. Only a store can do without.")
-        corpus = open_corpus(options)
-        corpus.require_all("Dense rows need them all; a store can be built without.")
-
-        self._pipeline = Pipeline(corpus, options)
+        with quiet_libraries():
+            checked_options = check_revisions(options)
+            corpus = open_corpus(options)
+            corpus.require_all("Dense rows need them all; a store can be built without.")
+            self._pipeline = Pipeline(corpus, checked_options())
         assert self._pipeline.embedder
         self._embedder = self._pipeline.embedder
         self._process_count = 1

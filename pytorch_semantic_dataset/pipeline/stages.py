@@ -1,13 +1,16 @@
 """`Pipeline`: the corpus, the models and the plan of one build, ready for an engine to run."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 
 from ..analysis.symbols import DESCRIPTION_VERSION
 from ..embedding.embedder import Embedder
+from ..errors import ModelError
+from ..hub import PinnedModel, RevisionCheck
 from ..options import Options
-from ..rows.tokens import Tokenizer
+from ..rows.tokens import Tokenizer, pin_tokenizer
 from ..sources.corpus import Corpus
 from ..sources.select import SkippedFile
 from ..store.manifest import ResolvedConfig
@@ -19,8 +22,8 @@ from .tools import EMBEDDING_PACKAGES, table_tools
 class Pipeline:
     """All that a build needs, whether it makes a store or dense rows.
 
-    Making one pins the models and loads the tokenizer. The embedding model's weights wait for
-    `prepare`, so that cheaper checks come first, and rows that are built already need none.
+    Making one only pins the models. The tokenizer waits for the plan, and the embedding model's weights
+    for `prepare`, so that cheaper checks come first, and rows that are built already need neither.
 
     Attributes:
         embedder: None if the vectors are left for later.
@@ -29,7 +32,16 @@ class Pipeline:
     def __init__(self, corpus: Corpus, options: Options) -> None:
         self.corpus, self.options = corpus, options
         self.embedder = open_embedder(options)
-        self.tokenizer = Tokenizer(options.tokenizer, options.tokenizer_revision)
+        self._pinned_tokenizer = pin_tokenizer(options.tokenizer, options.tokenizer_revision)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """The tokenizer, at the revision that `resolved_config` names."""
+        pinned = self._pinned_tokenizer
+        tokenizer = Tokenizer(pinned.name, pinned.revision)
+        if tokenizer.revision != pinned.revision:
+            raise ModelError(f"The tokenizer {pinned.name} changed during the build. Start again.")
+        return tokenizer
 
     @cached_property
     def plan(self) -> Plan:
@@ -58,7 +70,7 @@ class Pipeline:
             "source": specs if len(specs) > 1 else specs[0],
             "import_roots": self.corpus.import_roots,
             "max_similarity": self.options.similarity_limit,
-            **tokenizer_options(self.tokenizer),
+            **tokenizer_options(self._pinned_tokenizer),
             **embedding_options(self.embedder),
         }
         return ResolvedConfig(
@@ -67,6 +79,17 @@ class Pipeline:
             tools=table_tools(self.options) | embedding_tools(self.embedder),
             description_version=DESCRIPTION_VERSION,
         )
+
+
+def check_revisions(options: Options) -> Callable[[], Options]:
+    """Start asking the Hub about both models at once, so that other work can go on meanwhile.
+
+    The returned function waits briefly, and gives the options with the commits that were found.
+    """
+    checks = {"tokenizer_revision": RevisionCheck(options.tokenizer, options.tokenizer_revision)}
+    if model := options.embedding_model:
+        checks["embedding_revision"] = RevisionCheck(model, options.embedding_revision)
+    return lambda: options.changed({name: check.revision() for name, check in checks.items()})
 
 
 def open_embedder(options: Options) -> Embedder | None:
@@ -79,7 +102,7 @@ def open_embedder(options: Options) -> Embedder | None:
     return Embedder(options)
 
 
-def tokenizer_options(tokenizer: Tokenizer) -> dict[str, str]:
+def tokenizer_options(tokenizer: Tokenizer | PinnedModel) -> dict[str, str]:
     """Return the options that name exactly this tokenizer."""
     return {"tokenizer": tokenizer.name, "tokenizer_revision": tokenizer.revision}
 

@@ -1,9 +1,11 @@
 """Text to token ids with character offsets."""
 
-import copy
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import PackageNotFoundError, version
 from itertools import chain
 from typing import Any
 
@@ -11,14 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer as Backend
 
+from ..digests import value_digest
 from ..errors import ModelError
-from ..hub import loading, pin_model
+from ..hub import PinnedModel, loading, pin_model
+from ..remembered import remembered
+from ..version import code_digest
+from .pieces import PieceEncoder, splits_into_pieces
 
 Ints = NDArray[np.int32]
 
 # Makers often leave `special` off control tokens, such as Qwen3's <think> or Mistral's [INST].
 # Other added tokens, such as runs of spaces or a user's own words, are ordinary vocabulary.
 _WORD_IN_BRACKETS = re.compile(r"<.*\w.*>|\|+\w+\|+|\[/?[a-z]?[A-Z][A-Z_]+\]")
+_ANOTHER_TOKENIZER = "choose another tokenizer (the `small` preset has a small one)"
+# What transformers makes of a tokenizer's files depends on these, and on whether they are installed.
+_LOADERS = ("transformers", "tokenizers", "sentencepiece", "protobuf", "tiktoken", "mistral-common")
 
 
 @dataclass(frozen=True)
@@ -44,29 +53,20 @@ class Tokenizer:
     Attributes:
         name: The Hub repo, or the absolute path of the folder.
         revision: The Hub commit, or the digest of the folder.
-        pretrained: The `transformers` tokenizer, unchanged.
+        backend: The `tokenizers` tokenizer that encodes.
     """
 
     def __init__(
-        self,
-        name: str,
-        revision: str | None = None,
-        remedy: str = "choose another tokenizer (the `small` preset has a small one)",
+        self, name: str, revision: str | None = None, remedy: str = _ANOTHER_TOKENIZER
     ) -> None:
-        from transformers import AutoTokenizer
-
-        with loading("tokenizer", name, remedy):
-            pinned = pin_model(name, revision, with_weights=False)
-            self.name, self.revision = pinned.name, pinned.revision
-            self.pretrained: Any = AutoTokenizer.from_pretrained(
-                self.name, revision=pinned.hub_revision, trust_remote_code=False
-            )
-        if not getattr(self.pretrained, "is_fast", False):
-            raise ModelError(
-                f"The tokenizer {name} gives no character offsets, so symbols cannot be aligned "
-                "with its tokens. Choose one that has a tokenizer.json."
-            )
-        self.backend = Backend.from_str(self.pretrained.backend_tokenizer.to_str())
+        self._pinned, self._remedy = pin_tokenizer(name, revision, remedy), remedy
+        self.name, self.revision = self._pinned.name, self._pinned.revision
+        # transformers may build something other than tokenizer.json says, so there is no way round
+        # it. But it imports torch, so what it has built is kept.
+        key = value_digest(self.name, self.revision)
+        saved = remembered("tokenizers", saved_tokenizers_table(), key, self._serialize)
+        special_ids, _, definition = saved.partition("\n")
+        self.backend = Backend.from_str(definition)
         self.backend.no_truncation()
         self.backend.no_padding()
         # Post-processors add special tokens and trim offsets. Neither is wanted.
@@ -79,26 +79,33 @@ class Tokenizer:
         self.backend.add_special_tokens(list(controls.values()))
         # Despite its name, this makes the text of a special token ordinary text.
         self.backend.encode_special_tokens = True
-        self._control_ids = sorted(
-            {*controls, *self.pretrained.all_special_ids} - {self.pretrained.unk_token_id}
-        )
+        special, unknown = json.loads(special_ids)
+        self._control_ids = sorted({*controls, *special} - {unknown})
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Without these, unpickling is quick and does not import transformers.
+        return {k: v for k, v in vars(self).items() if k not in ("pretrained", "_piece_encoder")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.backend.encode_special_tokens = True  # pickling forgets it
 
-    def bare(self) -> "Tokenizer":
-        """Return a copy that only encodes, and can be unpickled without importing transformers."""
-        bare = copy.copy(self)
-        del bare.pretrained
-        return bare
+    @cached_property
+    def pretrained(self) -> Any:
+        """The `transformers` tokenizer, unchanged. It is loaded on first use."""
+        from transformers import AutoTokenizer
+
+        with loading("tokenizer", self.name, self._remedy):
+            return AutoTokenizer.from_pretrained(
+                self.name, revision=self._pinned.hub_revision, trust_remote_code=False
+            )
 
     def encode(self, text: str) -> Tokens:
         """Return the tokens of a text."""
-        # Only the batch call lets other threads run meanwhile.
-        (encoding,) = self.backend.encode_batch([text], add_special_tokens=False)
-        offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int32).reshape(-1, 2)
-        tokens = Tokens(np.array(encoding.ids, dtype=np.int32), offsets[:, 0], offsets[:, 1])
+        if self._piece_encoder:
+            tokens = Tokens(*np.ascontiguousarray(self._piece_encoder.encode(text).T))
+        else:
+            tokens = self._encode_whole(text)
         for index in np.flatnonzero(np.isin(tokens.ids, self._control_ids))[::-1]:
             tokens = self._spell_out(text, tokens, index)
         return tokens
@@ -113,6 +120,27 @@ class Tokenizer:
             is_plain = controls.isdisjoint(ids)
             encoded.append(np.array(ids, dtype=np.int32) if is_plain else self.encode(text).ids)
         return encoded
+
+    @cached_property
+    def _piece_encoder(self) -> PieceEncoder | None:
+        return PieceEncoder(self.backend) if splits_into_pieces(self.backend) else None
+
+    def _encode_whole(self, text: str) -> Tokens:
+        # Only the batch call lets other threads run meanwhile.
+        (encoding,) = self.backend.encode_batch([text], add_special_tokens=False)
+        offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int32).reshape(-1, 2)
+        return Tokens(np.array(encoding.ids, dtype=np.int32), offsets[:, 0], offsets[:, 1])
+
+    def _serialize(self) -> str:
+        """Return a line with the special ids and the unknown token's, and then the backend's JSON."""
+        pretrained = self.pretrained
+        if not getattr(pretrained, "is_fast", False):
+            raise ModelError(
+                f"The tokenizer {self.name} gives no character offsets, so symbols cannot be aligned "
+                "with its tokens. Choose one that has a tokenizer.json."
+            )
+        special_ids = json.dumps([pretrained.all_special_ids, pretrained.unk_token_id])
+        return f"{special_ids}\n{pretrained.backend_tokenizer.to_str()}"
 
     def _spell_out(self, text: str, tokens: Tokens, index: int) -> Tokens:
         """Replace a control token by a token for each of its characters.
@@ -135,3 +163,21 @@ class Tokenizer:
             replaced(tokens.starts, starts),
             replaced(tokens.ends, [start + 1 for start in starts]),
         )
+
+
+def pin_tokenizer(name: str, revision: str | None, remedy: str = _ANOTHER_TOKENIZER) -> PinnedModel:
+    """Find a tokenizer's exact revision without loading it, or raise a ModelError."""
+    with loading("tokenizer", name, remedy):
+        return pin_model(name, revision, with_weights=False)
+
+
+def saved_tokenizers_table() -> str:
+    """Return the name of the cache's table of the tokenizers that the installed libraries built."""
+    return value_digest(code_digest("rows"), list(map(_version_if_installed, _LOADERS)))[:32]
+
+
+def _version_if_installed(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

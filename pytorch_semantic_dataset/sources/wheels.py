@@ -18,6 +18,7 @@ from ..digests import file_digest
 from ..errors import SourceError
 from ..options import PYTORCH
 from ..progress import announce
+from ..remembered import remembered_digest
 from ..scratch import scratch_folder
 from .wheel_tags import fitting_sdist, target_of_best_wheel
 
@@ -92,7 +93,7 @@ def fetch_wheel(source: PipSource) -> Path:
     folder = _folder_of(source)
     with FileLock(folder / "download.lock"):
         for wheel in folder.glob("*.whl"):
-            if file_digest(wheel) == wheel.stem:
+            if remembered_digest(wheel) == wheel.stem:
                 return wheel
         with _downloaded(source.address) as wheel:
             return _add_to_cache(wheel, source)

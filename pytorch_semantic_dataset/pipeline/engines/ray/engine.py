@@ -166,7 +166,7 @@ class RayEngine:
             progress_bar("Analysing", sum(job.size for job in chain(*parts)), "B") as bar,
         ):
             descriptions = self._cache_server.open_cache(str(scratch), DESCRIPTIONS)
-            make_actor = partial(AnalysisActor, context, pipeline.tokenizer.bare(), str(scratch))
+            make_actor = partial(AnalysisActor, context, pipeline.tokenizer, str(scratch))
             with closing(map_on_actors(make_actor, items, on_finish, count, num_cpus=1)) as results:
                 for result in results:
                     key = result.descriptions_key
