@@ -89,7 +89,8 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
     usage, size = cache(), sum(files_in(cold_cache).values())
     assert (usage["bytes"], usage["outdated_bytes"], usage["left_alone"]) == (size, 0, [])
     empty = {name for name, figures in usage["kinds"].items() if not figures["entries"]}
-    assert empty == {"shipped", "published", "scratch"}
+    # Only a file that is some seconds old has its digest kept.
+    assert empty - {"digests"} == {"shipped", "published", "scratch"}
     assert cache("clean", "--dry-run")["freed_bytes"] == size == sum(files_in(cold_cache).values())
     assert cache("clean")["freed_bytes"] == size
     assert files_in(cold_cache) == {}

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from ..digests import file_digest, value_digest
 from ..outputs.staging import is_shard
+from ..sources.copying import file_list_of
 from ..sources.python_files import SHEBANG_BYTES, has_python_shebang, has_python_suffix
-from ..sources.tree import file_list_of
+from ..sources.saved_copies import saved_copies_table
 
 _DIGEST = "[0-9a-f]{32}"
 # SQLite keeps the text of a table's definition on the first page of the file.
@@ -122,6 +123,12 @@ def _current_signatures() -> set[str]:
     return {SIGNATURES_TABLE}
 
 
+def _current_tokenizers() -> set[str]:
+    from ..rows.tokens import saved_tokenizers_table
+
+    return {saved_tokenizers_table()}
+
+
 _TREE = f"{_DIGEST}(?:-nested)?"
 _WHEEL_FILES = r"[0-9a-f]{64}\.whl|download\.lock"
 _UV_FILES = r"CACHEDIR\.TAG|\.gitignore|\.lock|(?:[a-z-]+-v\d+|\.tmp\w+)/.+"
@@ -151,6 +158,15 @@ KINDS = {
         "copies of sources and libraries",
         (Form(_TREE, _is_copy_of_source, companions=(".files",)), _tables("libraries")),
     ),
+    "copies": Kind(
+        "which copy belongs to a source",
+        (_tables(_DIGEST),),
+        current_tables=lambda: {saved_copies_table()},
+    ),
+    "tokenizers": Kind(
+        "tokenizers, ready to use", (_tables(_DIGEST),), current_tables=_current_tokenizers
+    ),
+    "digests": Kind("the digests of large files", (_tables("files"),)),
     "shipped": Kind(
         "sources sent to this Ray node",
         (Form(_TREE, _is_copy_of_source, companions=(".lock",)),),

@@ -4,7 +4,8 @@
 
 1. `fetch` turns the source into a local folder or archive, with the help of `git` or `wheels`.
 2. `reading` gives its Python files, licence notices and metadata, through `folder` or `archive`.
-3. `tree` copies the Python files into the cache, where analyzers read them.
+3. `copying` puts the Python files into the cache, where analyzers read them, unless `saved_copies`
+   finds them there. `tree` adds their layout.
 4. `dependencies` does the same for the wheels that it requires, or `environment` for the installed
    packages that it uses, if that is asked for.
 5. `select` chooses the files that give rows.

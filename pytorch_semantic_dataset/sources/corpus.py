@@ -9,11 +9,12 @@ from ..cache import cache_threads
 from ..errors import SourceError
 from ..options import Options
 from ..progress import logger, progress_bar
+from .copying import SourceFile
 from .dependencies import Libraries
 from .environment import Environment
 from .extra_roots import relative_roots, with_extra_roots
 from .select import Selection, SkippedFile, count_reasons, list_counts, select_files
-from .tree import Dependency, SourceFile, SourceTree, open_source
+from .tree import Dependency, SourceTree, open_source
 
 _FETCHES_AT_ONCE = 8
 _HEADING_LENGTH = 80

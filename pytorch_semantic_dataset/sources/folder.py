@@ -235,7 +235,8 @@ def _is_inside(root: Path, file: Path) -> bool:
 
 def _file_entry(root: Path, file: Path, path: str) -> Entry | Skip:
     """Read a file of the folder `root` as the entry `path`. It may be a link within that folder."""
-    if not _is_inside(root, file):
+    # The walk enters no link to a folder, so only the file itself can lead outside.
+    if os.path.islink(file) and not _is_inside(root, file):
         return Skip(path, "link", "it leads outside the source")
     try:
         status = file.stat()

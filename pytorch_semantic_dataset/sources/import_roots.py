@@ -215,12 +215,16 @@ class _Source:
 
     def _find_imported_packages(self) -> set[Parts]:
         """Return the folders that an absolute import passes through, from a folder above its file."""
-        packages = set()
+        imported_below: dict[Parts, set[Parts]] = defaultdict(set)
         for folder, files in self._files_in.items():
-            for dotted in frozenset().union(*(file.absolute for file in files)):
-                for root in _upwards(folder):
-                    if (*root, dotted[0]) in self._folders:
-                        packages |= self._packages_along(root, dotted)
+            imported = frozenset().union(*(file.absolute for file in files))
+            for root in _upwards(folder):
+                imported_below[root] |= imported
+        packages = set()
+        for root, dotted_names in imported_below.items():
+            for dotted in dotted_names:
+                if (*root, dotted[0]) in self._folders:
+                    packages |= self._packages_along(root, dotted)
         return packages
 
     def _packages_along(self, root: Parts, dotted: Parts) -> set[Parts]:
@@ -281,10 +285,10 @@ class _Source:
         names = {dotted[0] for dotted in script.absolute}
         if script.depth or not names.isdisjoint(script.folder):
             return False
-        # Run by its path, it would lose the standard module to its neighbour.
-        if any((*script.folder, name) in self._modules for name in STANDARD_MODULES):
+        if not any((*script.folder, name) in self._modules for name in names - {script.stem}):
             return False
-        return any((*script.folder, name) in self._modules for name in names - {script.stem})
+        # Run by its path, it would lose the standard module to its neighbour.
+        return not any((*script.folder, name) in self._modules for name in STANDARD_MODULES)
 
     def _first_without_init(self, folder: Parts) -> list[Parts]:
         """Return the folder that pytest puts on the path for a file, unless it is above the source."""

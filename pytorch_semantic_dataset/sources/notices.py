@@ -43,7 +43,7 @@ _NEAR_TOP = re.compile(r"(?:[^/]+/(?:licenses/)?)?[^/]+", re.IGNORECASE)
 
 def may_be_notice(path: str) -> bool:
     """Return whether a file is worth reading. `is_notice` decides, once the whole source is known."""
-    name = PurePosixPath(path).name
+    name = path.rpartition("/")[2]
     if _SECRET.search(name) or _SECRET_FOLDER.search(path):
         return False
     return bool(

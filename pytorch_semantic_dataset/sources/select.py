@@ -11,9 +11,10 @@ from pathspec import GitIgnoreSpec
 from ..errors import OptionError
 from ..options import Options
 from ..progress import logger
+from .copying import SourceFile
 from .entries import Skip
 from .python_files import is_stub
-from .tree import SourceFile, SourceTree
+from .tree import SourceTree
 
 # Reasons for which the plan of a build leaves out a file that was selected.
 NEAR_COPY = "near copy of a training file"
