@@ -17,5 +17,6 @@ def code_digest(subpackage: str = "") -> str:
         raise ValueError(f"There is no subpackage {subpackage!r} to digest.")
     digest = hashlib.sha256()
     for path in paths:
+        digest.update(f"{path.relative_to(PACKAGE_FOLDER).as_posix()}\0".encode())
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -18,6 +18,7 @@ class Hub:
         private: Whether each repo is private.
         gated: The repos that refuse every request.
         endpoint: The server's URL.
+        requests: The path of each request.
         commits: The paths that each commit touched.
         commit_failures: The HTTP statuses with which to answer the next commits.
     """
@@ -27,6 +28,7 @@ class Hub:
         self.private = {}
         self.gated = set()
         self.endpoint = None
+        self.requests = []
         self.commits = []
         self.commit_failures = []
 
@@ -60,6 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         url = urlparse(self.path)
+        self.hub.requests.append(url.path)
         self.query = parse_qs(url.query)
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if url.path == "/api/validate-yaml":

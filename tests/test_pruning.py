@@ -162,7 +162,7 @@ def test_no_link_is_followed_or_removed(cold_cache, copy, tmp_path, cache, linke
     (elsewhere := tmp_path / "elsewhere").mkdir()
     link.symlink_to(link.rename(elsewhere / link.name))
     before = files_in(elsewhere)
-    assert cache("clean")["removed"] == []
+    assert cache("clean", "trees")["removed"] == []
     assert link.is_symlink() and files_in(elsewhere) == before
 
 

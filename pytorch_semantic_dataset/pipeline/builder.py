@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -197,12 +198,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
 
     def _create_builder_config(self, *positional: Any, **arguments: Any) -> tuple[Any, str]:
         config, config_id = super()._create_builder_config(*positional, **arguments)
-        # Without this, an edited source or a new analyzer would be answered with old rows.
-        # The skipped files count by name, since an edited .gitignore can swap one for another.
-        corpus = self._pipeline.corpus
-        layouts = [tree.layout.describe() for tree in corpus.trees.values()]
-        digest = value_digest(self._resolved_config, corpus.skipped_files, layouts, code_digest())
-        return config, f"{config_id}-{digest[:16]}"
+        return config, f"{config_id}-{self._digest_of_inputs()[:16]}"
 
     def _info(self) -> datasets.DatasetInfo:
         # Finding the precision needs torch. Rows that are built already come with their own record.
@@ -267,10 +263,26 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
     def _resolved_config(self) -> ResolvedConfig:
         return self._pipeline.resolved_config()
 
+    def _digest_of_inputs(self) -> str:
+        """Digest all that decides the rows, so that no edit is answered with old ones."""
+        corpus = self._pipeline.corpus
+        return value_digest(
+            self._resolved_config,
+            # These count by name, since an edited .gitignore can swap one for another.
+            corpus.skipped_files,
+            # A project's name can decide its split.
+            [(tree.project, tree.layout.describe()) for tree in corpus.trees.values()],
+            code_digest(),
+            # Version 3 cannot read the features that later ones record.
+            version("datasets").partition(".")[0],
+        )
+
     def _description(self, precision: str | None) -> str:
         config, width = self._resolved_config, self._embedder.width
-        version = config["description_version"]
-        return as_description(provenance_from_options(config["options"], width, precision, version))
+        made = provenance_from_options(
+            config["options"], width, precision, config["description_version"]
+        )
+        return as_description(made)
 
     def _dense_rows(self, file: AnalysedFile) -> Iterator[tuple[str, DenseRow]]:
         """Yield a file's rows, each after the unique key that `datasets` wants."""
