@@ -81,6 +81,7 @@ def test_built_rows_are_found_offline_without_torch(options, tmp_path, monkeypat
         monkeypatch.setattr(datasets.config, "HF_MODULES_CACHE", tmp_path / "modules")
         calls.append(f"datasets.load_dataset({script!r}, trust_remote_code=True, **{options!r})")
         built.append(datasets.load_dataset(script, trust_remote_code=True, **options))
+        assert built[0].cache_files == built[1].cache_files
     code = f"""
         import sys, datasets, pytorch_semantic_dataset as psd
         for rows in [{", ".join(calls)}]:

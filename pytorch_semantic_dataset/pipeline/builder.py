@@ -143,6 +143,8 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
 
         # The loader passes what dataset_infos.json says, which is about the preset alone.
         arguments["info"] = None
+        # With the script's hash, its rows would lie inside the folder of `load`'s, which replaces that.
+        arguments["hash"] = None
         arguments["dataset_name"] = arguments.get("dataset_name") or "pytorch_semantic_dataset"
         batch_size = rows_per_batch(options.max_length, self._embedder.width)
         arguments.setdefault("writer_batch_size", batch_size)

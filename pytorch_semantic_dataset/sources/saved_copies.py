@@ -41,7 +41,7 @@ def find_or_make_copy(fetched: Fetched, *, gitignore: bool) -> Copy:
         return _copy_of_file(fetched, entries)
     if fetched.repository:
         entries = chain(entries, repository_notices(fetched.repository))
-    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=cache_folder("trees")) as spool:
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(cache_folder("trees"))) as spool:
         return _copy_of_folder(fetched, _HeldEntries(entries, spool))
 
 
@@ -128,7 +128,9 @@ def _find(fetched: Fetched, content: str) -> Copy | None:
     """Return the copy that was saved for this content, if it is still whole."""
     key = _key(fetched)
     value = local_cache("copies", saved_copies_table()).get([key]).get(key)
-    saved_content, record = json.loads(value) if value else (None, {})
+    if value is None:
+        return None
+    saved_content, record = json.loads(value)
     if saved_content != content:
         return None
     record["files"] = tuple(SourceFile(*values) for values in record["files"])
