@@ -194,6 +194,8 @@ def test_any_layout_of_yaml_is_merged(cards, front_matter):
 def test_the_cards_command_makes_the_same_store(store, options, tmp_path, cli):
     card = (store.path / "README.md").read_text()
     assert f"```\n{install_command(store.manifest.tools, package_origin())}\nsemantic-" in card
+    precision = store.manifest.vectors["precision"]
+    assert f"embedding_precision: {precision}\n" in card and f"-precision={precision}" in card
     assert "Antoine Descamps" in card and options["source"] not in card
     command = shlex.split(
         next(line for line in card.splitlines() if line.startswith("semantic-dataset build"))

@@ -156,3 +156,19 @@ def test_a_vector_that_is_no_number_differs(store):
         ids[:, None] == 5, np.nan, store.vectors.lookup(ids)
     )
     assert "first at id 5, whose cosine is nan" in differences(other, store)[0]
+
+
+def test_the_likely_causes_follow_a_difference(store):
+    other = psd.Store(store.path)
+    other.manifest = replace(
+        store.manifest,
+        tools=store.manifest.tools | {"ty": "0.1"},
+        origin={"commit": "abc", "repository": None, "modified": True},
+        vectors=store.manifest.vectors | {"precision": "float8"},
+        stats=store.stats | {"cut_short": ["slow.py"]},
+    )
+    assert differences(other, store) == []
+    other.row_groups = changed(store, "files", list.pop).row_groups
+    _, tool, precision, commit, cut_short = differences(other, store)
+    assert tool.startswith("ty was 0.1 and is now ") and "computed in float8 and" in precision
+    assert "was at commit abc with changes and" in commit and "'slow.py' was cut" in cut_short

@@ -177,6 +177,9 @@ def _likely_causes(stored: Store, fresh: Store) -> list[str]:
         for name, value in was.items()
         if value != now.get(name)
     ]
+    old_precision, new_precision = stored.manifest.precision, fresh.manifest.precision
+    if old_precision and old_precision != new_precision:
+        causes.append(f"the vectors were computed in {old_precision} and now in {new_precision}")
     old_commit, new_commit = _commit(stored.manifest.origin), _commit(fresh.manifest.origin)
     if old_commit != new_commit:
         causes.append(f"this package was at {old_commit} and is now at {new_commit}")

@@ -143,6 +143,8 @@ def _provenance_sections(manifest: Manifest) -> str:
     versions = yaml.safe_dump(manifest.tools)
     if manifest.format_version >= 4:
         versions += f"description_version: {manifest.description_version}\n"
+    if manifest.precision:
+        versions += f"embedding_precision: {manifest.precision}\n"
     if manifest.origin:
         versions += yaml.safe_dump({"origin": manifest.origin})
     return f"## Sources\n\n{_sources_table(manifest)}\n\n## Provenance\n\n{code_block(versions)}"
@@ -169,6 +171,9 @@ def _table_cell(text: str | None) -> str:
 def _commands_section(manifest: Manifest, *, is_export: bool) -> str:
     """Return the shell commands that make the same data again."""
     options = shareable_options(manifest.recorded_options)
+    if manifest.precision:
+        # `auto` would depend on the reader's hardware.
+        options["embedding_precision"] = manifest.precision
     commands = []
     if isinstance(options["source"], str):
         source_flag = f"--source={options['source']}"

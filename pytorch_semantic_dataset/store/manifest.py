@@ -171,6 +171,11 @@ class Manifest:
         }
 
     @property
+    def precision(self) -> str | None:
+        """The precision that the vectors were computed in, if there are any and it was recorded."""
+        return self.vectors.get("precision") if self.vectors else None
+
+    @property
     def recorded_options(self) -> dict[str, Any]:
         """The options without those that a release of this format version would refuse."""
         unknown = _OPTIONS_SINCE_4 if self.format_version < 4 else {}

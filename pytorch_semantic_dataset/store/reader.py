@@ -163,8 +163,8 @@ class Store(StoreFiles):
         Args:
             alignment: "span" or "causal".
         """
-        vectors = self.manifest.vectors
-        width, precision = (vectors["width"], vectors.get("precision")) if vectors else (None, None)
+        vectors, precision = self.manifest.vectors, self.manifest.precision
+        width = vectors["width"] if vectors else None
         options = self.manifest.options | {"alignment": alignment}
         return provenance_from_options(options, width, precision, self.manifest.description_version)
 
