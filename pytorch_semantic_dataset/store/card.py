@@ -202,7 +202,8 @@ def _what_to_install(manifest: Manifest) -> tuple[dict[str, str], Origin | None]
         return manifest.tools, manifest.origin
     # An export or a new `embed` of an earlier release's store keeps that release's descriptions.
     # But its commands have this release's flags, which that one would refuse.
-    return manifest.tools | {DISTRIBUTION: __version__}, package_origin()
+    packages = {name: version for name, version in manifest.tools.items() if name != "python"}
+    return packages | {DISTRIBUTION: __version__}, package_origin()
 
 
 def _flags_for_changed_options(options: dict[str, Any]) -> list[str]:
