@@ -45,7 +45,6 @@ name = made.label(text=thing, fill=absent.part.blank)
 
 
 def test_descriptions_change_only_with_their_version(causal_store, tmp_path):
-    # Jedi is left out, because its answers depend on the Python that runs it.
     descriptions = {record["description"] for record in analyse_snippet(tmp_path, SAMPLE, "ty")}
     descriptions |= set(causal_store.table("descriptions")["description"].to_pylist())
     found = tmp_path / f"descriptions-{DESCRIPTION_VERSION}.txt"

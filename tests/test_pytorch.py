@@ -5,6 +5,7 @@ import doctest
 import pytest
 from helpers import REPO, last_named
 from pages import code_blocks
+from store_digests import assert_as_recorded
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.options import PYTORCH
@@ -31,3 +32,8 @@ def test_the_readmes_row_comes_from_the_small_preset_with_its_real_models(monkey
     assert result.attempted > 0
     assert result.failed == 0
     assert len(example.globs["rows"]) == 4
+
+
+def test_the_small_presets_ids_and_descriptions_have_their_recorded_digests(tmp_path):
+    # These are the README's rows, so the test above has left their analysis in the cache.
+    assert_as_recorded("small-5-rows", tmp_path)

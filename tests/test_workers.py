@@ -58,9 +58,7 @@ class OneAnswerResolver:
 
 
 def test_an_analyzer_in_the_registry_serves_both_streams(tmp_path, monkeypatch):
-    made_up = Analyzer(
-        OneAnswerResolver, packages=(), reads_host_python=False, identifiers_per_second=1
-    )
+    made_up = Analyzer(OneAnswerResolver, packages=(), identifiers_per_second=1)
     monkeypatch.setitem(ANALYZERS, "made-up", made_up)
     text = "wheel\nwheel.spin("
     files = {"parts.py": "wheel = make()  # It turns.\n", "m.py": text}

@@ -13,17 +13,11 @@ from typing import NamedTuple
 from .declared_roots import SETTINGS_FILES, declared_roots
 from .import_statements import imports_in
 from .layout import Layout, OwnRoot, is_wheel_library, read_copy
-from .target_python import STANDARD_MODULES
+from .target_python import PRELOADED_MODULES, STANDARD_MODULES
 
 # Folders at the top of a project that often hold packages without being one.
 CODE_FOLDERS = ("src", "lib", "python")
 
-# Python has these before it looks at any folder, so no file can shadow them.
-_PRELOADED = frozenset({
-    "__main__", "_thread", "abc", "atexit", "builtins", "codecs", "encodings", "errno",
-    "faulthandler", "gc", "genericpath", "io", "itertools", "marshal", "ntpath", "os", "posix",
-    "posixpath", "pwd", "runpy", "site", "stat", "sys", "time", "zipimport",
-})  # fmt: skip
 _MAIN_GUARD = re.compile(r"""__name__ *== *["']__main__""")
 _TEST_NAME = re.compile(r"test_.*|.*_test|conftest")
 
@@ -145,7 +139,7 @@ class _Source:
                 has_relative = any(file.depth for file in self._files_in[folder])
                 if has_relative and root in _upwards(folder)[1:]:
                     names[root].add(folder[len(root)])
-        frozen = {root: frozenset(found - _PRELOADED) for root, found in names.items()}
+        frozen = {root: frozenset(found - PRELOADED_MODULES) for root, found in names.items()}
         own_roots = {
             folder: {root: frozen[root] for root in roots if frozen[root]}
             for folder, roots in roots_of.items()

@@ -21,6 +21,11 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+# Python has these before it looks at any folder, so no file can shadow them.
+PRELOADED_MODULES = _names("""
+    __main__ _thread abc atexit builtins codecs encodings errno faulthandler gc genericpath io
+    itertools marshal ntpath os posix posixpath pwd runpy site stat sys time zipimport
+""")
 KEYWORDS = _names("""
     False None True and as assert async await break class continue def del elif else except finally
     for from global if import in is lambda nonlocal not or pass raise return try while with yield

@@ -3,9 +3,6 @@
 This leans on private parts of Jedi, so its version is bounded and tests cover each use.
 """
 
-import importlib.machinery
-import sys
-import sysconfig
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from inspect import Parameter
@@ -17,19 +14,17 @@ import parso.cache
 import parso.python.tree
 from jedi.api import helpers
 from jedi.inference import sys_path
-from jedi.inference.compiled.subprocess import InferenceStateSameProcess, functions
 
 from ...sources.layout import Layout, dotted_name
 from ..python.syntax import Identifier, Position
-from . import jedi_repairs, jedi_unknown
+from . import jedi_environment, jedi_repairs, jedi_unknown
 from .jedi_text import text_for_jedi
 from .jedi_types import type_of_values
 from .resolver import DefinitionLocation, Failure
+from .ty_stubs import DocumentedStubs
 
 T = TypeVar("T")
 
-_STDLIB = Path(sysconfig.get_path("stdlib"))
-_STDLIB_PATH = [str(_STDLIB), str(_STDLIB / "lib-dynload")]
 _STARS = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 # Jedi keeps every module that it has seen, so its cache is emptied when it holds this many.
 _MAX_PARSED_MODULES = 400
@@ -43,6 +38,8 @@ class JediResolver:
 
     def __init__(self, layout: Layout, scratch: Path) -> None:
         self._layout = layout
+        self._environment = jedi_environment.StubEnvironment(layout)
+        self._documented = DocumentedStubs(scratch / "documented")
         self._file: Path | None = None
         # A parser cache that another worker has half written breaks later queries.
         jedi.settings.cache_directory = str(scratch)
@@ -55,6 +52,7 @@ class JediResolver:
         parso.python.tree.Module.get_name_of_position = _name_at  # type: ignore[method-assign]
         # Jedi would follow a module's changes to `sys.path`, even out of the source.
         sys_path.check_sys_path_modifications = self._fallback_folders
+        jedi_environment.install()
         jedi_unknown.install()
         jedi_repairs.install()
 
@@ -66,11 +64,10 @@ class JediResolver:
             for modules in parso.cache.parser_cache.values():
                 modules.pop(self._file, None)
             self._file = file
-        search_path = [*map(str, self._layout.import_roots), *_STDLIB_PATH]
-        search_path += map(str, self._layout.late_roots)
+        search_path = list(map(str, self._layout.search_path))
         project = jedi.Project(self._layout.root, sys_path=search_path, smart_sys_path=False)
         text = text_for_jedi(text)
-        self._script = jedi.Script(text, path=file, project=project, environment=_BareEnvironment())
+        self._script = jedi.Script(text, path=file, project=project, environment=self._environment)
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
         return [self._ask(self._locate, identifier) for identifier in identifiers]
@@ -112,9 +109,9 @@ class JediResolver:
             return []
         position = identifier.position
         names = self._script.goto(*position, follow_imports=True, follow_builtin_imports=True)
-        # Compiled code has no text to read a definition from, but its stub has.
-        if any(_is_compiled(name) or _is_special_form(name) for name in names):
-            names = self._script.goto(*position, follow_imports=True, prefer_stubs=True)
+        # The stub makes a variable of this module.
+        if identifier.name == "path" and [name.full_name for name in names] == ["os.path"]:
+            names = names[0].infer()
         # An import that leads nowhere still says where the name came from.
         names = names or self._script.goto(*position)
         return [location for location in map(self._location, names) if location]
@@ -158,26 +155,30 @@ class JediResolver:
             if is_module:
                 return DefinitionLocation.of_module(None, name.full_name or name.name)
             return None
+        if not is_module and not is_in_text:
+            return None
         if self._layout.holds(file):
             module = self._layout.module_name(file)
-        elif "/typeshed/stdlib/" in file.as_posix():
-            module = dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+        elif file.is_relative_to(jedi_environment.STUBS):
+            module = dotted_name(file.relative_to(jedi_environment.STUBS))
+            # Jedi's stubs are adapted to its inference, but only ty's have docstrings.
+            qualified_name = "" if is_module else _qualified_name(name._name.tree_name)
+            if documented := self._documented.find(module, qualified_name):
+                return documented
         else:
             module = name.module_name
         if is_module:
             return DefinitionLocation.of_module(file, module)
-        return DefinitionLocation(file, name.line, name.column, module) if is_in_text else None
+        return DefinitionLocation(file, name.line, name.column, module)
 
 
-def _is_compiled(name: Any) -> bool:
-    return name.line is None and name.type != "namespace"
-
-
-def _is_special_form(name: Any) -> bool:
-    """Return whether this is a function like `Optional`, of which `typing` makes something else."""
-    return bool(
-        name.name[:1].isupper() and name.module_name == "typing" and name.type == "function"
-    )
+def _qualified_name(leaf: Any) -> str:
+    """Return a name after those of the classes and functions around it, like `Path.exists`."""
+    names, scope = [leaf.value], leaf
+    while scope := scope.search_ancestor("classdef", "funcdef"):
+        if scope.name is not leaf:
+            names.append(scope.name.value)
+    return ".".join(reversed(names))
 
 
 def _name_at(module: Any, position: Position) -> Any:
@@ -195,35 +196,3 @@ def _name_at(module: Any, position: Position) -> Any:
             if leaf and leaf.type == "name" and leaf.start_pos <= position:
                 return leaf
     return None
-
-
-class _BareEnvironment(jedi.InterpreterEnvironment):  # type: ignore[misc]
-    """This interpreter as if nothing were installed in it."""
-
-    def get_sys_path(self) -> list[str]:
-        return [*_STDLIB_PATH]
-
-    def get_inference_state_subprocess(self, inference_state: Any) -> Any:
-        return _BareImports(inference_state)
-
-
-class _BareImports(InferenceStateSameProcess):  # type: ignore[misc]
-    """Finds modules only in the folders that it is given.
-
-    Jedi's own search also asks import hooks and `sys.modules`, which know the host's packages.
-    """
-
-    def get_module_info(self, *, string: str, full_name: str, **where: Any) -> Any:
-        """Return a module's file and whether it is a package. Both are None if it is not found."""
-        folders = where.get("path") or where.get("sys_path") or []
-        if full_name in sys.builtin_module_names:
-            return None, False
-        spec = importlib.machinery.PathFinder.find_spec(string, folders)
-        if spec is None:
-            return None, None
-        is_namespace_package = spec.loader is None
-        if is_namespace_package:
-            candidates = [Path(folder, string) for folder in folders]
-            portions = [str(candidate) for candidate in candidates if candidate.is_dir()]
-            return functions.ImplicitNSInfo(full_name, portions), True
-        return functions._from_loader(spec.loader, string)

@@ -1,6 +1,5 @@
 """The analyzers that the `analyzer` option can name. This is the one list of them."""
 
-import platform
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,7 +8,8 @@ from pathlib import Path
 from ...sources.layout import Layout
 from .resolver import Resolver
 
-_PARSER_PACKAGES = ("tree-sitter", "tree-sitter-python")
+# These serve every analyzer: the parser, and the list of the standard library's modules.
+_COMMON_PACKAGES = ("tree-sitter", "tree-sitter-python", "stdlibs")
 
 
 @dataclass(frozen=True)
@@ -20,23 +20,18 @@ class Analyzer:
         start: Returns a resolver for a source. The path is a scratch folder that no other resolver
             uses at the same time. It imports the analyzer, so that nothing else has to.
         packages: The distributions whose versions can change an answer.
-        reads_host_python: Whether answers also depend on this interpreter's standard library.
         identifiers_per_second: A rough rate on one core, for the warning before a long build.
         takes_hints: Whether its resolver is an `InferringResolver`.
     """
 
     start: Callable[[Layout, Path], Resolver]
     packages: tuple[str, ...]
-    reads_host_python: bool
     identifiers_per_second: int
     takes_hints: bool = False
 
     def versions(self) -> dict[str, str]:
         """Return the version of each tool that shapes the answers, for cache keys and manifests."""
-        versions = {package: version(package) for package in (*_PARSER_PACKAGES, *self.packages)}
-        if self.reads_host_python:
-            versions["python"] = platform.python_version()
-        return versions
+        return {package: version(package) for package in (*_COMMON_PACKAGES, *self.packages)}
 
 
 def _start_jedi(layout: Layout, scratch: Path) -> Resolver:
@@ -58,16 +53,12 @@ def _start_auto(layout: Layout, scratch: Path) -> Resolver:
 
 
 ANALYZERS = {
-    "jedi": Analyzer(
-        _start_jedi, packages=("jedi", "parso"), reads_host_python=True, identifiers_per_second=80
-    ),
-    "ty": Analyzer(
-        _start_ty, packages=("ty",), reads_host_python=False, identifiers_per_second=3000
-    ),
+    # ty's stubs give the definitions and docstrings of the standard library.
+    "jedi": Analyzer(_start_jedi, packages=("jedi", "parso", "ty"), identifiers_per_second=80),
+    "ty": Analyzer(_start_ty, packages=("ty",), identifiers_per_second=3000),
     "auto": Analyzer(
         _start_auto,
         packages=("ty", "pyrefly", "docstring-parser"),
-        reads_host_python=False,
         identifiers_per_second=1500,
         takes_hints=True,
     ),

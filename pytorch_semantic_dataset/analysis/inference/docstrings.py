@@ -1,12 +1,12 @@
 """Read the types that a docstring gives its function's parameters."""
 
-import inspect
 import re
 from collections.abc import Callable
 
 import docstring_parser
 from tree_sitter import Node
 
+from ..python.portable import clean_docstring
 from ..python.syntax import ParsedFile
 from ..python.type_names import split_top_level
 from .types import CALLABLE, NONE, UNKNOWN, Type, Types
@@ -38,7 +38,7 @@ def documented_types(parsed: ParsedFile, first_statement: Node) -> dict[str, str
     if not _HAS_PARAMETERS.search(text):
         return {}
     try:
-        parameters = docstring_parser.parse(inspect.cleandoc(text)).params
+        parameters = docstring_parser.parse(clean_docstring(text)).params
     # The parser fails in several ways on text that only looks like one of its styles.
     except (docstring_parser.ParseError, IndexError, ValueError):
         return {}

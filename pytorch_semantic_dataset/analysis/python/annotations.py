@@ -1,9 +1,10 @@
 """Replace the names in an annotation, or in the annotations of a signature, and nothing else."""
 
 import ast
-import warnings
 from collections.abc import Callable
 from functools import lru_cache, reduce
+
+from .portable import parse_statements
 
 # Given a dotted name and the arguments in its square brackets, if it has any, this returns the type
 # that should stand for both, or None to keep them.
@@ -14,7 +15,7 @@ def replace_in_signature(signature: str, replacer: Replacer) -> str:
     """Return a one-line `(parameters) -> result` with other names in its annotations."""
     head = "def f"
     code = f"{head}{signature}: ...".encode()
-    function = _statement(code)
+    function = _statement(code.decode())
     if not isinstance(function, ast.FunctionDef):
         return signature
     arguments = function.args
@@ -135,13 +136,7 @@ def _expression(text: str) -> ast.expr | None:
     return statement.value if isinstance(statement, ast.Expr) else None
 
 
-def _statement(code: str | bytes) -> ast.stmt | None:
+def _statement(code: str) -> ast.stmt | None:
     """Return the one statement that some code holds, or None if it is anything else."""
-    try:
-        # A default such as "\d" would cause a warning.
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(code).body
-    # Code that is nested too deeply gives either of the last two.
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    statements = parse_statements(code)
     return statements[0] if len(statements) == 1 else None

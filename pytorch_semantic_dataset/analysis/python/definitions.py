@@ -136,6 +136,11 @@ def _function_or_class(file: ParsedFile, node: Node) -> Definition:
         declared_type = whole_line(file, parameters.start_byte, end_byte)
 
     docstring = body_docstring(file, node.child_by_field_name("body"))
+    first_variant = _first_variant(file, statement, name) if may_be_later_variant else None
+    # Stubs document only the first of a function's overloads.
+    if is_overload and not docstring and first_variant:
+        first = definition_at(file, *first_variant)
+        docstring = first.docstring if first else None
     return Definition(
         name=name,
         kind=kind,
@@ -145,7 +150,7 @@ def _function_or_class(file: ParsedFile, node: Node) -> Definition:
         declared_type=declared_type,
         is_overload=is_overload,
         bound_from=end_position,
-        first_variant=_first_variant(file, statement, name) if may_be_later_variant else None,
+        first_variant=first_variant,
         run_time_branch=_run_time_branch(file, [statement, *ancestors(statement)]),
     )
 

@@ -11,6 +11,7 @@ import warnings
 
 from tree_sitter import Node
 
+from .portable import parse_statements
 from .summaries import summarise
 from .syntax import ParsedFile
 
@@ -152,10 +153,8 @@ def _is_code(line: str) -> bool:
         return True
     if not _CODE.search(line):
         return False
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            (statement, *_) = ast.parse(f"{line} pass" if line.endswith(":") else line).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    statements = parse_statements(f"{line} pass" if line.endswith(":") else line)
+    if not statements:
         return False
     # A shape like `(batch, width)` is documentation, and so is a remark like `size (bytes)`.
-    return not isinstance(statement, ast.Expr) or bool(re.match(r"[\w.]+\(", line))
+    return not isinstance(statements[0], ast.Expr) or bool(re.match(r"[\w.]+\(", line))

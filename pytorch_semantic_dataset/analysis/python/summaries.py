@@ -1,10 +1,10 @@
 """Sum up a docstring in its first sentence, whatever its style and whatever stands before that."""
 
-import inspect
 import re
 from collections.abc import Iterator
 
 from .markup import plain_text
+from .portable import clean_docstring
 
 SUMMARY_LENGTH = 240
 
@@ -55,7 +55,7 @@ def summarise(docstring: str) -> str | None:
     # Escapes in a docstring can spell lone surrogates, which cannot be stored.
     text = docstring[:_READ_AHEAD].encode(errors="replace").decode()
     # Click marks a paragraph that is not to be wrapped with a backspace.
-    lines = inspect.cleandoc(text.replace("\b", "")).split("\n")
+    lines = clean_docstring(text.replace("\b", "")).split("\n")
     for paragraph in _paragraphs(lines):
         sentence = _first_sentence(plain_text(paragraph)).rstrip(":,; ")
         if any(map(str.isalnum, sentence)):
