@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import datasets
-import datasets.streaming
+import datasets.builder
 
 from ..batching import batched
 from ..digests import value_digest
@@ -148,11 +148,11 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         arguments["dataset_name"] = arguments.get("dataset_name") or "pytorch_semantic_dataset"
         batch_size = rows_per_batch(options.max_length, self._embedder.width)
         arguments.setdefault("writer_batch_size", batch_size)
-        with _without_script_lock():
+        with _without_streaming_patches():
             super().__init__(config_name=config_name, **arguments)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        with _without_script_lock():
+        with _without_streaming_patches():
             super().__setstate__(state)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "PyTorchSemanticDataset":
@@ -321,18 +321,15 @@ def _dataset_info(description: str, width: int, preset: str) -> datasets.Dataset
 
 
 @contextmanager
-def _without_script_lock() -> Iterator[None]:
-    """Stop datasets 3 from writing a lock file beside the package, which may be read-only.
+def _without_streaming_patches() -> Iterator[None]:
+    """Stop `datasets` from patching this module to open URLs, which a source never is.
 
-    The lock guards a loading script that is being copied, and this builder is never copied. Later
-    releases have no such lock.
+    The patching imports SciPy, which is slow. In version 3 it also writes a lock file beside the
+    package, which may be read-only.
     """
-    original = getattr(datasets.streaming, "lock_importable_file", None)
-    if original is None:
-        yield
-        return
-    datasets.streaming.lock_importable_file = lambda path: nullcontext()
+    original = datasets.builder.extend_dataset_builder_for_streaming
+    datasets.builder.extend_dataset_builder_for_streaming = lambda builder: None
     try:
         yield
     finally:
-        datasets.streaming.lock_importable_file = original
+        datasets.builder.extend_dataset_builder_for_streaming = original

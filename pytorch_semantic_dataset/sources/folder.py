@@ -75,6 +75,8 @@ class _Walk:
         self._root = root
         self._gitignore = gitignore
         self._is_checkout = is_checkout
+        self._cache_root = cache_root()
+        self._root_length = len(os.path.join(root, ""))
         self._pending = [_Folder(root)]
         self._names_in = lru_cache(8)(self._list_names)
 
@@ -95,16 +97,17 @@ class _Walk:
             if self._gitignore:
                 ignored = ignored_below(location, folder.ignored, is_source=location == self._root)
                 marker = location / "__init__.py"
-                is_package = marker.name in names and marker not in (ignored or ())
+                is_package = marker.name in names and str(marker) not in (ignored or ())
                 folder = _Folder(location, ignored, folder.in_package or is_package)
+            # Most files of a large folder are passed over, and a `Path` for each would be slow.
             for name in names:
-                yield from self._child_entries(folder, location / name)
+                yield from self._child_entries(folder, os.path.join(location, name))
 
-    def _child_entries(self, parent: _Folder, child: Path) -> Iterator[Entry | Skip]:
+    def _child_entries(self, parent: _Folder, child: str) -> Iterator[Entry | Skip]:
         """Yield what a file gives. Put a folder in line to be read, or say why it is not."""
         path = self._path(child)
         try:
-            is_link = stat.S_ISLNK(child.lstat().st_mode)
+            mode = os.lstat(child).st_mode
         except FileNotFoundError:
             # It was removed just now.
             return
@@ -112,29 +115,30 @@ class _Walk:
             yield Skip(path, "unreadable", str(error.strerror))
             return
         is_ignored = child in (parent.ignored or ())
-        if not os.path.isdir(child):
+        is_link = stat.S_ISLNK(mode)
+        if not (os.path.isdir(child) if is_link else stat.S_ISDIR(mode)):
             if is_ignored:
-                yield from self._ignored_file_entries(parent, child)
+                yield from self._ignored_file_entries(parent, Path(child))
             elif entry := self._entry(child, path):
                 yield entry
         elif is_link:
             yield Skip(path, "link", "" if is_ignored else "links to folders are not followed")
-        elif skip := self._skip_of_folder(child):
+        elif skip := self._skip_of_folder(Path(child)):
             yield replace(skip, detail="") if is_ignored else skip
         elif is_ignored:
-            yield from self._ignored_folder_entries(parent, child)
+            yield from self._ignored_folder_entries(parent, Path(child))
         else:
-            self._pending.append(parent._replace(location=child))
+            self._pending.append(parent._replace(location=Path(child)))
 
-    def _entry(self, file: Path, path: str) -> Entry | Skip | None:
+    def _entry(self, file: str, path: str) -> Entry | Skip | None:
         """Return a file's entry, or its skip, or None if it has nothing to do with Python."""
         if kind := lookalike_kind(path):
             return Skip(path, kind)
         try:
-            is_read = is_wanted(path) or self._is_script(file)
+            is_read = is_wanted(path) or (may_be_script(path) and self._is_script(Path(file)))
         except OSError as error:
             return Skip(path, "unreadable", str(error.strerror))
-        return _file_entry(self._root, file, path) if is_read else None
+        return _file_entry(self._root, Path(file), path) if is_read else None
 
     def _is_script(self, file: Path) -> bool:
         """Return whether a file is a script. A pipe, or a link out of the source, is not opened."""
@@ -151,7 +155,7 @@ class _Walk:
             return False
 
     def _skip_of_folder(self, folder: Path) -> Skip | None:
-        if folder == cache_root():
+        if folder == self._cache_root:
             return Skip(self._path(folder), "this package's cache")
         return skip_if_foreign(PurePosixPath(self._path(folder)), self._names_in)
 
@@ -215,9 +219,9 @@ class _Walk:
         except OSError:
             return set()
 
-    def _path(self, file: Path) -> str:
+    def _path(self, file: Path | str) -> str:
         # This is several times quicker than `relative_to`, which shows in a large folder of data.
-        return "/".join(file.parts[len(self._root.parts) :]) or "."
+        return str(file)[self._root_length :] or "."
 
 
 def _first_children(folder: Path, count: int) -> list[os.DirEntry[str]] | None:

@@ -12,7 +12,7 @@ from ..progress import logger
 from ..scratch import scratch_folder
 
 # The ignored files, and the folders that hold nothing else. None where no ignore file applies.
-IgnoredPaths = frozenset[Path] | None
+IgnoredPaths = frozenset[str] | None
 
 _SETTINGS = (
     # This is the one program that git would start in order to list files.
@@ -54,7 +54,7 @@ def ignored_below(folder: Path, inherited: IgnoredPaths, *, is_source: bool) -> 
             return _list_ignored(folder, folder, folder / ".git")
         if is_source and (top := repository_above(folder)) and not _is_ignored(folder, top):
             ignored = _list_ignored(folder, top, top / ".git")
-            if folder not in ignored:
+            if str(folder) not in ignored:
                 return ignored
         if inherited is None and os.path.isfile(folder / ".gitignore"):
             with scratch_folder() as git_dir:
@@ -82,9 +82,9 @@ def _is_ignored(folder: Path, top: Path) -> bool:
     return bool(_git(top, *where, "check-ignore", "--no-index", path))
 
 
-def _list_ignored(folder: Path, top: Path, git_dir: Path) -> frozenset[Path]:
+def _list_ignored(folder: Path, top: Path, git_dir: Path) -> frozenset[str]:
     listing = _git(folder, f"--git-dir={git_dir}", f"--work-tree={top}", *_LIST_IGNORED)
-    return frozenset(folder / os.fsdecode(path) for path in listing.split(b"\0") if path)
+    return frozenset(str(folder / os.fsdecode(path)) for path in listing.split(b"\0") if path)
 
 
 def _git(folder: Path, *arguments: str) -> bytes:

@@ -15,6 +15,7 @@ _SECRET_FOLDER = re.compile(r"(?:^|/)(?:secrets?|credentials|keys)/", re.IGNOREC
 
 # The parts of a notice's name: its main word, a known licence, a version and a suffix.
 _WORD = r"(?:(?:UN)?LICEN[CS]ES?|COPYING|COPYRIGHTS?|NOTICES?)"
+_START_OF_WORD = re.compile("licen|copy|notice")
 _KNOWN = r"(?:MIT|BSD|APACHE|[AL]?GPL|MPL|PSF|ISC|CC0|BOOST|ZLIB|LESSER|LIB|THIRD[-_]?PARTY)"
 _VERSION = r"(?:-?v?\d(?:\.\d)?)?"
 _TEXT = r"(?i:\.(?:txt|md|rst))?"
@@ -43,6 +44,9 @@ _NEAR_TOP = re.compile(r"(?:[^/]+/(?:licenses/)?)?[^/]+", re.IGNORECASE)
 
 def may_be_notice(path: str) -> bool:
     """Return whether a file is worth reading. `is_notice` decides, once the whole source is known."""
+    # This rules out nearly every file, and far more quickly than the patterns below.
+    if not _START_OF_WORD.search(path.casefold()):
+        return False
     name = path.rpartition("/")[2]
     if _SECRET.search(name) or _SECRET_FOLDER.search(path):
         return False

@@ -47,4 +47,7 @@ def has_python_shebang(data: bytes) -> bool:
 def lookalike_kind(path: str) -> str | None:
     """Return what a file is, such as "notebook", if it looks like Python but is not read."""
     name = path.rpartition("/")[2].lower()
-    return next((kind for kind, names in _LOOKALIKES.items() if names.fullmatch(name)), None)
+    for kind, names in _LOOKALIKES.items():
+        if names.fullmatch(name):
+            return kind
+    return None
