@@ -9,6 +9,7 @@ from helpers import CORE, TOKENIZER, run_python
 from standins import QWEN_PATTERN
 from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 from tokenizers import Tokenizer as Backend
+from transformers import Qwen2Tokenizer
 
 from pytorch_semantic_dataset.rows import pieces, tokens
 from pytorch_semantic_dataset.rows.pieces import PieceEncoder, splits_into_pieces
@@ -86,6 +87,11 @@ def test_so_is_one_with_an_ordinary_added_token():
     backend = backend_with(GPT2)
     backend.add_tokens(["torch.nn"])
     assert not splits_into_pieces(backend)
+
+
+def test_the_default_tokenizers_class_takes_the_shortcut():
+    # transformers gives Qwen's vocabulary this class, which brings its own splitting.
+    assert splits_into_pieces(Qwen2Tokenizer().backend_tokenizer)
 
 
 def test_a_real_tokenizer_takes_the_shortcut_also_when_it_is_sent():

@@ -3,11 +3,8 @@
 Both costly stages are cached as they go, so resuming, or adding a source, is simply building again.
 """
 
-import gc
 import os
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import Unpack, cast
 
@@ -26,9 +23,8 @@ from ..store.schemas import SCHEMAS
 from ..store.transaction import StoreOutput
 from ..store.writer import write_skipped
 from .engines import Engine, open_engine
+from .garbage import collecting_seldom
 from .stages import Pipeline
-
-_OBJECTS_PER_COLLECTION = 100_000
 
 
 def build(
@@ -66,7 +62,7 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
     """Run a whole build. `pins` are the dependencies to use, unless a store there has its own."""
     output = StoreOutput(location)
     old, origin = output.old_manifest(), package_origin()
-    with _collecting_seldom(), open_engine(options) as engine:
+    with collecting_seldom(), open_engine(options) as engine:
         # Fetch the code, and make every check that needs no model.
         corpus = open_corpus(options, old.pins if old else pins)
         if old:
@@ -116,17 +112,6 @@ def announce_summary(statistics: Statistics, engine: Engine, options: Options) -
     announce(statistics.summary(options))
     analysed, embedded = counted(engine.analysed, "file"), counted(engine.embedded, "description")
     announce(f"This run analysed {analysed} and embedded {embedded}.")
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Run the garbage collector less often. A build makes millions of small objects, and few cycles."""
-    before = gc.get_threshold()
-    gc.set_threshold(max(before[0], _OBJECTS_PER_COLLECTION), *before[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
 
 
 def _refuse_to_lose_a_source(old: Manifest, corpus: Corpus, location: Location) -> None:

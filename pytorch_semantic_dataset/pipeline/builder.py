@@ -39,6 +39,7 @@ from ..version import __version__, code_digest
 from .engines import open_engine
 from .engines.local import LocalEngine
 from .files import LOOKAHEAD
+from .garbage import collecting_seldom
 from .plan import Job
 from .stages import Pipeline, check_revisions
 
@@ -132,7 +133,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         options = resolve_options(config_name or self.DEFAULT_CONFIG_NAME, overrides)
         if options.embedding_model is None:
             raise OptionError("Dense rows need an embedding_model. Only a store can do without.")
-        with quiet_libraries():
+        with collecting_seldom(), quiet_libraries():
             checked_options = check_revisions(options)
             corpus = open_corpus(options)
             corpus.require_all("Dense rows need them all; a store can be built without.")
