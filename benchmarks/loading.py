@@ -54,7 +54,8 @@ def run(folder, code, *arguments, **variables):
     result = subprocess.run(
         [sys.executable, "-c", code, *arguments],
         cwd=folder,
-        env=os.environ | variables,
+        # A release's workers take the first copy of the package on the path.
+        env=os.environ | {"PYTHONPATH": str(folder)} | variables,
         capture_output=True,
         text=True,
     )

@@ -107,7 +107,8 @@ def python_command(module: str, call: str) -> list[str]:
     """Return the command for a new process that makes a `call`, like "serve()", in `module`.
 
     That process imports from this one's path, except from the working directory, which may hold the
-    code to be analysed.
+    code to be analysed. It gets this very copy of the package, even if another is earlier on that path,
+    as when the loading script of a clone is used beside an installed release.
     """
     package_home = str(PACKAGE_FOLDER.parent)
     here = Path.cwd().resolve()
@@ -115,5 +116,13 @@ def python_command(module: str, call: str) -> list[str]:
     path = [entry for entry in path if entry == package_home or Path(entry).resolve() != here]
     if package_home not in path:
         path.append(package_home)
-    code = f"import sys; sys.path[:] = sys.argv[1:]; import {module} as main; main.{call}"
+    statements = [
+        "import sys; sys.path[:] = sys.argv[1:]",
+        "from importlib import machinery, util",
+        f"spec = machinery.PathFinder.find_spec({__package__!a}, [{package_home!a}])",
+        "package = sys.modules[spec.name] = util.module_from_spec(spec)",
+        "spec.loader.exec_module(package)",
+        f"import {module} as main; main.{call}",
+    ]
+    code = "; ".join(statements)
     return [sys.executable, "-c", code, *path]

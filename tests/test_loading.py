@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ from hub import running_hub
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset import remembered, version
 from pytorch_semantic_dataset.digests import file_digest
+from pytorch_semantic_dataset.guard import python_command
 from pytorch_semantic_dataset.options.declarations import DECLARATIONS
 from pytorch_semantic_dataset.sources import saved_copies
 from pytorch_semantic_dataset.sources.tree import open_source
@@ -184,6 +186,12 @@ def test_the_code_of_this_package_is_in_the_key(key, tmp_path, monkeypatch):
     finally:
         version.code_digest.cache_clear()
     assert len(set(keys)) == 3
+
+
+def test_workers_run_that_code_although_another_copy_is_installed(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(write_tree(tmp_path, {f"{psd.__name__}/__init__.py": ""}))
+    command = python_command(version.__name__, "PACKAGE_FOLDER; print(main.__file__)")
+    assert subprocess.check_output(command, text=True).strip() == version.__file__
 
 
 def test_an_edit_that_keeps_size_and_date_changes_the_key(
