@@ -135,8 +135,9 @@ def state(request, layout, tmp_path):
 
 
 def test_an_abridged_text_gives_the_answers_of_the_whole_one(state, monkeypatch):
-    expected = descriptions(state, LONG)
-    monkeypatch.setattr(abridge, "_LONG_BLOCK_NODES", 0)
+    with monkeypatch.context() as unabridged:
+        unabridged.setattr(abridge, "hideable_functions", lambda parsed: [])
+        expected = descriptions(state, LONG)
     monkeypatch.setattr(probe_text, "_PROBES_PER_LINE", 3)
     texts = record_texts(state, monkeypatch)
     found = descriptions(state, LONG)

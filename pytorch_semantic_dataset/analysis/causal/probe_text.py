@@ -12,6 +12,9 @@ the analyzer is shown something like this, in which that line is gone:
 
 The first probe asks about a value and its members, and the second about a call's parameters. The
 third value does not end in a name that could be asked about, so it is given one.
+
+To answer for one expression, ty works out all the types in its scope, and at the top of a module
+that includes whatever is imported. So there the list gets a scope of its own, as a class's body.
 """
 
 from typing import NamedTuple
@@ -99,7 +102,11 @@ class _ProbeLine:
     def __init__(self, point: InsertionPoint, number: int) -> None:
         self.number = number
         self._point = point
-        self._code = f"{point.indent}["
+        self._code = (
+            f"{point.indent}["
+            if point.is_in_definition
+            else f"{point.indent}class {PLACEHOLDER}: ["
+        )
 
     def add(self, expression: str, ending: str) -> Probe:
         """Append an expression and its `ending`, which begins with a dot or a bracket."""

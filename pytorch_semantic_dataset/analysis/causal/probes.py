@@ -17,34 +17,18 @@ from ..analyzers.resolver import DefinitionLocation, Failure, Resolver
 from ..annotate import needs_inference, symbol_info
 from ..definition_index import DefinitionIndex, Target
 from ..informative_types import is_informative
-from ..python.definitions import SELF_TYPED_KINDS
-from ..python.type_names import split_top_level
+from ..python.type_names import classes_of, split_top_level
 from ..symbols import SymbolInfo
 from .abridge import AbridgedText
+from .members import KnownMembers, Members, TypeKey
 from .probe_text import PLACEHOLDER, Batch, Probe, ProbeKey, ProbeText, Question, insert_probes
-from .scanner import CursorState, InsertionPoint
+from .scanner import CursorState, InsertionPoint, Mention
 
 T = TypeVar("T")
 
-# ty cuts a list of members at this length.
-_LONGEST_LIST = 1000
+_CLASS_NAME = re.compile(r"\bclass\s+(\w+)")
 # A definition like `found = []` or `self.seen = set()`.
 _NEW_CONTAINER = re.compile(r"[\w.]+ = (?:[\[{]|\w+\(\)$)")
-
-
-class Members(NamedTuple):
-    """The names that may follow an expression's dot.
-
-    Attributes:
-        names: All that are known.
-        public: Those that do not begin with an underscore, sorted.
-        is_complete: Whether there can be no others. That is not so for an unknown type, a class
-            that is still being written, or one that makes up attributes in `__getattr__`.
-    """
-
-    names: frozenset[str] = frozenset()
-    public: tuple[str, ...] = ()
-    is_complete: bool = False
 
 
 @dataclass
@@ -65,16 +49,6 @@ class _Finding(NamedTuple):
     raw_type: str | Failure | None
 
 
-class _TypeKey(NamedTuple):
-    """Probes with equal keys have the same members.
-
-    A class that is still being written gains members, so its key holds for one `batch` only.
-    """
-
-    identity: object
-    batch: int | None
-
-
 class Prober:
     """Asks a resolver about the cursor states of one text.
 
@@ -82,7 +56,12 @@ class Prober:
     """
 
     def __init__(
-        self, file: Path, text: str, resolver: Resolver, definition_index: DefinitionIndex
+        self,
+        file: Path,
+        text: str,
+        mentions: list[Mention],
+        resolver: Resolver,
+        definition_index: DefinitionIndex,
     ) -> None:
         self._file = file
         self._resolver = resolver
@@ -91,7 +70,8 @@ class Prober:
             text, definition_index.parsed(file), infers_returns=resolver.infers_returns
         )
         self._answers = Answers()
-        self._members_by_type: dict[_TypeKey, Members] = {}
+        self._known_members = KnownMembers(mentions)
+        self._class_names = set(_CLASS_NAME.findall(text))
 
     def ask(self, states: Iterable[CursorState]) -> Answers:
         """Return the answers for the expression, receiver and callee of every state."""
@@ -109,11 +89,8 @@ class Prober:
 
         targets = self._ask_definitions(probe_text)
         findings = self._ask_types(probe_text.values, targets)
-        # A union has the members that its types share, and those may be among the hidden ones.
-        if self._source.is_abridged and any(map(self._is_new_union, findings)):
-            self._resolver.open(self._file, insert_probes(self._source.all_lines, batch).text)
-        self._ask_members(findings)
         self._ask_parameters(probe_text.calls)
+        self._ask_members(findings, batch)
 
     def _ask_definitions(self, probe_text: ProbeText) -> dict[ProbeKey, Target | None]:
         """Return each value's definition, or None where the analyzer has none.
@@ -122,8 +99,14 @@ class Prober:
         asked for either.
         """
         targets: dict[ProbeKey, Target | None] = {}
-        answers = self._resolver.locate([probe.subject for probe in probe_text.values])
-        for probe, answer in zip(probe_text.values, answers, strict=True):
+        named = []
+        for probe in probe_text.values:
+            if probe.subject.name == PLACEHOLDER:
+                targets[probe.key] = None
+            else:
+                named.append(probe)
+        answers = self._resolver.locate([probe.subject for probe in named])
+        for probe, answer in zip(named, answers, strict=True):
             point = probe.point
             candidates = [
                 self._in_original_text(location, probe_text.inserted_lines)
@@ -137,8 +120,7 @@ class Prober:
                 receiver,
             )
             is_usable = self._is_visible(target.location, point) if target else not candidates
-            # The placeholder is bound by the probe itself, and so never above it.
-            if is_usable or probe.subject.name == PLACEHOLDER:
+            if is_usable:
                 targets[probe.key] = target
         return targets
 
@@ -168,45 +150,52 @@ class Prober:
             findings.append(_Finding(probe, info, raw_type))
         return findings
 
-    def _ask_members(self, findings: list[_Finding]) -> None:
+    def _ask_members(self, findings: list[_Finding], batch: Batch) -> None:
         """Record the members of each value. Listing them is slow, so a type is asked about once."""
-        type_keys = {
-            finding.probe: _type_key(finding) for finding in findings if _has_members(finding.info)
-        }
-        new_types = {
-            key: probe for probe, key in type_keys.items() if key not in self._members_by_type
-        }
-        answers = self._resolver.members([probe.follower for probe in new_types.values()])
-        only_probed = _undefined_attributes_of_self(findings)
+        known = self._known_members
+        keyed = [
+            (known.key(*finding), finding) for finding in findings if _has_members(finding.info)
+        ]
+        new_types = {key: finding for key, finding in keyed if known.get(key) is None}
+        if new_types:
+            self._list_members(new_types, _undefined_attributes_of_self(findings), batch)
+        for key, finding in keyed:
+            members = known.get(key) or Members()
+            # The members of a guess are worth naming, but the value may have any others.
+            if not is_informative(finding.info.type):
+                members = members._replace(is_complete=False)
+            self._answers.members[finding.probe.key] = members
+
+    def _list_members(
+        self, new_types: dict[TypeKey, _Finding], only_probed: set[str], batch: Batch
+    ) -> None:
+        # A union has the members that its types share, and those may be among the hidden ones.
+        if self._source.is_abridged and any(map(self._is_union_of_own_class, new_types.values())):
+            self._resolver.open(self._file, insert_probes(self._source.all_lines, batch).text)
+        answers = self._resolver.members([finding.probe.follower for finding in new_types.values()])
         for key, answer in zip(new_types, answers, strict=True):
             names = self._source.with_hidden_members(self._list_or_count_failure(answer))
             names.discard(PLACEHOLDER)
-            is_being_written = key.batch is not None
             # For a class with `__getattr__`, ty lists every attribute that its methods read. That
             # includes what the probes of this batch read, also those of later cursors.
-            if is_being_written and "__getattr__" in names:
+            if key.is_being_written and "__getattr__" in names:
                 names -= only_probed
-            self._members_by_type[key] = _as_members(names, is_being_written)
-        for finding in findings:
-            if key_of_type := type_keys.get(finding.probe):
-                members = self._members_by_type[key_of_type]
-                # The members of a guess are worth naming, but the value may have any others.
-                if not is_informative(finding.info.type):
-                    members = members._replace(is_complete=False)
-                self._answers.members[finding.probe.key] = members
+            self._known_members.add(key, names)
 
     def _ask_parameters(self, calls: list[Probe]) -> None:
         answers = self._resolver.parameters([probe.follower for probe in calls])
         for probe, answer in zip(calls, answers, strict=True):
             self._answers.parameters[probe.key] = self._list_or_count_failure(answer)
 
-    def _is_new_union(self, finding: _Finding) -> bool:
-        """Return whether a value's type is a union whose members have not been listed yet.
+    def _is_union_of_own_class(self, finding: _Finding) -> bool:
+        """Return whether a value's type is a union that names a class of this text.
 
-        None and Unknown do not count towards a union. They have only special methods, which are never hidden.
+        None and Unknown do not count towards a union. They have only special methods, which are
+        never hidden.
         """
-        types = set(split_top_level(finding.info.type or "", "|")) - {"None", "Unknown"}
-        return len(types) > 1 and _type_key(finding) not in self._members_by_type
+        union = classes_of(finding.raw_type) if isinstance(finding.raw_type, str) else ""
+        types = set(split_top_level(union, "|")) - {"None", "Unknown"}
+        return len(types) > 1 and not self._class_names.isdisjoint(re.findall(r"\w+", union))
 
     def _in_original_text(
         self, location: DefinitionLocation, inserted_lines: list[int]
@@ -252,29 +241,3 @@ def _undefined_attributes_of_self(findings: list[_Finding]) -> set[str]:
         for finding in findings
         if finding.probe.expression == f"self.{finding.info.name}" and not finding.info.definition
     }
-
-
-def _as_members(names: set[str], is_being_written: bool) -> Members:
-    public = tuple(sorted(name for name in names if not name.startswith("_")))
-    # With no public member, this is the list of `object`, which stands in for an unknown type.
-    is_unknown = not public
-    may_be_cut = len(names) >= _LONGEST_LIST - 1
-    may_have_others = is_unknown or is_being_written or may_be_cut or "__getattr__" in names
-    return Members(frozenset(names), public, is_complete=not may_have_others)
-
-
-def _type_key(finding: _Finding) -> _TypeKey:
-    info, point = finding.info, finding.probe.point
-    identity: object
-    if info.kind in SELF_TYPED_KINDS:
-        identity = (info.module, info.definition)
-    elif info.type == "module":
-        identity = finding.probe.expression
-    elif isinstance(finding.raw_type, str) and finding.raw_type.startswith("Literal["):
-        # All the literals of one class have the same members.
-        identity = info.type
-    else:
-        identity = finding.raw_type
-    names_own_class = point.owner in re.findall(r"\w+", str(info.type))
-    is_being_written = names_own_class or info.type == "super"
-    return _TypeKey(identity, point.batch if is_being_written else None)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Set
 from heapq import nlargest
 from itertools import islice
 
-from .probes import Members
+from .members import Members
 from .scanner import Mention
 
 # The most names in any list of a cursor context.
@@ -53,7 +53,7 @@ class MemberRanking:
         if not mention.name.startswith("__"):
             self._anywhere.note(mention.name, self._clock)
         if mention.receiver:
-            key = _receiver_key(mention.receiver, mention.owner)
+            key = _receiver_key(mention.receiver, mention.point.owner)
             self._by_receiver[key].note(mention.name, self._clock)
 
     def likeliest(self, receiver: str, owner: str | None, members: Members, typed: str = "") -> str:

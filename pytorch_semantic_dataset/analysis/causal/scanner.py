@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...sources.target_python import BUILTINS, KEYWORDS
+from .targets import CLOSERS, OPENERS, binds_a_name, plain_targets, receivers_of_targets
 
 # Every character belongs to some lexeme, and a string may be unfinished.
 _LEXEME = re.compile(
@@ -25,13 +26,9 @@ _LEXEME = re.compile(
     r"|(?P<operator>[-+*/%&|^<>=!:@]=|.)",
     re.DOTALL,
 )
-_OPENERS = ("(", "[", "{")
-_CLOSERS = (")", "]", "}")
 _CLAUSES = ("elif", "else", "except", "finally")
 _LOOP_STARTS = ("for", "while", "async")
 _BEFORE_NEW_NAMES = ("def", "class", "as", "for")
-# The lexemes with which a statement binds a name.
-_BINDER = re.compile(r"[-+*/%&|^@]?=|as|for|import")
 # A longer expression is not asked about.
 _MAX_EXPRESSION_LENGTH = 160
 # Each cursor state in a call holds its own copy of the keywords so far.
@@ -50,6 +47,9 @@ class InsertionPoint(NamedTuple):
         open_tries: The indentation of each `try` around it that has no handler yet.
         batch: The number of its probe batch. The points of a batch can be asked about in one text,
             because no line between them changes what is known about the lines above.
+        edition: A number that grows with each line that may give a class a member, other than by
+            defining a method.
+        is_in_definition: Whether a function or a class is around it.
     """
 
     line: int
@@ -57,6 +57,8 @@ class InsertionPoint(NamedTuple):
     owner: str | None
     open_tries: tuple[str, ...]
     batch: int
+    edition: int
+    is_in_definition: bool
 
 
 class CursorState(NamedTuple):
@@ -92,12 +94,14 @@ class Mention(NamedTuple):
     Attributes:
         name: The name.
         receiver: The expression before its dot. None after a `def`, or if it is not known.
-        owner: The name of the class around it, if any.
+        point: The insertion point of its statement.
+        is_method: Whether it follows a `def` that stands directly in a class.
     """
 
     name: str
     receiver: str | None
-    owner: str | None
+    point: InsertionPoint
+    is_method: bool
 
 
 def read(text: str, cursors: Sequence[int]) -> Iterator[Mention | CursorState | None]:
@@ -155,6 +159,17 @@ class _Line:
         return "def" in self.lexemes[:2]
 
     @property
+    def starts_definition(self) -> bool:
+        return self.starts_function or self.first == "class"
+
+    @property
+    def first_parameter(self) -> str | None:
+        """What follows the opening bracket, if this is the header of a function."""
+        if not self.starts_function or "(" not in self.lexemes[:-1]:
+            return None
+        return self.lexemes[self.lexemes.index("(") + 1]
+
+    @property
     def may_start_loop(self) -> bool:
         return self.first in _LOOP_STARTS and not self.starts_function
 
@@ -165,7 +180,7 @@ class _Scanner:
     def __init__(self, text: str) -> None:
         self._text = text
         self._line_number = 1
-        self._batch = 0
+        self._batch = self._edition = 0
         # None between two logical lines.
         self._line: _Line | None = None
         # The latest line at each depth of indentation, outermost first.
@@ -178,6 +193,11 @@ class _Scanner:
         self._seen_names = set(BUILTINS)
         # The names that were bound to a new list, dict or set since the latest `def`.
         self._containers: set[str] = set()
+        # The lexemes of the finished lines outside all functions, and of those in the latest
+        # outermost function. No other name can mean anything yet, unless a `*` imported it.
+        self._outer_lexemes = set(BUILTINS)
+        self._inner_lexemes: set[str] = set()
+        self._has_unseen_names = False
 
     def scan(self, cursors: Sequence[int]) -> Iterator[Mention | CursorState | None]:
         """Do the work of `read`."""
@@ -249,7 +269,8 @@ class _Scanner:
             expression = self._expression_ending_in(lexeme, line)
             self._seen_names.add(lexeme)
             if line.last in (".", "def"):
-                mention = Mention(lexeme, self._receiver, line.point.owner)
+                is_method = line.last == "def" and self._is_directly_in_class()
+                mention = Mention(lexeme, self._receiver, line.point, is_method)
         elif kind == "string":
             lexeme = expression = self._take_string(start, line)
         elif kind == "operator":
@@ -287,7 +308,7 @@ class _Scanner:
 
     def _take_operator(self, operator: str, line: _Line) -> str | None:
         """Keep track of brackets and arguments. Return the expression that a closing bracket ends."""
-        if operator in _OPENERS:
+        if operator in OPENERS:
             self._brackets.append(_Bracket(operator, self._expression, len(line.lexemes)))
         elif not self._brackets:
             return None
@@ -295,7 +316,7 @@ class _Scanner:
             self._brackets[-1].current_keyword = line.last
         elif operator == ",":
             self._brackets[-1].end_argument()
-        elif operator in _CLOSERS:
+        elif operator in CLOSERS:
             return _bracketed_expression(self._brackets.pop(), operator, line)
         return None
 
@@ -335,7 +356,16 @@ class _Scanner:
             if block.first == "class" and len(block.lexemes) > 1:
                 owner = block.lexemes[1]
         open_tries = tuple(block.indent for block in enclosing if block.first == "try")
-        return InsertionPoint(self._line_number, indent, owner, open_tries, self._batch)
+        is_in_definition = any(block.starts_definition for block in enclosing)
+        return InsertionPoint(
+            self._line_number,
+            indent,
+            owner,
+            open_tries,
+            self._batch,
+            self._edition,
+            is_in_definition,
+        )
 
     def _blocks_around(self, indent: str) -> list[_Line]:
         return [block for block in self._blocks if len(block.indent) < len(indent)]
@@ -348,13 +378,16 @@ class _Scanner:
             return
         if self._affects_lines_above(self._line):
             self._batch += 1
+        if self._may_add_a_member(self._line):
+            self._edition += 1
         self._track_containers(self._line)
+        self._track_names(self._line)
         self._line = self._expression = self._receiver = None
 
     def _affects_lines_above(self, line: _Line) -> bool:
         """Return whether a line can change what an analyzer says about the lines above it."""
         # Code above may name a function, method or class that is only defined here.
-        if line.starts_function or line.first == "class":
+        if line.starts_definition:
             return True
         # The body of a function sees the names that are bound after it.
         if line.follows_function:
@@ -364,13 +397,53 @@ class _Scanner:
             return True
         # The next round of a loop sees what this one binds.
         is_in_loop = any(block.may_start_loop for block in self._blocks[:-1])
-        if is_in_loop and _binds_a_name(line.lexemes):
+        if is_in_loop and binds_a_name(line.lexemes) and not self._binds_only_new_names(line):
             return True
         # An attribute belongs to its class, wherever it is set.
-        is_in_class = len(self._blocks) > 1 and self._blocks[-2].first == "class"
-        if is_in_class and _binds_a_name(line.lexemes):
+        if self._is_directly_in_class() and binds_a_name(line.lexemes):
             return True
-        return _sets_an_attribute(line.lexemes)
+        return self._sets_an_attribute(line)
+
+    def _may_add_a_member(self, line: _Line) -> bool:
+        """Return whether a line may give a class a member, other than by defining a method."""
+        if line.first == "@" or (line.starts_function and self._is_directly_in_class()):
+            # The body of a method may stand on its header's line.
+            return "__getattr__" in line.lexemes or self._sets_an_attribute(line)
+        around = [block for block in self._blocks[:-1] if block.starts_definition]
+        is_in_class_body = bool(around) and around[-1].first == "class"
+        return line.first == "class" or is_in_class_body or self._sets_an_attribute(line)
+
+    def _is_directly_in_class(self) -> bool:
+        return len(self._blocks) > 1 and self._blocks[-2].first == "class"
+
+    def _sets_an_attribute(self, line: _Line) -> bool:
+        """Return whether a line may set an attribute that an analyzer knows in other places.
+
+        In a function, that is only one of a first parameter, such as `self`.
+        """
+        receivers = set(receivers_of_targets(line.lexemes))
+        if not receivers:
+            return False
+        headers = [block for block in self._blocks if block.starts_function]
+        return not headers or any(header.first_parameter in receivers for header in headers)
+
+    def _binds_only_new_names(self, line: _Line) -> bool:
+        """Return whether a line assigns to names that no line above it can have used."""
+        targets = plain_targets(line.lexemes)
+        if not targets or self._has_unseen_names:
+            return False
+        return self._outer_lexemes.isdisjoint(targets) and self._inner_lexemes.isdisjoint(targets)
+
+    def _track_names(self, line: _Line) -> None:
+        is_in_function = any(block.starts_function for block in self._blocks[:-1])
+        if is_in_function and line.first != "global":
+            self._inner_lexemes.update(line.lexemes)
+        elif line.starts_function:
+            self._inner_lexemes = set(line.lexemes)
+            self._outer_lexemes.update(line.lexemes[:3])
+        else:
+            self._outer_lexemes.update(line.lexemes)
+        self._has_unseen_names |= line.lexemes[-2:] == ["import", "*"]
 
     def _track_containers(self, line: _Line) -> None:
         """Note the target of a line like `found = []` or `self.seen = set()`."""
@@ -401,30 +474,6 @@ def _bracketed_expression(bracket: _Bracket, closer: str, line: _Line) -> str | 
     if ":=" in inside or "yield" in inside:
         return None
     return (bracket.follows or "") + _join_lexemes([*inside, closer])
-
-
-def _binds_a_name(lexemes: list[str]) -> bool:
-    return ":=" in lexemes or any(map(_BINDER.fullmatch, _outside_brackets(lexemes)))
-
-
-def _sets_an_attribute(lexemes: list[str]) -> bool:
-    """Return whether a line is like `self.size: int`, or has a dot before its last `=`."""
-    if lexemes[:2] == ["self", "."] and lexemes[3:4] == [":"]:
-        return True
-    outside = _outside_brackets(lexemes)
-    return "." in outside and "=" in outside[outside.index(".") :]
-
-
-def _outside_brackets(lexemes: list[str]) -> list[str]:
-    outside, depth = [], 0
-    for lexeme in lexemes:
-        if lexeme in _OPENERS:
-            depth += 1
-        elif lexeme in _CLOSERS:
-            depth -= 1
-        if depth == 0:
-            outside.append(lexeme)
-    return outside
 
 
 def _join_lexemes(lexemes: list[str]) -> str:

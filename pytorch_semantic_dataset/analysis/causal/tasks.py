@@ -12,7 +12,8 @@ from ..definition_index import DefinitionIndex
 from ..python.syntax import ParsedFile
 from ..task import Reach
 from .cursor_context import NO_CONTEXT, CursorContext, CursorContexts
-from .probes import Answers, Members, Prober
+from .members import Members
+from .probes import Answers, Prober
 from .ranking import MAX_LISTED, MemberRanking
 from .scanner import CursorState, Mention, read
 
@@ -37,8 +38,7 @@ class CausalTask:
     ) -> bytes:
         text = layout.read(self.path) if self.text is None else self.text
         events = list(read(text, self.cursors))
-        states = [event for event in events if isinstance(event, CursorState)]
-        answers = _probe(layout.root / self.path, text, states, resolver, definition_index)
+        answers = _probe(layout.root / self.path, text, events, resolver, definition_index)
 
         indexes = []
         distinct: dict[CursorContext, int] = {}
@@ -76,11 +76,12 @@ class CompletionTask:
 def _probe(
     file: Path,
     text: str,
-    states: list[CursorState],
+    events: list[Mention | CursorState | None],
     resolver: Resolver | None,
     definition_index: DefinitionIndex,
 ) -> Answers:
-    """Return what the resolver knows about the states. Without a resolver, nothing is known."""
+    """Return what the resolver knows about the cursor states. Without a resolver, nothing is known."""
+    states = [event for event in events if isinstance(event, CursorState)]
     if resolver is None or not states:
         return Answers()
     # An unfinished last statement would garble the parse of the blocks around it, so `pass` takes
@@ -88,7 +89,8 @@ def _probe(
     last = max(state.point for state in states)
     lines_above = text.split("\n")[: last.line - 1]
     definition_index.open(file, ParsedFile("\n".join([*lines_above, f"{last.indent}pass"])))
-    return Prober(file, text, resolver, definition_index).ask(states)
+    mentions = [event for event in events if isinstance(event, Mention)]
+    return Prober(file, text, mentions, resolver, definition_index).ask(states)
 
 
 def _cursor_contexts(

@@ -64,6 +64,30 @@ def normalise_type(raw: str) -> str | None:
     return None if normal in (_UNKNOWN, "") else normal
 
 
+@lru_cache(maxsize=2**14)
+def classes_of(raw: str) -> str:
+    """Return a type as an analyzer wrote it, without the parts that have no say in its members.
+
+    Those are type arguments, the values of literals, and what narrowing has ruled out.
+    """
+    classes = set()
+    for alternative in split_top_level(raw, "|"):
+        is_group = alternative.startswith("(") and _matching_opener(alternative) == 0
+        inside = alternative[1:-1] if is_group and alternative.endswith(")") else alternative
+        parts = [part for part in split_top_level(inside, "&") if not part.startswith("~")]
+        classes.add(" & ".join(map(_without_arguments, parts)))
+    return " | ".join(sorted(classes))
+
+
+def _without_arguments(text: str) -> str:
+    generic = _GENERIC.fullmatch(text)
+    if generic is None or generic["name"] in ("type", "Type", "Bottom", *_TRANSPARENT):
+        return text
+    if generic["name"] == "Literal":
+        return normalise_type(text) or text
+    return text[: generic.end("name")]
+
+
 def split_top_level(text: str, separator: str) -> list[str]:
     """Split a type at each separator that stands outside all brackets and quotes.
 
