@@ -114,8 +114,10 @@ class AutoResolver:
             found, identifiers, vague, lambda: self._ty.on(self._document).infer, _worth
         )
 
-    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
-        answers = self._ty.on(self._document).members(identifiers)
+    def members(
+        self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
+    ) -> list[list[str] | Failure]:
+        answers = self._ty.on(self._document).members(identifiers, receivers)
         missing = [i for i, answer in enumerate(answers) if not _has_public(answer)]
         return _improved(
             answers,

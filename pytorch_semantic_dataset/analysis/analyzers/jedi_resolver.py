@@ -75,7 +75,9 @@ class JediResolver:
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         return [self._ask(self._infer, identifier) for identifier in identifiers]
 
-    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
+    def members(
+        self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
+    ) -> list[list[str] | Failure]:
         return [self._ask(self._members, identifier) for identifier in identifiers]
 
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:

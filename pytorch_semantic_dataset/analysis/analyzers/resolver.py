@@ -10,6 +10,8 @@ from ..python.syntax import Identifier, Position
 
 # The type of a name in code that an analyzer takes to be unreachable.
 NO_VALUE = "Never"
+# ty cuts a list of members at this length.
+LONGEST_MEMBER_LIST = 1000
 
 
 class DefinitionLocation(NamedTuple):
@@ -82,8 +84,13 @@ class Resolver(Protocol):
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         """Return the type of each identifier where it stands, in a form that `normalise_type` reads."""
 
-    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
-        """Return, for each identifier after a dot, the names that could stand there instead."""
+    def members(
+        self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
+    ) -> list[list[str] | Failure]:
+        """Return, for each identifier after a dot, the names that could stand there instead.
+
+        `receivers` holds, for each, a name that has the value before that dot.
+        """
 
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
         """Return, for each position inside a call's brackets, the callee's parameters.

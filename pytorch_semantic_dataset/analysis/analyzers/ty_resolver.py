@@ -19,9 +19,10 @@ from ...sources.layout import Layout, dotted_name, read_copy
 from ...sources.target_python import PYTHON_VERSION
 from ..python.syntax import Identifier, ParsedFile
 from ..python.type_names import normalise_type
-from .editor import Editor, file_of, location_of, member_names, parameter_names
+from .editor import Editor, file_of, location_of, parameter_names
 from .language_server import LanguageServer
 from .resolver import DefinitionLocation, Failure
+from .ty_members import MemberLists
 
 T = TypeVar("T")
 
@@ -69,6 +70,7 @@ class TyResolver:
         environment |= {"TY_MAX_PARALLELISM": "1"}
         self._server = LanguageServer([os.fspath(find_ty_bin()), "server"], home, environment)
         self._editor = Editor(self._server)
+        self._member_lists = MemberLists(layout, self._server, self._editor)
         # The standard library's stubs that ty has pointed to so far.
         self._stubs: set[Path] = set()
         self._saved_text = lru_cache(1)(_saved_text)
@@ -83,6 +85,7 @@ class TyResolver:
         if text == self._saved_text(file):
             text += "\n#\n"
         self._editor.open(file, text)
+        self._member_lists.open(file, text)
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
         # ty lists all of a name's bindings wherever in the scope it is used, so ask once a scope.
@@ -96,8 +99,14 @@ class TyResolver:
             self._types, identifiers, lambda identifier: identifier.name == "self"
         )
 
-    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
-        return [member_names(reply) for reply in self._ask("completion", identifiers)]
+    def members(
+        self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
+    ) -> list[list[str] | Failure]:
+        return self._member_lists.at(
+            [identifier.position for identifier in identifiers],
+            [receiver.position for receiver in receivers],
+            self._types(list(receivers)),
+        )
 
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
         return [parameter_names(reply) for reply in self._ask("signatureHelp", positions)]

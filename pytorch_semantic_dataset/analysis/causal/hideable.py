@@ -150,7 +150,9 @@ def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Function
     first_parameter = _WORD.search(parsed.field(definition, "parameters") or "")
     if first_parameter is None or block.type == "module":
         return function
-    may_be_class_method = statement != definition or function.name in _IMPLICIT_CLASS_METHODS
+    may_be_class_method = function.name in _IMPLICIT_CLASS_METHODS or (
+        statement != definition and first_parameter[0] != "self"
+    )
     may_nest = any(any(_uses(parsed, body, word)) for word in ("def", "class", "lambda"))
     for receiver in _uses(parsed, body, first_parameter[0]):
         node = receiver.parent

@@ -5,15 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..analyzers.resolver import Failure
+from ..analyzers.resolver import LONGEST_MEMBER_LIST
 from ..python.definitions import SELF_TYPED_KINDS
-from ..python.type_names import classes_of
 from ..symbols import SymbolInfo
 from .probe_text import Probe
 from .scanner import Mention
-
-# ty cuts a list of members at this length.
-_LONGEST_LIST = 1000
 
 
 class Members(NamedTuple):
@@ -29,6 +25,16 @@ class Members(NamedTuple):
     names: frozenset[str] = frozenset()
     public: tuple[str, ...] = ()
     is_complete: bool = False
+
+    @property
+    def are_all_so_far(self) -> bool:
+        """Whether the text above the cursor gives the type no other members."""
+        # With no public member, this is the list of `object`, which stands in for an unknown type.
+        may_be_cut = len(self.names) >= LONGEST_MEMBER_LIST - 1
+        return bool(self.public) and not may_be_cut and "__getattr__" not in self.names
+
+
+NO_MEMBERS = Members()
 
 
 class TypeKey(NamedTuple):
@@ -61,18 +67,16 @@ class KnownMembers:
         # The latest key of each `self`, by that key without its count of methods.
         self._latest: dict[TypeKey, TypeKey] = {}
 
-    def key(self, probe: Probe, info: SymbolInfo, raw_type: str | Failure | None) -> TypeKey:
-        """Return the key of a probed value. `raw_type` is its type as the analyzer wrote it."""
+    def key(self, probe: Probe, info: SymbolInfo, classes: str) -> TypeKey:
+        """Return the key of a probed value. `classes` is what `classes_of` leaves of its type."""
         point = probe.point
         if info.kind in SELF_TYPED_KINDS:
             identity: object = (info.module, info.definition)
             type_name = str(info.type)
         elif info.type == "module":
             return TypeKey(probe.expression)
-        elif isinstance(raw_type, str):
-            identity = type_name = classes_of(raw_type)
         else:
-            return TypeKey(raw_type)
+            identity = type_name = classes
         if info.type == "super":
             return TypeKey(identity, point.edition)
         if point.owner is None or point.owner not in re.findall(r"\w+", type_name):
@@ -93,10 +97,19 @@ class KnownMembers:
 
     def add(self, key: TypeKey, names: set[str]) -> None:
         public = tuple(sorted(name for name in names if not name.startswith("_")))
-        # With no public member, this is the list of `object`, which stands in for an unknown type.
-        is_unknown = not public
-        may_be_cut = len(names) >= _LONGEST_LIST - 1
-        may_have_others = is_unknown or key.is_being_written or may_be_cut or "__getattr__" in names
-        self._by_key[key] = Members(frozenset(names), public, is_complete=not may_have_others)
+        members = Members(frozenset(names), public)
+        is_complete = members.are_all_so_far and not key.is_being_written
+        self._by_key[key] = members._replace(is_complete=is_complete)
         if key.is_self:
             self._latest[key._replace(methods=0)] = key
+
+    def forget_probed(self, keys: Iterable[TypeKey], only_probed: set[str]) -> None:
+        """Take the attributes that only probes have read out of some lists that were just made.
+
+        For a class with `__getattr__`, ty lists every attribute that its methods read. That includes
+        what the probes of a batch read, also those of later cursors.
+        """
+        for key in keys:
+            names = self._by_key[key].names
+            if key.is_being_written and "__getattr__" in names:
+                self.add(key, set(names - only_probed))

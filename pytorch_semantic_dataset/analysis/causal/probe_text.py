@@ -63,14 +63,24 @@ class Probe(NamedTuple):
     def key(self) -> ProbeKey:
         return self.point, self.expression
 
+    @property
+    def receiver_key(self) -> ProbeKey:
+        """The key of the expression before the subject's dot. No probe has it if there is none."""
+        is_member = self.subject.role == "member"
+        return self.point, self.expression.rpartition(".")[0] if is_member else ""
+
 
 class ProbeText(NamedTuple):
-    """A text with probes in it. `inserted_lines` are the ascending numbers of their lines."""
+    """A text with probes in it. `inserted_lines` are the ascending numbers of their lines.
+
+    It holds the source above `last_line`, which counts as in the original text.
+    """
 
     text: str
     values: list[Probe]
     calls: list[Probe]
     inserted_lines: list[int]
+    last_line: int
 
 
 def insert_probes(source_lines: list[str], batch: Batch) -> ProbeText:
@@ -93,7 +103,7 @@ def insert_probes(source_lines: list[str], batch: Batch) -> ProbeText:
             inserted_lines.append(line.number)
     # A `try` without a handler would be a syntax error.
     lines += [f"{indent}finally: pass" for indent in reversed(max(batch).open_tries)]
-    return ProbeText("\n".join(lines) + "\n", values, calls, inserted_lines)
+    return ProbeText("\n".join(lines) + "\n", values, calls, inserted_lines, max(batch).line)
 
 
 class _ProbeLine:
@@ -102,11 +112,7 @@ class _ProbeLine:
     def __init__(self, point: InsertionPoint, number: int) -> None:
         self.number = number
         self._point = point
-        self._code = (
-            f"{point.indent}["
-            if point.is_in_definition
-            else f"{point.indent}class {PLACEHOLDER}: ["
-        )
+        self._code = f"{point.indent}[" if point.scope else f"{point.indent}class {PLACEHOLDER}: ["
 
     def add(self, expression: str, ending: str) -> Probe:
         """Append an expression and its `ending`, which begins with a dot or a bracket."""

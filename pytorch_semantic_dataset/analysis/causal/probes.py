@@ -7,7 +7,7 @@ out of the answers what could only be known from further down in that text.
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -17,10 +17,12 @@ from ..analyzers.resolver import DefinitionLocation, Failure, Resolver
 from ..annotate import needs_inference, symbol_info
 from ..definition_index import DefinitionIndex, Target
 from ..informative_types import is_informative
+from ..python.syntax import Identifier
 from ..python.type_names import classes_of, split_top_level
 from ..symbols import SymbolInfo
 from .abridge import AbridgedText
-from .members import KnownMembers, Members, TypeKey
+from .known_targets import KnownTargets
+from .members import NO_MEMBERS, KnownMembers, Members, TypeKey
 from .probe_text import PLACEHOLDER, Batch, Probe, ProbeKey, ProbeText, Question, insert_probes
 from .scanner import CursorState, InsertionPoint, Mention
 
@@ -42,11 +44,14 @@ class Answers:
 
 
 class _Finding(NamedTuple):
-    """A probe's symbol info, and its type as the analyzer wrote it."""
+    """What is known of a probe. It has a `type_key` if its members are worth listing."""
 
     probe: Probe
+    target: Target | None
     info: SymbolInfo
-    raw_type: str | Failure | None
+    # The type as the analyzer wrote it, without the parts that have no say in its members.
+    classes: str
+    type_key: TypeKey | None
 
 
 class Prober:
@@ -70,7 +75,12 @@ class Prober:
             text, definition_index.parsed(file), infers_returns=resolver.infers_returns
         )
         self._answers = Answers()
+        self._known_targets = KnownTargets(definition_index.parsed(file))
         self._known_members = KnownMembers(mentions)
+        # The line on which each `receiver.name` was first written.
+        self._first_mentions = {
+            f"{mention.receiver}.{mention.name}": mention.point.line for mention in mentions[::-1]
+        }
         self._class_names = set(_CLASS_NAME.findall(text))
 
     def ask(self, states: Iterable[CursorState]) -> Answers:
@@ -87,103 +97,152 @@ class Prober:
         probe_text = insert_probes(source_lines, batch)
         self._resolver.open(self._file, probe_text.text)
 
-        targets = self._ask_definitions(probe_text)
-        findings = self._ask_types(probe_text.values, targets)
         self._ask_parameters(probe_text.calls)
-        self._ask_members(findings, batch)
 
-    def _ask_definitions(self, probe_text: ProbeText) -> dict[ProbeKey, Target | None]:
-        """Return each value's definition, or None where the analyzer has none.
+        findings: dict[ProbeKey, _Finding] = {}
+        listed: list[TypeKey] = []
+        for probes in _receivers_first(probe_text.values):
+            # A third of all probes end in the mere start of a member's name.
+            probes = [probe for probe in probes if self._may_exist(probe, findings)]
+            targets = self._ask_definitions(probes, findings, probe_text)
+            found = self._ask_types(targets, findings)
+            listed += self._ask_members(found, batch)
+            findings |= {finding.probe.key: finding for finding in found}
+        self._known_members.forget_probed(listed, _undefined_own_attributes(findings))
+        for finding in findings.values():
+            self._record(finding)
+
+    def _may_exist(self, probe: Probe, findings: dict[ProbeKey, _Finding]) -> bool:
+        """Return False for a member that the receiver is known to lack."""
+        receiver = findings.get(probe.receiver_key)
+        if receiver is None or receiver.type_key is None or self._is_written_above(probe):
+            return True
+        # A union lists only the members that its types share, and a module gains submodules.
+        is_one_class = "|" not in receiver.classes and receiver.info.type != "module"
+        if not is_one_class or not is_informative(receiver.info.type):
+            return True
+        members = self._known_members.get(receiver.type_key) or NO_MEMBERS
+        return probe.subject.name in members.names or not members.are_all_so_far
+
+    def _is_written_above(self, probe: Probe) -> bool:
+        """Return whether an earlier statement holds a member, and so may have given it a type."""
+        return self._first_mentions.get(probe.expression, probe.point.line) < probe.point.line
+
+    def _ask_definitions(
+        self, probes: list[Probe], findings: dict[ProbeKey, _Finding], probe_text: ProbeText
+    ) -> list[tuple[Probe, Target | None]]:
+        """Return each probe with its definition, or with None where the analyzer has none.
 
         A name that is only bound below its insertion point is left out, so that its type is not
         asked for either.
         """
-        targets: dict[ProbeKey, Target | None] = {}
-        named = []
-        for probe in probe_text.values:
-            if probe.subject.name == PLACEHOLDER:
-                targets[probe.key] = None
-            else:
-                named.append(probe)
-        answers = self._resolver.locate([probe.subject for probe in named])
-        for probe, answer in zip(named, answers, strict=True):
-            point = probe.point
+        known = self._known_targets
+        keyed = [(probe, known.key(probe, probe_text.last_line)) for probe in probes]
+        # Of the probes with one key, only the first is asked about.
+        asked: dict[Hashable, Identifier] = {}
+        for probe, key in keyed:
+            if probe.subject.name != PLACEHOLDER and key not in known.by_key:
+                # No types are needed to find a module's member, just as in an import.
+                is_in_module = _is_source_module(findings.get(probe.receiver_key))
+                subject = probe.subject._replace(role="dotted") if is_in_module else probe.subject
+                asked.setdefault(key or probe.key, subject)
+        located = self._resolver.locate(list(asked.values())) if asked else []
+        answers = dict(zip(asked, located, strict=True))
+
+        targets = []
+        for probe, key in keyed:
+            if key in known.by_key or probe.subject.name == PLACEHOLDER:
+                targets.append((probe, known.by_key.get(key)))
+                continue
+            point, receiver = probe.point, findings.get(probe.receiver_key)
             candidates = [
                 self._in_original_text(location, probe_text.inserted_lines)
-                for location in self._list_or_count_failure(answer)
+                for location in self._list_or_count_failure(answers[key or probe.key])
             ]
-            # The questions are sorted, so `a` has been answered before `a.b`.
-            receiver = targets.get((point, probe.expression.rpartition(".")[0]))
             target = self._definition_index.choose(
                 probe.subject._replace(line=point.line, column=0),
                 [location for location in candidates if self._is_visible(location, point)],
-                receiver,
+                receiver.target if receiver else None,
             )
             is_usable = self._is_visible(target.location, point) if target else not candidates
             if is_usable:
-                targets[probe.key] = target
+                targets.append((probe, target))
+                # In code that cannot run, an analyzer may miss a member that it finds elsewhere.
+                if key and (candidates or probe.subject.role == "name"):
+                    known.by_key[key] = target
         return targets
 
     def _ask_types(
-        self, probes: list[Probe], targets: dict[ProbeKey, Target | None]
+        self, targets: list[tuple[Probe, Target | None]], findings: dict[ProbeKey, _Finding]
     ) -> list[_Finding]:
-        """Record and return the symbol info of each probe that is in `targets`."""
-        probes = [probe for probe in probes if probe.key in targets]
         untyped = [
             probe
-            for probe in probes
-            if needs_inference(probe.subject, targets[probe.key], self._resolver)
+            for probe, target in targets
+            if needs_inference(probe.subject, target, self._resolver)
+            and (target or self._may_have_type_anyway(probe, findings))
         ]
-        answers = self._resolver.infer([probe.subject for probe in untyped])
+        answers = self._resolver.infer([probe.subject for probe in untyped]) if untyped else []
         self._answers.failures += answers.count(Failure.FAILED)
-        raw_types = dict(zip(untyped, answers, strict=True))
+        raw_types = {probe.key: answer for probe, answer in zip(untyped, answers, strict=True)}
 
-        findings = []
-        for probe in probes:
-            raw_type = raw_types.get(probe)
-            info = symbol_info(probe.subject, targets[probe.key], raw_type)
+        found = []
+        for probe, target in targets:
+            raw_type = raw_types.get(probe.key)
+            info = symbol_info(probe.subject, target, raw_type)
             # ty takes a container's element type from what is put into it later, so that is cut off.
             if info.type and _NEW_CONTAINER.match(info.definition or ""):
                 info = info._replace(type=info.type.partition("[")[0])
-            if info.type or info.definition:
-                self._answers.symbol_infos[probe.key] = info
-            findings.append(_Finding(probe, info, raw_type))
-        return findings
+            classes = classes_of(raw_type) if isinstance(raw_type, str) else ""
+            key = self._known_members.key(probe, info, classes) if _has_members(info) else None
+            found.append(_Finding(probe, target, info, classes, key))
+        return found
 
-    def _ask_members(self, findings: list[_Finding], batch: Batch) -> None:
-        """Record the members of each value. Listing them is slow, so a type is asked about once."""
-        known = self._known_members
-        keyed = [
-            (known.key(*finding), finding) for finding in findings if _has_members(finding.info)
-        ]
-        new_types = {key: finding for key, finding in keyed if known.get(key) is None}
-        if new_types:
-            self._list_members(new_types, _undefined_attributes_of_self(findings), batch)
-        for key, finding in keyed:
-            members = known.get(key) or Members()
-            # The members of a guess are worth naming, but the value may have any others.
-            if not is_informative(finding.info.type):
-                members = members._replace(is_complete=False)
-            self._answers.members[finding.probe.key] = members
+    def _may_have_type_anyway(self, probe: Probe, findings: dict[ProbeKey, _Finding]) -> bool:
+        """Return whether a probe without a definition is worth asking about."""
+        # Python itself binds some names, like `__file__`.
+        if probe.subject.name.startswith("__"):
+            return True
+        if probe.subject.role == "name":
+            return False
+        is_in_module = _is_source_module(findings.get(probe.receiver_key))
+        return not is_in_module or self._is_written_above(probe)
 
-    def _list_members(
-        self, new_types: dict[TypeKey, _Finding], only_probed: set[str], batch: Batch
-    ) -> None:
+    def _ask_members(self, findings: list[_Finding], batch: Batch) -> list[TypeKey]:
+        """List the members of the types that are new, and return those."""
+        new_types = {
+            finding.type_key: finding
+            for finding in findings
+            if finding.type_key and self._known_members.get(finding.type_key) is None
+        }
+        if not new_types:
+            return []
         # A union has the members that its types share, and those may be among the hidden ones.
         if self._source.is_abridged and any(map(self._is_union_of_own_class, new_types.values())):
             self._resolver.open(self._file, insert_probes(self._source.all_lines, batch).text)
-        answers = self._resolver.members([finding.probe.follower for finding in new_types.values()])
+        probes = [finding.probe for finding in new_types.values()]
+        answers = self._resolver.members(
+            [probe.follower for probe in probes], [probe.subject for probe in probes]
+        )
         for key, answer in zip(new_types, answers, strict=True):
             names = self._source.with_hidden_members(self._list_or_count_failure(answer))
-            names.discard(PLACEHOLDER)
-            # For a class with `__getattr__`, ty lists every attribute that its methods read. That
-            # includes what the probes of this batch read, also those of later cursors.
-            if key.is_being_written and "__getattr__" in names:
-                names -= only_probed
-            self._known_members.add(key, names)
+            # A class with an unknown base seems to have any attribute, even the placeholder.
+            if PLACEHOLDER in names and key.is_being_written:
+                names.add("__getattr__")
+            self._known_members.add(key, names - {PLACEHOLDER})
+        return list(new_types)
+
+    def _record(self, finding: _Finding) -> None:
+        info = finding.info
+        if info.type or info.definition:
+            self._answers.symbol_infos[finding.probe.key] = info
+        if finding.type_key and (members := self._known_members.get(finding.type_key)):
+            # The members of a guess are worth naming, but the value may have any others.
+            if not is_informative(info.type):
+                members = members._replace(is_complete=False)
+            self._answers.members[finding.probe.key] = members
 
     def _ask_parameters(self, calls: list[Probe]) -> None:
-        answers = self._resolver.parameters([probe.follower for probe in calls])
+        answers = self._resolver.parameters([probe.follower for probe in calls]) if calls else []
         for probe, answer in zip(calls, answers, strict=True):
             self._answers.parameters[probe.key] = self._list_or_count_failure(answer)
 
@@ -193,9 +252,9 @@ class Prober:
         None and Unknown do not count towards a union. They have only special methods, which are
         never hidden.
         """
-        union = classes_of(finding.raw_type) if isinstance(finding.raw_type, str) else ""
-        types = set(split_top_level(union, "|")) - {"None", "Unknown"}
-        return len(types) > 1 and not self._class_names.isdisjoint(re.findall(r"\w+", union))
+        types = set(split_top_level(finding.classes, "|")) - {"None", "Unknown"}
+        words = re.findall(r"\w+", finding.classes)
+        return len(types) > 1 and not self._class_names.isdisjoint(words)
 
     def _in_original_text(
         self, location: DefinitionLocation, inserted_lines: list[int]
@@ -229,15 +288,32 @@ def _batches(states: Iterable[CursorState]) -> Iterator[Batch]:
         yield {point: sorted(questions[point]) for point in points}
 
 
+def _receivers_first(probes: list[Probe]) -> list[list[Probe]]:
+    """Divide sorted probes into rounds, so that `a` is in the round before `a.b`."""
+    rounds: dict[int, list[Probe]] = defaultdict(list)
+    depths: dict[ProbeKey, int] = {}
+    for probe in probes:
+        depth = depths[probe.key] = depths.get(probe.receiver_key, -1) + 1
+        rounds[depth].append(probe)
+    return list(rounds.values())
+
+
+def _is_source_module(finding: _Finding | None) -> bool:
+    target = finding.target if finding else None
+    return target is not None and target.location.is_module and target.path is not None
+
+
 def _has_members(info: SymbolInfo) -> bool:
     """Return whether a value's members are worth listing: its type is known, and no signature."""
     return bool(info.type and not info.type.startswith("("))
 
 
-def _undefined_attributes_of_self(findings: list[_Finding]) -> set[str]:
-    """Return each `name` for which `self.name` was probed and has no definition."""
-    return {
-        finding.info.name
-        for finding in findings
-        if finding.probe.expression == f"self.{finding.info.name}" and not finding.info.definition
-    }
+def _undefined_own_attributes(findings: dict[ProbeKey, _Finding]) -> set[str]:
+    """Return each name without a definition that was probed on the class that is being written."""
+    names = set()
+    for finding in findings.values():
+        receiver = findings.get(finding.probe.receiver_key)
+        is_own = receiver and receiver.type_key and receiver.type_key.is_being_written
+        if is_own and not finding.info.definition:
+            names.add(finding.info.name)
+    return names

@@ -6,7 +6,6 @@ The ranking is told of each mention as the scanner passes it, so it knows nothin
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Set
-from heapq import nlargest
 from itertools import islice
 
 from .members import Members
@@ -63,20 +62,23 @@ class MemberRanking:
         know them. Next are the members last used anywhere, and then others by the alphabet. The
         result is sorted by name, so that the text changes less often than the ranks do.
         """
+        on_receiver = self._by_receiver.get(_receiver_key(receiver, owner))
+        if on_receiver is None and not members.names:
+            return ""
         chosen: list[str] = []
 
         def fits(name: str) -> bool:
             return name.startswith(typed) and name != typed and name not in chosen
 
-        used_on_receiver = self._by_receiver[_receiver_key(receiver, owner)].like(typed)
-        chosen += list(islice(filter(fits, reversed(used_on_receiver)), MAX_LISTED))
+        if on_receiver:
+            chosen += list(islice(filter(fits, reversed(on_receiver.like(typed))), MAX_LISTED))
         if len(chosen) < MAX_LISTED:
             chosen += self._used_anywhere(members, typed, fits, MAX_LISTED - len(chosen))
         if len(chosen) < MAX_LISTED and (typed or len(members.public) <= _FEW_MEMBERS):
             first = bisect_left(members.public, typed)
             by_alphabet = filter(fits, members.public[first : first + _FEW_MEMBERS])
             chosen += list(islice(by_alphabet, MAX_LISTED - len(chosen)))
-        return " ".join(f".{name}" for name in sorted(chosen))
+        return f".{' .'.join(sorted(chosen))}" if chosen else ""
 
     def _used_anywhere(
         self, members: Members, typed: str, fits: Callable[[str], bool], count: int
@@ -91,7 +93,8 @@ class MemberRanking:
             used = members.names.intersection(times)
         else:
             used = times.keys() & members.names
-        return nlargest(count, filter(fits, used), key=times.__getitem__)
+        latest_first = sorted(used, key=times.__getitem__, reverse=True)
+        return list(islice(filter(fits, latest_first), count))
 
 
 def _receiver_key(receiver: str, owner: str | None) -> tuple[str | None, str]:

@@ -49,7 +49,8 @@ class InsertionPoint(NamedTuple):
             because no line between them changes what is known about the lines above.
         edition: A number that grows with each line that may give a class a member, other than by
             defining a method.
-        is_in_definition: Whether a function or a class is around it.
+        scope: The line of the innermost function or class around it, or 0.
+        outermost: The line of the outermost function around it. Failing that, it equals `scope`.
     """
 
     line: int
@@ -58,7 +59,8 @@ class InsertionPoint(NamedTuple):
     open_tries: tuple[str, ...]
     batch: int
     edition: int
-    is_in_definition: bool
+    scope: int
+    outermost: int
 
 
 class CursorState(NamedTuple):
@@ -356,7 +358,9 @@ class _Scanner:
             if block.first == "class" and len(block.lexemes) > 1:
                 owner = block.lexemes[1]
         open_tries = tuple(block.indent for block in enclosing if block.first == "try")
-        is_in_definition = any(block.starts_definition for block in enclosing)
+        definitions = [block for block in enclosing if block.starts_definition]
+        scope = definitions[-1].point.line if definitions else 0
+        outermost = next((one.point.line for one in definitions if one.starts_function), scope)
         return InsertionPoint(
             self._line_number,
             indent,
@@ -364,7 +368,8 @@ class _Scanner:
             open_tries,
             self._batch,
             self._edition,
-            is_in_definition,
+            scope,
+            outermost,
         )
 
     def _blocks_around(self, indent: str) -> list[_Line]:
@@ -388,6 +393,9 @@ class _Scanner:
         """Return whether a line can change what an analyzer says about the lines above it."""
         # Code above may name a function, method or class that is only defined here.
         if line.starts_definition:
+            return True
+        # Importing a submodule makes it a member of its package in the whole file.
+        if line.first in ("import", "from") and "." in line.lexemes:
             return True
         # The body of a function sees the names that are bound after it.
         if line.follows_function:

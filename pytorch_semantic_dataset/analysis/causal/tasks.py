@@ -12,7 +12,7 @@ from ..definition_index import DefinitionIndex
 from ..python.syntax import ParsedFile
 from ..task import Reach
 from .cursor_context import NO_CONTEXT, CursorContext, CursorContexts
-from .members import Members
+from .members import NO_MEMBERS
 from .probes import Answers, Prober
 from .ranking import MAX_LISTED, MemberRanking
 from .scanner import CursorState, Mention, read
@@ -69,7 +69,7 @@ class CompletionTask:
         if not isinstance(state, CursorState) or state.expression is None:
             return orjson.dumps([])
         answers = _probe(layout.root / self.path, self.text, [state], resolver, definition_index)
-        members = answers.members.get((state.point, state.expression), Members())
+        members = answers.members.get((state.point, state.expression), NO_MEMBERS)
         return orjson.dumps(sorted(members.names) if members.is_complete else [])
 
 
@@ -125,23 +125,19 @@ def _expression_context(
 
     There is one even if nothing is known, so that having one does not tell whether a name goes on.
     """
-
-    def likeliest_members(expression: str | None, typed: str = "") -> str:
-        if expression is None:
-            return ""
-        members = answers.members.get((state.point, expression), Members())
-        return ranking.likeliest(expression, state.point.owner, members, typed)
-
-    context = CursorContext(
-        members=likeliest_members(state.expression),
-        completions=likeliest_members(state.receiver, state.name or ""),
-    )
-    if state.expression is None:
-        return context
-    info = answers.symbol_infos.get((state.point, state.expression))
+    point, expression, receiver = state.point, state.expression, state.receiver
+    completions = ""
+    if receiver is not None:
+        of_receiver = answers.members.get((point, receiver), NO_MEMBERS)
+        completions = ranking.likeliest(receiver, point.owner, of_receiver, state.name or "")
+    if expression is None:
+        return CursorContext(completions=completions)
+    of_value = answers.members.get((point, expression), NO_MEMBERS)
+    members = ranking.likeliest(expression, point.owner, of_value)
+    info = answers.symbol_infos.get((point, expression))
     if info is None:
-        return context
+        return CursorContext(members=members, completions=completions)
     # A call or a subscript has a type, but its name is only the probe's placeholder.
-    if not state.expression.endswith(info.name):
-        return context._replace(type=info.type)
-    return context._replace(name=info.name, kind=info.kind, type=info.type)
+    if not expression.endswith(info.name):
+        return CursorContext(type=info.type, members=members, completions=completions)
+    return CursorContext(info.name, info.kind, info.type, members, completions)

@@ -68,14 +68,16 @@ def normalise_type(raw: str) -> str | None:
 def classes_of(raw: str) -> str:
     """Return a type as an analyzer wrote it, without the parts that have no say in its members.
 
-    Those are type arguments, the values of literals, and what narrowing has ruled out.
+    Those are type arguments, the values of literals, what narrowing has ruled out, and the
+    unknown type that it began with.
     """
     classes = set()
     for alternative in split_top_level(raw, "|"):
         is_group = alternative.startswith("(") and _matching_opener(alternative) == 0
         inside = alternative[1:-1] if is_group and alternative.endswith(")") else alternative
         parts = [part for part in split_top_level(inside, "&") if not part.startswith("~")]
-        classes.add(" & ".join(map(_without_arguments, parts)))
+        known = [part for part in parts if part not in (_UNKNOWN, "Any")]
+        classes.add(" & ".join(map(_without_arguments, known or parts[:1])))
     return " | ".join(sorted(classes))
 
 

@@ -1,0 +1,192 @@
+"""What the causal stream remembers, or does not ask, leaves its contexts as they would be."""
+
+import re
+from contextlib import closing
+
+import pytest
+from helpers import write_tree
+
+from pytorch_semantic_dataset.analysis.analyzers.language_server import LanguageServer
+from pytorch_semantic_dataset.analysis.causal.cursor_context import NO_CONTEXT, CursorContexts
+from pytorch_semantic_dataset.analysis.causal.scanner import CursorState, read
+from pytorch_semantic_dataset.analysis.causal.tasks import CausalTask
+from pytorch_semantic_dataset.analysis.python.type_names import classes_of
+from pytorch_semantic_dataset.analysis.worker import ResolverState
+from pytorch_semantic_dataset.sources.tree import open_source
+
+# Each file of the package has a part in a class or a module that it uses itself.
+FILES = {
+    "shop/__init__.py": "from .base import Base\nfrom .stars import *\n",
+    "shop/base.py": """\
+import shop.cart
+def early(cart: shop.cart.Cart):
+    cart.add
+class Base:
+    def first(self, cart: shop.cart.Cart):
+        cart.add
+    def secret(self): ...
+""",
+    "shop/cart.py": "from shop import Base\nclass Cart(Base):\n    def add(self): ...\n",
+    "shop/stars.py": "from .more import *\n",
+    "shop/more.py": "import shop\ndef early():\n    shop.early\ndef surprise(): ...\n",
+    "shop/meta.py": """\
+import shop.made
+def early():
+    shop.made.Made.own
+class Meta(type):
+    def secret(cls): ...
+""",
+    "shop/passes_on.py": "from .meta import Meta\n",
+    "shop/made.py": "from .passes_on import Meta\nclass Made(metaclass=Meta):\n    own = 1\n",
+    "shop/extra.py": "",
+    "user.py": """\
+import shop.cart, shop.made
+def use(cart: shop.cart.Cart, names: list[str]):
+    cart.add, shop.made.Made.own, names.pop
+""",
+    "other.py": """\
+import shop.cart, shop.extra
+def use(basket: shop.cart.Cart, sizes: list[int]):
+    basket.add, sizes.pop
+""",
+}
+CODE = """\
+import os
+from nowhere import Unseen
+from shop.cart import Cart
+size = 1
+class Till(Unseen):
+    def __init__(this, cart: Cart, rows: list[str]):
+        this.cart = cart
+        cart.added_here = 1.5
+        print(cart.added_here, cart.added_later, this.cart_of_old)
+    def count(self):
+        print(self, self.cart, self.counted, self.surprise)
+        with open("f") as self.log:
+            print(self.log, self)
+    def total(self, rows: list[str]):
+        print(self, size, os.path)
+        for row in rows:
+            size = row.strip()
+            word, rest = size.split()
+            print(word, size, rows[0].upper(), self.cart)
+            rest = len(rest)
+        self.counted = 2
+    class Drawer:
+        def close(self): print(self)
+    def pay(self, size: bytes):
+        print(self, size)
+if isinstance(size, int):
+    print(size, Till(1, 2).pay)
+def size(): ...
+print(size)
+"""
+
+
+@pytest.fixture(scope="module")
+def layout(tmp_path_factory):
+    return open_source(str(write_tree(tmp_path_factory.mktemp("shop"), FILES))).layout
+
+
+@pytest.fixture(scope="module")
+def ty(layout, tmp_path_factory):
+    with closing(ResolverState("ty", layout, tmp_path_factory.mktemp("ty"))) as state:
+        yield state
+
+
+def contexts(state, path, text, cursors=None):
+    """Return the context at each cursor, by default after each word and sign."""
+    cursors = cursors or tuple(match.end() for match in re.finditer(r"\w+|\S", text))
+    found = CursorContexts.from_bytes(state.run(CausalTask(path, cursors, text)))
+    return {
+        cursor: None if index == NO_CONTEXT else found.distinct[index]
+        for cursor, index in zip(cursors, found.indexes, strict=True)
+    }
+
+
+def after(found, text, typed):
+    return found[text.index(typed) + len(typed)]
+
+
+def test_no_list_of_members_depends_on_the_files_before(layout, tmp_path_factory):
+    paths = ["shop/base.py", "shop/more.py", "shop/meta.py", "other.py", "user.py"]
+    results = []
+    for order in (paths, paths[::-1]):
+        with closing(ResolverState("ty", layout, tmp_path_factory.mktemp("ty"))) as state:
+            results.append({path: contexts(state, path, FILES[path]) for path in order})
+    assert results[0] == results[1]
+
+    def members(path, typed):
+        return after(results[0][path], FILES[path], typed).members.split()
+
+    assert members("user.py", "    cart.") == [".add", ".first", ".secret"]
+    assert members("shop/base.py", "):\n    cart.") == [".add"]
+    assert ".secret" not in members("shop/base.py", "        cart.")
+    assert ".secret" in members("user.py", "Made.")
+    assert ".secret" not in members("shop/meta.py", "Made.")
+    assert ".surprise" in members("user.py", "cart: shop.")
+    assert ".surprise" not in members("shop/more.py", "    shop.")
+    assert ".extra" in members("other.py", "basket: shop.")
+    assert ".extra" not in members("user.py", "cart: shop.")
+
+
+def test_a_later_file_is_not_listed_the_same_classes(ty, monkeypatch):
+    contexts(ty, "user.py", FILES["user.py"])
+    methods, real_ask = [], LanguageServer.ask
+
+    def recording_ask(server, method, questions):
+        methods.extend([method] * len(questions))
+        return real_ask(server, method, questions)
+
+    monkeypatch.setattr(LanguageServer, "ask", recording_ask)
+    text = FILES["other.py"].replace("[int]", "[str]")
+    assert ".append" in after(contexts(ty, "other.py", text), text, "sizes.").members
+    assert "textDocument/hover" in methods
+    assert "textDocument/completion" not in methods
+
+
+def test_each_context_is_that_of_its_prefix(ty):
+    found = contexts(ty, "user.py", CODE)
+    for cursor in filter(found.get, found):
+        prefix = CODE[:cursor]
+        assert contexts(ty, "user.py", prefix, (cursor,)) == {cursor: found[cursor]}, prefix
+    assert after(found, CODE, "print(cart.added_here").type == "float"
+    assert after(found, CODE, "rows[0].").type == "str"
+    assert ".pay" in after(found, CODE, "bytes):\n        print(self").members
+    assert after(found, CODE, "(size, int):\n    print(size").type == "int"
+
+
+@pytest.mark.parametrize(
+    ("line", "ends_batch"),
+    [
+        ("new = row", False),
+        ("new, other = row", False),
+        ("for new in row:", False),
+        ("old = row", True),
+        ("new = new + 1", True),
+        ("new = old = row", True),
+        ("new = (old := row)", True),
+        ("len = row", True),
+        ("at_top = row", True),
+        ("old[0] = row", True),
+    ],
+)
+def test_a_loop_needs_a_new_text_only_for_a_name_that_was_in_use(line, ends_batch):
+    text = f"at_top = 1\ndef f(old):\n    for row in old:\n        {line}\n        row"
+    cursors = [text.index(line) + 1, len(text)]
+    first, last = (event for event in read(text, cursors) if isinstance(event, CursorState))
+    assert (last.point.batch > first.point.batch) == ends_batch
+
+
+@pytest.mark.parametrize(
+    ("raw", "classes"),
+    [
+        ("None | list[tuple[int, str]]", "None | list"),
+        ('Literal[1, "a"]', "int | str"),
+        ("(Unknown & Box & ~None) | Unknown", "Box | Unknown"),
+        ("type[Box]", "type[Box]"),
+        ("builtins.dict[builtins.str, a.Box]", "builtins.dict"),
+    ],
+)
+def test_what_of_a_type_decides_its_members(raw, classes):
+    assert classes_of(raw) == classes
