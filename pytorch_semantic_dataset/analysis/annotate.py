@@ -1,27 +1,22 @@
 """The span stream's task: join an analyzer's answers and the syntax into symbol infos."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from ..sources.layout import Layout
-from .analyzers.resolver import NO_VALUE, Failure, Resolver
-from .analyzers.wide_expressions import OpenFile
+from .analyzers.resolver import Failure, Resolver
+from .answers import Answer, find_answers
 from .definition_index import DefinitionIndex, Target
-from .local_bindings import Candidates, LocalBindings
-from .other_platforms import with_tests_undecided
 from .python.boundaries import find_boundaries
-from .python.definitions import SELF_TYPED_KINDS
 from .python.syntax import Identifier, ParsedFile
-from .symbol_types import lacks_result, symbol_type
+from .symbol_types import symbol_type
 from .symbols import FileAnalysis, SymbolInfo
 from .task import Reach
 from .unseen_packages import count_unfollowed_imports
 
 # The start and end of ranges of characters.
 Spans = Sequence[tuple[int, int]]
-Targets = dict[Identifier, Target | None]
-RawTypes = dict[Identifier, str | Failure | None]
 
 # The kind of an identifier whose definition is not known.
 _KIND_FROM_ROLE = {"member": "attribute", "keyword": "parameter"}
@@ -66,59 +61,26 @@ def annotate(
     file = layout.root / task.path
     parsed = ParsedFile(layout.read(task.path) if task.text is None else task.text)
     definition_index.open(file, parsed)
-    all_identifiers = parsed.identifiers()
-    wanted = _within_spans(all_identifiers, task.spans)
+    wanted = _within_spans(parsed.identifiers(), task.spans)
     if resolver is None:
         infos = [symbol_info(identifier, None, None) for identifier in wanted]
         return _file_analysis(parsed, wanted, infos, failures=0, cut_short=True)
 
-    # Find the candidate definitions, from the syntax where that is enough.
-    local_bindings = LocalBindings(parsed, all_identifiers, file, layout.module_name(file))
-    candidates = local_bindings.candidates()
-    unlocated = [identifier for identifier in wanted if identifier not in candidates]
-
-    def ask(text: ParsedFile, about: Container[Identifier]) -> tuple[Targets, RawTypes]:
-        """Choose the definitions of some identifiers, and infer the types that those do not give."""
-        open_file = OpenFile(resolver, file, text)
-        located = open_file.ask(resolver.locate, [one for one in unlocated if one in about])
-        candidates.update(local_bindings.completed(located))
-        targets = _choose_targets(wanted, candidates, parsed.text, definition_index)
-        untyped = [
-            identifier
-            for identifier, target in targets.items()
-            if identifier in about and needs_inference(identifier, target, resolver)
-        ]
-        return targets, open_file.ask(resolver.infer, untyped)
-
-    targets, raw_types = ask(parsed, set(wanted))
-    if unreached := {one for one, raw_type in raw_types.items() if raw_type == NO_VALUE}:
-        undecided = with_tests_undecided(parsed.text, all_identifiers, raw_types)
-        if undecided != parsed.text:
-            targets, more_types = ask(ParsedFile(undecided), unreached)
-            raw_types |= more_types
-
-    infos = [
-        symbol_info(identifier, targets.get(identifier), raw_types.get(identifier), task.path)
-        for identifier in wanted
-    ]
-    failures = [*candidates.values(), *raw_types.values()].count(Failure.FAILED)
+    answers = find_answers(
+        file, parsed, wanted, layout.module_name(file), resolver, definition_index
+    )
+    described: dict[Answer, SymbolInfo] = {}
+    infos = []
+    for identifier in wanted:
+        answer = answers[identifier]
+        if answer not in described:
+            described[answer] = symbol_info(identifier, answer.target, answer.raw_type, task.path)
+        infos.append(described[answer])
+    failures = sum(answers[identifier].has_failed for identifier in wanted)
     analysis = _file_analysis(parsed, wanted, infos, failures=failures, cut_short=False)
+    targets = [answers[identifier].target for identifier in wanted]
     unfollowed = count_unfollowed_imports(wanted, targets, parsed.text)
     return replace(analysis, unfollowed_imports=unfollowed)
-
-
-def needs_inference(identifier: Identifier, target: Target | None, resolver: Resolver) -> bool:
-    """Return whether the analyzer must be asked for an identifier's type."""
-    # A keyword argument's name has no value of its own, only its parameter's annotation.
-    if identifier.role == "keyword":
-        return False
-    if target is None:
-        return True
-    definition = target.definition
-    defines_property = definition.kind == "property" and identifier.role == "binding"
-    if definition.kind in SELF_TYPED_KINDS or defines_property:
-        return resolver.gives_return_types and lacks_result(definition)
-    return True
 
 
 def symbol_info(
@@ -201,25 +163,3 @@ def _within_spans(identifiers: list[Identifier], spans: Spans | None) -> list[Id
 def _overlaps(identifier: Identifier, spans: Spans) -> bool:
     start, end = identifier.start, identifier.end
     return any(start < span_end and span_start < end for span_start, span_end in spans)
-
-
-def _choose_targets(
-    identifiers: list[Identifier],
-    candidates: Candidates,
-    text: str,
-    definition_index: DefinitionIndex,
-) -> Targets:
-    """Return the definition of each identifier, or None where none fits.
-
-    The identifiers on which the analyzer failed are left out, so that it is not asked again.
-    """
-    targets: Targets = {}
-    previous_target, previous_end = None, 0
-    for identifier in identifiers:
-        locations = candidates[identifier]
-        if locations is not Failure.FAILED:
-            follows_dot = identifier.start == previous_end + 1 and text[previous_end] == "."
-            receiver = previous_target if follows_dot else None
-            targets[identifier] = definition_index.choose(identifier, locations, receiver)
-        previous_target, previous_end = targets.get(identifier), identifier.end
-    return targets

@@ -19,6 +19,11 @@ class LocalBindings:
 
     The analyzer is left to handle the uses of any name that the file also imports, and the bindings
     of any that it declares `global` or `nonlocal`.
+
+    Attributes:
+        candidates: Those of the identifiers for which no analyzer is needed. A binding is its own
+            definition. A plain name refers to the variable of a comprehension around it, or to one
+            of the earlier bindings in its scope if the first is on a line above.
     """
 
     def __init__(
@@ -28,30 +33,22 @@ class LocalBindings:
         self._imported = {found.name for found in identifiers if found.role == "dotted"}
         declared_outer = {found.name for found in identifiers if found.role == "outer"}
         self._bindings: dict[tuple[int, str], list[DefinitionLocation]] = defaultdict(list)
-        self._candidates: Candidates = {}
+        self.candidates: Candidates = {}
         for identifier in identifiers:
             scope_and_name = identifier.scope, identifier.name
             if identifier.bound_at:
-                self._candidates[identifier] = [
+                self.candidates[identifier] = [
                     DefinitionLocation(file, *identifier.bound_at, module)
                 ]
             elif identifier.role == "binding" and identifier.name not in declared_outer:
                 own_location = DefinitionLocation(file, identifier.line, identifier.column, module)
                 self._bindings[scope_and_name].append(own_location)
-                self._candidates[identifier] = [own_location]
+                self.candidates[identifier] = [own_location]
             elif identifier.role == "name" and identifier.name not in self._imported:
                 earlier = self._bindings.get(scope_and_name)
                 if earlier and earlier[0].line < identifier.line:
-                    self._candidates[identifier] = _first_and_latest(earlier)
+                    self.candidates[identifier] = _first_and_latest(earlier)
         self._bound_names = {name for _, name in self._bindings}
-
-    def candidates(self) -> Candidates:
-        """Return the candidates of the identifiers for which no analyzer is needed.
-
-        A binding is its own definition. A plain name refers to the variable of a comprehension
-        around it, or to one of the earlier bindings in its scope if the first is on a line above.
-        """
-        return dict(self._candidates)
 
     def completed(self, located: Candidates) -> Candidates:
         """Return an analyzer's answers, with the bindings in sight for each name that it missed.

@@ -23,16 +23,16 @@ _NOT_INSTALLABLE = _STANDARD_LIBRARY | {"__main__", "__pypy__", "_typeshed"}
 
 
 def count_unfollowed_imports(
-    identifiers: Iterable[Identifier], targets: Mapping[Identifier, Target | None], text: str
+    identifiers: Iterable[Identifier], targets: Iterable[Target | None], text: str
 ) -> dict[str, int]:
     """Return how many identifiers end at an absolute import that was not followed, by top-level module.
 
-    The names after such a name's dot count too, so `torch.nn.Linear` is three names of `torch`.
+    `targets` has the definition of each identifier. The names after such a name's dot count too,
+    so `torch.nn.Linear` is three names of `torch`.
     """
     counts: Counter[str] = Counter()
     module, previous_end = "", 0
-    for identifier in identifiers:
-        target = targets.get(identifier)
+    for identifier, target in zip(identifiers, targets, strict=True):
         if target:
             module = _unfollowed_module(target)
         elif module and text[previous_end : identifier.start].strip() != ".":

@@ -7,9 +7,12 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+from ...sources.layout import read_copy
 from ..python.syntax import Position
 from .language_server import LanguageServer
 from .resolver import DefinitionLocation, Failure
+
+_MOST_LEFT_OPEN = 32
 
 
 class Editor:
@@ -17,20 +20,31 @@ class Editor:
 
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
+        self._is_saved = False
+        self._left_open: list[str] = []
         self._uri: str | None = None
         self._version = 0
 
-    def open(self, file: Path, text: str) -> None:
-        """Open a file with this text, in place of what was open before."""
+    def open(self, file: Path, text: str, *, is_saved: bool = False) -> None:
+        """Make this the document that questions are about.
+
+        If the text `is_saved` in the file, no other document can tell whether this one is open. So it
+        is closed only later, with many others: each closing makes pyrefly check the next one twice.
+        """
         self._version += 1
         uri = file.as_uri()
         document = {"uri": uri, "version": self._version}
+        was_saved, self._is_saved = self._is_saved, is_saved
         if uri == self._uri:
             change = {"textDocument": document, "contentChanges": [{"text": text}]}
             self._server.notify("textDocument/didChange", change)
             return
         if self._uri:
-            self._server.notify("textDocument/didClose", {"textDocument": {"uri": self._uri}})
+            self._left_open.append(self._uri)
+        if not was_saved or uri in self._left_open or len(self._left_open) > _MOST_LEFT_OPEN:
+            for other in self._left_open:
+                self._server.notify("textDocument/didClose", {"textDocument": {"uri": other}})
+            self._left_open.clear()
         self._uri = uri
         opened = document | {"languageId": "python", "text": text}
         self._server.notify("textDocument/didOpen", {"textDocument": opened})
@@ -55,6 +69,10 @@ def protocol_position(position: Position) -> dict[str, int]:
 
 def file_of(uri: str) -> Path:
     return Path(url2pathname(urlparse(uri).path))
+
+
+def is_saved_in(file: Path, text: str) -> bool:
+    return file.is_file() and read_copy(file) == text
 
 
 def location_of(item: dict[str, Any], file: Path, module: str) -> DefinitionLocation:

@@ -17,6 +17,7 @@ from ..python.type_names import as_words
 from .editor import (
     Editor,
     file_of,
+    is_saved_in,
     location_of,
     member_names,
     parameter_names,
@@ -62,7 +63,7 @@ class PyreflyResolver:
         # pyrefly ignores a script without the usual ending.
         is_usual = file.suffix in (".py", ".pyi")
         self._document = file if is_usual else file.with_name(f"{file.stem}__script__.py")
-        self._editor.open(self._document, text)
+        self._editor.open(self._document, text, is_saved=is_saved_in(self._document, text))
         self._module = self._layout.module_name(file)
 
     def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ..analyzers.resolver import DefinitionLocation, Failure, Resolver
-from ..annotate import needs_inference, symbol_info
+from ..annotate import symbol_info
+from ..answers import needs_inference
 from ..definition_index import DefinitionIndex, Target
 from ..informative_types import is_informative
 from ..python.syntax import Identifier

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Literal
 
-import tree_sitter_python
-from tree_sitter import Language, Node, Query, QueryCursor
+from tree_sitter import Node
 
+from ..python.parser import captures
 from ..python.syntax import ParsedFile, Position
 from .docstrings import documented_types
 from .outline import BlockStart, Call, Class, Expression, Function, Outline, Parameter, Store, Use
@@ -74,8 +73,8 @@ class _Reader:
         self._scopes: list[_Scope] = []
 
     def read(self) -> Outline:
-        captures = QueryCursor(_query()).captures(self._parsed.root)
-        found = [(node, kind) for kind, nodes in captures.items() for node in nodes]
+        captured = captures(_PATTERNS, self._parsed.root)
+        found = [(node, kind) for kind, nodes in captured.items() for node in nodes]
         found.sort(key=lambda pair: (pair[0].start_byte, -pair[0].end_byte, pair[1]))
 
         # Whether a name means a parameter depends on assignments further down, so those come first.
@@ -400,8 +399,3 @@ def _decorators(definition: Node) -> list[Node]:
 def _parameter_named(scope: _Scope, name: str) -> Parameter | None:
     parameters = scope.definition.parameters if isinstance(scope.definition, Function) else []
     return next((parameter for parameter in parameters if parameter.name == name), None)
-
-
-@cache
-def _query() -> Query:
-    return Query(Language(tree_sitter_python.language()), _PATTERNS)

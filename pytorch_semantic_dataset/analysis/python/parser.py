@@ -10,7 +10,7 @@ from functools import cache
 from itertools import pairwise
 
 import tree_sitter_python
-from tree_sitter import Language, Node, Parser, Range
+from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
 
 # A Python string, without its prefix. It is for patterns with the DOTALL flag.
 STRING = (
@@ -52,6 +52,11 @@ def parse(data: bytes) -> Node:
         repaired[token.start() : token.end()] = replacement
     ranges = _true_ranges(data, [token.end() for token in misread])
     return Parser(_python(), included_ranges=ranges).parse(bytes(repaired)).root_node
+
+
+def captures(patterns: str, root: Node) -> dict[str, list[Node]]:
+    """Return the nodes that a query in tree-sitter's language captures, by the names of the captures."""
+    return QueryCursor(_query(patterns)).captures(root)
 
 
 def _misread_tokens(data: bytes) -> Iterator[re.Match[bytes]]:
@@ -100,6 +105,11 @@ def _true_ranges(data: bytes, offsets: list[int]) -> list[Range]:
         ranges.append(Range(start_point, end_point, start, end))
         start_point = end_point
     return ranges
+
+
+@cache
+def _query(patterns: str) -> Query:
+    return Query(_python(), patterns)
 
 
 @cache

@@ -90,6 +90,29 @@ class _Loop(NamedTuple):
     end: Position
 
 
+class Scopes(NamedTuple):
+    """How the scopes of a file's identifiers nest.
+
+    Attributes:
+        outer: The scope around each one but the module's.
+        class_bodies: Those that are the body of a class.
+    """
+
+    outer: dict[int, int]
+    class_bodies: set[int]
+
+    def lineage(self, scope: int) -> list[int]:
+        """Return a scope and all around it, from the inside out."""
+        found = [scope]
+        while found[-1] in self.outer:
+            found.append(self.outer[found[-1]])
+        return found
+
+    def class_around(self, scope: int) -> int | None:
+        """Return the body of the innermost class that holds a scope, if one does."""
+        return next((one for one in self.lineage(scope) if one in self.class_bodies), None)
+
+
 class ParsedFile:
     """A text and its syntax tree. A text with syntax errors is parsed as far as it can be.
 
@@ -108,11 +131,19 @@ class ParsedFile:
 
     def identifiers(self) -> list[Identifier]:
         """Return every identifier, in the order of the text."""
-        found = _IdentifierWalk(self).run()
+        found, _ = self._walked
         # To get over a syntax error, the parser may take a keyword for a name.
         if self.root.has_error:
             return [identifier for identifier in found if not self._is_keyword(identifier)]
-        return found
+        return list(found)
+
+    @property
+    def scopes(self) -> Scopes:
+        return self._walked[1]
+
+    @cached_property
+    def _walked(self) -> tuple[list[Identifier], Scopes]:
+        return _IdentifierWalk(self).run()
 
     def _is_keyword(self, identifier: Identifier) -> bool:
         if identifier.name in ("match", "case"):
@@ -185,12 +216,13 @@ class _IdentifierWalk:
         self._found: list[Identifier] = []
         # For the scope of a header, the scope in which its bindings take effect.
         self._binding_scopes: dict[int, int] = {}
+        self._outer_scopes: dict[int, int] = {}
         self._class_bodies: set[int] = set()
         # The roles and scopes that do not follow from an identifier's parent, by its node's id.
         self._roles: dict[int, Role] = {}
         self._scopes: dict[int, int] = {}
 
-    def run(self) -> list[Identifier]:
+    def run(self) -> tuple[list[Identifier], Scopes]:
         root = self._file.root
         contexts = [_Context(root, parent_type="", scope=root.id, owner=None, first_index=0)]
         # The walk is a loop, because recursion overflows on a long expression.
@@ -207,7 +239,7 @@ class _IdentifierWalk:
                 continue
             while not cursor.goto_next_sibling():
                 if not cursor.goto_parent():
-                    return self._found
+                    return self._found, Scopes(self._outer_scopes, self._class_bodies)
                 finished = contexts.pop()
                 if finished.parent_type in COMPREHENSIONS:
                     self._leave_comprehension(finished, contexts[-1])
@@ -246,6 +278,8 @@ class _IdentifierWalk:
                 name, parameters = alias_parts(node)
                 self._declare([name], outer.scope)
                 self._declare(type_parameter_names(parameters) if parameters else [], scope)
+        if scope != outer.scope:
+            self._outer_scopes[scope] = outer.scope
         return _Context(node, node_type, scope, owner, len(self._found))
 
     def _declare(self, names: Iterable[Node], scope: int) -> None:

@@ -1,0 +1,172 @@
+"""Find the identifiers that merely repeat an earlier one, so that the analyzer is asked only once.
+
+The second `torch.nn.Linear` of a file has the definition and the type of the first. So has the
+second `self.size` of a class, and the second `path` of a function that binds it once. The syntax
+tells, as long as nothing around the use tests or assigns the name, since a checker would narrow it.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from .python.narrowing import find_narrowed
+from .python.parser import captures
+from .python.syntax import Identifier, ParsedFile, Position
+
+# The first parameter of a method that has no decorator is an instance of the class.
+_SELF_PARAMETERS = """
+(class_definition body: (block (function_definition parameters: (parameters . (identifier) @self))))
+"""
+
+
+class Repeats(NamedTuple):
+    """How the identifiers of a file hang together.
+
+    Attributes:
+        firsts: For each identifier that repeats others, the first of them.
+        receivers: For each identifier right after `name.`, that name.
+    """
+
+    firsts: dict[Identifier, Identifier]
+    receivers: dict[Identifier, Identifier]
+
+
+def find_repeats(parsed: ParsedFile, identifiers: list[Identifier]) -> Repeats:
+    """Return the repeats among all the identifiers of a file. One with syntax errors has none."""
+    receivers = {
+        identifier: previous
+        for previous, identifier in pairwise(identifiers)
+        if identifier.start == previous.end + 1 and parsed.text[previous.end] == "."
+    }
+    if parsed.root.has_error:
+        return Repeats({}, receivers)
+    first_by_key: dict[Hashable, Identifier] = {}
+    firsts = {}
+    for identifier, meaning in _Meanings(parsed, identifiers, receivers).of_uses():
+        # Where something is called or subscripted, an analyzer may tell about that expression.
+        following = parsed.text[identifier.end : identifier.end + 1]
+        bracket = following if following in ("(", "[") else None
+        first = first_by_key.setdefault((meaning, bracket), identifier)
+        if first is not identifier:
+            firsts[identifier] = first
+    return Repeats(firsts, receivers)
+
+
+class _Variable(NamedTuple):
+    """A name in the scope that binds it, as it is seen from a use.
+
+    Attributes:
+        scope: That scope. None for a builtin.
+        bindings: The lines of its bindings and imports there, in order.
+        is_steady: Whether all uses between the same two bindings mean the same.
+        is_imported: Whether all the bindings are imports.
+        instance_of: If it is the `self` of a method, the body of the class.
+    """
+
+    scope: int | None
+    bindings: list[int]
+    is_steady: bool
+    is_imported: bool = False
+    instance_of: int | None = None
+
+
+class _Meanings:
+    """Gives equal values to the uses that have the same definition and type."""
+
+    def __init__(
+        self,
+        parsed: ParsedFile,
+        identifiers: list[Identifier],
+        receivers: dict[Identifier, Identifier],
+    ) -> None:
+        self._scopes = parsed.scopes
+        self._bindings: dict[tuple[int, str], list[Identifier]] = defaultdict(list)
+        self._declared_outer = set()
+        # Each use of a name or of `name.member`, with that dotted name, by where it ends.
+        self._uses: dict[Position, tuple[Identifier, str]] = {}
+        dotted_name = ""
+        for identifier in identifiers:
+            role = identifier.role
+            if role == "name":
+                dotted_name = identifier.name
+            elif role == "member" and dotted_name and identifier in receivers:
+                dotted_name = f"{dotted_name}.{identifier.name}"
+            else:
+                dotted_name = ""
+                if role in ("binding", "dotted"):
+                    self._bindings[identifier.scope, identifier.name].append(identifier)
+                elif role == "outer":
+                    self._declared_outer.add(identifier.name)
+                continue
+            end = identifier.line, identifier.column + len(identifier.name)
+            self._uses[end] = identifier, dotted_name
+
+        found = captures(_SELF_PARAMETERS, parsed.root).get("self", [])
+        self._self_parameters = set(map(parsed.position, found))
+        self._variable = cache(self._look_up)
+        self._narrowed_in = self._narrowed_by_scope(parsed)
+        self._narrowed_around = cache(self._narrowed_in_lineage)
+
+    def of_uses(self) -> Iterator[tuple[Identifier, Hashable]]:
+        """Yield each use whose meaning the syntax can tell, in order, with that meaning."""
+        root: Hashable | None = None
+        for identifier, dotted_name in self._uses.values():
+            scope = identifier.scope
+            if any(dotted_name in names for names in self._narrowed_around(scope)):
+                root = None
+            elif identifier.role == "name":
+                variable = self._variable(scope, dotted_name)
+                if not variable.is_steady:
+                    root = None
+                    continue
+                bound_above = bisect_left(variable.bindings, identifier.line)
+                # A name that is looked up from an inner scope may have been bound anywhere.
+                root = variable.scope, bound_above, variable.scope == scope
+                yield identifier, (root, dotted_name)
+                # The members of `self` are the same in all the methods of a class.
+                root = variable.instance_of or root
+            elif root is not None:
+                yield identifier, (root, dotted_name)
+
+    def _look_up(self, used_in: int, name: str) -> _Variable:
+        lineage = self._scopes.lineage(used_in)
+        scope = next((one for one in lineage if (one, name) in self._bindings), None)
+        if scope is None:
+            return _Variable(None, [], is_steady=name not in self._declared_outer)
+        bindings = self._bindings[scope, name]
+        is_imported = all(binding.role == "dotted" for binding in bindings)
+        # In `input = wrap(input)` at the top of a module, the second name is not yet the first.
+        may_be_unbound = scope == used_in == lineage[-1]
+        is_steady = is_imported or (len(bindings) == 1 and not may_be_unbound)
+        # Only some of the scopes inside a class see its names.
+        is_unclear = scope in self._scopes.class_bodies or name in self._declared_outer
+        is_self = bindings[0].position in self._self_parameters
+        return _Variable(
+            scope,
+            [binding.line for binding in bindings],
+            is_steady and not is_unclear,
+            is_imported,
+            instance_of=self._scopes.class_around(scope) if is_self else None,
+        )
+
+    def _narrowed_by_scope(self, parsed: ParsedFile) -> dict[int, set[str]]:
+        """Return the dotted names that each scope may narrow."""
+        narrowed = find_narrowed(parsed)
+        by_scope: dict[int, set[str]] = defaultdict(set)
+        for end in (narrowed.tested | narrowed.assigned) & self._uses.keys():
+            identifier, dotted_name = self._uses[end]
+            by_scope[identifier.scope].add(dotted_name)
+            # `shape.kind == "dot"` also picks among the classes that `shape` may be of.
+            receiver = dotted_name.rpartition(".")[0]
+            if receiver and end in narrowed.tested:
+                variable = self._variable(identifier.scope, receiver)
+                if not (variable.is_imported or variable.instance_of):
+                    by_scope[identifier.scope].add(receiver)
+        return by_scope
+
+    def _narrowed_in_lineage(self, scope: int) -> list[set[str]]:
+        lineage = self._scopes.lineage(scope)
+        return [self._narrowed_in[one] for one in lineage if one in self._narrowed_in]
