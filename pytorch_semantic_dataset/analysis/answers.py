@@ -150,5 +150,5 @@ def _holds_for_repeats(first: Identifier, answer: Answer) -> bool:
         return True
     definition = answer.target.definition
     # Each call of a member has the overload that fits its arguments.
-    is_of_a_call = definition.is_overload and first.role == "member"
+    is_of_a_call = definition.has_overloads and first.role == "member"
     return not (is_of_a_call or _TYPE_VARIABLE.match(definition.text))

@@ -49,6 +49,7 @@ class Definition:
         docstring: The first sentence of its docstring, or of a comment that documents it.
         declared_type: Its annotation or signature, neither normalised nor shortened.
         is_overload: Whether it is decorated with `overload`.
+        has_overloads: Whether any function of its name in its file is.
         bound_from: The position from which the name has this binding.
         first_variant: The position of a setter's getter, or of a later overload's first one.
         other_branches: The lines of the `elif`, `else` and `case` clauses that it cannot reach.
@@ -68,6 +69,7 @@ class Definition:
     docstring: str | None = None
     declared_type: str | None = None
     is_overload: bool = False
+    has_overloads: bool = False
     bound_from: Position = (0, 0)
     first_variant: Position | None = None
     other_branches: tuple[range, ...] = ()
@@ -149,6 +151,7 @@ def _function_or_class(file: ParsedFile, node: Node) -> Definition:
         docstring=docstring or definition_comment(file, statement, end_position[0]),
         declared_type=declared_type,
         is_overload=is_overload,
+        has_overloads=is_overload or name in file.overloaded_names,
         bound_from=end_position,
         first_variant=first_variant,
         run_time_branch=_run_time_branch(file, [statement, *ancestors(statement)]),

@@ -34,6 +34,7 @@ _OWN_LOOKUP = frozenset({*SCOPES, "lambda_parameters", "type_alias_statement"})
 _SOFT_KEYWORD = re.compile(
     r"\s*(?P<keyword>match|case)\b(?: +(?!(?:and|or|if|in|is|not|for)\b)[\w'\"{]|[^=]*: *(?:#|$))"
 )
+_OVERLOADED = re.compile(r"overload\b.*\n(?:[ \t]*(?:[@#].*)?\n)*[ \t]*(?:async +)?def +(\w+)")
 
 
 class Identifier(NamedTuple):
@@ -155,6 +156,11 @@ class ParsedFile:
     def line_starts(self) -> list[int]:
         """The character offset at which each line begins."""
         return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
+
+    @cached_property
+    def overloaded_names(self) -> set[str]:
+        """The names of the functions that are decorated with `overload`."""
+        return set(_OVERLOADED.findall(self.text))
 
     def line_of(self, character: int) -> int:
         """Return the line, from 1, that holds a character offset."""
