@@ -64,6 +64,10 @@ class _Worth(IntEnum):
     COMPLETE = 5
 
 
+# Where ty is asked first, even its guess at a class stands, because it also lists that class's members.
+_STANDING = (_Worth.GUESS, _Worth.COMPLETE)
+
+
 class AutoResolver:
     """An `InferringResolver` that joins the answers of ty and pyrefly.
 
@@ -105,14 +109,25 @@ class AutoResolver:
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         if not self._uses_hints:
             return self._infer_with_ty_first(identifiers)
-        answers = dict(zip(identifiers, self._pyrefly().infer(identifiers), strict=True))
-        called = [one for one in identifiers if self._may_be_called_object(one, answers[one])]
-        answers.update(zip(called, self._infer_with_ty_first(called), strict=True))
-        found = [answers[identifier] for identifier in identifiers]
-        vague = [i for i, answer in enumerate(found) if _worth(answer) <= _Worth.GUESS]
-        return _improved(
-            found, identifiers, vague, lambda: self._ty.on(self._document).infer, _worth
-        )
+        answers = self._pyrefly().infer(identifiers)
+        called = {
+            index
+            for index, answer in enumerate(answers)
+            if self._may_be_called_object(identifiers[index], answer)
+        }
+        unsure = [
+            index
+            for index, answer in enumerate(answers)
+            if index in called or _worth(answer) <= _Worth.GUESS
+        ]
+        asked = [identifiers[index] for index in unsure]
+        others = self._ty.on(self._document).infer(asked) if asked else []
+        for index, other in zip(unsure, others, strict=True):
+            own_worth, ty_worth = _worth(answers[index]), _worth(other)
+            is_preferred = index in called and (ty_worth in _STANDING or ty_worth == own_worth)
+            if is_preferred or ty_worth > own_worth:
+                answers[index] = other
+        return answers
 
     def members(
         self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
@@ -140,9 +155,7 @@ class AutoResolver:
 
     def _infer_with_ty_first(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         answers = self._ty.on(self._document).infer(identifiers)
-        # ty's guess at a class stands, because ty also lists the members of that class.
-        standing = (_Worth.GUESS, _Worth.COMPLETE)
-        vague = [i for i, answer in enumerate(answers) if _worth(answer) not in standing]
+        vague = [i for i, answer in enumerate(answers) if _worth(answer) not in _STANDING]
         return _improved(answers, identifiers, vague, lambda: self._pyrefly().infer, _worth)
 
     def _may_be_called_object(self, identifier: Identifier, raw_type: object) -> bool:

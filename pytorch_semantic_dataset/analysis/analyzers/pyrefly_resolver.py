@@ -24,7 +24,7 @@ from .editor import (
     protocol_position,
 )
 from .pyrefly_setup import start_pyrefly, unedited
-from .resolver import NO_VALUE, DefinitionLocation, Failure
+from .resolver import NO_VALUE, AnalyzerDiedError, DefinitionLocation, Failure
 
 # pyrefly counts columns in UTF-16, where each of these characters counts twice.
 _WIDE_CHARACTER = re.compile("[\U00010000-\U0010ffff]")
@@ -37,14 +37,11 @@ _CALL_METHOD = re.compile(r"def (?P<cls>[\w.]+)\.__call__\b")
 
 
 class PyreflyResolver:
-    """A `Resolver` that asks `pyrefly lsp`.
+    """Answers the questions of a `Resolver` from `pyrefly lsp`.
 
     For a class or instance that is being called, `locate` gives the method that runs. So this
     resolver is only used behind another.
     """
-
-    infers_returns = True
-    gives_return_types = True
 
     def __init__(self, layout: Layout, home: Path) -> None:
         """Start the server. `home` is a scratch folder for its settings and stubs."""
@@ -75,7 +72,9 @@ class PyreflyResolver:
             return []
         asked = [protocol_position(self._in_utf16(position)) for position in positions]
         reply = self._editor.ask("types/provide-type", positions=asked)
-        if reply is None or reply is Failure.FAILED:
+        if reply is Failure.FAILED:
+            raise AnalyzerDiedError("pyrefly failed on a whole file")
+        if reply is None:
             return [None] * len(positions)
         return [_plain_form(item["value"], self._module) or None for item in reply["contents"]]
 
@@ -139,8 +138,9 @@ class PyreflyResolver:
         keyword = _DEF.match(self._lines[line - 1])
         if keyword is None or keyword.end() != column:
             return False
+        earlier = (self._lines[index].strip() for index in reversed(range(line - 1)))
+        above = next((text for text in earlier if text and not text.startswith("#")), "")
         # A decorator with arguments may take several lines, of which the last ends its call.
-        above = self._lines[line - 2].strip() if line > 1 else ""
         return above.startswith("@") or above.endswith(")")
 
     def _locations(self, reply: Any) -> list[DefinitionLocation] | Failure:

@@ -19,7 +19,7 @@ from .documentation import (
 )
 from .excerpts import one_line, shorten, whole_line
 from .namespaces import IMPORTS, Import, imported_by, is_hidden_from_type_checkers
-from .syntax import DEFINITIONS, SCOPES, ParsedFile, Position, ancestors
+from .syntax import DEFINITIONS, SCOPES, ParsedFile, Position
 
 # The type of these kinds follows from the definition alone.
 SELF_TYPED_KINDS = ("class", "function", "method", "module")
@@ -97,29 +97,33 @@ def module_definition(module: str, file: ParsedFile | None) -> Definition:
 def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None:
     """Return the definition of the name at a position, or None if the file has nothing there."""
     name = file.node_at(line, column)
-    if name is None or name.parent is None:
+    if name is None or name == file.root:
         return None
-    if name.parent.type in DEFINITIONS:
-        return _function_or_class(file, name.parent)
+    lineage = file.lineage(name)
+    if lineage[1].type in DEFINITIONS:
+        return _function_or_class(file, lineage[1:])
     # Climb to the statement, clause or parameter that does the binding.
-    binder = name
-    for parent in ancestors(name):
+    height = 0
+    for parent in lineage[1:]:
         if parent.type in _PARAMETER_LISTS:
-            return _parameter(file, name, binder)
+            return _parameter(file, name, lineage[height])
         if parent.type in _STATEMENT_HOLDERS:
             break
-        binder = parent
-        if binder.type in _INNER_BINDERS:
+        height += 1
+        if parent.type in _INNER_BINDERS:
             break
-    return _import(file, name, binder) if binder.type in IMPORTS else _variable(file, name, binder)
+    if lineage[height].type in IMPORTS:
+        return _import(file, name, lineage[height:])
+    return _variable(file, lineage, height)
 
 
-def _function_or_class(file: ParsedFile, node: Node) -> Definition:
+def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
+    node, parent = lineage[:2]
     name = file.field(node, "name") or ""
-    statement = node.parent if node.parent and node.parent.type == "decorated_definition" else node
+    statement = parent if parent.type == "decorated_definition" else node
     decorators = [file.source(child) for child in statement.children if child.type == "decorator"]
     end_byte, end_position = _header_end(file, node)
-    scope = _scope(node)
+    scope = _scope(lineage)
     parameters = node.child_by_field_name("parameters")
     is_overload = any(map(_OVERLOAD.match, decorators))
 
@@ -154,7 +158,7 @@ def _function_or_class(file: ParsedFile, node: Node) -> Definition:
         has_overloads=is_overload or name in file.overloaded_names,
         bound_from=end_position,
         first_variant=first_variant,
-        run_time_branch=_run_time_branch(file, [statement, *ancestors(statement)]),
+        run_time_branch=_run_time_branch(file, lineage),
     )
 
 
@@ -191,8 +195,9 @@ def _parameter(file: ParsedFile, name: Node, parameter: Node) -> Definition:
     )
 
 
-def _import(file: ParsedFile, name: Node, statement: Node) -> Definition:
+def _import(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:
     """Return the definition of a name in an import statement, whose text names only that one."""
+    statement = lineage[0]
     items = statement.children_by_field_name("name")
     item = next(
         (item for item in items if item.start_byte <= name.start_byte < item.end_byte), None
@@ -211,21 +216,22 @@ def _import(file: ParsedFile, name: Node, statement: Node) -> Definition:
         name=file.source(name),
         kind=kind,
         text=text,
-        scope=_scope(statement),
+        scope=_scope(lineage),
         declared_type="module" if kind == "module" else None,
         imported_from=module,
         imported=imported_by(file, name, statement) if name.type == "identifier" else None,
     )
 
 
-def _variable(file: ParsedFile, name: Node, binder: Node) -> Definition:
-    """Return the definition of a variable or attribute. `binder` is the code that binds it."""
-    binder_scope = _scope(binder)
-    if name.parent and name.parent.type == "attribute":
-        target, scope = name.parent, "class"
+def _variable(file: ParsedFile, name_lineage: list[Node], height: int) -> Definition:
+    """Return the definition of a variable or attribute. The code that binds it is `height` above it."""
+    name, lineage = name_lineage[0], name_lineage[height:]
+    binder, binder_scope = lineage[0], _scope(lineage)
+    if name_lineage[1].type == "attribute":
+        target, holder, scope = name_lineage[1], name_lineage[2], "class"
     else:
-        target, scope = name, binder_scope
-    if scope == "function" and _is_declared_global(file, name):
+        target, holder, scope = name, name_lineage[1], binder_scope
+    if scope == "function" and _is_declared_global(file, name_lineage):
         scope = "module"
     end_byte, end_position = _header_end(file, binder)
     # A pattern binds its names before its guard is evaluated.
@@ -237,15 +243,14 @@ def _variable(file: ParsedFile, name: Node, binder: Node) -> Definition:
         docstring = assignment_documentation(
             file, binder, is_in_function=binder_scope == "function", is_local=scope == "function"
         )
-    assignment = binder if binder.type == "type_alias_statement" else target.parent
+    assignment = binder if binder.type == "type_alias_statement" else holder
     declared_type = stands_for = alias_of = None
-    if assignment and assignment.type in ("assignment", "type_alias_statement"):
+    if assignment.type in ("assignment", "type_alias_statement"):
         declared_type = _annotation(file, assignment.child_by_field_name("type"))
         stands_for = aliased_type(file, assignment) if target is name else None
         if target is name and binder_scope != "function":
             alias_of = aliased_name(file, assignment)
 
-    lineage = [binder, *ancestors(binder)]
     return Definition(
         name=file.source(name),
         kind="attribute" if scope == "class" else "variable",
@@ -305,22 +310,26 @@ def _annotation(file: ParsedFile, node: Node | None) -> str | None:
     return whole_line(file, node.start_byte, node.end_byte) if node else None
 
 
-def _scope(node: Node) -> str:
-    """Return the sort of scope that a node binds in: "module", "class" or "function"."""
+def _scope(lineage: list[Node]) -> str:
+    """Return the sort of scope that the first node binds in: "module", "class" or "function"."""
+    node = lineage[0]
     # A type parameter belongs to its own definition, as a parameter does.
     if node.type == "type_parameter":
         return "function"
     # An assignment expression binds outside the comprehension that it stands in.
     scopes = (*DEFINITIONS, "lambda") if node.type == "named_expression" else SCOPES
-    for parent in ancestors(node):
+    for parent in lineage[1:]:
         if parent.type in scopes:
             return "class" if parent.type == "class_definition" else "function"
     return "module"
 
 
-def _is_declared_global(file: ParsedFile, name: Node) -> bool:
+def _is_declared_global(file: ParsedFile, lineage: list[Node]) -> bool:
     """Return whether a `global` statement for a name stands before it in its function."""
-    function = next((parent for parent in ancestors(name) if parent.type in SCOPES), None)
+    name = lineage[0]
+    function = next((parent for parent in lineage if parent.type in SCOPES), None)
     before = file.between(function.start_byte, name.end_byte) if function else ""
+    if "global " not in before:
+        return False
     pattern = rf"^\s*global (?:\w+, *)*{re.escape(file.source(name))}\b"
-    return "global " in before and bool(re.search(pattern, before, re.MULTILINE))
+    return bool(re.search(pattern, before, re.MULTILINE))

@@ -188,6 +188,16 @@ class ParsedFile:
             (line - 1, byte_column), (line - 1, byte_column + 1)
         )
 
+    def lineage(self, node: Node) -> list[Node]:
+        """Return a node and all that are around it, from the inside out.
+
+        This is quicker than asking for one parent after another, as each is found from the root.
+        """
+        found = [self.root]
+        while found[-1] != node and (child := found[-1].child_with_descendant(node)):
+            found.append(child)
+        return found[::-1]
+
     def source(self, node: Node) -> str:
         """Return a node's code."""
         return self.between(node.start_byte, node.end_byte)
