@@ -75,7 +75,7 @@ class _Inquiry:
         self._file, self._parsed = file, parsed
         self._resolver, self._definition_index = resolver, definition_index
         self._identifiers = parsed.identifiers()
-        self._firsts, self._receivers = find_repeats(parsed, self._identifiers)
+        self._firsts, self._same_type, self._receivers = find_repeats(parsed, self._identifiers)
         self._local_bindings = LocalBindings(parsed, self._identifiers, file, module)
         self._answers: dict[Identifier, Answer] = {}
 
@@ -129,11 +129,26 @@ class _Inquiry:
             self._answers[identifier] = Answer(target)
             if needs_inference(identifier, target, self._resolver):
                 untyped.append(identifier)
-        for identifier, raw_type in open_file.ask(self._resolver.infer, untyped).items():
+        for identifier, raw_type in self._infer(open_file, untyped).items():
             if raw_type is Failure.FAILED:
                 self._answers[identifier].has_failed = True
             else:
                 self._answers[identifier].raw_type = raw_type
+
+    def _infer(
+        self, open_file: OpenFile, identifiers: list[Identifier]
+    ) -> dict[Identifier, str | Failure | None]:
+        """Return the types of some identifiers, with one question for those that have the same."""
+        asked_at = {one: self._same_type.get(one, one) for one in identifiers}
+        found = open_file.ask(self._resolver.infer, list(dict.fromkeys(asked_at.values())))
+        raw_types = {identifier: found[other] for identifier, other in asked_at.items()}
+        # The other may stand in code that is never reached.
+        misled = [
+            identifier
+            for identifier, other in asked_at.items()
+            if other is not identifier and found[other] in (NO_VALUE, Failure.FAILED)
+        ]
+        return raw_types | open_file.ask(self._resolver.infer, misled)
 
     def _receiver_target(self, identifier: Identifier) -> Target | None:
         receiver = self._receivers.get(identifier)

@@ -12,13 +12,25 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from tree_sitter import Node
+
 from .python.narrowing import find_narrowed
 from .python.parser import captures
 from .python.syntax import Identifier, ParsedFile, Position
 
-# The first parameter of a method that has no decorator is an instance of the class.
-_SELF_PARAMETERS = """
-(class_definition body: (block (function_definition parameters: (parameters . (identifier) @self))))
+# The bindings that have the type of their uses: not `size: int | None = 1`, whose uses are an `int`.
+# The first parameter of a method without a decorator is an instance of the class.
+_BINDINGS = """
+(class_definition body: (block (function_definition
+    name: (_) @_method (#not-any-of? @_method "__new__" "__init_subclass__" "__class_getitem__")
+    parameters: (parameters . (identifier) @self)
+)))
+(parameters (identifier) @plain)
+(default_parameter name: (identifier) @plain)
+(typed_parameter . (identifier) . type: (_)) @typed
+(typed_default_parameter) @typed
+(assignment left: (identifier) @plain !type)
+(for_statement left: (identifier) @plain)
 """
 
 
@@ -27,10 +39,12 @@ class Repeats(NamedTuple):
 
     Attributes:
         firsts: For each identifier that repeats others, the first of them.
+        same_type: For some identifiers, an earlier binding that has their type.
         receivers: For each identifier right after `name.`, that name.
     """
 
     firsts: dict[Identifier, Identifier]
+    same_type: dict[Identifier, Identifier]
     receivers: dict[Identifier, Identifier]
 
 
@@ -42,17 +56,20 @@ def find_repeats(parsed: ParsedFile, identifiers: list[Identifier]) -> Repeats:
         if identifier.start == previous.end + 1 and parsed.text[previous.end] == "."
     }
     if parsed.root.has_error:
-        return Repeats({}, receivers)
+        return Repeats({}, {}, receivers)
+    meanings = _Meanings(parsed, identifiers, receivers)
     first_by_key: dict[Hashable, Identifier] = {}
-    firsts = {}
-    for identifier, meaning in _Meanings(parsed, identifiers, receivers).of_uses():
+    firsts, same_type = {}, dict(meanings.typed_like)
+    for identifier, meaning, binding in meanings.of_uses():
         # Where something is called or subscripted, an analyzer may tell about that expression.
         following = parsed.text[identifier.end : identifier.end + 1]
         bracket = following if following in ("(", "[") else None
         first = first_by_key.setdefault((meaning, bracket), identifier)
         if first is not identifier:
             firsts[identifier] = first
-    return Repeats(firsts, receivers)
+        elif binding in meanings.typed_like and bracket != "(":
+            same_type[identifier] = meanings.typed_like[binding]
+    return Repeats(firsts, same_type, receivers)
 
 
 class _Variable(NamedTuple):
@@ -74,7 +91,11 @@ class _Variable(NamedTuple):
 
 
 class _Meanings:
-    """Gives equal values to the uses that have the same definition and type."""
+    """Gives equal values to the uses that have the same definition and type.
+
+    Attributes:
+        typed_like: For each binding that has the type of its uses, the first that is declared alike.
+    """
 
     def __init__(
         self,
@@ -104,14 +125,18 @@ class _Meanings:
             end = identifier.line, identifier.column + len(identifier.name)
             self._uses[end] = identifier, dotted_name
 
-        found = captures(_SELF_PARAMETERS, parsed.root).get("self", [])
-        self._self_parameters = set(map(parsed.position, found))
+        found = captures(_BINDINGS, parsed.root)
+        self._self_parameters = set(map(parsed.position, found.get("self", [])))
+        self.typed_like = self._bindings_typed_alike(parsed, identifiers, found)
         self._variable = cache(self._look_up)
         self._narrowed_in = self._narrowed_by_scope(parsed)
         self._narrowed_around = cache(self._narrowed_in_lineage)
 
-    def of_uses(self) -> Iterator[tuple[Identifier, Hashable]]:
-        """Yield each use whose meaning the syntax can tell, in order, with that meaning."""
+    def of_uses(self) -> Iterator[tuple[Identifier, Hashable, Identifier | None]]:
+        """Yield each use whose meaning the syntax can tell, in order, with that meaning.
+
+        The third item is the only binding of a function's own variable, if that is above the use.
+        """
         root: Hashable | None = None
         for identifier, dotted_name in self._uses.values():
             scope = identifier.scope
@@ -125,11 +150,32 @@ class _Meanings:
                 bound_above = bisect_left(variable.bindings, identifier.line)
                 # A name that is looked up from an inner scope may have been bound anywhere.
                 root = variable.scope, bound_above, variable.scope == scope
-                yield identifier, (root, dotted_name)
+                is_local = variable.scope == scope and bound_above and not variable.is_imported
+                binding = self._bindings[scope, dotted_name][0] if is_local else None
+                yield identifier, (root, dotted_name), binding
                 # The members of `self` are the same in all the methods of a class.
                 root = variable.instance_of or root
             elif root is not None:
-                yield identifier, (root, dotted_name)
+                yield identifier, (root, dotted_name), None
+
+    def _bindings_typed_alike(
+        self, parsed: ParsedFile, identifiers: list[Identifier], found: dict[str, list[Node]]
+    ) -> dict[Identifier, Identifier]:
+        plain = set(map(parsed.position, found.get("plain", [])))
+        declarations = dict.fromkeys(self._self_parameters, "self")
+        for parameter in found.get("typed", []):
+            after_name = parsed.between(parameter.children[0].end_byte, parameter.end_byte)
+            declarations[parsed.position(parameter)] = after_name
+        first_by_key: dict[Hashable, Identifier] = {}
+        typed_like = {}
+        for binding in (one for one in identifiers if one.role == "binding"):
+            if declaration := declarations.get(binding.position):
+                # An annotation is read in the scope around the definition, which holds the body.
+                around = self._scopes.lineage(binding.scope)[2]
+                typed_like[binding] = first_by_key.setdefault((around, declaration), binding)
+            elif binding.position in plain:
+                typed_like[binding] = binding
+        return typed_like
 
     def _look_up(self, used_in: int, name: str) -> _Variable:
         lineage = self._scopes.lineage(used_in)
