@@ -83,6 +83,10 @@ def serve() -> None:
     """
     # Analysis makes millions of long-lived objects, which the default would scan again and again.
     gc.set_threshold(100_000, 20, 20)
+    # A language server inherits this, and its threads then work off many requests before they switch.
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # A stray print must not end up among the replies, so standard output now goes to standard error.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
