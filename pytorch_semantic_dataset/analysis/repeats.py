@@ -22,7 +22,7 @@ from .python.syntax import Identifier, ParsedFile, Position
 # The first parameter of a method without a decorator is an instance of the class.
 _BINDINGS = """
 (class_definition body: (block (function_definition
-    name: (_) @_method (#not-any-of? @_method "__new__" "__init_subclass__" "__class_getitem__")
+    name: (_) @_method (#not-match? @_method "^__(new|init_subclass|class_getitem)__$")
     parameters: (parameters . (identifier) @self)
 )))
 (parameters (identifier) @plain)
