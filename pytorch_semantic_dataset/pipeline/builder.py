@@ -141,6 +141,7 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         assert self._pipeline.embedder
         self._embedder = self._pipeline.embedder
         self._process_count = 1
+        self._engine: LocalEngine | None = None
 
         # The loader passes what dataset_infos.json says, which is about the preset alone.
         arguments["info"] = None
@@ -215,8 +216,13 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         self._save(Statistics(skipped=self._pipeline.plan.dropped))
         num_proc = arguments.get("num_proc")
         self._process_count = num_proc or 1
-        with guarding_num_proc() if num_proc else nullcontext():
-            super()._download_and_prepare(*positional, **arguments)
+        # It knows the source by now, but cannot be sent to other processes.
+        self._engine = engine if isinstance(engine, LocalEngine) and not num_proc else None
+        try:
+            with guarding_num_proc() if num_proc else nullcontext():
+                super()._download_and_prepare(*positional, **arguments)
+        finally:
+            self._engine = None
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         is_streaming = getattr(dl_manager, "is_streaming", False)
@@ -254,7 +260,8 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         jobs = [job for shard in shards for job in shard]
         lookahead = 1 if is_streaming else LOOKAHEAD
         statistics = Statistics()
-        for file in LocalEngine(options).run_jobs(self._pipeline, jobs, lookahead):
+        engine = self._engine or LocalEngine(options)
+        for file in engine.run_jobs(self._pipeline, jobs, lookahead):
             statistics.add(Statistics.of_file(file))
             yield from self._dense_rows(file)
         if is_streaming:

@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from ...analysis.runner import AnalysisRunner
 from ...embedding.embedder import Embedder
 from ...options import Options
 from ...outputs.staging import StagingArea
@@ -27,6 +28,7 @@ class LocalEngine:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._latest_runner: AnalysisRunner | None = None
         self.analysed = 0
         self.embedded = 0
 
@@ -87,7 +89,11 @@ class LocalEngine:
         lookahead: int = LOOKAHEAD,
     ) -> Generator[AnalysedFile, None, None]:
         """Yield files of one source in order, each with the result of every stream."""
-        runner = open_runner(tree, self._options)
+        # A new runner would take seconds to walk a large source's import graph again.
+        if self._latest_runner is None or self._latest_runner.tree is not tree:
+            self._latest_runner = open_runner(tree, self._options)
+        runner = self._latest_runner
+        runner.computed.clear()
         with closing(analyse_files(files, streams, runner, lookahead)) as analysed:
             for file in analysed:
                 if file.path in runner.computed:
