@@ -1,34 +1,189 @@
-"""Build the `default` preset from cold caches, and report its figures."""
+"""Build the `default` preset from cold caches, with a random embedder of the default model's shape.
+
+A share of its rows is built by an earlier release and by this checkout, each in a new process. With
+`--whole`, this checkout builds all the rows. Run it in a clone, on an idle machine.
+"""
 
 import argparse
 import json
+import random
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
 
-from measure import cold_caches, run_python
+import numpy as np
+import torch
+from measure import cold_caches, run_python, show
+from transformers.utils.logging import disable_progress_bar
 
-CODE = """
-import json, sys, pytorch_semantic_dataset as psd
-rows = psd.load("default", cache_dir=sys.argv[1], **json.loads(sys.argv[2]))
-for split, part in rows.items():
-    lengths = [len(ids) for ids in part["input_ids"]]
-    print(f"{split}: {len(part):,} rows, longest {max(lengths)}, mean {sum(lengths) / len(part):.0f},",
-          f"{sum(part['num_symbols']) / sum(lengths):.1%} of tokens with a symbol,",
-          f"vectors {len(part[0]['semantic_embeddings'][0])} wide")
+from pytorch_semantic_dataset.embedding.linear import PackedLinear
+from pytorch_semantic_dataset.embedding.threads import map_on_threads
+from pytorch_semantic_dataset.options import PRESETS
+
+REPO = Path(__file__).resolve().parents[1]
+ALL_ROWS = PRESETS["default"].max_sequences
+ALL_LAYERS = 28
+
+# It runs with either release's package. The wrappers only count.
+BUILD = """
+import json, sys, time
+package, cache_dir, options, vectors_file = sys.argv[1:]
+sys.path.insert(0, package)
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.embedding.embedder import Embedder
+
+def watch(owner, name, note):
+    real = getattr(owner, name)
+    def watched(self, given, *more):
+        start = time.thread_time()
+        result = real(self, given, *more)
+        note(given, result, time.thread_time() - start)
+        return result
+    setattr(owner, name, watched)
+
+vectors, flops, passes = {}, [], []
+watch(Embedder, "embed", lambda texts, result, _: vectors.update(zip(texts, result)))
+if vectors_file:
+    from pytorch_semantic_dataset.embedding.qwen3_runner import PackedLinear, Qwen3Runner
+    watch(PackedLinear, "__call__", lambda x, y, _: flops.append(2 * x.numel() * y.shape[1]))
+    watch(Qwen3Runner, "_forward", lambda tree, _, seconds: passes.append(
+        (len(tree.tokens), sum(map(len, tree.paths)), seconds)))
+
+rows = psd.load("default", cache_dir=cache_dir, **json.loads(options))
+if vectors_file:
+    import numpy
+    numpy.savez(vectors_file, texts=list(vectors), vectors=list(vectors.values()))
+splits = {name: ([len(ids) for ids in part["input_ids"]], sum(part["num_symbols"]))
+          for name, part in rows.items()}
+print(json.dumps({"splits": splits, "descriptions": len(vectors), "flops": sum(flops),
+                  "passes": passes, "precision": psd.provenance(rows).get("embedding_precision")}))
 """
+
+
+def make_models(folder, layers):
+    sys.path.insert(0, str(REPO / "tests"))
+    from standins import FULL_SHAPE, make_qwen_embedder, make_qwen_tokenizer
+
+    tokenizer, embedder = folder / "tokenizer", folder / f"embedder-{layers}"
+    if not tokenizer.exists():
+        make_qwen_tokenizer(tokenizer)
+    if not embedder.exists():
+        make_qwen_embedder(embedder, tokenizer, **FULL_SHAPE | {"num_hidden_layers": layers})
+    return {"tokenizer": str(tokenizer), "embedding_model": str(embedder)}
+
+
+def unpack_release(commit, folder):
+    archive = folder / "release.tar"
+    subprocess.run(["git", "archive", "--output", archive, commit], cwd=REPO, check=True)
+    with tarfile.open(archive) as files:
+        files.extractall(folder / "release", filter="data")
+    return folder / "release"
+
+
+def build(name, package, options, vectors_file=""):
+    """Print a row of the table, and return the build's seconds and counts."""
+    with cold_caches() as scratch:
+        run = run_python("-c", BUILD, package, scratch / "rows", json.dumps(options), vectors_file)
+    counts = json.loads(run.output)
+    rows = sum(len(lengths) for lengths, _ in counts["splits"].values())
+    show(
+        name,
+        f"{rows:,}",
+        f"{counts['descriptions']:,}",
+        f"{run.seconds:.0f}",
+        f"{run.all_mib:,.0f}",
+    )
+    return run.seconds, counts
+
+
+def product_rate(precision, threads):
+    """Return the most operations a second that the cores reach in large matrix products alone."""
+    best = 0.0
+    for rows, inputs, outputs in [(512, 1024, 3072), (768, 3072, 1024), (2048, 2048, 2048)]:
+        layer = torch.nn.Linear(inputs, outputs, bias=False, dtype=getattr(torch, precision))
+        batches = [torch.randn(rows, inputs, dtype=layer.weight.dtype)] * (8 * threads)
+        for product in (layer.requires_grad_(False), PackedLinear(layer)) * 2:
+            start = time.perf_counter()
+            for _ in map_on_threads(product, batches, threads):
+                pass
+            seconds = time.perf_counter() - start
+            best = max(best, 2 * rows * inputs * outputs * len(batches) / seconds)
+    return best
+
+
+def least_cosine(model, vectors_file, count):
+    """Compare a seeded sample of the build's vectors with the library's own, in float32."""
+    from sentence_transformers import SentenceTransformer
+
+    with np.load(vectors_file) as built:
+        texts, vectors = built["texts"].tolist(), built["vectors"]
+    chosen = random.Random(0).sample(range(len(texts)), min(count, len(texts)))
+    library = SentenceTransformer(model, device="cpu", model_kwargs={"dtype": torch.float32})
+    expected = library.encode([texts[index] for index in chosen], prompt="", batch_size=4)
+    return (expected * vectors[chosen]).sum(axis=1).min()
+
+
+def report_arithmetic(seconds, counts, layers):
+    from standins import FULL_SHAPE
+
+    threads = torch.get_num_threads()
+    peak = product_rate(counts["precision"], threads)
+    nodes, tokens, thread_seconds = map(sum, zip(*counts["passes"], strict=True))
+    rate = counts["flops"] / thread_seconds * threads
+    print(f"Of the descriptions' {tokens:,} tokens, {nodes:,} are computed.")
+    print(f"Their products with the weights are {counts['flops'] / 1e12:,.1f} TFLOP.")
+    print(f"Matrix products alone reach {peak / 1e9:.0f} GFLOP/s in {counts['precision']}.")
+    print(
+        f"The forward passes reach {rate / peak:.0%} of that, by their CPU time on {threads} threads."
+    )
+    print(f"The whole build reaches {counts['flops'] / seconds / peak:.0%}.")
+    if layers < ALL_LAYERS:
+        heads = 2 * (FULL_SHAPE["num_attention_heads"] + FULL_SHAPE["num_key_value_heads"])
+        outputs = heads * FULL_SHAPE["head_dim"] + 3 * FULL_SHAPE["intermediate_size"]
+        missing = 2 * FULL_SHAPE["hidden_size"] * outputs * (ALL_LAYERS - layers) * nodes
+        print(f"At that rate, {ALL_LAYERS} layers would take {seconds + missing / rate:,.0f} s.")
+
+
+def report_rows(splits):
+    show("Split", "Rows", "Longest", "Mean length", "Tokens with a symbol")
+    for split, (lengths, symbols) in splits.items():
+        share = symbols / sum(lengths)
+        show(split, f"{len(lengths):,}", max(lengths), f"{np.mean(lengths):.0f}", f"{share:.1%}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stand-ins", help="a folder written by tests/standins.py")
-    folder = parser.parse_args().stand_ins
-    options = (
-        {"tokenizer": f"{folder}/tokenizer", "embedding_model": f"{folder}/embedder"}
-        if folder
-        else {}
+    parser.add_argument("--rows", type=int, default=48, help=f"how many of the {ALL_ROWS} to build")
+    parser.add_argument("--whole", action="store_true", help="build all rows, without the release")
+    parser.add_argument("--layers", type=int, default=ALL_LAYERS, help="fewer give an estimate")
+    parser.add_argument("--release", default="1bc5970", help="the commit to compare with")
+    parser.add_argument(
+        "--stand-ins", type=Path, help="a folder that keeps the models between runs"
     )
-    with cold_caches() as scratch:
-        run = run_python("-c", CODE, scratch / "datasets", json.dumps(options))
-    print(run.output, *run.messages.splitlines()[-3:], sep="\n")
-    print(f"{run.seconds:.0f} s, peak {run.all_mib:,.0f} MiB in all processes")
+    parser.add_argument("--compared", type=int, default=40, help="vectors to compare with float32")
+    arguments = parser.parse_args()
+    disable_progress_bar()
+    rows = ALL_ROWS if arguments.whole else arguments.rows
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        models = make_models((arguments.stand_ins or scratch).resolve(), arguments.layers)
+        options, vectors_file = models | {"max_sequences": rows}, scratch / "vectors.npz"
+        print(f"{rows / ALL_ROWS:.1%} of the preset's rows, with {arguments.layers} layers.")
+        show("Build", "Rows", "Descriptions", "Seconds", "Peak MiB")
+        seconds, counts = build("this checkout", REPO, options, vectors_file)
+        if arguments.whole:
+            report_rows(counts["splits"])
+        else:
+            release = unpack_release(arguments.release, scratch)
+            old_seconds, _ = build(arguments.release, release, options)
+            print(f"This checkout is {old_seconds / seconds:.2f} times as quick.")
+        report_arithmetic(seconds, counts, arguments.layers)
+        cosine = least_cosine(models["embedding_model"], vectors_file, arguments.compared)
+        print(f"The least cosine with float32, of {arguments.compared} vectors, is {cosine:.5f}.")
 
 
 if __name__ == "__main__":

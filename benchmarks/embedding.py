@@ -15,6 +15,7 @@ from measure import show
 from sentence_transformers import SentenceTransformer
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.embedding.sentence_encoder import SentenceEncoder
 from pytorch_semantic_dataset.options import MINILM, PYTORCH
 
 
@@ -44,6 +45,22 @@ def open_vino(path):
 
     compiled = openvino.Core().compile_model(path, "CPU")
     return lambda ids, mask: torch.from_numpy(compiled([ids.numpy(), mask.numpy()])[0])
+
+
+def with_encoder(texts, precision):
+    """Return the texts' vectors and the rate, as a build gets them. Its time includes tokenizing."""
+    encoder, found = SentenceEncoder(MINILM, None, "cpu", precision), {}
+    encoder.encode_query("warm up")
+    start = time.perf_counter()
+    for batch, vectors in encoder.encode(texts):
+        found.update(zip(batch, torch.from_numpy(vectors), strict=True))
+    rate = len(texts) / (time.perf_counter() - start)
+    return rate, torch.stack([found[text] for text in texts])
+
+
+def show_way(name, rate, vectors, baseline):
+    cosine = torch.cosine_similarity(vectors, baseline[1]).min()
+    show(name, f"{rate:.0f}", f"{rate / baseline[0]:.1f}", f"{cosine:.4f}")
 
 
 def main():
@@ -97,8 +114,9 @@ def main():
             )
             rate = len(texts) / (time.perf_counter() - start)
             baseline = baseline or (rate, vectors)
-            cosine = torch.cosine_similarity(vectors, baseline[1]).min()
-            show(name, f"{rate:.0f}", f"{rate / baseline[0]:.1f}", f"{cosine:.4f}")
+            show_way(name, rate, vectors, baseline)
+    for precision in ("float32", "bfloat16"):
+        show_way(f"This package, {precision}", *with_encoder(texts, precision), baseline)
 
 
 if __name__ == "__main__":
