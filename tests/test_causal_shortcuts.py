@@ -183,7 +183,8 @@ def test_a_loop_needs_a_new_text_only_for_a_name_that_was_in_use(line, ends_batc
     [
         ("None | list[tuple[int, str]]", "None | list"),
         ('Literal[1, "a"]', "int | str"),
-        ("(Unknown & Box & ~None) | Unknown", "Box | Unknown"),
+        ("Unknown & Box & ~None", "Box"),
+        ("(Unknown & Box & ~None) | int", "Unknown & Box | int"),
         ("type[Box]", "type[Box]"),
         ("builtins.dict[builtins.str, a.Box]", "builtins.dict"),
     ],

@@ -23,6 +23,8 @@ _CACHED_FILES = 4096
 _MODULE = re.compile(r"<module '([\w.]+)'>")
 # An instance or the class itself. Any other type, such as a type variable, is not remembered.
 _CLASS = re.compile(r"[\w.]+\*?|type\[[\w.]+\]|<class '[\w.]+'>")
+# A type with one of these shares no list with the plain class, in case ty tells them apart.
+_REFINEMENT = re.compile(r"Literal\w*|(?:Unknown|Any) &|& (?:Unknown|Any)")
 _CLASS_LINE = re.compile(r"\s*class ")
 _METACLASS = re.compile(r"^[ \t]*class \w+\(.*(?:\btype\b|Meta)", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|.*)", re.MULTILINE)
@@ -115,7 +117,7 @@ class MemberLists:
         if is_class_object and self._outline(self._file).may_define_metaclass:
             return None
         lineage = self._lineage(origins)
-        return (classes, "Literal" in raw_type, lineage) if lineage else None
+        return (classes, frozenset(_REFINEMENT.findall(raw_type)), lineage) if lineage else None
 
     def _lineage(self, origins: list[Any]) -> frozenset[tuple[str, int]] | None:
         """Return where some classes and all their bases are defined, if not by the open file.

@@ -72,12 +72,15 @@ def classes_of(raw: str) -> str:
     unknown type that it began with.
     """
     classes = set()
-    for alternative in split_top_level(raw, "|"):
+    alternatives = split_top_level(raw, "|")
+    for alternative in alternatives:
         is_group = alternative.startswith("(") and _matching_opener(alternative) == 0
         inside = alternative[1:-1] if is_group and alternative.endswith(")") else alternative
         parts = [part for part in split_top_level(inside, "&") if not part.startswith("~")]
-        known = [part for part in parts if part not in (_UNKNOWN, "Any")]
-        classes.add(" & ".join(map(_without_arguments, known or parts[:1])))
+        # In a union, ty passes over an alternative that is partly unknown.
+        if len(alternatives) == 1:
+            parts = [part for part in parts if part not in (_UNKNOWN, "Any")] or parts
+        classes.add(" & ".join(map(_without_arguments, parts)))
     return " | ".join(sorted(classes))
 
 
