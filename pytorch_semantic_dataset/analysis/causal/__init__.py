@@ -28,7 +28,7 @@ Each way in which later text could leak into a context is closed in one of these
 - The scanner and the ranking never look ahead.
 - A probe stands before its statement and holds nothing from beyond the cursor. So no later argument
   picks an overload, and no assignment gives a type to its own target.
-- A shared copy does hold the statements between a batch's insertion points. So the scanner ends the
+- A shared copy does hold the statements between a batch's insertion points. So `batching` ends the
   batch after any line that could change what an analyzer says about the lines above it, such as a
   `def`, or an assignment in a loop. `probes` also discards definitions below the insertion point.
 - Every name that is not a keyword gets a context, even if nothing is known of it, and the start of

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from ..definition_index import Target
 from ..python.syntax import ParsedFile
+from .lines import InsertionPoint
 from .probe_text import Probe
-from .scanner import InsertionPoint
 
 
 class KnownTargets:
@@ -50,10 +50,10 @@ class KnownTargets:
         if name in self._declared_outer:
             return None
         at_top, nested = self._at_top.get(name, []), self._nested.get(name, [])
-        at_top = at_top[: bisect_left(at_top, last_line)]
-        nested = nested[bisect_left(nested, point.outermost) : bisect_left(nested, last_line)]
+        first_nested = bisect_left(nested, point.outermost)
+        nested = nested[first_nested : min(first_nested + 2, bisect_left(nested, last_line))]
+        lines = [*at_top[: min(2, bisect_left(at_top, last_line))], *nested]
         # Among several bindings, the position of the use decides.
-        lines = {*at_top, *nested}
         if len(lines) > 1 or any(line >= point.line for line in lines):
             return None
         scope = point.scope if nested else None

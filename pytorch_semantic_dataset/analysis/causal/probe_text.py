@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from ..python.roles import Role
 from ..python.syntax import Identifier
-from .scanner import InsertionPoint
+from .lines import InsertionPoint
 
 PLACEHOLDER = "__probe__"
 # The time that a question takes grows with the width of its line.

@@ -23,9 +23,10 @@ from ..python.type_names import classes_of, split_top_level
 from ..symbols import SymbolInfo
 from .abridge import AbridgedText
 from .known_targets import KnownTargets
+from .lines import InsertionPoint
 from .members import NO_MEMBERS, KnownMembers, Members, TypeKey
 from .probe_text import PLACEHOLDER, Batch, Probe, ProbeKey, ProbeText, Question, insert_probes
-from .scanner import CursorState, InsertionPoint, Mention
+from .scanner import CursorState, Mention
 
 T = TypeVar("T")
 

@@ -1,18 +1,20 @@
 """Scan code from left to right, and report what stands before each cursor.
 
 What is reported for a cursor depends on no later character. A parser would not do, because its
-idea of a token depends on what follows. The scanner also divides the file into probe batches.
+idea of a token depends on what follows.
 
 A *lexeme* is a name, number, string, operator, comment or stretch of white space.
 """
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...sources.target_python import BUILTINS, KEYWORDS
-from .targets import CLOSERS, OPENERS, binds_a_name, plain_targets, receivers_of_targets
+from .batching import Batching
+from .lines import InsertionPoint, Line, is_directly_in_class
+from .targets import CLOSERS, OPENERS
 
 # Every character belongs to some lexeme, and a string may be unfinished.
 _LEXEME = re.compile(
@@ -27,40 +29,11 @@ _LEXEME = re.compile(
     re.DOTALL,
 )
 _CLAUSES = ("elif", "else", "except", "finally")
-_LOOP_STARTS = ("for", "while", "async")
 _BEFORE_NEW_NAMES = ("def", "class", "as", "for")
 # A longer expression is not asked about.
 _MAX_EXPRESSION_LENGTH = 160
 # Each cursor state in a call holds its own copy of the keywords so far.
 _MAX_KEYWORDS = 1000
-
-
-class InsertionPoint(NamedTuple):
-    """Where a probe can be put in as a statement: just before the statement that is being typed.
-
-    Insertion points sort by line.
-
-    Attributes:
-        line: The line, from 1, before which the probe goes.
-        indent: The indentation that the probe needs.
-        owner: The name of the class around it, if any.
-        open_tries: The indentation of each `try` around it that has no handler yet.
-        batch: The number of its probe batch. The points of a batch can be asked about in one text,
-            because no line between them changes what is known about the lines above.
-        edition: A number that grows with each line that may give a class a member, other than by
-            defining a method.
-        scope: The line of the innermost function or class around it, or 0.
-        outermost: The line of the outermost function around it. Failing that, it equals `scope`.
-    """
-
-    line: int
-    indent: str
-    owner: str | None
-    open_tries: tuple[str, ...]
-    batch: int
-    edition: int
-    scope: int
-    outermost: int
 
 
 class CursorState(NamedTuple):
@@ -137,69 +110,23 @@ class _Bracket:
         self.current_keyword = None
 
 
-@dataclass
-class _Line:
-    """A logical line as far as it has been scanned. It may be the header of a block."""
-
-    point: InsertionPoint
-    indent: str
-    # Without white space and comments, and with every string emptied.
-    lexemes: list[str] = field(default_factory=list)
-    # Whether it is the first line after the body of a function.
-    follows_function: bool = False
-
-    @property
-    def first(self) -> str:
-        return self.lexemes[0] if self.lexemes else ""
-
-    @property
-    def last(self) -> str:
-        return self.lexemes[-1] if self.lexemes else ""
-
-    @property
-    def starts_function(self) -> bool:
-        return "def" in self.lexemes[:2]
-
-    @property
-    def starts_definition(self) -> bool:
-        return self.starts_function or self.first == "class"
-
-    @property
-    def first_parameter(self) -> str | None:
-        """What follows the opening bracket, if this is the header of a function."""
-        if not self.starts_function or "(" not in self.lexemes[:-1]:
-            return None
-        return self.lexemes[self.lexemes.index("(") + 1]
-
-    @property
-    def may_start_loop(self) -> bool:
-        return self.first in _LOOP_STARTS and not self.starts_function
-
-
 class _Scanner:
     """The state of one pass over a text. It holds only what has been scanned so far."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._line_number = 1
-        self._batch = self._edition = 0
+        self._batching = Batching()
         # None between two logical lines.
-        self._line: _Line | None = None
+        self._line: Line | None = None
         # The latest line at each depth of indentation, outermost first.
-        self._blocks: list[_Line] = []
+        self._blocks: list[Line] = []
         self._brackets: list[_Bracket] = []
         # The expression that ends with the latest lexeme.
         self._expression: str | None = None
         # While the latest lexeme is a dot, the expression before it.
         self._receiver: str | None = None
         self._seen_names = set(BUILTINS)
-        # The names that were bound to a new list, dict or set since the latest `def`.
-        self._containers: set[str] = set()
-        # The lexemes of the finished lines outside all functions, and of those in the latest
-        # outermost function. No other name can mean anything yet, unless a `*` imported it.
-        self._outer_lexemes = set(BUILTINS)
-        self._inner_lexemes: set[str] = set()
-        self._has_unseen_names = False
 
     def scan(self, cursors: Sequence[int]) -> Iterator[Mention | CursorState | None]:
         """Do the work of `read`."""
@@ -271,7 +198,7 @@ class _Scanner:
             expression = self._expression_ending_in(lexeme, line)
             self._seen_names.add(lexeme)
             if line.last in (".", "def"):
-                is_method = line.last == "def" and self._is_directly_in_class()
+                is_method = line.last == "def" and is_directly_in_class(self._blocks)
                 mention = Mention(lexeme, self._receiver, line.point, is_method)
         elif kind == "string":
             lexeme = expression = self._take_string(start, line)
@@ -283,14 +210,14 @@ class _Scanner:
         self._expression = None if is_too_long else expression
         return mention
 
-    def _is_case_keyword(self, name: str, line: _Line) -> bool:
+    def _is_case_keyword(self, name: str, line: Line) -> bool:
         """Return whether a name begins a clause of a `match`. Anywhere else, `case` is a name."""
         if name != "case" or line.lexemes:
             return False
         enclosing = self._blocks_around(line.indent)
         return bool(enclosing) and enclosing[-1].first == "match"
 
-    def _expression_ending_in(self, name: str, line: _Line) -> str | None:
+    def _expression_ending_in(self, name: str, line: Line) -> str | None:
         """Return the expression that `name` would end, if an analyzer could know anything of it."""
         if line.last == ".":
             return f"{self._receiver}.{name}" if self._receiver else None
@@ -299,7 +226,7 @@ class _Scanner:
             return None
         return name
 
-    def _take_string(self, start: int, line: _Line) -> str:
+    def _take_string(self, start: int, line: Line) -> str:
         """Return an empty literal of the string's type, since only its type matters.
 
         A prefix like `rb` was scanned as a name, so it is taken off the line again.
@@ -308,7 +235,7 @@ class _Scanner:
         prefix = line.lexemes.pop().lower() if has_prefix else ""
         return 'b""' if "b" in prefix else '""'
 
-    def _take_operator(self, operator: str, line: _Line) -> str | None:
+    def _take_operator(self, operator: str, line: Line) -> str | None:
         """Keep track of brackets and arguments. Return the expression that a closing bracket ends."""
         if operator in OPENERS:
             self._brackets.append(_Bracket(operator, self._expression, len(line.lexemes)))
@@ -324,7 +251,7 @@ class _Scanner:
 
     # Following lines and blocks.
 
-    def _begin_line(self, lexeme: str, start: int) -> _Line:
+    def _begin_line(self, lexeme: str, start: int) -> Line:
         """Make a new line the current one, and close the blocks that its indentation ends."""
         line = self._new_line(lexeme, start)
         enclosing = self._blocks_around(line.indent)
@@ -334,12 +261,12 @@ class _Scanner:
         self._line = line
         return line
 
-    def _new_line(self, first_lexeme: str, start: int) -> _Line:
+    def _new_line(self, first_lexeme: str, start: int) -> Line:
         """Return the line that would begin with this lexeme. The scanner's state does not change."""
         line_start = self._text.rfind("\n", 0, start) + 1
         # A form feed resets the indentation.
         indent = self._text[line_start:start].rpartition("\f")[2]
-        return _Line(self._insertion_point(first_lexeme, indent), indent)
+        return Line(self._insertion_point(first_lexeme, indent), indent)
 
     def _insertion_point(self, first_lexeme: str, indent: str) -> InsertionPoint:
         """Return the insertion point for a line that begins here.
@@ -366,107 +293,24 @@ class _Scanner:
             indent,
             owner,
             open_tries,
-            self._batch,
-            self._edition,
+            self._batching.batch,
+            self._batching.edition,
             scope,
             outermost,
         )
 
-    def _blocks_around(self, indent: str) -> list[_Line]:
+    def _blocks_around(self, indent: str) -> list[Line]:
         return [block for block in self._blocks if len(block.indent) < len(indent)]
-
-    # Ending probe batches.
 
     def _end_line(self) -> None:
         """End the logical line unless a bracket is open, and with it the batch if need be."""
         if self._line is None or self._brackets:
             return
-        if self._affects_lines_above(self._line):
-            self._batch += 1
-        if self._may_add_a_member(self._line):
-            self._edition += 1
-        self._track_containers(self._line)
-        self._track_names(self._line)
+        self._batching.end_line(self._blocks)
         self._line = self._expression = self._receiver = None
 
-    def _affects_lines_above(self, line: _Line) -> bool:
-        """Return whether a line can change what an analyzer says about the lines above it."""
-        # Code above may name a function, method or class that is only defined here.
-        if line.starts_definition:
-            return True
-        # Importing a submodule makes it a member of its package in the whole file.
-        if line.first in ("import", "from") and "." in line.lexemes:
-            return True
-        # The body of a function sees the names that are bound after it.
-        if line.follows_function:
-            return True
-        # ty takes a container's element type from all of its uses.
-        if not self._containers.isdisjoint(line.lexemes):
-            return True
-        # The next round of a loop sees what this one binds.
-        is_in_loop = any(block.may_start_loop for block in self._blocks[:-1])
-        if is_in_loop and binds_a_name(line.lexemes) and not self._binds_only_new_names(line):
-            return True
-        # An attribute belongs to its class, wherever it is set.
-        if self._is_directly_in_class() and binds_a_name(line.lexemes):
-            return True
-        return self._sets_an_attribute(line)
 
-    def _may_add_a_member(self, line: _Line) -> bool:
-        """Return whether a line may give a class a member, other than by defining a method."""
-        if line.first == "@" or (line.starts_function and self._is_directly_in_class()):
-            # The body of a method may stand on its header's line.
-            return "__getattr__" in line.lexemes or self._sets_an_attribute(line)
-        around = [block for block in self._blocks[:-1] if block.starts_definition]
-        is_in_class_body = bool(around) and around[-1].first == "class"
-        return line.first == "class" or is_in_class_body or self._sets_an_attribute(line)
-
-    def _is_directly_in_class(self) -> bool:
-        return len(self._blocks) > 1 and self._blocks[-2].first == "class"
-
-    def _sets_an_attribute(self, line: _Line) -> bool:
-        """Return whether a line may set an attribute that an analyzer knows in other places.
-
-        In a function, that is only one of a first parameter, such as `self`.
-        """
-        receivers = set(receivers_of_targets(line.lexemes))
-        if not receivers:
-            return False
-        headers = [block for block in self._blocks if block.starts_function]
-        return not headers or any(header.first_parameter in receivers for header in headers)
-
-    def _binds_only_new_names(self, line: _Line) -> bool:
-        """Return whether a line assigns to names that no line above it can have used."""
-        targets = plain_targets(line.lexemes)
-        if not targets or self._has_unseen_names:
-            return False
-        return self._outer_lexemes.isdisjoint(targets) and self._inner_lexemes.isdisjoint(targets)
-
-    def _track_names(self, line: _Line) -> None:
-        is_in_function = any(block.starts_function for block in self._blocks[:-1])
-        if is_in_function and line.first != "global":
-            self._inner_lexemes.update(line.lexemes)
-        elif line.starts_function:
-            self._inner_lexemes = set(line.lexemes)
-            self._outer_lexemes.update(line.lexemes[:3])
-        else:
-            self._outer_lexemes.update(line.lexemes)
-        self._has_unseen_names |= line.lexemes[-2:] == ["import", "*"]
-
-    def _track_containers(self, line: _Line) -> None:
-        """Note the target of a line like `found = []` or `self.seen = set()`."""
-        if line.starts_function:
-            self._containers.clear()
-        elif "=" in line.lexemes[:5]:
-            equals = line.lexemes.index("=")
-            value = line.lexemes[equals + 1 :]
-            is_display = value[:1] in (["["], ["{"])
-            is_call_without_arguments = value[1:] == ["(", ")"]
-            if is_display or is_call_without_arguments:
-                self._containers.add(line.lexemes[equals - 1])
-
-
-def _bracketed_expression(bracket: _Bracket, closer: str, line: _Line) -> str | None:
+def _bracketed_expression(bracket: _Bracket, closer: str, line: Line) -> str | None:
     """Return the call, subscript or display that `closer` ends, or None if it cannot be probed."""
     if len(line.lexemes) - bracket.index > _MAX_EXPRESSION_LENGTH:
         return None
