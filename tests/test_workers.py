@@ -47,7 +47,7 @@ class OneAnswerResolver:
     def infer(self, identifiers):
         return ["Optional[parts.Wheel]" for _ in identifiers]
 
-    def members(self, identifiers):
+    def members(self, identifiers, receivers):
         return [["spin", "_wear"] for _ in identifiers]
 
     def parameters(self, positions):
