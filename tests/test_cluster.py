@@ -34,6 +34,8 @@ from pytorch_semantic_dataset.pipeline.engines.ray.context import (
     installed_software,
 )
 from pytorch_semantic_dataset.pipeline.engines.ray.spill import read_spill, spill
+from pytorch_semantic_dataset.pruning.survey import survey_cache
+from pytorch_semantic_dataset.sources.copying import file_list_of
 from pytorch_semantic_dataset.store import interner, vectors, writer
 from pytorch_semantic_dataset.store.interner import Interner
 from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
@@ -78,6 +80,9 @@ def test_two_nodes_give_the_local_store_although_one_is_killed(
         built = psd.build(tmp_path / "ray", engine="ray", ray_address=cluster.address, **options)
     assert not cluster.worker_nodes and not ray.is_initialized()
     assert {path.name for path in (tmp_path / "node").rglob("*.py")} >= {"a.py", "parts.py"}
+    shipped = {path for path in (tmp_path / "node/shipped").glob("[!.]*") if path.is_dir()}
+    assert all(file_list_of(copy).is_file() for copy in shipped)
+    assert shipped <= {entry.path for entry in survey_cache(tmp_path / "node").entries}
     assert cached_entries(cold_cache, "analysis") == 2 * built.stats["files"]
     assert cached_entries(cold_cache, "vectors") == built.stats["descriptions"]
     assert not (built.path / ".semantic-dataset").exists()

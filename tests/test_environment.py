@@ -9,7 +9,9 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.errors import OptionError
 from pytorch_semantic_dataset.sources import environment as environment_module
+from pytorch_semantic_dataset.sources.entries import Entry
 from pytorch_semantic_dataset.sources.environment import Environment
+from pytorch_semantic_dataset.sources.library import open_library
 from pytorch_semantic_dataset.sources.tree import open_source
 
 SITE = "lib/python3.12/site-packages"
@@ -77,6 +79,36 @@ def test_calls_into_the_environment_resolve(venv, trip, analyzer):
     assert last_named(records, "pump")["module"] == "fuel"
     assert last_named(records, "cost")["module"] == "fuel.price"
     assert last_named(records, "route")["defined_in"] == "trip/plan.py"
+
+
+def test_stubs_that_stop_being_partial_are_analysed_again(venv, trip):
+    def type_of_total():
+        records = psd.analyze(trip, analyzer="ty", environment=venv, workers=1)
+        return last_named(list(records), "total")["type"]
+
+    (venv / SITE / "fuel/price.py").write_text("def cost(a) -> int: ...")
+    (trip / "trip/drive.py").write_text("from fuel.price import cost\ntotal = cost(1)\n")
+    assert type_of_total() == "int"
+    (venv / SITE / "fuel-stubs/py.typed").write_text("")
+    assert type_of_total() is None
+
+
+def test_a_copy_has_only_the_markers_that_are_installed(venv, trip):
+    def markers():
+        tree = Environment(str(venv)).attach(open_source(str(trip)))
+        return [path for root in tree.layout.libraries for path in root.rglob("py.typed")]
+
+    assert len(markers()) == 1
+    (venv / SITE / "fuel-stubs/py.typed").unlink()
+    assert markers() == []
+
+
+def test_an_earlier_releases_pin_of_stubs_holds(cold_cache):
+    stub, marker = Entry("a-stubs/a.pyi", b"a: int\n"), Entry("a-stubs/py.typed", b"partial\n")
+    pin = open_library("pip:a==1", "without a marker", lambda: [stub]).dependency
+    library = open_library("pip:a==1", "with a marker", lambda: [stub, marker])
+    assert library.dependency != pin and library.meets(pin)
+    assert not open_library("pip:a==1", "other code", lambda: [marker]).meets(pin)
 
 
 def test_only_what_is_used_is_copied_and_only_once(venv, trip, cold_cache, monkeypatch):

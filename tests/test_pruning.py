@@ -19,6 +19,12 @@ from pytorch_semantic_dataset.sources.tree import open_source
 from pytorch_semantic_dataset.sources.uv import Uv
 
 OLD = "0" * 32
+# What the release at commit 1bc5970 made of a project, and of a source that is itself a package.
+SHOP = {"shop/__init__.py": "", "shop/cart.py": "items = []\n"}
+OLD_COPIES = {
+    "dbfa65c4a996b96025ad5be109762a25": SHOP | {"main.py": "import shop\n"},
+    "7c7f3f908540a62ac1c8429fe308febe": SHOP,
+}
 
 
 def files_in(folder):
@@ -144,6 +150,7 @@ def test_kinds_and_ages_choose(cold_cache, copy, garage, cache):
         "notes.txt", "uv/CACHEDIR.TAG", "scratch/draft.py", "analysis/results.sqlite",
         f"analysis/{OLD}.sqlite", f"vectors/{OLD}.sqlite/mine", "trees/oak/leaf.py",
         f"trees/{OLD}/notes.txt", "{copy}/garage/mine.py", "wheels/mine-1.0/mine-1.0-py3-none-any.whl",
+        f"trees/{OLD}/mine.py", f"shipped/{OLD}/mine.py", "{copy}/garage/py.typed",
         f"commits/{'0' * 40}/notes.txt", f"stores/{OLD}/notes.txt", "tokens/mine.tokens",
         "trees/.semantic-dataset-mine/scratch/notes.txt",
     ],
@@ -166,10 +173,16 @@ def test_no_link_is_followed_or_removed(cold_cache, copy, tmp_path, cache, linke
     assert link.is_symlink() and files_in(elsewhere) == before
 
 
-def test_a_copy_that_an_earlier_release_made_is_removed(cold_cache, cache):
-    files = {"a/b.py": "", "bin/run": "#!/usr/bin/python3\n", "a-stubs/py.typed": "partial"}
-    write_tree(cold_cache / "trees" / OLD, files)
-    write_tree(cold_cache / "shipped", {f"{OLD}/b.py": "", f"{OLD}.lock": ""})
+@pytest.mark.parametrize("kind", ["trees", "shipped"])
+@pytest.mark.parametrize(("name", "files"), OLD_COPIES.items())
+def test_an_earlier_releases_copy_goes_unless_it_was_touched(cold_cache, cache, kind, name, files):
+    folder = cold_cache / kind / name
+    for change in ({"shop/mine.py": "mine = 1\n"}, {"shop/cart.py": "mine = 1\n"}):
+        write_tree(folder, files | change)
+        assert cache("clean")["left_alone"] == [f"{kind}/{name}"]
+        for path in change:
+            (folder / path).unlink()
+    write_tree(folder, files)
     cache("clean")
     assert files_in(cold_cache) == {}
 

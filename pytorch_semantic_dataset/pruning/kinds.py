@@ -12,8 +12,7 @@ from pathlib import Path
 
 from ..digests import file_digest, value_digest
 from ..outputs.staging import is_shard
-from ..sources.copying import file_list_of
-from ..sources.python_files import SHEBANG_BYTES, has_python_shebang, has_python_suffix
+from ..sources.copying import copy_digest, file_list_of
 from ..sources.saved_copies import saved_copies_table
 
 _DIGEST = "[0-9a-f]{32}"
@@ -65,7 +64,8 @@ def _tables(name: str) -> Form:
 
 
 def _is_table(entry: Path, files: Collection[str]) -> bool:
-    return _TABLE_DEFINITION in _start_of(entry, _LARGEST_PAGE)
+    with entry.open("rb") as file:
+        return _TABLE_DEFINITION in file.read(_LARGEST_PAGE)
 
 
 def _files_like(pattern: str) -> Callable[[Path, Collection[str]], bool]:
@@ -74,16 +74,16 @@ def _files_like(pattern: str) -> Callable[[Path, Collection[str]], bool]:
 
 def _is_copy_of_source(entry: Path, files: Collection[str]) -> bool:
     """Return whether a folder holds only the files that were copied into it."""
-    # A library's markers are added after its files have been listed.
-    modules = {file for file in files if not file.endswith("/py.typed")}
     file_list = file_list_of(entry)
     if file_list.is_file():
-        return modules <= set(json.loads(file_list.read_bytes()))
-    # Earlier releases and Ray's nodes keep no list, but copy nothing other than Python.
-    return all(
-        has_python_suffix(file) or has_python_shebang(_start_of(entry / file, SHEBANG_BYTES))
-        for file in modules
-    )
+        return set(files) <= set(json.loads(file_list.read_bytes()))
+    # Earlier releases kept no list, so the files must give the digest that the folder is named after.
+    digests = {file: file_digest(entry / file) for file in files}
+    # A source that is itself a package lies in a subfolder.
+    package = min(files).partition("/")[0]
+    in_package = {file.removeprefix(f"{package}/"): digest for file, digest in digests.items()}
+    names = (copy_digest("", digests), copy_digest(package, in_package))
+    return any(name.startswith(entry.name) for name in names)
 
 
 def _is_copy_from_store(entry: Path, files: Collection[str]) -> bool:
@@ -96,12 +96,7 @@ def _is_copy_from_store(entry: Path, files: Collection[str]) -> bool:
     )
 
 
-def _start_of(path: Path, size: int) -> bytes:
-    with path.open("rb") as file:
-        return file.read(size)
-
-
-# These three import late, so that the other commands do not start more slowly.
+# These import late, so that the other commands do not start more slowly.
 
 
 def _current_analyses() -> set[str]:
@@ -169,7 +164,7 @@ KINDS = {
     "digests": Kind("the digests of large files", (_tables("files"),)),
     "shipped": Kind(
         "sources sent to this Ray node",
-        (Form(_TREE, _is_copy_of_source, companions=(".lock",)),),
+        (Form(_TREE, _is_copy_of_source, companions=(".files", ".lock")),),
     ),
     "wheels": Kind(
         "downloaded wheels and versions",

@@ -10,7 +10,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -96,22 +96,22 @@ def make_copy(
     """Copy a source's entries into the cache. A fault of the cache is an OSError.
 
     The copy's folder is named by the digest of its content, which is only known at the end. So the
-    files go to a scratch copy first, and are moved from there. The import roots of a library are not
-    looked for, since it is used as it would be installed.
+    files go to a scratch copy first, and are moved from there. A library is used as it would be
+    installed: all of its entries are copied, and its import roots are not looked for.
     """
     trees = cache_folder("trees")
     with scratch_folder(trees) as scratch:
         copy = _ScratchCopy(scratch)
         for entry in entries:
-            copy.add(entry)
+            copy.add(entry, as_python=is_library)
         copy.strip_wrapper(_wrapper_folder(fetched.location, copy.files))
         files = sorted(copy.files.values(), key=lambda file: file.path)
         package = _package_name(fetched.name) if "__init__.py" in copy.files else ""
         # Ignored files have no say in the import roots, so that a stale copy can shadow nothing.
         own_paths = [file.path for file in files if not file.is_ignored]
         ignored_paths = [file.path for file in files if file.is_ignored]
-        digest = value_digest(
-            package, [(file.path, file.text_digest) for file in files], *ignored_paths
+        digest = copy_digest(
+            package, {file.path: file.text_digest for file in files}, ignored_paths
         )
         importing_files = [] if is_library else read_importing_files(copy.folder, own_paths)
         if not package and imports_from_top(importing_files):
@@ -121,14 +121,16 @@ def make_copy(
         root = base / package
         copy.move_python_files(root)
         if files:
-            # The list's date also shows when the copy was last used.
-            draft = scratch / base.name
-            draft.write_text(json.dumps([posixpath.join(package, file.path) for file in files]))
-            draft.replace(file_list_of(base))
+            write_file_list(base, [posixpath.join(package, file.path) for file in files], scratch)
     skipped = tuple(replace(skip, path=printable(skip.path)) for skip in copy.skipped)
     return Copy(
         digest, base.name, package, tuple(files), skipped, copy.other_texts, importing_files
     )
+
+
+def copy_digest(package: str, digests: Mapping[str, str], ignored_paths: Iterable[str] = ()) -> str:
+    """Return the digest that names a copy, from the digest of each file by its path in `package`."""
+    return value_digest(package, sorted(digests.items()), *ignored_paths)
 
 
 def other_text(entry: Entry) -> str:
@@ -139,8 +141,15 @@ def other_text(entry: Entry) -> str:
 
 
 def file_list_of(copy: Path) -> Path:
-    """Return the file that lists a copy's files in JSON. Pruning removes no others."""
+    """Return the file that lists a copy's files in JSON. Its date shows when the copy was last used."""
     return copy.with_name(f"{copy.name}.files")
+
+
+def write_file_list(copy: Path, paths: list[str], scratch: Path) -> None:
+    """List a copy's files, so that pruning removes no others. `scratch` is on the same disk."""
+    draft = scratch / copy.name
+    draft.write_text(json.dumps(paths))
+    draft.replace(file_list_of(copy))
 
 
 class _ScratchCopy:
@@ -165,13 +174,13 @@ class _ScratchCopy:
         self._written: dict[str, str] = {}
         self._made_folders: set[str] = set()
 
-    def add(self, entry: Entry | Skip) -> None:
-        """Write an entry, or note why it is left out."""
+    def add(self, entry: Entry | Skip, *, as_python: bool) -> None:
+        """Write an entry, or note why it is left out. With `as_python`, its name does not matter."""
         if isinstance(entry, Skip):
             self.skipped.append(entry)
             return
         path = entry.path
-        is_python = entry.is_python
+        is_python = as_python or entry.is_python
         try:
             data = _as_utf8(decode_source(entry.data)) if is_python else entry.data
             digest = self._write(path, data)

@@ -101,7 +101,7 @@ class Libraries:
 
     def _check_pin(self, pin: Dependency, tree: SourceTree) -> None:
         try:
-            if self._open(pin.name).dependency != pin:
+            if not self._open(pin.name).meets(pin):
                 raise SourceError("Its wheel now holds other code.")
         except SourceError as error:
             raise SourceError(

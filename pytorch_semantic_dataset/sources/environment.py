@@ -93,7 +93,7 @@ class Environment:
             library = self._open(project)
             texts = (
                 read_copy(library.base / path)
-                for path in library.paths
+                for path in library.files
                 if path.endswith(MODULE_SUFFIXES) and not _TEST_FILE.search(path)
             )
             self._imports[project] = _imports(texts, _UNCONDITIONAL_IMPORT)

@@ -16,6 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ....cache import Cache, cache_folder, cache_root, mark_used, open_disk_cache, require_locks
 from ....scratch import scratch_folder
+from ....sources.copying import write_file_list
 
 
 class _CacheServerActor:
@@ -86,7 +87,9 @@ class CacheServer:
                 with scratch_folder(copy.parent) as scratch:
                     unpacked = scratch / "tree"
                     unpacked.mkdir()
-                    zipfile.ZipFile(packed).extractall(unpacked)
+                    archive = zipfile.ZipFile(packed)
+                    archive.extractall(unpacked)
+                    write_file_list(copy, archive.namelist(), scratch)
                     unpacked.rename(copy)
         mark_used(copy)
         return copy
