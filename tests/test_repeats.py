@@ -14,6 +14,7 @@ CODE = """\
 import os
 import sys
 from typing import Literal, Self, overload
+from typing_extensions import TypeIs
 
 class Dot:
     kind: Literal["dot"] = "dot"
@@ -71,6 +72,29 @@ def narrow(shape: Dot | Line, name: str | None, other: str | None, dot: Dot):
 
 def shadow(os: str):
     return os.upper(), os.upper(), lambda os: os
+
+def is_text(value: object) -> TypeIs[str]: ...
+
+def less_plainly(a: str | None, b: str | None, c: str | None, d: str | None, e: str | None):
+    by_call = is_text(a)
+    in_brackets = (b is not None)
+    if by_call and in_brackets and is_text(value=c):
+        print(a, b, c)
+    print(d if  # A comment is a node too.
+        d else None)
+    match [e]:
+        case [str()]:
+            print(e)
+        case _:
+            pass
+    print(late); late = 1; print(late)
+
+def unpack(first: Dot, second: Dot, third: Dot):
+    print(first.size, second.size, third.size)
+    for first.size, _ in [(1, 2)]:
+        print(first.size)
+    _, *second.size = 1, 2
+    print(second.size, [third.size for third.size in [1]])
 """
 
 

@@ -77,14 +77,14 @@ class _Variable(NamedTuple):
 
     Attributes:
         scope: That scope. None for a builtin.
-        bindings: The lines of its bindings and imports there, in order.
+        bindings: The positions of its bindings and imports there, in order.
         is_steady: Whether all uses between the same two bindings mean the same.
         is_imported: Whether all the bindings are imports.
         instance_of: If it is the `self` of a method, the body of the class.
     """
 
     scope: int | None
-    bindings: list[int]
+    bindings: list[Position]
     is_steady: bool
     is_imported: bool = False
     instance_of: int | None = None
@@ -147,9 +147,11 @@ class _Meanings:
                 if not variable.is_steady:
                     root = None
                     continue
-                bound_above = bisect_left(variable.bindings, identifier.line)
+                # On its own line, a binding may take effect before or after a use that follows it.
+                bound_above = bisect_left(variable.bindings, (identifier.line, 0))
+                bound_before = bisect_left(variable.bindings, identifier.position)
                 # A name that is looked up from an inner scope may have been bound anywhere.
-                root = variable.scope, bound_above, variable.scope == scope
+                root = variable.scope, bound_above, bound_before, variable.scope == scope
                 is_local = variable.scope == scope and bound_above and not variable.is_imported
                 binding = self._bindings[scope, dotted_name][0] if is_local else None
                 yield identifier, (root, dotted_name), binding
@@ -192,7 +194,7 @@ class _Meanings:
         is_self = bindings[0].position in self._self_parameters
         return _Variable(
             scope,
-            [binding.line for binding in bindings],
+            [binding.position for binding in bindings],
             is_steady and not is_unclear,
             is_imported,
             instance_of=self._scopes.class_around(scope) if is_self else None,

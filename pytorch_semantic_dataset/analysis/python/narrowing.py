@@ -12,27 +12,30 @@ _PATTERNS = """
 (if_statement condition: (_) @test)
 (elif_clause condition: (_) @test)
 (while_statement condition: (_) @test)
-(assert_statement . (_) @test)
-(conditional_expression "if" . (_) @test)
+(assert_statement (_) @test)
+(conditional_expression "if" (_) @test "else")
 (if_clause (_) @test)
 (match_statement subject: (_) @test)
 (boolean_operator left: (_) @test)
-(assignment right: [(comparison_operator) (not_operator) (boolean_operator)] @test)
-(assignment right: (call
-    function: (identifier) @_name (#any-of? @_name "isinstance" "issubclass" "callable" "hasattr")
-) @test)
+(assignment right: [
+    (comparison_operator) (not_operator) (boolean_operator) (parenthesized_expression)
+] @test)
+(assignment left: (identifier) right: (call)) @saved_call
 (assignment left: [(attribute) (pattern_list) (tuple_pattern) (list_pattern)] @target)
 (augmented_assignment left: [(identifier) (attribute)] @target)
-(for_statement left: (attribute) @target)
-(as_pattern_target (attribute) @target)
+(for_statement left: (_) @target)
+(for_in_clause left: (_) @target)
+(as_pattern_target (_) @target)
 (delete_statement (_) @target)
 """
 # A test or an assignment of one of these is one of each of its parts.
 _GROUPS = frozenset({
     "boolean_operator", "not_operator", "comparison_operator", "parenthesized_expression",
-    "named_expression", "conditional_expression", "tuple", "expression_list", "pattern_list",
-    "tuple_pattern", "list_pattern",
+    "named_expression", "conditional_expression", "keyword_argument", "tuple", "list", "list_splat",
+    "expression_list", "pattern_list", "tuple_pattern", "list_pattern", "list_splat_pattern",
 })  # fmt: skip
+# A name in one of these is about more than its truth.
+_NOT_FOR_TRUTH = ("comparison_operator", "argument_list", "subscript")
 
 
 class Narrowed(NamedTuple):
@@ -48,8 +51,18 @@ class Narrowed(NamedTuple):
 def find_narrowed(file: ParsedFile) -> Narrowed:
     """Return all that a checker may narrow in a file, and some more."""
     found = captures(_PATTERNS, file.root)
+    tested = list(_subjects(found.get("test", [])))
+    # After `is_whole = isinstance(size, int)`, a test of `is_whole` is one of `size`.
+    flags = {
+        file.source(node)
+        for node in tested
+        if node.parent and node.parent.type not in _NOT_FOR_TRUTH
+    }
+    for assignment in found.get("saved_call", []):
+        if file.field(assignment, "left") in flags:
+            tested += _subjects(assignment.children[-1:])
     return Narrowed(
-        tested=set(map(file.end_position, _subjects(found.get("test", [])))),
+        tested=set(map(file.end_position, tested)),
         assigned=set(map(file.end_position, _subjects(found.get("target", [])))),
     )
 
