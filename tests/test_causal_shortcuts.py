@@ -130,6 +130,57 @@ def test_no_list_of_members_depends_on_the_files_before(layout, tmp_path_factory
     assert ".extra" not in members("user.py", "cart: shop.")
 
 
+def test_no_list_depends_on_a_constant_decorator_or_type_argument_seen_before(tmp_path):
+    files = {
+        "flags.py": """\
+import things, typing
+def early(thing: things.Thing, record: things.Record, box: things.Box[typing.Never]):
+    thing.plain, things.plain, record.plain, box.plain
+FAST = False
+@typing.dataclass_transform(order_default=True)
+def ordered(cls): return cls
+""",
+        "passes_on.py": "from flags import FAST, ordered\n",
+        "things.py": """\
+from passes_on import FAST as QUICK
+from others import Box, Record
+if QUICK:
+    def quick(): ...
+class Thing:
+    plain = 1
+    if QUICK:
+        def quick(self): ...
+""",
+        "others.py": """\
+import passes_on
+@passes_on.ordered
+class Record:
+    plain: int
+class Box[T]:
+    def __init__(self, item: T): self.item = item
+""",
+        "boxes.py": """\
+import others, typing
+def use(box: others.Box[typing.Never]):
+    box.item
+""",
+        "user.py": """\
+import things
+def use(thing: things.Thing, record: things.Record, box: things.Box[int]):
+    thing.plain, things.plain, record.__lt__, box.item
+""",
+    }
+    layout = open_source(str(write_tree(tmp_path / "source", files))).layout
+    paths, results = ["flags.py", "boxes.py", "user.py"], []
+    for order in (paths, paths[::-1]):
+        (scratch := tmp_path / order[0]).mkdir()
+        with closing(ResolverState("ty", layout, scratch)) as state:
+            results.append({path: contexts(state, path, files[path]) for path in order})
+    assert results[0] == results[1]
+    assert after(results[0]["user.py"], files["user.py"], "    thing.").members == ".plain"
+    assert after(results[0]["user.py"], files["user.py"], " box.").members == ".item"
+
+
 def test_a_later_file_is_not_listed_the_same_classes(ty, monkeypatch):
     contexts(ty, "user.py", FILES["user.py"])
     methods, real_ask = [], LanguageServer.ask
@@ -154,6 +205,21 @@ def test_each_context_is_that_of_its_prefix(ty):
     assert after(found, CODE, "rows[0].").type == "str"
     assert ".pay" in after(found, CODE, "bytes):\n        print(self").members
     assert after(found, CODE, "(size, int):\n    print(size").type == "int"
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ("size = 1\ndef f():\n    global size\n    size", "\n    size = 'a'\n    size"),
+        ("def f():\n    n = 1\n    def g():\n        nonlocal n\n        n", " = 'a'\n        n"),
+        ("open", "\nfrom os import *\nopen"),
+        ("try:\n    import json as m\n    m", "\nexcept OSError:\n    import pickle as m\nm"),
+    ],
+)
+def test_a_name_that_is_bound_again_below_keeps_its_context(ty, above, below):
+    alone = contexts(ty, "user.py", above)
+    assert alone[len(above)].type
+    assert alone.items() <= contexts(ty, "user.py", above + below).items()
 
 
 @pytest.mark.parametrize(
@@ -186,6 +252,7 @@ def test_a_loop_needs_a_new_text_only_for_a_name_that_was_in_use(line, ends_batc
         ("Unknown & Box & ~None", "Box"),
         ("(Unknown & Box & ~None) | int", "Unknown & Box | int"),
         ("type[Box]", "type[Box]"),
+        ("Box[Never]", "Box[Never]"),
         ("builtins.dict[builtins.str, a.Box]", "builtins.dict"),
     ],
 )

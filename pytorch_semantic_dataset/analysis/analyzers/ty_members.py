@@ -29,7 +29,14 @@ _CLASS_LINE = re.compile(r"\s*class ")
 _METACLASS = re.compile(r"^[ \t]*class \w+\(.*(?:\btype\b|Meta)", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|.*)", re.MULTILINE)
 _IMPORTED_MODULES = re.compile(r"(?:^[ \t]*|; )(?:import|from) ([\w., ]+)", re.MULTILINE)
-_CLASS_HEADER = re.compile(r"^[ \t]*(?:@.*|class \w+[^:]*)", re.MULTILINE)
+# Decorators, bases and conditions decide which members there are.
+_DECIDING_CODE = re.compile(r"^[ \t]*(?:@.*|(?:class|if|elif)\b[^:]*)", re.MULTILINE)
+_DOTTED_NAME = re.compile(r"\w[\w.]*")
+# A definition or an assignment at the top of a module. A constant may also be in a block. Each
+# module has its own `__all__` and the like.
+_DEFINED_NAME = re.compile(
+    r"^(?:def |class |(?=(?!__)\w+(?:: .*)? = )|[ \t]+(?=[A-Z_]{2,} = ))(\w+)", re.MULTILINE
+)
 _STAR_IMPORT = re.compile(r"^[ \t]*from (\.*)([\w.]*) import \*", re.MULTILINE)
 _ENDINGS = (".py", ".pyi", "/__init__.py", "/__init__.pyi")
 
@@ -39,14 +46,16 @@ class _Outline(NamedTuple):
 
     Attributes:
         imported: The words in its import statements.
-        imported_for_classes: The words in those that a decorator or a class's header may draw on.
+        drawn_on: The names of other modules, and in them, that may decide which members it has.
+        defined: The names that it defines for other modules.
         star_imported: The files that its `from ... import *` statements may mean.
         class_lines: The lines, from 0, on which a class statement begins.
         may_define_metaclass: Whether one of its classes looks like a metaclass.
     """
 
     imported: frozenset[str] = frozenset()
-    imported_for_classes: frozenset[str] = frozenset()
+    drawn_on: frozenset[str] = frozenset()
+    defined: frozenset[str] = frozenset()
     star_imported: tuple[Path, ...] = ()
     class_lines: frozenset[int] = frozenset()
     may_define_metaclass: bool = False
@@ -63,6 +72,8 @@ class MemberLists:
         self._importer = Editor(server)
         # The open file, its text, and the last part of its module's name.
         self._file, self._text, self._name = Path(), "", ""
+        # That name, and those that the open file defines as it is saved or as it is now.
+        self._own_names: set[str] = set()
         self._remembered: dict[Hashable, list[str]] = {}
         # These are made here, so that each instance has caches of its own.
         self._outline = lru_cache(_CACHED_FILES)(self._read_outline)
@@ -80,6 +91,8 @@ class MemberLists:
 
         `receivers` are the names before those dots, and `types` are what ty shows for them.
         """
+        saved = self._outline(self._file).defined
+        self._own_names = {self._name, *saved, *_DEFINED_NAME.findall(self._text)}
         origins = self._editor.ask_at("typeDefinition", receivers)
         # A request may lose its answer while ty unpacks a stub, which it does only once.
         if not all(origins):
@@ -130,11 +143,10 @@ class MemberLists:
             questions = []
             for uri, name in places:
                 file, line = self._file_of(uri), name["start"]["line"]
-                outline = self._outline(file)
-                if file == self._file or self._name in outline.imported_for_classes:
+                if self._has_part_in(file):
                     return None
                 # An alias or a call like `NewType(...)` has no bases to ask for.
-                if line not in outline.class_lines:
+                if line not in self._outline(file).class_lines:
                     return None
                 # The bases of a class in the standard library are there too.
                 if (uri, line) not in lineage and self._layout.holds(file):
@@ -206,9 +218,13 @@ class MemberLists:
         # Where a list is cut, the types of the members help to decide which ones get in.
         is_cut = len(names) >= LONGEST_MEMBER_LIST
         is_imported = is_cut and any(self._name in self._outline(one).imported for one in files)
-        return self._file not in files and not is_imported
+        return not is_imported and not any(map(self._has_part_in, files))
 
     # Files.
+
+    def _has_part_in(self, file: Path) -> bool:
+        """Return whether the open file may decide which members a file or its classes have."""
+        return file == self._file or not self._own_names.isdisjoint(self._outline(file).drawn_on)
 
     def _read_outline(self, file: Path) -> _Outline:
         if not file.is_file():
@@ -221,15 +237,28 @@ class MemberLists:
             for folder in file.parents[len(dots) - 1 : len(dots)] if dots else anywhere:
                 stem = folder.joinpath(*module.split("."))
                 star_imported += [Path(f"{stem}{ending}") for ending in _ENDINGS]
-        imports = [_words(statement) for statement in _IMPORT.findall(text)]
-        in_headers = _words(" ".join(_CLASS_HEADER.findall(text)))
+        imports = _IMPORT.findall(text)
         return _Outline(
-            imported=frozenset().union(*imports),
-            imported_for_classes=frozenset().union(*(one for one in imports if one & in_headers)),
+            imported=frozenset(_words(" ".join(imports))),
+            drawn_on=_drawn_on(text, imports, has_star_import=bool(star_imported)),
+            defined=frozenset(_DEFINED_NAME.findall(text)),
             star_imported=tuple(star_imported),
             class_lines=frozenset(row for row, line in lines if _CLASS_LINE.match(line)),
             may_define_metaclass=bool(_METACLASS.search(text)),
         )
+
+
+def _drawn_on(text: str, imports: list[str], *, has_star_import: bool) -> frozenset[str]:
+    """Return the imported names in a text's deciding code, with the words of their `imports`.
+
+    Names are compared, and not files, because any number of modules may pass a name on.
+    """
+    code = " ".join(_DECIDING_CODE.findall(text))
+    names = [name.split(".") for name in set(_DOTTED_NAME.findall(code))]
+    firsts = {parts[0] for parts in names}
+    binding = [one for one in imports if _words(one.partition("import")[2]) & firsts]
+    imported = frozenset(_words(" ".join(binding)))
+    return imported.union(*(parts for parts in names if has_star_import or parts[0] in imported))
 
 
 def _words(code: str) -> set[str]:

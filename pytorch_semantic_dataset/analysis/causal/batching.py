@@ -23,6 +23,8 @@ class Batching:
         self._outer_lexemes = set(BUILTINS)
         self._inner_lexemes: set[str] = set()
         self._has_unseen_names = False
+        # The names that were declared `global` or `nonlocal`.
+        self._declared_outer: set[str] = set()
 
     def end_line(self, blocks: list[Line]) -> None:
         """Take in a finished line. It is the last of `blocks`, after the headers around it."""
@@ -41,6 +43,11 @@ class Batching:
             return True
         # Importing a submodule makes it a member of its package in the whole file.
         if line.first in ("import", "from") and "." in line.lexemes:
+            return True
+        # These bind names of the module or of an outer function, which all of its code may see.
+        if line.imports_star:
+            return True
+        if not self._declared_outer.isdisjoint(line.lexemes) and binds_a_name(line.lexemes):
             return True
         # The body of a function sees the names that are bound after it.
         if line.follows_function:
@@ -93,7 +100,9 @@ class Batching:
             self._outer_lexemes.update(line.lexemes[:3])
         else:
             self._outer_lexemes.update(line.lexemes)
-        self._has_unseen_names |= line.lexemes[-2:] == ["import", "*"]
+        self._has_unseen_names |= line.imports_star
+        if line.first in ("global", "nonlocal"):
+            self._declared_outer.update(filter(str.isidentifier, line.lexemes[1:]))
 
     def _track_containers(self, line: Line) -> None:
         """Note the target of a line like `found = []` or `self.seen = set()`."""

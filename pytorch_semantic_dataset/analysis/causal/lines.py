@@ -69,6 +69,10 @@ class Line:
         return self.lexemes[self.lexemes.index("(") + 1]
 
     @property
+    def imports_star(self) -> bool:
+        return self.lexemes[-2:] == ["import", "*"]
+
+    @property
     def may_start_loop(self) -> bool:
         return self.first in _LOOP_STARTS and not self.starts_function
 

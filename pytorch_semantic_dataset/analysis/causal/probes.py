@@ -211,11 +211,11 @@ class Prober:
 
     def _ask_members(self, findings: list[_Finding], batch: Batch) -> list[TypeKey]:
         """List the members of the types that are new, and return those."""
-        new_types = {
-            finding.type_key: finding
-            for finding in findings
-            if finding.type_key and self._known_members.get(finding.type_key) is None
-        }
+        new_types: dict[TypeKey, _Finding] = {}
+        for finding in findings:
+            if finding.type_key and self._known_members.get(finding.type_key) is None:
+                # The first is asked about, so that no later statement has a say in its list.
+                new_types.setdefault(finding.type_key, finding)
         if not new_types:
             return []
         # A union has the members that its types share, and those may be among the hidden ones.

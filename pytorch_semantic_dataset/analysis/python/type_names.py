@@ -90,6 +90,9 @@ def _without_arguments(text: str) -> str:
         return text
     if generic["name"] == "Literal":
         return normalise_type(text) or text
+    # ty does not list an attribute to which an argument gives this type.
+    if re.search(r"\bNever\b", generic["arguments"]):
+        return text
     return text[: generic.end("name")]
 
 
