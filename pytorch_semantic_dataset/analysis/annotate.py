@@ -70,15 +70,13 @@ def annotate(
         file, parsed, wanted, layout.module_name(file), resolver, definition_index
     )
     described: dict[Answer, SymbolInfo] = {}
-    infos = []
-    for identifier in wanted:
-        answer = answers[identifier]
+    for identifier, answer in zip(wanted, answers, strict=True):
         if answer not in described:
             described[answer] = symbol_info(identifier, answer.target, answer.raw_type, task.path)
-        infos.append(described[answer])
-    failures = sum(answers[identifier].has_failed for identifier in wanted)
+    infos = [described[answer] for answer in answers]
+    failures = sum(answer.has_failed for answer in answers)
     analysis = _file_analysis(parsed, wanted, infos, failures=failures, cut_short=False)
-    targets = [answers[identifier].target for identifier in wanted]
+    targets = [answer.target for answer in answers]
     unfollowed = count_unfollowed_imports(wanted, targets, parsed.text)
     return replace(analysis, unfollowed_imports=unfollowed)
 

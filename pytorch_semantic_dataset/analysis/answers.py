@@ -41,7 +41,7 @@ def find_answers(
     module: str,
     resolver: Resolver,
     definition_index: DefinitionIndex,
-) -> dict[Identifier, Answer]:
+) -> list[Answer]:
     """Return an answer for each wanted identifier, which is the same whichever others are wanted.
 
     The file must be open in the `definition_index`.
@@ -79,7 +79,7 @@ class _Inquiry:
         self._local_bindings = LocalBindings(parsed, self._identifiers, file, module)
         self._answers: dict[Identifier, Answer] = {}
 
-    def run(self, wanted: list[Identifier]) -> dict[Identifier, Answer]:
+    def run(self, wanted: list[Identifier]) -> list[Answer]:
         answers, firsts = self._answers, self._firsts
         needed = wanted if len(wanted) == len(self._identifiers) else self._with_sources(wanted)
         open_file = OpenFile(self._resolver, self._file, self._parsed)
@@ -99,7 +99,7 @@ class _Inquiry:
             undecided = with_tests_undecided(self._parsed.text, self._identifiers, raw_types)
             if undecided != self._parsed.text:
                 self._ask(OpenFile(self._resolver, self._file, ParsedFile(undecided)), unreached)
-        return answers
+        return [answers[identifier] for identifier in wanted]
 
     def _with_sources(self, wanted: Iterable[Identifier]) -> list[Identifier]:
         """Return some identifiers in order, with all the others that their answers rest on."""

@@ -6,7 +6,7 @@ from .analyzers.resolver import NO_VALUE
 from .informative_types import is_informative
 from .python.definitions import SELF_TYPED_KINDS, Definition
 from .python.excerpts import shorten
-from .python.type_names import normalise_type, split_top_level
+from .python.type_names import normalise_type, result_of, split_top_level
 
 ANNOTATION, INFERRED = "annotation", "inferred"
 
@@ -32,7 +32,7 @@ def lacks_result(definition: Definition) -> bool:
     if definition.kind == "property":
         return definition.declared_type is None and definition.first_variant is None
     is_function = definition.kind in ("function", "method")
-    return is_function and not _result_of(definition.declared_type)
+    return is_function and not result_of(definition.declared_type)
 
 
 def symbol_type(
@@ -72,7 +72,7 @@ def _own_type(definition: Definition, inferred: str | None) -> SymbolType:
     declared = definition.declared_type
     if definition.kind in ("class", "module") or declared is None:
         return _typed(declared, None)
-    if _result_of(declared):
+    if result_of(declared):
         return _typed(declared, ANNOTATION)
     # A signature with a syntax error may lack its closing bracket.
     if declared.endswith(")") and (result := _inferred_result(definition, inferred)):
@@ -85,17 +85,12 @@ def _inferred_result(definition: Definition, signature: str | None) -> str | Non
     """Return what a function's return annotation would be, given the signature inferred for it."""
     if signature is None:
         return None
-    result = _result_of(signature)
+    result = result_of(signature)
     if definition.text.startswith("async ") and result.startswith("Coroutine["):
         result = split_top_level(result.removeprefix("Coroutine[")[:-1], ",")[-1]
     if definition.kind == "method" and not is_informative(result):
         result = _REQUIRED_RESULTS.get(definition.name, result)
     return None if result in _NO_RESULTS else result
-
-
-def _result_of(signature: str | None) -> str:
-    is_signature = signature and len(split_top_level(signature, "|")) == 1
-    return " -> ".join(split_top_level(signature, "->")[1:]) if signature and is_signature else ""
 
 
 def _parameters_of(signature: str) -> list[str]:

@@ -10,7 +10,7 @@ from ...errors import SemanticDatasetError
 from ...sources.layout import Layout
 from ..hints import NO_HINTS, Hints
 from ..python.syntax import Identifier, Position
-from ..python.type_names import normalise_type, split_top_level
+from ..python.type_names import normalise_type, result_of, split_top_level
 from .hinted_resolver import HintedResolver
 from .pyrefly_resolver import PyreflyResolver
 from .resolver import NO_VALUE, AnalyzerDiedError, DefinitionLocation, Failure
@@ -207,7 +207,7 @@ def _worth(raw_type: str | Failure | None) -> _Worth:
     if normal == "Unknown | None":
         return _Worth.MAYBE_NONE
     if normal.startswith("(") and len(split_top_level(normal, "|")) == 1:
-        return _Worth.COMPLETE if len(split_top_level(normal, "->")) > 1 else _Worth.INCOMPLETE
+        return _Worth.COMPLETE if result_of(normal) else _Worth.INCOMPLETE
     if "Unknown" in split_top_level(normal, "|") or normal == "Any":
         return _Worth.GUESS
     return _Worth.INCOMPLETE if "Unknown" in str(raw_type) else _Worth.COMPLETE

@@ -96,7 +96,7 @@ class TyResolver:
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         # `self` is one name in twelve, and all but never narrowed.
         return _ask_once_a_scope(
-            self._types, identifiers, lambda identifier: identifier.name == "self"
+            self._types, identifiers, lambda one: one.name == "self" and one.role == "name"
         )
 
     def members(

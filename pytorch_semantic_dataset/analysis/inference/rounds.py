@@ -33,7 +33,6 @@ T = TypeVar("T")
 # large source goes without them.
 _ROUNDS, _ROUNDS_IF_LARGE = 4, 2
 _LARGE_BYTES = 4 * 2**20
-_LOOKAHEAD = 32
 _WITHOUT_FILE = "No types are inferred from it"
 
 
@@ -79,6 +78,8 @@ class _Inference:
         modules = {path: _module_names(tree.layout, path) for path in paths}
         _drop_foreign_calls(found)
         tasks = [task for task in map(_observe_task, paths, found) if task.positions]
+        # A round ends with its last file, so the longest go first.
+        tasks.sort(key=lambda task: -len(task.positions))
 
         solved: Mapping[Slot, Types] = {}
         is_large = sum(file.size_bytes for file in files) > _LARGE_BYTES
@@ -104,7 +105,7 @@ class _Inference:
         results = []
         with (
             progress_bar(stage, len(tasks), " files") as bar,
-            closing(runner.run(tasks, _LOOKAHEAD, if_lost=_WITHOUT_FILE)) as answers,
+            closing(runner.run(tasks, lookahead=len(tasks), if_lost=_WITHOUT_FILE)) as answers,
         ):
             for answer in answers:
                 results.append(msgspec.msgpack.decode(answer, type=kind))

@@ -229,6 +229,8 @@ class _IdentifierWalk:
 
     def __init__(self, file: ParsedFile) -> None:
         self._file = file
+        # In most files a byte is a character, and nothing has to be converted.
+        self._is_ascii = file.text.isascii()
         self._found: list[Identifier] = []
         # For the scope of a header, the scope in which its bindings take effect.
         self._binding_scopes: dict[int, int] = {}
@@ -266,9 +268,13 @@ class _IdentifierWalk:
         scope = context.scope
         if role == "binding":
             scope = self._scopes.get(node.id) or self._binding_scopes.get(scope, scope)
-        line, column = file.position(node)
-        start = file.line_starts[line - 1] + column
-        return Identifier(file.source(node), start, line, column, role, scope, context.owner)
+        if self._is_ascii:
+            start, (row, column) = node.start_byte, node.start_point
+            line, name = row + 1, file.text[start : node.end_byte]
+        else:
+            line, column = file.position(node)
+            start, name = file.line_starts[line - 1] + column, file.source(node)
+        return Identifier(name, start, line, column, role, scope, context.owner)
 
     def _enter(self, node: Node, outer: _Context) -> _Context:
         """Return the context inside a node."""

@@ -116,6 +116,13 @@ def split_top_level(text: str, separator: str) -> list[str]:
     return [*parts, text[start:].strip()]
 
 
+@lru_cache(maxsize=2**14)
+def result_of(signature: str | None) -> str:
+    """Return what follows the arrow of a signature, and "" for any other type."""
+    is_signature = signature and len(split_top_level(signature, "|")) == 1
+    return " -> ".join(split_top_level(signature, "->")[1:]) if signature and is_signature else ""
+
+
 def as_words(module: str) -> str:
     """Return a module's name with "_" for each character that a qualified type cannot hold."""
     return re.sub(r"[^\w.]", "_", module)
