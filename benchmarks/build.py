@@ -86,6 +86,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokenizer", default=PRESETS["full"].tokenizer)
     parser.add_argument("--files", type=int, default=24, help="in the plain recipe's sample")
+    parser.add_argument("--causal", action="store_true", help="also build the causal stream, whole")
     arguments = parser.parse_args()
     tree = open_source(PYTORCH)
     candidates = [file.path for file in select_files(tree, PRESETS["default"]).files]
@@ -102,6 +103,7 @@ def main():
         "Type",
         "MiB, all",
         "MiB, main",
+        "CPU seconds",
     )
     with cold_caches() as scratch:
         count, seconds, defined, typed = plain_loop(tree.layout, sample, scratch)
@@ -116,16 +118,21 @@ def main():
         *shares,
         "",
         "",
+        "",
     )
 
-    cases = [("jedi", "sample", sample), ("ty", "sample", sample)]
-    cases += [("ty", "every tenth file", everything[::10]), ("ty", "all of PyTorch", ())]
-    cases += [("auto", "all of PyTorch", ())]
-    for analyzer, label, paths in cases:
+    cases = [
+        ("jedi", "span", "sample", sample),
+        ("ty", "span", "every tenth file", everything[::10]),
+        ("ty", "span", "all of PyTorch", ()),
+        ("auto", "span", "all of PyTorch", ()),
+    ]
+    if arguments.causal:
+        cases.append(("ty", "causal", "all of PyTorch, with `causal`", ()))
+    for analyzer, alignment, label, paths in cases:
         with cold_caches() as scratch:
-            run, store = build(
-                scratch / "store", arguments.tokenizer, "--analyzer", analyzer, paths=paths
-            )
+            flags = "--analyzer", analyzer, "--alignment", alignment
+            run, store = build(scratch / "store", arguments.tokenizer, *flags, paths=paths)
             count = store.stats["identifiers"]
             rate = count / run.seconds
             show(
@@ -133,7 +140,10 @@ def main():
                 f"{rate / baseline:.1f}",
                 *(f"{store.stats[key] / count:.1%}" for key in ("with_definition", "with_type")),
                 f"{run.all_mib:,.0f}", f"{run.own_mib:,.0f}",
+                ", ".join(f"{name} {seconds:.0f}" for name, seconds in run.cpu_seconds.items()),
             )  # fmt: skip
+            if store.stats["cut_short"]:
+                print("Cut short:", *store.stats["cut_short"])
             if not paths and analyzer == PRESETS["full"].analyzer:
                 describe_whole(store, arguments.tokenizer)
                 compare_embedding(store.table("symbols", ["description"])[0][:3000].to_pylist())

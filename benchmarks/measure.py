@@ -5,7 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from collections import Counter
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class Run:
     seconds: float
     all_mib: float  # peak resident memory of the process and all its descendants together
     own_mib: float  # peak of the first process alone
+    cpu_seconds: Counter[str]  # by program, where "main" is the first process
     output: str
     messages: str
 
@@ -29,19 +31,28 @@ def run_python(*arguments) -> Run:
         command = [sys.executable, *map(str, arguments)]
         process = psutil.Popen(command, stdout=output, stderr=messages)
         peak = own_peak = 0
+        used = {}
         while True:
             try:
-                process.wait(timeout=0.25)
+                process.wait(timeout=0.5)
                 break
             except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                sizes = [_resident(p) for p in (process, *process.children(recursive=True))]
+                family = [process, *process.children(recursive=True)]
+                sizes = [_resident(member) for member in family]
                 peak, own_peak = max(peak, sum(sizes)), max(own_peak, sizes[0])
+                for member in family:
+                    with suppress(psutil.Error):
+                        name = "main" if member is process else member.name()
+                        used[member.pid] = Counter({name: sum(member.cpu_times()[:2])})
         seconds = time.perf_counter() - start
         output.seek(0)
         messages.seek(0)
         if process.returncode:
             sys.exit(messages.read())
-        return Run(seconds, peak / 2**20, own_peak / 2**20, output.read(), messages.read())
+        cpu_seconds = sum(used.values(), Counter())
+        return Run(
+            seconds, peak / 2**20, own_peak / 2**20, cpu_seconds, output.read(), messages.read()
+        )
 
 
 def run_command(*arguments) -> Run:
