@@ -86,9 +86,12 @@ def _repository_with_head(clone: Path) -> str | None:
 
 
 def _shareable_url(address: str) -> str | None:
-    """Return a repository's address in a form that pip takes, or None if it is a local path."""
+    """Return a repository's address in a form that pip takes, or None if it is somebody's own."""
     if short := _SHORT_SSH.fullmatch(address):
         address = f"ssh://{short[1]}/{short[2]}"
+    # A forge gives everybody the account `git`. Any other is a person's, on some machine.
+    if address.startswith("ssh://") and not address.startswith("ssh://git@"):
+        return None
     return without_credentials(address) if address.startswith(_REMOTE_SCHEMES) else None
 
 

@@ -117,7 +117,8 @@ def test_source_text_stays_text_in_the_terminal_and_the_card(options, tmp_path, 
     assert all("\x1b" not in text and "[red]" in text for text in shown)
     assert "[bold]␛[31m" in shown[0]
     card = (store.path / "README.md").read_text()
-    assert "\x1b" not in card and "````\nsemantic-dataset build" in card
+    _, commands, _ = card.split("\n````\n")
+    assert "\x1b" not in card and "\nsemantic-dataset build" in commands
 
 
 def test_search_finds_definitions_by_meaning_once_each(own_store, cli):

@@ -44,8 +44,8 @@ PROJECT = {
 }
 # What the code that builds may import without a pin: it moves, caches or encodes, but decides nothing.
 PLUMBING = {
-    "datasets", "filelock", "huggingface-hub", "msgspec", "networkx", "numpy", "orjson", "psutil",
-    "pyyaml", "ray", "safetensors", "xopen",
+    "backports-zstd", "datasets", "filelock", "huggingface-hub", "msgspec", "numpy", "orjson",
+    "psutil", "pyyaml", "ray", "safetensors", "xopen",
 }  # fmt: skip
 
 
@@ -79,6 +79,8 @@ def run_shell(command, **variables):
         ("https://secret@example.com/psd?token=secret", "https://example.com/psd"),
         ("git@example.com:lab/psd.git", "ssh://git@example.com/lab/psd.git"),
         ("/home/ada/psd", None),
+        ("ada@laptop:code/psd", None),
+        ("ssh://laptop/home/ada/psd", None),
         ("../psd", None),
         ("file:///home/ada/psd", None),
     ],

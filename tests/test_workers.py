@@ -90,15 +90,15 @@ def descendants(word):
 
 @pytest.fixture
 def signal_on_next_task(monkeypatch):
-    """Send a signal to the worker that is given garage/trip3.py, once."""
+    """Send a signal to the worker that is given garage/trip3.py, once or more."""
 
-    def arm(number):
-        ask, is_armed = _Worker.ask, True
+    def arm(number, times=1):
+        ask = _Worker.ask
 
         def sabotaged(worker, request, seconds):
-            nonlocal is_armed
-            if is_armed and getattr(request[0], "path", None) == "garage/trip3.py":
-                is_armed = False
+            nonlocal times
+            if times and getattr(request[0], "path", None) == "garage/trip3.py":
+                times -= 1
                 os.kill(worker._process.pid, number)
             return ask(worker, request, seconds)
 
@@ -133,7 +133,8 @@ def test_a_lost_worker_costs_one_file_until_the_rerun(
 
 @pytest.mark.any_datasets
 def test_rows_with_a_lost_file_are_not_reused(tmp_path, options, cold_cache, signal_on_next_task):
-    signal_on_next_task(signal.SIGKILL)
+    # The builder tries a lost file again when it writes the rows.
+    signal_on_next_task(signal.SIGKILL, times=2)
     for expected in (["garage/trip3.py"], []):
         builder = psd.PyTorchSemanticDataset(cache_dir=str(tmp_path), **options)
         builder.download_and_prepare()

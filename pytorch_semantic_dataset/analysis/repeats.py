@@ -8,7 +8,6 @@ tells, as long as nothing around the use tests or assigns the name, since a chec
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -128,9 +127,8 @@ class _Meanings:
         found = captures(_BINDINGS, parsed.root)
         self._self_parameters = set(map(parsed.position, found.get("self", [])))
         self.typed_like = self._bindings_typed_alike(parsed, identifiers, found)
-        self._variable = cache(self._look_up)
-        self._narrowed_in = self._narrowed_by_scope(parsed)
-        self._narrowed_around = cache(self._narrowed_in_lineage)
+        self._variables: dict[tuple[int, str], _Variable] = {}
+        self._narrowing_scopes = self._scopes_that_narrow(parsed)
 
     def of_uses(self) -> Iterator[tuple[Identifier, Hashable, Identifier | None]]:
         """Yield each use whose meaning the syntax can tell, in order, with that meaning.
@@ -140,7 +138,8 @@ class _Meanings:
         root: Hashable | None = None
         for identifier, dotted_name in self._uses.values():
             scope = identifier.scope
-            if any(dotted_name in names for names in self._narrowed_around(scope)):
+            narrowing = self._narrowing_scopes.get(dotted_name)
+            if narrowing and not narrowing.isdisjoint(self._scopes.lineage(scope)):
                 root = None
             elif identifier.role == "name":
                 variable = self._variable(scope, dotted_name)
@@ -179,6 +178,11 @@ class _Meanings:
                 typed_like[binding] = binding
         return typed_like
 
+    def _variable(self, used_in: int, name: str) -> _Variable:
+        if (used_in, name) not in self._variables:
+            self._variables[used_in, name] = self._look_up(used_in, name)
+        return self._variables[used_in, name]
+
     def _look_up(self, used_in: int, name: str) -> _Variable:
         lineage = self._scopes.lineage(used_in)
         scope = next((one for one in lineage if (one, name) in self._bindings), None)
@@ -186,9 +190,11 @@ class _Meanings:
             return _Variable(None, [], is_steady=name not in self._declared_outer)
         bindings = self._bindings[scope, name]
         is_imported = all(binding.role == "dotted" for binding in bindings)
+        if len(bindings) > 1 and not is_imported:
+            return _Variable(scope, [], is_steady=False)
         # In `input = wrap(input)` at the top of a module, the second name is not yet the first.
         may_be_unbound = scope == used_in == lineage[-1]
-        is_steady = is_imported or (len(bindings) == 1 and not may_be_unbound)
+        is_steady = is_imported or not may_be_unbound
         # Only some of the scopes inside a class see its names.
         is_unclear = scope in self._scopes.class_bodies or name in self._declared_outer
         is_self = bindings[0].position in self._self_parameters
@@ -200,21 +206,17 @@ class _Meanings:
             instance_of=self._scopes.class_around(scope) if is_self else None,
         )
 
-    def _narrowed_by_scope(self, parsed: ParsedFile) -> dict[int, set[str]]:
-        """Return the dotted names that each scope may narrow."""
+    def _scopes_that_narrow(self, parsed: ParsedFile) -> dict[str, set[int]]:
+        """Return the scopes that may narrow each dotted name."""
         narrowed = find_narrowed(parsed)
-        by_scope: dict[int, set[str]] = defaultdict(set)
+        scopes: dict[str, set[int]] = defaultdict(set)
         for end in (narrowed.tested | narrowed.assigned) & self._uses.keys():
             identifier, dotted_name = self._uses[end]
-            by_scope[identifier.scope].add(dotted_name)
+            scopes[dotted_name].add(identifier.scope)
             # `shape.kind == "dot"` also picks among the classes that `shape` may be of.
             receiver = dotted_name.rpartition(".")[0]
             if receiver and end in narrowed.tested:
                 variable = self._variable(identifier.scope, receiver)
                 if not (variable.is_imported or variable.instance_of):
-                    by_scope[identifier.scope].add(receiver)
-        return by_scope
-
-    def _narrowed_in_lineage(self, scope: int) -> list[set[str]]:
-        lineage = self._scopes.lineage(scope)
-        return [self._narrowed_in[one] for one in lineage if one in self._narrowed_in]
+                    scopes[receiver].add(identifier.scope)
+        return scopes
