@@ -71,8 +71,9 @@ def file_of(uri: str) -> Path:
     return Path(url2pathname(urlparse(uri).path))
 
 
-def is_saved_in(file: Path, text: str) -> bool:
-    return file.is_file() and read_copy(file) == text
+def saved_text(file: Path) -> str | None:
+    """Return the text of a file in the cache's copy, or None if it has no such file."""
+    return read_copy(file) if file.is_file() else None
 
 
 def location_of(item: dict[str, Any], file: Path, module: str) -> DefinitionLocation:

@@ -17,11 +17,11 @@ from ..python.type_names import as_words
 from .editor import (
     Editor,
     file_of,
-    is_saved_in,
     location_of,
     member_names,
     parameter_names,
     protocol_position,
+    saved_text,
 )
 from .pyrefly_setup import start_pyrefly, unedited
 from .resolver import NO_VALUE, AnalyzerDiedError, DefinitionLocation, Failure
@@ -53,6 +53,7 @@ class PyreflyResolver:
         self._file = self._document = Path()
         self._module = ""
         self._lines: list[str] = []
+        self._saved_text = lru_cache(1)(saved_text)
         self._saved_lines = lru_cache(256)(_lines_if_wide)
 
     def open(self, file: Path, text: str) -> None:
@@ -60,7 +61,7 @@ class PyreflyResolver:
         # pyrefly ignores a script without the usual ending.
         is_usual = file.suffix in (".py", ".pyi")
         self._document = file if is_usual else file.with_name(f"{file.stem}__script__.py")
-        self._editor.open(self._document, text, is_saved=is_saved_in(self._document, text))
+        self._editor.open(self._document, text, is_saved=text == self._saved_text(self._document))
         self._module = self._layout.module_name(file)
 
     def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:

@@ -15,11 +15,11 @@ import orjson
 from ty import find_ty_bin
 
 from ...errors import SemanticDatasetError
-from ...sources.layout import Layout, dotted_name, read_copy
+from ...sources.layout import Layout, dotted_name
 from ...sources.target_python import PYTHON_VERSION
 from ..python.syntax import Identifier, ParsedFile
 from ..python.type_names import normalise_type
-from .editor import Editor, file_of, location_of, parameter_names
+from .editor import Editor, file_of, location_of, parameter_names, saved_text
 from .language_server import LanguageServer
 from .resolver import DefinitionLocation, Failure
 from .ty_members import MemberLists
@@ -73,7 +73,7 @@ class TyResolver:
         self._member_lists = MemberLists(layout, self._server, self._editor)
         # The standard library's stubs that ty has pointed to so far.
         self._stubs: set[Path] = set()
-        self._saved_text = lru_cache(1)(_saved_text)
+        self._saved_text = lru_cache(1)(saved_text)
         self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
         self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
         self._server.notify("initialized", {})
@@ -168,10 +168,6 @@ class TyResolver:
             return file, self._layout.module_name(file)
         self._stubs.add(file)
         return file, dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
-
-
-def _saved_text(file: Path) -> str | None:
-    return read_copy(file) if file.is_file() else None
 
 
 def _ask_once_a_scope(
