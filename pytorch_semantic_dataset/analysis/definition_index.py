@@ -104,12 +104,11 @@ class DefinitionIndex:
 
     def target(self, location: DefinitionLocation) -> Target | None:
         """Return the definition at a location, or None if the syntax there holds none."""
-        if known := self._open_targets.get(location):
-            return known
         if not self._is_open(location):
             return self._saved_target(location)
-        found = self._open_targets[location] = self._read_target(location)
-        return found
+        if location not in self._open_targets:
+            self._open_targets[location] = self._read_target(location)
+        return self._open_targets[location]
 
     def choose(
         self,
