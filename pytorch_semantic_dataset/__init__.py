@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from .sharing.export import export as export
     from .sharing.publish import publish as publish
     from .store.reader import Store as Store
+    from .tasks.baselines import baseline as baseline
+    from .tasks.dataset import task as task
+    from .tasks.scoring import score as score
     from .training.collator import SemanticDataCollator as SemanticDataCollator
     from .training.complete import complete as complete
     from .training.evaluate import evaluate as evaluate
@@ -57,6 +60,9 @@ _MODULES = {
     "export": "sharing.export",
     "Store": "store.reader",
     "verify": "pipeline.verify",
+    "task": "tasks.dataset",
+    "score": "tasks.scoring",
+    "baseline": "tasks.baselines",
     "SemanticDataCollator": "training.collator",
     "complete": "training.complete",
     "evaluate": "training.evaluate",

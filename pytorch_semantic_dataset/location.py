@@ -194,7 +194,7 @@ def locate(store: str | os.PathLike[str] | Url) -> Location:
     return Url(address.rstrip("/"), query)
 
 
-def locate_on_disk(output: str | os.PathLike[str], command: str) -> Path:
+def locate_on_disk(output: str | os.PathLike[str] | Url, command: str) -> Path:
     """Return the absolute path of an output. For a URL, raise an OptionError that names `command`."""
     location = locate(output)
     if isinstance(location, Url):

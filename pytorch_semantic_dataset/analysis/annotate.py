@@ -10,6 +10,7 @@ from .answers import Answer, find_answers
 from .definition_index import DefinitionIndex, Target
 from .python.boundaries import find_boundaries
 from .python.syntax import Identifier, ParsedFile
+from .records import definition_records, import_records
 from .symbol_types import symbol_type
 from .symbols import FileAnalysis, SymbolInfo
 from .task import Reach
@@ -61,21 +62,20 @@ def annotate(
     file = layout.root / task.path
     parsed = ParsedFile(layout.read(task.path) if task.text is None else task.text)
     definition_index.open(file, parsed)
+    module = layout.module_name(file)
     wanted = _within_spans(parsed.identifiers(), task.spans)
     if resolver is None:
         infos = [symbol_info(identifier, None, None) for identifier in wanted]
-        return _file_analysis(parsed, wanted, infos, failures=0, cut_short=True)
+        return _file_analysis(parsed, module, wanted, infos, failures=0, cut_short=True)
 
-    answers = find_answers(
-        file, parsed, wanted, layout.module_name(file), resolver, definition_index
-    )
+    answers = find_answers(file, parsed, wanted, module, resolver, definition_index)
     described: dict[Answer, SymbolInfo] = {}
     for identifier, answer in zip(wanted, answers, strict=True):
         if answer not in described:
             described[answer] = symbol_info(identifier, answer.target, answer.raw_type, task.path)
     infos = [described[answer] for answer in answers]
     failures = sum(answer.has_failed for answer in answers)
-    analysis = _file_analysis(parsed, wanted, infos, failures=failures, cut_short=False)
+    analysis = _file_analysis(parsed, module, wanted, infos, failures=failures, cut_short=False)
     targets = [answer.target for answer in answers]
     unfollowed = count_unfollowed_imports(wanted, targets, parsed.text)
     return replace(analysis, unfollowed_imports=unfollowed)
@@ -131,6 +131,7 @@ def symbol_info(
 
 def _file_analysis(
     parsed: ParsedFile,
+    module: str,
     identifiers: list[Identifier],
     infos: list[SymbolInfo],
     *,
@@ -140,6 +141,11 @@ def _file_analysis(
     """Return the identifiers as parallel lists, with each distinct symbol info stored once."""
     distinct: dict[SymbolInfo, int] = {}
     info_indexes = [distinct.setdefault(info, len(distinct)) for info in infos]
+    in_imports = {
+        identifier.position: info
+        for identifier, info in zip(identifiers, infos, strict=True)
+        if identifier.role == "dotted"
+    }
     return FileAnalysis(
         starts=[identifier.start for identifier in identifiers],
         lines=[identifier.line for identifier in identifiers],
@@ -149,6 +155,10 @@ def _file_analysis(
         failures=failures,
         cut_short=cut_short,
         boundaries=find_boundaries(parsed),
+        table_rows={
+            "definitions": definition_records(parsed, module),
+            "imports": import_records(parsed, in_imports),
+        },
     )
 
 

@@ -11,6 +11,9 @@ from .python.boundaries import Boundaries
 # Raise this once in any release that would describe the same code otherwise, in either stream.
 DESCRIPTION_VERSION = 2
 
+# A row of a table, by the names of its columns.
+Record = dict[str, Any]
+
 
 class SymbolInfo(NamedTuple):
     """All that is known about an identifier. Many occurrences share one.
@@ -71,6 +74,8 @@ class FileAnalysis:
             top-level module. A store does not keep this.
         boundaries: Where the file's rows may best end, so that the build need not parse it again.
             A store does not keep these either.
+        table_rows: The file's rows in the `definitions` and `imports` tables, by the table's name.
+            They are not restored from a store, since nothing writes them again.
     """
 
     starts: list[int]
@@ -82,6 +87,7 @@ class FileAnalysis:
     cut_short: bool = False
     unfollowed_imports: dict[str, int] = field(default_factory=dict)
     boundaries: Boundaries | None = None
+    table_rows: dict[str, list[Record]] = field(default_factory=dict)
 
     @property
     def ends(self) -> list[int]:

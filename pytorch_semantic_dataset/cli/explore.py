@@ -12,7 +12,7 @@ import pytorch_semantic_dataset as psd
 
 from ..errors import OptionError
 from ..options import ALIGNMENTS
-from ..progress import escape_controls
+from ..progress import announce, counted, escape_controls
 from .flags import AsJson, StorePath, choices
 
 _LINE_RANGE = re.compile(r"(?P<first>\d+)(?:(?P<dash>[-:])(?P<last>\d*))?")
@@ -88,6 +88,8 @@ def search(
         print(json.dumps(results))
     else:
         _print_search_results(results, opened)
+        if references:
+            _announce_unresolved(results, query)
 
 
 def report(
@@ -121,6 +123,15 @@ def _print_search_results(results: list[Any], store: "psd.Store") -> None:
         for use in result.get("references", ()):
             lines.append(f"    {use['file_path']}:{use['line']}:{use['column']}")
     print(escape_controls("\n".join(lines)))
+
+
+def _announce_unresolved(definitions: list[Any], query: str) -> None:
+    by_source = {definition["source"]: definition["unresolved"] for definition in definitions}
+    if count := sum(by_source.values()):
+        name = query.rpartition(".")[2]
+        announce(
+            f"{counted(count, 'other use')} of {name!r} could not be resolved, and may belong here."
+        )
 
 
 def _print_drawing(parts: Iterable[Any]) -> None:

@@ -18,6 +18,7 @@ from .flags import Command
 from .help import CommandWithTopics, GroupWithTopics
 from .pretokenize import pretokenize
 from .share import export, publish
+from .task import task
 from .train import complete, evaluate, train
 
 _PROGRAM = "semantic-dataset"
@@ -36,7 +37,7 @@ def _add_commands(heading: str, *commands: Command) -> None:
         app.command(cls=CommandWithTopics, rich_help_panel=heading)(command)
 
 
-_add_commands("Make data", build, embed, verify, analyze, pretokenize)
+_add_commands("Make data", build, embed, verify, analyze, task, pretokenize)
 _add_commands("Look at a store", stats, show, search, report)
 _add_commands("Train and use a model", train, evaluate, complete)
 _add_commands("Share", export, publish)

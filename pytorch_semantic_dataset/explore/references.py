@@ -6,7 +6,7 @@ The symbols table is read twice, for the definitions and for their uses, however
 import difflib
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypedDict
 
@@ -48,6 +48,8 @@ class Definition(TypedDict):
         line: Its line in that file, counted from 1.
         signature: Its signature or defining statement, on one line.
         references: Its uses in the same source.
+        unresolved: How many uses of its name in that source have no known definition. Any of them
+            may be a further use of this one.
     """
 
     name: str
@@ -56,6 +58,7 @@ class Definition(TypedDict):
     line: int
     signature: str
     references: list[Reference]
+    unresolved: int
 
 
 class _File(NamedTuple):
@@ -87,7 +90,8 @@ def references(store: Store | str | os.PathLike[str], name: str) -> list[Definit
 
     Returns:
         A dict for each definition, with its full `name`, `source`, `file_path`, `line` and `signature`.
-        Its `references` have the `file_path`, `line` and `column` of each use.
+        Its `references` have the `file_path`, `line` and `column` of each use. `unresolved` counts the
+        uses of the name whose definition the analyzer did not find, and which may be missing there.
 
     Raises:
         StoreError: Nothing of this name is defined, or the store is missing or damaged.
@@ -144,6 +148,7 @@ def _find_definitions(store: Store, name: str) -> list[Definition]:
             line=line.number,
             signature=symbol["definition"],
             references=[],
+            unresolved=0,
         )
         for line, symbol in sorted(by_defining_line.items())
     ]
@@ -226,20 +231,30 @@ def _classes_by_parsing(text: str, name: str) -> dict[int, str | None]:
 
 
 def _add_references(store: Store, name: str, definitions: list[Definition]) -> None:
-    """Fill in the `references` of these definitions, in one pass over the symbols."""
+    """Fill in the `references` and `unresolved` of these definitions, in one pass over the symbols."""
     signatures = pa.array({definition["signature"] for definition in definitions}, pa.string())
     wanted = (
         pc.field("definition").isin(signatures)
         & ~pc.ends_with(pc.field("kind"), "_def")
         & ((pc.field("name") == name) | pc.field("kind").isin(_ALIASED_KINDS))
     )
-    uses = defaultdict(list)
-    for use in _scan(store, "symbols", _COLUMNS, wanted):
+    # A keyword argument names a parameter, which is never one of these definitions.
+    is_unresolved = (
+        (pc.field("name") == name)
+        & pc.field("definition").is_null()
+        & (pc.field("kind") != "parameter")
+    )
+    uses, unresolved = defaultdict(list), Counter[str]()
+    for use in _scan(store, "symbols", _COLUMNS, wanted | is_unresolved):
+        if use["definition"] is None:
+            unresolved[use["source"]] += 1
+            continue
         reference = Reference(file_path=use["file_path"], line=use["line"], column=use["column"])
         uses[_defining_line(use), use["definition"]].append(reference)
     for definition in definitions:
         line = _Line(_File(definition["source"], definition["file_path"]), definition["line"])
         definition["references"] = uses[line, definition["signature"]]
+        definition["unresolved"] = unresolved[definition["source"]]
 
 
 def _scan(

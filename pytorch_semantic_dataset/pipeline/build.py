@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Unpack, cast
 
 from ..errors import SourceError
+from ..garbage import collecting_seldom
 from ..location import Location, locate
 from ..options import BuildOptions, Options, resolve_options
 from ..origin import package_origin
@@ -23,7 +24,6 @@ from ..store.schemas import SCHEMAS
 from ..store.transaction import StoreOutput
 from ..store.writer import write_skipped
 from .engines import Engine, open_engine
-from .garbage import collecting_seldom
 from .stages import Pipeline
 
 
@@ -61,44 +61,47 @@ def build(
 def build_store(location: Location, options: Options, pins: Pins | None = None) -> Store:
     """Run a whole build. `pins` are the dependencies to use, unless a store there has its own."""
     output = StoreOutput(location)
-    old, origin = output.old_manifest(), package_origin()
+    old = output.old_manifest()
     with collecting_seldom(), open_engine(options) as engine:
         # Fetch the code, and make every check that needs no model.
         corpus = open_corpus(options, old.pins if old else pins)
         if old:
             _refuse_to_lose_a_source(old, corpus, location)
             _refuse_to_lose_a_file(corpus, location)
-        notices = {LICENCES + name: text for name, text in corpus.notices().items()}
-        output.reserve([*SCHEMAS, "vectors"], notices)
-
-        # Plan the rows, and then load the embedding model.
-        pipeline = Pipeline(corpus, options)
-        skipped = pipeline.skipped_files()
-        with output.transaction() as staging:
-            pipeline.prepare()
-            for name, text in notices.items():
-                staging.add_text(name, text)
-
-            # Tokenize, analyse and align each file, and give each distinct description an id.
-            tables, statistics = engine.write_tables(staging, pipeline)
-            tables["skipped"] = write_skipped(staging, skipped)
-            statistics.skipped = count_reasons(skipped)
-            statistics.failed_sources = [name_of(source) for source in corpus.failures]
-
-            # Embed each description once.
-            vectors = None
-            if pipeline.embedder:
-                descriptions = [staging.folder / shard["path"] for shard in tables["descriptions"]]
-                vectors = engine.write_vectors(staging, descriptions, pipeline.embedder)
-
-            config, counts = pipeline.resolved_config(), store_counts(statistics, tables)
-            manifest = Manifest(
-                **config, tables=tables, vectors=vectors, files={}, stats=counts, origin=origin
-            )
-            output.commit(staging, manifest)
+        output.reserve([*SCHEMAS, "vectors"], _notices(corpus))
+        statistics = write_store(output, Pipeline(corpus, options), engine)
         announce_summary(statistics, engine, options)
     corpus.require_all(f"{location} holds the others. Run the same command again to add these.")
     return Store(location)
+
+
+def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Statistics:
+    """Make all that a store holds, commit it, and return its counts."""
+    # Plan the rows, and then load the embedding model.
+    skipped, origin = pipeline.skipped_files(), package_origin()
+    with output.transaction() as staging:
+        pipeline.prepare()
+        for name, text in _notices(pipeline.corpus).items():
+            staging.add_text(name, text)
+
+        # Tokenize, analyse and align each file, and give each distinct description an id.
+        tables, statistics = engine.write_tables(staging, pipeline)
+        tables["skipped"] = write_skipped(staging, skipped)
+        statistics.skipped = count_reasons(skipped)
+        statistics.failed_sources = [name_of(source) for source in pipeline.corpus.failures]
+
+        # Embed each description once.
+        vectors = None
+        if pipeline.embedder:
+            descriptions = [staging.folder / shard["path"] for shard in tables["descriptions"]]
+            vectors = engine.write_vectors(staging, descriptions, pipeline.embedder)
+
+        config, counts = pipeline.resolved_config(), store_counts(statistics, tables)
+        manifest = Manifest(
+            **config, tables=tables, vectors=vectors, files={}, stats=counts, origin=origin
+        )
+        output.commit(staging, manifest)
+    return statistics
 
 
 def store_counts(statistics: Statistics, tables: Tables) -> StoreCounts:
@@ -112,6 +115,10 @@ def announce_summary(statistics: Statistics, engine: Engine, options: Options) -
     announce(statistics.summary(options))
     analysed, embedded = counted(engine.analysed, "file"), counted(engine.embedded, "description")
     announce(f"This run analysed {analysed} and embedded {embedded}.")
+
+
+def _notices(corpus: Corpus) -> dict[str, str]:
+    return {LICENCES + name: text for name, text in corpus.notices().items()}
 
 
 def _refuse_to_lose_a_source(old: Manifest, corpus: Corpus, location: Location) -> None:

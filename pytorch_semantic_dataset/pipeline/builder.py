@@ -1,51 +1,38 @@
 """The `datasets` builder, and `load`, which calls it without a loading script."""
 
-import inspect
 import json
 import os
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, replace
-from functools import cached_property
-from importlib.metadata import version
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import datasets
-import datasets.builder
 
 from ..batching import batched
-from ..digests import value_digest
-from ..errors import OptionError, SemanticDatasetError
+from ..errors import OptionError
 from ..guard import guarding_num_proc
-from ..options import (
-    MINILM,
-    PRESETS,
-    QWEN_EMBEDDING,
-    SPLITS,
-    BuildOptions,
-    check_choice,
-    resolve_options,
-)
-from ..progress import announce, quiet_libraries
+from ..options import MINILM, PRESETS, QWEN_EMBEDDING, SPLITS, BuildOptions, check_choice
+from ..progress import announce
 from ..provenance import DESCRIPTION, as_description, provenance_from_options
 from ..rows.analysed_file import AnalysedFile
 from ..rows.dense import DenseRow, dense_features, dense_row, rows_per_batch
 from ..rows.statistics import Statistics
-from ..sources.corpus import open_corpus
-from ..store.manifest import ResolvedConfig
-from ..version import __version__, code_digest
+from ..tasks.config import TaskOptions
+from .builder_base import SourceBuilder, open_pipeline, split_arguments
 from .engines import open_engine
 from .engines.local import LocalEngine
 from .files import LOOKAHEAD
-from .garbage import collecting_seldom
 from .plan import Job
-from .stages import Pipeline, check_revisions
 
 _PRESET_WIDTHS = {QWEN_EMBEDDING: 1024, MINILM: 384}
 # A streaming dataset starts its workers anew for each shard, so a shard should hold a good deal of work.
 _FILES_PER_STREAMED_SHARD = 32
+
+
+class LoadOptions(BuildOptions, TaskOptions, total=False):
+    """The options of `load`: those of a build, and those of a task."""
 
 
 def load(
@@ -55,7 +42,8 @@ def load(
     cache_dir: str | os.PathLike[str] | None = None,
     *,
     num_proc: int | None = None,
-    **options: Unpack[BuildOptions],
+    task: str | None = None,
+    **options: Unpack[LoadOptions],
 ) -> Any:
     """Build dense rows, with a vector for each token, or find them in the cache of `datasets`.
 
@@ -67,12 +55,15 @@ def load(
         streaming: Analyse and embed each file when its rows are read, and keep no rows.
         cache_dir: Where `datasets` keeps the rows.
         num_proc: How many processes write the rows, after they are analysed and embedded.
-        **options: `source`, `analyzer`, `alignment` and the others that docs/options.md lists.
+        task: Give the plain-text rows of this task instead, such as `types`. They are those that
+            `psd.task` makes from a store of the same options, and need no embedding model.
+        **options: `source`, `analyzer`, `alignment` and the others that docs/options.md lists. With a
+            `task`, also `sample`, `per_file` and `context_tokens`.
 
     Returns:
-        A `DatasetDict`, or with a `split` a `Dataset`; with `streaming`, their iterable forms. Rows
-        have `input_ids`, `semantic_embeddings`, `semantic_positions`, `attention_mask`, `file_path`,
-        `chunk_info` and `num_symbols`.
+        A `DatasetDict`, or with a `split` a `Dataset`; with `streaming`, their iterable forms. Dense
+        rows have `input_ids`, `semantic_embeddings`, `semantic_positions`, `attention_mask`,
+        `file_path`, `chunk_info` and `num_symbols`.
 
     Raises:
         OptionError: An option is unknown, or its value cannot be used.
@@ -93,18 +84,19 @@ def load(
     if isinstance(split, str) and split.isidentifier():
         check_choice("split", split, (*SPLITS, "all"))
     cache_folder = None if cache_dir is None else os.fspath(cache_dir)
-    builder = PyTorchSemanticDataset(preset, cache_dir=cache_folder, **options)
+    builder = PyTorchSemanticDataset(preset, cache_dir=cache_folder, task=task, **options)
     if streaming:
         return builder.as_streaming_dataset(split=split)
     builder.download_and_prepare(num_proc=num_proc)
     return builder.as_dataset(split=split)
 
 
-class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[misc]
+class PyTorchSemanticDataset(SourceBuilder, datasets.GeneratorBasedBuilder):  # type: ignore[misc]
     """The `datasets` builder behind `load` and the loading script.
 
     Args:
         config_name: The preset: `default`, `small` or `full`.
+        task: The name of a task. With one, the result is a builder of that task's rows.
         **arguments: The options of a build, and the arguments of any `datasets.DatasetBuilder`.
 
     Raises:
@@ -119,90 +111,34 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         ({'train': 8, 'test': 1}, 9)
     """
 
-    VERSION = datasets.Version(__version__)
-    BUILDER_CONFIGS = [datasets.BuilderConfig(name, __version__) for name in PRESETS]  # noqa: RUF012
-    DEFAULT_CONFIG_NAME = "default"
+    def __new__(cls, *positional: Any, **arguments: Any) -> Any:
+        if arguments.get("task") is None:
+            return super().__new__(cls)
+        # Imported here, so that finding dense rows does not wait for it.
+        from .task_builder import TaskBuilder
 
-    def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
-        inherited = inspect.signature(datasets.DatasetBuilder.__init__).parameters
-        overrides = {name: value for name, value in arguments.items() if name not in inherited}
-        arguments = {name: value for name, value in arguments.items() if name in inherited}
-        for name in ("data_dir", "data_files"):
-            if arguments.get(name) is not None:
-                raise OptionError(f"{name} is not used here. Give the code as `source`.")
-        options = resolve_options(config_name or self.DEFAULT_CONFIG_NAME, overrides)
+        return TaskBuilder(*positional, **arguments)
+
+    def __init__(
+        self, config_name: str | None = None, *, task: str | None = None, **arguments: Any
+    ) -> None:
+        if misplaced := [name for name in TaskOptions.__annotations__ if name in arguments]:
+            raise OptionError(
+                f"{misplaced[0]} is an option of a task. Give `task` too, or leave it out."
+            )
+        options, arguments = split_arguments(config_name, arguments)
         if options.embedding_model is None:
             raise OptionError("Dense rows need an embedding_model. Only a store can do without.")
-        with collecting_seldom(), quiet_libraries():
-            checked_options = check_revisions(options)
-            corpus = open_corpus(options)
-            corpus.require_all("Dense rows need them all; a store can be built without.")
-            self._pipeline = Pipeline(corpus, checked_options())
+        self._pipeline = open_pipeline(options, "Dense rows")
         assert self._pipeline.embedder
         self._embedder = self._pipeline.embedder
         self._process_count = 1
         self._engine: LocalEngine | None = None
-
-        # The loader passes what dataset_infos.json says, which is about the preset alone.
-        arguments["info"] = None
-        # With the script's hash, its rows would lie inside the folder of `load`'s, which replaces that.
-        arguments["hash"] = None
-        arguments["dataset_name"] = arguments.get("dataset_name") or "pytorch_semantic_dataset"
         batch_size = rows_per_batch(options.max_length, self._embedder.width)
         arguments.setdefault("writer_batch_size", batch_size)
-        with _without_streaming_patches():
-            super().__init__(config_name=config_name, **arguments)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        with _without_streaming_patches():
-            super().__setstate__(state)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "PyTorchSemanticDataset":
-        # `datasets` copies a streaming dataset at every turn, and the model need not be copied.
-        return self
-
-    @property
-    def statistics(self) -> Statistics:
-        """The counts of the prepared dataset: files, rows, identifiers and what was skipped."""
-        total = Statistics(skipped=self._pipeline.corpus.skipped)
-        for path in sorted(Path(self._output_dir).glob("statistics-*.json")):
-            total.add(Statistics(**json.loads(path.read_text())))
-        return total
-
-    def get_exported_dataset_info(self) -> datasets.DatasetInfo:
-        """Return an empty record, since `dataset_infos.json` does not know this build's options."""
-        return datasets.DatasetInfo()
-
-    def download_and_prepare(self, *positional: Any, **arguments: Any) -> None:
-        """Build the rows unless they are in the cache, and print their counts.
-
-        Rows from an analysis that was cut short are built again.
-
-        Args:
-            *positional: As for `datasets.DatasetBuilder.download_and_prepare`.
-            **arguments: The same.
-
-        Raises:
-            SemanticDatasetError: As it was raised, without the wrapper that `datasets` puts round it.
-        """
-        reuse = (None, datasets.DownloadMode.REUSE_DATASET_IF_EXISTS, "reuse_dataset_if_exists")
-        if self.statistics.cut_short and arguments.get("download_mode") in reuse:
-            arguments["download_mode"] = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
-            self.info.splits = None
-        try:
-            with quiet_libraries():
-                super().download_and_prepare(*positional, **arguments)
-        except datasets.exceptions.DatasetGenerationError as error:
-            if isinstance(error.__cause__, SemanticDatasetError):
-                raise error.__cause__ from None
-            raise
-        announce(self.statistics.summary(self._pipeline.options))
+        super().__init__(config_name, **arguments)
 
     # `datasets` calls the following methods, in this order.
-
-    def _create_builder_config(self, *positional: Any, **arguments: Any) -> tuple[Any, str]:
-        config, config_id = super()._create_builder_config(*positional, **arguments)
-        return config, f"{config_id}-{self._digest_of_inputs()[:16]}"
 
     def _info(self) -> datasets.DatasetInfo:
         # Finding the precision needs torch. Rows that are built already come with their own record.
@@ -269,24 +205,6 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
         else:
             self._save(statistics)
 
-    @cached_property
-    def _resolved_config(self) -> ResolvedConfig:
-        return self._pipeline.resolved_config()
-
-    def _digest_of_inputs(self) -> str:
-        """Digest all that decides the rows, so that no edit is answered with old ones."""
-        corpus = self._pipeline.corpus
-        return value_digest(
-            self._resolved_config,
-            # These count by name, since an edited .gitignore can swap one for another.
-            corpus.skipped_files,
-            # A project's name can decide its split.
-            [(tree.project, tree.layout.describe()) for tree in corpus.trees.values()],
-            code_digest(),
-            # Version 3 cannot read the features that later ones record.
-            version("datasets").partition(".")[0],
-        )
-
     def _description(self, precision: str | None) -> str:
         config, width = self._resolved_config, self._embedder.width
         made = provenance_from_options(
@@ -303,11 +221,6 @@ class PyTorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[mi
             key = f"{file.source}/{file.path}:{row.index}"
             ids = row.tokens.ids
             yield key, dense_row(ids, vectors[numbers], numbers > 0, file.path, row.chunk_info)
-
-    def _save(self, statistics: Statistics) -> None:
-        # A file for each call, because `num_proc` makes the calls in other processes.
-        path = Path(self._output_dir, f"statistics-{uuid.uuid4().hex}.json")
-        path.write_text(json.dumps(asdict(statistics)))
 
 
 def write_dataset_infos(path: Path) -> None:
@@ -326,18 +239,3 @@ def _dataset_info(description: str, width: int, preset: str) -> datasets.Dataset
         license="That of the source code. PyTorch's is BSD-3-Clause.",
         config_name=preset,
     )
-
-
-@contextmanager
-def _without_streaming_patches() -> Iterator[None]:
-    """Stop `datasets` from patching this module to open URLs, which a source never is.
-
-    The patching imports SciPy, which is slow. In version 3 it also writes a lock file beside the
-    package, which may be read-only.
-    """
-    original = datasets.builder.extend_dataset_builder_for_streaming
-    datasets.builder.extend_dataset_builder_for_streaming = lambda builder: None
-    try:
-        yield
-    finally:
-        datasets.builder.extend_dataset_builder_for_streaming = original

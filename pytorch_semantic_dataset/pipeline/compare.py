@@ -101,7 +101,7 @@ def _place(store: Store, table: str, row: Row) -> str:
     if "file_path" not in row:
         return f" (id {row['id']})"
     parts = [repr(store.label(row["source"], row["file_path"]))]
-    if table == "symbols":
+    if "column" in row:
         parts.append(f"line {row['line']}, column {row['column']}")
     elif table == "data":
         parts.append(row["chunk_info"])

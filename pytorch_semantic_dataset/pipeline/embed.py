@@ -104,7 +104,8 @@ def _describe_again(store: Store, staging: StagingArea, options: Options) -> Tab
     """Write the tables again with other `description_fields`, in the batches that they had."""
     old_tables = store.manifest.tables
     batch_sizes = [shard["rows"] for shard in old_tables["files"]]
-    return old_tables | write_tables(staging, replay_files(store), batch_sizes, options).tables
+    written = write_tables(staging, replay_files(store), batch_sizes, options, code_tables=())
+    return old_tables | written.tables
 
 
 def _description_paths(tables: Tables, staging: StagingArea, store: Store) -> list[Path]:

@@ -55,7 +55,12 @@ _STORE_FIELDS = """\
 | `symbols` | Each identifier's place, name, kind, type, definition, docstring, module and scope. |
 | `outlooks` | With a causal stream: what was known after each token. |
 | `files` | Each file's path, text and split. |"""
-_SKIPPED_FIELDS = "\n| `skipped` | Each file that gave no rows, and why. |"
+# The tables that only later stores have.
+_LATER_TABLES = {
+    "definitions": "Each class and function, with its lines, parameters, bases and whole docstring.",
+    "imports": "Each imported name, and where it leads.",
+    "skipped": "Each file that gave no rows, and why.",
+}
 
 
 def data_card(manifest: Manifest, *, is_export: bool = False) -> str:
@@ -119,8 +124,10 @@ def _configs(manifest: Manifest) -> list[dict[str, Any]]:
 def _fields_section(manifest: Manifest, *, is_export: bool) -> str:
     if is_export:
         return f"## Fields\n\n{_EXPORT_NOTE}\n\n{DENSE_FIELDS}"
-    skipped = _SKIPPED_FIELDS if "skipped" in manifest.tables else ""
-    return f"## Fields\n\n{_STORE_FIELDS}{skipped}"
+    later = [
+        f"| `{name}` | {text} |" for name, text in _LATER_TABLES.items() if name in manifest.tables
+    ]
+    return "\n".join([f"## Fields\n\n{_STORE_FIELDS}", *later])
 
 
 def _figures_section(manifest: Manifest) -> str:

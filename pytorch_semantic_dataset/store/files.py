@@ -14,7 +14,7 @@ from ..errors import StoreError
 from ..location import Url, locate
 from ..options import check_choice
 from .manifest import LICENCES, Manifest
-from .schemas import missing_columns
+from .schemas import CODE_TABLES, missing_columns
 
 _WRONG_DIGEST = "is damaged: its SHA-256 is not the manifest's"
 
@@ -33,9 +33,18 @@ class StoreFiles:
 
     def shard_names(self, table: str, split: str | None = None) -> list[str]:
         """Return the names of a table's shards in order. Only those of `data` have a split."""
-        check_choice("table", table, self.manifest.tables)
+        self.require_table(table)
         shards = self.manifest.tables[table]
         return [shard["path"] for shard in shards if split in (None, shard.get("split"))]
+
+    def require_table(self, table: str) -> None:
+        """Raise an error unless the store has a table. For one that it is too old for, give the remedy."""
+        if table in CODE_TABLES and table not in self.manifest.tables:
+            raise StoreError(
+                f"{self.path} has no `{table}` table, because an earlier release built it. To get the "
+                "table, build the store again with this release. Its README.md has the command."
+            )
+        check_choice("table", table, self.manifest.tables)
 
     def row_groups(
         self, table: str, split: str | None = None, columns: list[str] | None = None

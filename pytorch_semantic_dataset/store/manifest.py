@@ -19,7 +19,7 @@ from ..sources.corpus import SourceRecord
 from ..sources.tree import Dependency
 
 FORMAT = "pytorch-semantic-dataset"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST = "manifest.json"
 CARD = "README.md"
 LICENCES = "licences/"

@@ -120,7 +120,8 @@ class Store(StoreFiles):
         """Read one of the store's tables, or a part of it. docs/formats.md lists their columns.
 
         Args:
-            name: `data`, `descriptions`, `symbols`, `outlooks`, `files` or `skipped`.
+            name: `data`, `descriptions`, `symbols`, `outlooks`, `files`, `definitions`, `imports`
+                or `skipped`.
             columns: The columns to read. By default, all.
             **equal_to: Keep only the rows in which these columns have these values.
 
@@ -129,7 +130,8 @@ class Store(StoreFiles):
 
         Raises:
             OptionError: The store has no such table.
-            StoreError: One of the table's files is damaged.
+            StoreError: One of the table's files is damaged, or the store is from a release that did
+                not write `definitions` and `imports`.
         """
         paths = [self.checked_path(shard) for shard in self.shard_names(name)]
         if not paths:

@@ -4,18 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..options import SPLITS
 from ..rows.analysed_file import AnalysedFile
 from ..rows.chunk import Row
 from ..rows.streams import SPAN, STREAMS, Stream
 from ..rows.tokens import Ints, Tokens
+from .file_cursor import FileCursor, FileRecord
 from .reader import Store
-from .schemas import FILE_KEY, SCHEMAS
-
-# A row of the `files` table.
-FileRecord = Mapping[str, Any]
+from .schemas import FILE_KEY
 
 
 def replay_files(store: Store, split: str | None = None) -> Iterator[AnalysedFile]:
@@ -52,8 +49,8 @@ def _replay(
     store: Store, split: str | None, streams: Sequence[Stream[Any]]
 ) -> Iterator[tuple[AnalysedFile, pa.Table]]:
     """Yield each file with its rows of `data`. Every table is read once, from start to end."""
-    stream_tables = {stream.table: _FileCursor(store, stream.table) for stream in streams}
-    data = {name: _FileCursor(store, "data", name) for name in SPLITS}
+    stream_tables = {stream.table: FileCursor(store, stream.table) for stream in streams}
+    data = {name: FileCursor(store, "data", name) for name in SPLITS}
     for group in store.row_groups("files"):
         for record in group.to_pylist():
             # These tables hold both splits, so their cursors must pass every file.
@@ -89,23 +86,3 @@ def _rows(data: pa.Table) -> list[Row]:
 
 def _arrays(table: pa.Table, column: str) -> list[Ints]:
     return [cell.values.to_numpy() for cell in table[column]]
-
-
-class _FileCursor:
-    """Hands out a table's rows one file at a time, in the order of the `files` table.
-
-    A file's rows are always together in one row group.
-    """
-
-    def __init__(self, store: Store, table: str, split: str | None = None) -> None:
-        self._groups = store.row_groups(table, split)
-        self._rest = SCHEMAS[table].empty_table()
-
-    def take(self, record: FileRecord) -> pa.Table:
-        """Return the file's rows, of which there may be none."""
-        if not len(self._rest):
-            self._rest = next(self._groups, self._rest)
-        is_own = pc.and_(*(pc.equal(self._rest[name], record[name]) for name in FILE_KEY.names))
-        count = pc.sum(is_own, min_count=0).as_py()
-        own, self._rest = self._rest[:count], self._rest[count:]
-        return own

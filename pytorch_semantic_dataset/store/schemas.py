@@ -8,6 +8,8 @@ import pyarrow as pa
 from ..rows.streams import STREAMS, Stream
 
 _INTS = pa.list_(pa.int32())
+_STRINGS = pa.list_(pa.string())
+_PARAMETER = pa.struct(dict.fromkeys(("name", "kind", "annotation", "default"), pa.string()))
 
 # Together these name a file, in every table that has rows for files.
 FILE_KEY = pa.schema({"source": pa.string(), "file_path": pa.string()})
@@ -24,8 +26,22 @@ SCHEMAS = {
         "source": pa.string(), "file_path": pa.string(), "text": pa.string(), "split": pa.string(),
         "cut_short": pa.bool_(), "analyzer_failures": pa.int32(),
     }),
+    "definitions": pa.schema({
+        "source": pa.string(), "file_path": pa.string(), "name": pa.string(),
+        "qualified_name": pa.string(), "kind": pa.string(), "line": pa.int32(), "column": pa.int32(),
+        "first_line": pa.int32(), "last_line": pa.int32(), "is_async": pa.bool_(),
+        "parameters": pa.list_(_PARAMETER), "return_type": pa.string(), "decorators": _STRINGS,
+        "bases": _STRINGS, "docstring": pa.string(),
+    }),
+    "imports": pa.schema({
+        "source": pa.string(), "file_path": pa.string(), "line": pa.int32(), "column": pa.int32(),
+        "name": pa.string(), "imported": pa.string(), "kind": pa.string(), "definition": pa.string(),
+        "module": pa.string(), "defined_in": pa.string(), "defined_line": pa.int32(),
+    }),
     "skipped": pa.schema({"source": pa.string(), "file_path": pa.string(), "reason": pa.string()}),
 }  # fmt: skip
+# The tables that came with format version 5. No description shapes them.
+CODE_TABLES = ("definitions", "imports")
 
 
 def missing_columns(table: str, stored: pa.Schema) -> list[pa.Field]:

@@ -21,7 +21,7 @@ from ..rows.tokens import Ints
 from ..sources.select import SkippedFile
 from .interner import Interner
 from .manifest import Shard, Tables
-from .schemas import SCHEMAS, data_schema
+from .schemas import CODE_TABLES, SCHEMAS, data_schema
 from .shards import ShardWriter
 
 # How much source goes into one batch.
@@ -46,11 +46,12 @@ def write_tables(
     files: Iterator[AnalysedFile],
     batch_sizes: Iterable[int],
     options: Options,
+    code_tables: Sequence[str] = CODE_TABLES,
 ) -> WrittenTables:
     """Write every table but `skipped`, one batch after another. A batch's size counts files."""
     with closing(Interner(staging)) as interner:
         batches = [
-            write_batch(staging, index, islice(files, size), interner.intern, options)
+            write_batch(staging, index, islice(files, size), interner.intern, options, code_tables)
             for index, size in enumerate(batch_sizes)
         ]
         return join_batches(batches, interner.finish())
@@ -62,10 +63,12 @@ def write_batch(
     files: Iterable[AnalysedFile],
     intern: Intern,
     options: Options,
+    code_tables: Sequence[str] = CODE_TABLES,
 ) -> WrittenTables:
     """Write one batch's shards of the tables that have rows for each file.
 
     `intern` returns the id of each description. The `descriptions` table is its business.
+    `code_tables` is empty for files that were replayed from a store, whose own stay as they are.
     """
     streams = streams_for(options.alignment)
 
@@ -75,7 +78,7 @@ def write_batch(
         return ShardWriter(staging, f"{table}/{stem}", schema, group_bytes, first_number)
 
     data_writers = {split: new_writer("data", split, data_schema(streams)) for split in SPLITS}
-    names = [*(stream.table for stream in streams), "files"]
+    names = [*(stream.table for stream in streams), "files", *code_tables]
     writers = {name: new_writer(name, "part", SCHEMAS[name]) for name in names}
     statistics = Statistics()
     for file in files:
@@ -130,6 +133,9 @@ def _parts_of(file: AnalysedFile, intern: Intern, options: Options) -> dict[str,
         parts[stream.table] = _table_of(file, columns, SCHEMAS[stream.table])
     parts["data"] = _table_of(file, data_columns, data_schema(streams))
     parts["files"] = _table_of(file, _file_columns(file), SCHEMAS["files"])
+    for name, rows in file.analysis.table_rows.items():
+        key = {"source": file.source, "file_path": file.path}
+        parts[name] = pa.Table.from_pylist([row | key for row in rows], SCHEMAS[name])
     return parts
 
 

@@ -117,6 +117,15 @@ def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None
     return _variable(file, lineage, height)
 
 
+def definition_kind(node: Node, decorators: list[str], *, is_in_class: bool) -> str:
+    """Return "class", "function", "method" or "property". The decorators begin with their `@`."""
+    if node.type == "class_definition":
+        return "class"
+    if not is_in_class:
+        return "function"
+    return "property" if any(map(_PROPERTY.match, decorators)) else "method"
+
+
 def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
     node, parent = lineage[:2]
     name = file.field(node, "name") or ""
@@ -126,19 +135,18 @@ def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
     scope = _scope(lineage)
     parameters = node.child_by_field_name("parameters")
     is_overload = any(map(_OVERLOAD.match, decorators))
+    kind = definition_kind(node, decorators, is_in_class=scope == "class")
 
     declared_type: str | None
     may_be_later_variant = is_overload
     if parameters is None:
-        kind, declared_type = "class", f"Type[{name}]"
-    elif scope == "class" and any(map(_PROPERTY.match, decorators)):
-        kind = "property"
+        declared_type = f"Type[{name}]"
+    elif kind == "property":
         is_getter = not any(decorator.endswith(("setter", "deleter")) for decorator in decorators)
         returns = node.child_by_field_name("return_type")
         declared_type = _annotation(file, returns) if is_getter else None
         may_be_later_variant = not is_getter
     else:
-        kind = "method" if scope == "class" else "function"
         declared_type = whole_line(file, parameters.start_byte, end_byte)
 
     docstring = body_docstring(file, node.child_by_field_name("body"))

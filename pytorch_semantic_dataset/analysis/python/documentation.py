@@ -11,7 +11,7 @@ import warnings
 
 from tree_sitter import Node
 
-from .portable import parse_statements
+from .portable import clean_docstring, parse_statements
 from .summaries import summarise
 from .syntax import ParsedFile
 
@@ -43,10 +43,14 @@ _CODE = re.compile(r"[=(\[]|^(?:import|from|return|raise|del|assert|pass)\b")
 
 def body_docstring(file: ParsedFile, body: Node | None) -> str | None:
     """Return the summary of the docstring that begins a module or block, if one does."""
-    first = body.named_child(0) if body and body.named_child_count else None
-    while first and first.type == "comment":
-        first = first.next_named_sibling
-    return _string_statement(file, first)
+    return _string_statement(file, _first_statement(body))
+
+
+def whole_docstring(file: ParsedFile, body: Node | None) -> str | None:
+    """Return the docstring that begins a module or block without its margin, if one does."""
+    value = _string_value(file, _first_statement(body))
+    # Escapes can spell lone surrogates, which cannot be stored.
+    return None if value is None else clean_docstring(value.encode(errors="replace").decode())
 
 
 def definition_comment(file: ParsedFile, statement: Node, header_end: int) -> str | None:
@@ -89,8 +93,20 @@ def assignment_documentation(
     return _summary(beside) or (None if is_in_function or begins_group else _summary(above))
 
 
+def _first_statement(body: Node | None) -> Node | None:
+    first = body.named_child(0) if body and body.named_child_count else None
+    while first and first.type == "comment":
+        first = first.next_named_sibling
+    return first
+
+
 def _string_statement(file: ParsedFile, statement: Node | None) -> str | None:
     """Return the summary of a statement that is only a string, and None for any other."""
+    value = _string_value(file, statement)
+    return None if value is None else summarise(value)
+
+
+def _string_value(file: ParsedFile, statement: Node | None) -> str | None:
     if not statement or statement.type != "expression_statement":
         return None
     if statement.children[0].type not in ("string", "concatenated_string"):
@@ -101,7 +117,7 @@ def _string_statement(file: ParsedFile, statement: Node | None) -> str | None:
             value = ast.literal_eval(file.source(statement))
     except (SyntaxError, ValueError, TypeError):
         return None
-    return summarise(value) if isinstance(value, str) else None
+    return value if isinstance(value, str) else None
 
 
 def _comments_above(file: ParsedFile, node: Node) -> list[str]:

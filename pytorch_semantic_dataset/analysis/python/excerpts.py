@@ -19,6 +19,8 @@ _HEAD = re.compile(r"(?:(?:async def|def|class) \w+ ?(?:\[.*\])?)?")
 _DEFAULT_LENGTH = 16
 # No more than this is read of a statement, which can be a megabyte of table.
 _READ_AHEAD_BYTES = 4000
+# This stands for a string while the code around it is changed. No source holds it.
+_HELD = "\0"
 
 
 class _Signature(NamedTuple):
@@ -44,6 +46,26 @@ def whole_line(file: ParsedFile, start_byte: int, end_byte: int) -> str:
         code = re.sub(r"([(\[{])\s*\n\s*", r"\1", code)
         code = re.sub(r",?\s*\n\s*([)\]}])", r"\1", code)
     return " ".join(code.split())
+
+
+def exact_line(code: str) -> str:
+    """Return an expression without its comments and line breaks. Its strings stay as they are."""
+    if "\n" not in code:
+        return code
+    strings: list[str] = []
+
+    def hold(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return "\n"
+        strings.append(match[1])
+        return _HELD
+
+    code = _STRING_OR_COMMENT.sub(hold, code)
+    code = re.sub(r"([(\[{])\s*\n\s*", r"\1", code)
+    # A last comma stays before a round bracket, where it may make a tuple.
+    code = re.sub(r",?\s*\n\s*([\]}])|\s*\n\s*(\))", r"\1\2", code)
+    pieces = " ".join(code.split()).split(_HELD)
+    return "".join(piece + string for piece, string in zip(pieces, [*strings, ""], strict=True))
 
 
 def shorten(code: str) -> str:

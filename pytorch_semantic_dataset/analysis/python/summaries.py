@@ -1,7 +1,8 @@
 """Sum up a docstring in its first sentence, whatever its style and whatever stands before that."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from .markup import plain_text
 from .portable import clean_docstring
@@ -52,19 +53,36 @@ def summarise(docstring: str) -> str | None:
     Signatures, directives, examples and notices before it are passed over. A sentence of more than
     SUMMARY_LENGTH characters is cut after a word, and ends in "...".
     """
-    # Escapes in a docstring can spell lone surrogates, which cannot be stored.
-    text = docstring[:_READ_AHEAD].encode(errors="replace").decode()
-    # Click marks a paragraph that is not to be wrapped with a backspace.
-    lines = clean_docstring(text.replace("\b", "")).split("\n")
-    for paragraph in _paragraphs(lines):
+    for paragraph in _paragraphs(_lines(docstring[:_READ_AHEAD]), _leading_sentences):
         sentence = _first_sentence(plain_text(paragraph)).rstrip(":,; ")
         if any(map(str.isalnum, sentence)):
             return _cut(sentence)
     return None
 
 
-def _paragraphs(lines: list[str]) -> Iterator[str]:
-    """Yield the paragraphs that could sum up a docstring, the best first."""
+def first_paragraph(docstring: str) -> str | None:
+    """Return the first paragraph of prose on one line, with its markup, or None if there is none.
+
+    What `summarise` passes over is passed over here too.
+    """
+    for paragraph in _paragraphs(_lines(docstring), _paragraph_lines):
+        if any(map(str.isalnum, paragraph)):
+            return " ".join(paragraph.split())
+    return None
+
+
+def _lines(docstring: str) -> list[str]:
+    # Escapes in a docstring can spell lone surrogates, which cannot be stored.
+    text = docstring.encode(errors="replace").decode()
+    # Click marks a paragraph that is not to be wrapped with a backspace.
+    return clean_docstring(text.replace("\b", "")).split("\n")
+
+
+def _paragraphs(lines: list[str], take: Callable[[list[str]], list[str]]) -> Iterator[str]:
+    """Yield the paragraphs that could sum up a docstring, the best first.
+
+    `take` is given the lines from a paragraph's start on, and returns those to keep.
+    """
     last_resorts = []
     index = 0
     while index < len(lines):
@@ -86,7 +104,7 @@ def _paragraphs(lines: list[str]) -> Iterator[str]:
         elif signature := _signature(lines, index):
             index, rest = signature
             if prose := rest["prose"] or rest["remark"]:
-                yield _paragraph([prose, *lines[index:]])
+                yield " ".join(take([prose, *lines[index:]]))
             # Some built-ins have only lines like `dict() -> new empty dictionary`.
             elif re.search(r"[a-z]{2} [a-z]+ \w", rest["result"] or ""):
                 last_resorts.append(rest["result"])
@@ -97,13 +115,22 @@ def _paragraphs(lines: list[str]) -> Iterator[str]:
                 yield title
             index += 1
         else:
-            yield _paragraph(lines[index:])
+            yield " ".join(take(lines[index:]))
             index += 1
     yield from last_resorts
 
 
-def _paragraph(lines: list[str]) -> str:
-    """Return the first line, with the lines after it that carry its sentence on."""
+def _leading_sentences(lines: list[str]) -> list[str]:
+    """Return a paragraph's lines up to one that plainly begins a new sentence."""
+    kept = _paragraph_lines(lines)
+    for index, (earlier, line) in enumerate(pairwise(kept), 1):
+        if _NEW_SENTENCE.match(line) and not earlier.endswith((",", ":")):
+            return kept[:index]
+    return kept
+
+
+def _paragraph_lines(lines: list[str]) -> list[str]:
+    """Return the first line, with the lines after it that belong to its paragraph."""
     first = lines[0].strip()
     kept = [first[item.end() :] if (item := _LIST_ITEM.match(first)) else first]
     for line in map(str.strip, lines[1:]):
@@ -113,10 +140,8 @@ def _paragraph(lines: list[str]) -> str:
             break
         if kept[-1].endswith(":") and _DEFINITION.match(line):
             break
-        if _NEW_SENTENCE.match(line) and not kept[-1].endswith((",", ":")):
-            break
         kept.append(line)
-    return " ".join(kept)
+    return kept
 
 
 def _signature(lines: list[str], index: int) -> tuple[int, re.Match[str]] | None:

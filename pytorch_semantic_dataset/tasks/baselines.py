@@ -1,0 +1,117 @@
+"""`baseline`: a simple rule for each task, to set a model's score beside."""
+
+import posixpath
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from ..analysis.python.syntax import ParsedFile
+from ..keyword_index import KeywordIndex, split_words
+from ..sources.target_python import BUILTINS
+from .columns import Rows, column, task_of
+from .places import FILL
+from .scoring import Prediction
+
+_RESULTS_OF_A_SEARCH = 100
+_RECEIVER = re.compile(r"\w*\.\Z")
+_LONGEST_RECEIVER = 80
+_TYPES_OF_VALUES = {
+    r"(?:True|False)\b": "bool", r"-?\d+[.e]": "float", r"-?\d": "int", r"f?['\"]": "str",
+    r"\[": "list", r"\{": "dict", r"\(": "tuple",
+}  # fmt: skip
+
+
+def baseline(rows: Rows) -> list[Prediction]:
+    """Predict each row of a task by a simple rule, without a model. docs/tasks.md gives the rules.
+
+    Args:
+        rows: Rows of one task, as `task` gives them or as a list of dicts.
+
+    Returns:
+        A prediction for each row, as `score` takes them.
+
+    Raises:
+        DataError: The rows are none or of several tasks, or lack a column.
+
+    Example:
+        >>> rows = psd.task("store", "definitions")
+        >>> psd.score(rows, psd.baseline(rows))["exact_match"]
+        1.0
+    """
+    name = task_of(rows)
+    if name == "search":
+        return _by_keywords(rows)
+    rule, names = _RULES[name]
+    return [rule(*values) for values in zip(*(column(rows, one) for one in names), strict=True)]
+
+
+def _repeat_line(prompt: str, candidates: list[str]) -> str:
+    """Copy what last followed the same receiver, or else take the first public candidate."""
+    receiver = _RECEIVER.findall(prompt[-_LONGEST_RECEIVER:])[0]
+    earlier = prompt.rfind(receiver, 0, len(prompt) - len(receiver))
+    if earlier >= 0:
+        return prompt[earlier + len(receiver) :].partition("\n")[0]
+    return next((name for name in candidates if not name.startswith("_")), "")
+
+
+def _type_of_value(prompt: str) -> str:
+    """Take the type of the default, or of the first literal that is returned. Failing that, `str`."""
+    before, _, after = prompt.partition(FILL)
+    if before.endswith("-> "):
+        returned = re.search(r"\breturn (.*)", after)
+        if returned is None:
+            return "None"
+        value = returned[1]
+    else:
+        value = after.removeprefix(" = ") if after.startswith(" = ") else ""
+    return next((name for start, name in _TYPES_OF_VALUES.items() if re.match(start, value)), "str")
+
+
+def _unbound_names(prompt: str) -> str:
+    """Take the lower-case names that the body reads, but neither binds nor calls, for its parameters."""
+    head, _, body = prompt.partition(FILL)
+    code = f"{head}(){body}"
+    identifiers = [one for one in ParsedFile(code).identifiers() if one.start > len(head)]
+    others = {
+        one.name for one in identifiers if one.role == "binding" or code.startswith("(", one.end)
+    }
+    names = dict.fromkeys(
+        one.name
+        for one in identifiers
+        if one.role == "name" and one.name.islower() and one.name not in others | BUILTINS
+    )
+    return f"({', '.join(sorted(names, key=lambda name: name not in ('self', 'cls')))})"
+
+
+def _nearest_first(file_path: str, candidates: list[str]) -> list[str]:
+    """Order the candidates by how much of their path they share with the row's file."""
+    own = f"{file_path}:"
+    return sorted(candidates, key=lambda place: -len(posixpath.commonprefix([own, place])))
+
+
+def _name_in_words(name: str) -> str:
+    return f"{' '.join(split_words(name)).capitalize()}."
+
+
+def _by_keywords(rows: Rows) -> list[Prediction]:
+    """Rank the `code` of all the rows for each row's prompt with BM25."""
+    index = KeywordIndex.of(column(rows, "code"))
+    places = [
+        f"{path}:{line}"
+        for path, line in zip(column(rows, "file_path"), column(rows, "line"), strict=True)
+    ]
+    best_first = (
+        np.argsort(-index.scores(query), kind="stable") for query in column(rows, "prompt")
+    )
+    return [[places[row] for row in order[:_RESULTS_OF_A_SEARCH]] for order in best_first]
+
+
+# Each rule, with the columns that it is given.
+_RULES: dict[str, tuple[Callable[..., Prediction], tuple[str, ...]]] = {
+    "completion": (_repeat_line, ("prompt", "candidates")),
+    "types": (_type_of_value, ("prompt",)),
+    "signatures": (_unbound_names, ("prompt",)),
+    "definitions": (_nearest_first, ("file_path", "candidates")),
+    "summaries": (_name_in_words, ("name",)),
+}

@@ -1,0 +1,303 @@
+"""Work out what an expression refers to, from the bindings that a row may see.
+
+This follows written annotations, constructors, assignments, loops and `return` statements. It takes
+nothing from callers. None stands for a value about which nothing is known.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from .bindings import END, Binding, Lead, Scope
+from .expressions import (
+    Attribute,
+    Call,
+    Either,
+    Entered,
+    Expression,
+    ListOf,
+    LoopItem,
+    Name,
+    Subscript,
+    Unpacked,
+    last_name,
+)
+from .modules import Modules, module_key
+from .sight import Sight
+from .values import (
+    Class,
+    Collection,
+    Function,
+    Instance,
+    Module,
+    Super,
+    Value,
+    builtin_result,
+    collection_method,
+    generic_value,
+    item_of,
+    loop_item,
+)
+
+# How many bindings one question may pass through. This also ends every circle.
+_MOST_STEPS = 48
+_MOST_ANCESTORS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """Where an expression stands: its scope, and the position in bytes."""
+
+    scope: Scope
+    position: int
+
+
+class Lookup:
+    """Answers the questions of one row.
+
+    Attributes:
+        trail: The bindings that the latest call of `value` passed through, in order.
+    """
+
+    def __init__(self, modules: Modules, sight: Sight) -> None:
+        self._modules, self._sight = modules, sight
+        self._ancestors: dict[Binding, list[Binding]] = {}
+        self.trail: list[Binding] = []
+
+    def value(self, expression: Expression, site: Site) -> Value:
+        """Return what an expression refers to."""
+        self.trail = []
+        return self._value(expression, site)
+
+    def members(self, value: Value) -> Iterator[Binding]:
+        """Yield a binding for each name that may follow a value and a dot, the class's own first."""
+        seen = {"*"}
+        for scope in self._scopes_of(value):
+            for named in (scope.bindings, scope.attributes if scope.kind == "class" else {}):
+                # Sorting by the first visible binding keeps hidden ones from deciding the order.
+                visible = filter(None, map(self._sight.visible, named.values()))
+                for bindings in sorted(visible, key=lambda found: found[0].start):
+                    if bindings[0].name not in seen:
+                        seen.add(bindings[0].name)
+                        yield _main_binding(bindings)
+
+    def member(self, value: Value, name: str) -> Binding | None:
+        """Return the nearest binding of one of a value's members."""
+        bindings = self._member_bindings(self._scopes_of(value), name)
+        return min(bindings, key=lambda binding: binding.is_variant, default=None)
+
+    def imports(self, scope: Scope | None) -> Iterator[Binding]:
+        """Yield the imports that a scope has, from the inside out."""
+        while scope:
+            own = (
+                one for named in scope.bindings.values() for one in named if one.kind == "import"
+            )
+            yield from sorted(self._sight.visible(own), key=lambda binding: binding.start)
+            scope = scope.outer
+
+    def followed(self, binding: Binding) -> Binding | None:
+        """Return the definition that an import leads to, and any other binding as it is."""
+        if binding.kind != "import":
+            return binding
+        is_a_member = binding.lead is not None and binding.lead.kind != "module"
+        target = self._modules.target(binding.lead) if binding.lead and is_a_member else None
+        return target if target and self._sight.sees(target) else None
+
+    def ancestors(self, binding: Binding) -> list[Binding]:
+        """Return a class and then its known bases, depth first."""
+        if binding not in self._ancestors:
+            # This is filled in place, so that a class which is its own base ends the search.
+            found = self._ancestors[binding] = [binding]
+            trail, self.trail = self.trail, []
+            for base in binding.bases:
+                # The arguments of a generic base do not change its members.
+                plain = base.owner if isinstance(base, Subscript) else base
+                value = self.value(plain, Site(binding.scope, binding.start - 1))
+                inherited = self.ancestors(value.binding) if isinstance(value, Class) else []
+                found += [one for one in inherited if one not in found]
+            del found[_MOST_ANCESTORS:]
+            self.trail = trail
+        return self._ancestors[binding]
+
+    def _value(self, expression: Expression, site: Site) -> Value:
+        match expression:
+            case Name(name):
+                return self._named(name, site)
+            case Attribute(owner, name):
+                return self._member(self._value(owner, site), name)
+            case Call():
+                return self._result(expression, site)
+            case Subscript(owner, _):
+                return item_of(self._value(owner, site))
+            case Either(first, second):
+                return self._value(first, site) or self._value(second, site)
+            case ListOf(item):
+                return Collection(self._value(item, site))
+            case LoopItem(items):
+                return loop_item(self._value(items, site))
+            case Unpacked(whole, index):
+                return item_of(self._value(whole, site), index)
+            case Entered(manager):
+                return self._entered(self._value(manager, site))
+        return None
+
+    def _named(self, name: str, site: Site) -> Value:
+        # These two are known by convention, since a task may hide the list of parameters.
+        if name in ("self", "cls") and (own := site.scope.enclosing_class()) and own.owner:
+            return Instance(own.owner) if name == "self" else Class(own.owner)
+        bindings = self._reaching(name, site)
+        if bindings and bindings[-1].scope.kind == "function":
+            # A local name has its latest value, or else the type that it was declared with.
+            declared = [binding for binding in bindings[:-1] if binding.annotation]
+            return _first(self._bound, [bindings[-1], *declared])
+        return self._first_known(bindings[::-1])
+
+    def _reaching(self, name: str, site: Site) -> list[Binding]:
+        """Return the bindings that a plain name can mean, from the innermost scope that has any."""
+        scope: Scope | None = site.scope
+        while scope:
+            bindings = self._sight.visible(scope.bindings.get(name, ()))
+            if scope is site.scope:
+                bindings = [one for one in bindings if one.start <= site.position < one.end]
+            elif scope.kind == "class":
+                bindings = []
+            else:
+                bindings = [one for one in bindings if one.end == END]
+            if bindings:
+                return bindings
+            if scope.outer is None:
+                return self._member_bindings(self._star_imports(scope), name)
+            scope = scope.outer
+        return []
+
+    def _member(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, Module) and posixpath.join(owner.key, name) in self._modules:
+            submodule: Value = Module(posixpath.join(owner.key, name))
+        else:
+            submodule = None
+        value = self._first_known(self._member_bindings(self._scopes_of(owner), name)) or submodule
+        if isinstance(value, Function) and value.binding.kind == "property":
+            return self._returned(value.binding, owner)
+        return Function(value.binding, owner) if isinstance(value, Function) else value
+
+    def _member_bindings(self, scopes: Iterable[Scope], name: str) -> list[Binding]:
+        """Return a member's bindings in all these scopes, since the nearest may say nothing of its type."""
+        found: list[Binding] = []
+        for scope in scopes:
+            own = [*scope.bindings.get(name, ()), *scope.attributes.get(name, ())]
+            found += self._sight.visible(own)
+        return found
+
+    def _scopes_of(self, value: Value) -> list[Scope]:
+        """Return the scopes that hold a value's members."""
+        if isinstance(value, Module):
+            scope = self._modules.scope(value.key)
+            return [scope, *self._star_imports(scope)] if scope else []
+        if isinstance(value, Class | Instance | Super):
+            classes = self.ancestors(value.binding)[1 if isinstance(value, Super) else 0 :]
+            return [one.body for one in classes if one.body]
+        return []
+
+    def _star_imports(self, module: Scope) -> list[Scope]:
+        """Return the modules whose names a module imports with a star, directly or through others."""
+        found = [module]
+        for scope in found:
+            for star in self._sight.visible(scope.bindings.get("*", ())):
+                path = star.lead.defined_in if star.lead else None
+                other = self._modules.scope(module_key(path)) if path else None
+                if other and other not in found:
+                    found.append(other)
+        return found[1:]
+
+    def _first_known(self, bindings: list[Binding]) -> Value:
+        return _first(self._bound, sorted(bindings, key=lambda binding: binding.is_variant))
+
+    def _bound(self, binding: Binding) -> Value:
+        """Return the value that a binding gives its name."""
+        if len(self.trail) >= _MOST_STEPS:
+            return None
+        self.trail.append(binding)
+        if binding.kind == "class":
+            return Class(binding)
+        if binding.kind == "import":
+            if binding.lead and binding.lead.kind == "module":
+                return _imported_module(binding.lead)
+            target = self.followed(binding)
+            return self._bound(target) if target else None
+        if binding.kind != "variable":
+            return Function(binding)
+        site = Site(binding.scope, binding.start - 1)
+        return self._of_type(binding.annotation, site) or self._value(binding.value, site)
+
+    def _of_type(self, annotation: Expression, site: Site) -> Value:
+        """Return a value that has the type which an annotation names."""
+        # An annotation may name a class that is defined further down.
+        anywhere = Site(site.scope, END - 1)
+        match annotation:
+            case Either(first, second):
+                return self._of_type(first, site) or self._of_type(second, site)
+            case Subscript(generic, arguments):
+                values = [self._of_type(argument, site) for argument in arguments]
+                return generic_value(last_name(generic), values) or self._of_type(generic, site)
+            case Name() | Attribute():
+                named = self._value(annotation, anywhere)
+                return Instance(named.binding) if isinstance(named, Class) else None
+        return None
+
+    def _result(self, call: Call, site: Site) -> Value:
+        if call.callee == Name("super"):
+            own = site.scope.enclosing_class()
+            return Super(own.owner) if own and own.owner else None
+        if call.arguments and last_name(call.callee) == "cast":
+            return self._of_type(call.arguments[0], site)
+        if isinstance(call.callee, Attribute):
+            owner = self._value(call.callee.owner, site)
+            callee = self._member(owner, call.callee.name)
+            if isinstance(owner, Collection):
+                return collection_method(owner, call.callee.name)
+        else:
+            callee = self._value(call.callee, site)
+        if isinstance(callee, Instance):
+            callee = self._member(callee, "__call__")
+        if isinstance(callee, Class):
+            return Instance(callee.binding)
+        if isinstance(callee, Function):
+            return self._returned(callee.binding, callee.receiver)
+        if isinstance(call.callee, Name):
+            return builtin_result(
+                call.callee.name, [self._value(one, site) for one in call.arguments]
+            )
+        return None
+
+    def _returned(self, function: Binding, receiver: Value) -> Value:
+        if last_name(function.annotation) == "Self":
+            return Instance(receiver.binding) if isinstance(receiver, Class | Instance) else None
+        if function.annotation or function.body is None:
+            return self._of_type(function.annotation, Site(function.scope, function.start))
+        return _first(self._bound, self._sight.visible(function.body.returned))
+
+    def _entered(self, manager: Value) -> Value:
+        if isinstance(manager, Collection):
+            # A function that `contextmanager` decorates is declared to return an iterator.
+            return manager.item
+        enter = self._member(manager, "__enter__") or self._member(manager, "__aenter__")
+        return self._returned(enter.binding, manager) if isinstance(enter, Function) else manager
+
+
+def _imported_module(lead: Lead) -> Value:
+    if lead.defined_in is None:
+        return None
+    key = module_key(lead.defined_in)
+    # `import a.b` leads to `a/b`, and binds `a`.
+    for _ in range(lead.name.count(".")):
+        key = posixpath.dirname(key)
+    return Module(key)
+
+
+def _main_binding(bindings: list[Binding]) -> Binding:
+    """Return the binding that says most about a member: no overload or setter, and annotated if any is."""
+    return min(bindings, key=lambda binding: (binding.is_variant, binding.annotation is None))
+
+
+def _first(value_of: Callable[[Binding], Value], bindings: Iterable[Binding]) -> Value:
+    return next(filter(None, map(value_of, bindings)), None)

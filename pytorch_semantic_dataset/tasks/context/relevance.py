@@ -1,0 +1,107 @@
+"""Choose the definitions of a context, the most relevant first."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from .bindings import Binding
+from .expressions import Expression
+from .lookup import Lookup, Site
+from .outline import Detail, Outline
+from .values import Class, Instance, Super, Value
+
+# The share of the budget that the names of a receiver's members may take before anything else.
+_RECEIVERS_SHARE = 0.6
+# A class without `__init__` is mostly made from its first few fields.
+_MOST_FIELDS = 12
+
+# An expression, and where it stands.
+Use = tuple[Expression, Site]
+
+
+def add_for_cursor(
+    outline: Outline,
+    lookup: Lookup,
+    receiver: Use,
+    callee: Expression,
+    others: Iterable[Expression],
+) -> list[str]:
+    """Fill the context of a cursor after a dot, and return the names of the receiver's members.
+
+    Args:
+        outline: An empty outline.
+        lookup: The row's lookup.
+        receiver: What stands before the dot.
+        callee: The function whose arguments the cursor is in, if any.
+        others: What else the statement has used before the cursor, the nearest first.
+    """
+    site = receiver[1]
+    value = lookup.value(*receiver)
+    flow = lookup.trail[::-1]
+    members = list(lookup.members(value))
+    likely = _likeliest_first(members, value, site)
+
+    outline.add(_class_of(value), Detail.SUMMARY, _RECEIVERS_SHARE)
+    outline.add(_followed(lookup, likely), Detail.NAME, _RECEIVERS_SHARE)
+    outline.add(_used(lookup, [(callee, site)]), Detail.SUMMARY)
+    outline.add(flow, Detail.HEADER)
+    outline.add(_followed(lookup, likely), Detail.HEADER)
+    outline.add(_used(lookup, ((other, site) for other in others)), Detail.HEADER)
+    outline.add(_followed(lookup, likely), Detail.SUMMARY)
+    outline.add(_imported(lookup, site), Detail.HEADER)
+    return sorted(member.name for member in members)
+
+
+def add_for_definition(
+    outline: Outline, lookup: Lookup, own_class: Binding | None, uses: Iterable[Use]
+) -> None:
+    """Fill the context of a definition with its class, what its code uses, and that class's members.
+
+    No docstring is written, since one may be a copy of the hidden one, or describe its parameters.
+    Nor are the file's other imports, since one may be there only for the hidden annotation.
+    """
+    own = Instance(own_class) if own_class else None
+    outline.add(_class_of(own), Detail.HEADER)
+    outline.add(_used(lookup, uses), Detail.HEADER)
+    outline.add(_followed(lookup, lookup.members(own)), Detail.HEADER)
+
+
+def _likeliest_first(members: list[Binding], receiver: Value, site: Site) -> list[Binding]:
+    """Return the members that code is likely to name. After `super()`, the method's own name leads."""
+    own_name = site.scope.names[-1] if isinstance(receiver, Super) else None
+    named = [one for one in members if one.name == own_name or not one.name.endswith("__")]
+    return sorted(named, key=lambda one: (one.name != own_name, one.name.startswith("_")))
+
+
+def _class_of(value: Value) -> list[Binding]:
+    return [value.binding] if isinstance(value, Class | Instance) else []
+
+
+def _followed(lookup: Lookup, bindings: Iterable[Binding]) -> Iterator[Binding]:
+    return filter(None, map(lookup.followed, bindings))
+
+
+def _used(lookup: Lookup, uses: Iterable[Use]) -> Iterator[Binding]:
+    """Yield the definitions that these expressions refer to, each before those that led to it."""
+    for use in uses:
+        value = lookup.value(*use)
+        trail = lookup.trail[::-1]
+        yield from _with_constructor(lookup, value)
+        yield from trail
+
+
+def _imported(lookup: Lookup, site: Site) -> Iterator[Binding]:
+    for binding in _followed(lookup, lookup.imports(site.scope)):
+        yield from (
+            _with_constructor(lookup, Class(binding)) if binding.kind == "class" else [binding]
+        )
+
+
+def _with_constructor(lookup: Lookup, value: Value) -> Iterator[Binding]:
+    """Yield a value's class, and for the class itself what says how to call it."""
+    yield from _class_of(value)
+    if isinstance(value, Class):
+        if initialiser := lookup.member(value, "__init__"):
+            yield initialiser
+        else:
+            fields = (member for member in lookup.members(value) if member.kind == "variable")
+            yield from islice(fields, _MOST_FIELDS)

@@ -1,0 +1,44 @@
+"""What a row may see. Every binding that shapes a context or a list of candidates passes this test."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+from .bindings import Binding
+
+
+@dataclass(frozen=True)
+class Sight:
+    """The code that is hidden from one row.
+
+    Attributes:
+        path: The row's file.
+        hidden_span: The bytes of that file that are hidden.
+        hidden_files: The paths of the files that are hidden whole.
+        hidden_definition: The name of the row's definition. Any class or function of that name is
+            hidden with all that is in it, since it may be an overload, an override or a wrapper.
+        hidden_names: Further names that are hidden wherever they are bound.
+    """
+
+    path: str
+    hidden_span: range
+    hidden_files: Container[str]
+    hidden_definition: str | None = None
+    hidden_names: Container[str] = ()
+
+    def sees(self, binding: Binding) -> bool:
+        scope = binding.scope
+        is_from_prompt = scope.path is None
+        if is_from_prompt:
+            return True
+        if scope.path in self.hidden_files:
+            return False
+        if scope.path == self.path and binding.start in self.hidden_span:
+            return False
+        return not (
+            binding.name == self.hidden_definition
+            or binding.name in self.hidden_names
+            or self.hidden_definition in scope.names
+        )
+
+    def visible(self, bindings: Iterable[Binding]) -> list[Binding]:
+        return list(filter(self.sees, bindings))

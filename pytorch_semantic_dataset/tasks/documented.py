@@ -1,0 +1,97 @@
+"""The two tasks that pair a definition's code with its docstring: `summaries` and `search`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from ..analysis.python.documentation import whole_docstring
+from ..analysis.python.headers import Header, headers
+from ..analysis.python.summaries import first_paragraph, summarise
+from ..analysis.python.syntax import ParsedFile
+from .bare_code import BareCode
+from .context import IMPORT_COLUMNS, ContextWriter
+from .places import LONGEST_PROMPT, NO_BODY, NO_DOCSTRING, OVERLOAD, SYNTAX_ERROR, TOO_LONG, Place
+from .stored_code import StoredFile, StoredSource
+
+# Finding the prose in a longer docstring could take minutes.
+_LONGEST_DOCSTRING = 50_000
+
+
+class _Documented(NamedTuple):
+    """A definition, with its bare code and the prose that a task takes from its docstring."""
+
+    header: Header
+    code: str
+    prose: str
+
+
+class Summaries:
+    """From a definition without its docstring, predict the docstring's first paragraph."""
+
+    columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(("name", "context"), pa.string())
+    reads: ClassVar[Mapping[str, Sequence[str]]] = {"imports": IMPORT_COLUMNS}
+    per_file: ClassVar[int | None] = None
+
+    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
+        self._source, self._contexts = source, contexts
+
+    def places(self, file: StoredFile) -> Iterator[Place | str]:
+        parsed = self._source.parsed(file.path)
+        return _places(parsed, first_paragraph, partial(self._row, file))
+
+    def _row(self, file: StoredFile, found: _Documented) -> dict[str, Any]:
+        return {
+            "prompt": found.code,
+            "target": found.prose,
+            "name": found.header.name,
+            "context": self._contexts.for_definition(file, found.header.statement, found.code),
+        }
+
+
+class Search:
+    """From a docstring's first sentence, find its definition among the `code` of all rows."""
+
+    columns: ClassVar[Mapping[str, pa.DataType]] = {"code": pa.string()}
+    reads: ClassVar[Mapping[str, Sequence[str]]] = {}
+    per_file: ClassVar[int | None] = None
+
+    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
+        self._source = source
+
+    def places(self, file: StoredFile) -> Iterator[Place | str]:
+        return _places(self._source.parsed(file.path), summarise, partial(self._row, file))
+
+    def _row(self, file: StoredFile, found: _Documented) -> dict[str, Any]:
+        line = found.header.name_node.start_point.row + 1
+        return {"prompt": found.prose, "target": f"{file.path}:{line}", "code": found.code}
+
+
+def _places(
+    parsed: ParsedFile,
+    take_prose: Callable[[str], str | None],
+    make_row: Callable[[_Documented], dict[str, Any]],
+) -> Iterator[Place | str]:
+    """Yield a place for each definition that has both a body and a docstring with prose in it."""
+    bare = BareCode(parsed)
+    for header in headers(parsed):
+        docstring = whole_docstring(parsed, header.body)
+        if header.statement.has_error:
+            yield SYNTAX_ERROR
+        elif header.is_overload:
+            yield OVERLOAD
+        elif not docstring:
+            yield NO_DOCSTRING
+        elif not bare.has_body(header):
+            yield NO_BODY
+        elif (
+            len(docstring) > _LONGEST_DOCSTRING
+            or len(code := bare.of(header.statement)) > LONGEST_PROMPT
+        ):
+            yield TOO_LONG
+        elif prose := take_prose(docstring):
+            row = partial(make_row, _Documented(header, code, prose))
+            yield Place(*parsed.position(header.name_node), row)
+        else:
+            yield "no prose in the docstring"

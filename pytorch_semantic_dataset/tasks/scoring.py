@@ -1,0 +1,165 @@
+"""`score`: measure predictions as each task's field does."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from rapidfuzz.distance import Indel
+
+from ..analysis.python.headers import Parameter, field_line, headers, parameters_of
+from ..analysis.python.syntax import ParsedFile
+from ..analysis.python.type_names import normalise_type, split_top_level
+from ..errors import DataError
+from ..progress import counted
+from .columns import Rows, column, task_of
+
+Measures = dict[str, float]
+# A text, or for `definitions` and `search` also a list of texts with the likeliest first.
+Prediction = str | Sequence[str]
+
+_RANKED_TASKS = ("definitions", "search")
+_NAME = re.compile(r"\w*")
+_BEFORE_SIGNATURE = re.compile(r"^(?:async\s+)?def\s+\w+\s*")
+
+
+def score(rows: Rows, predictions: Iterable[Prediction]) -> Measures:
+    """Measure one prediction for each row of a task. docs/tasks.md defines the measures.
+
+    Args:
+        rows: Rows of one task, as `task` gives them or as a list of dicts. They need the columns
+            `task` and `target`.
+        predictions: A string for each row, in the rows' order. For `definitions` and `search` it may
+            also be a list of `path:line` strings, the likeliest first.
+
+    Returns:
+        The mean of each measure, from 0 to 1. Every task has `exact_match`. `completion` adds
+        `edit_similarity` and `name_match`, `types` adds `base_match`, `signatures` adds `names_match`
+        and `edit_similarity`, and `summaries` adds `bleu`. The other two add `mrr` and `recall_at_5`.
+
+    Raises:
+        DataError: The rows are none or of several tasks, the number of predictions is not theirs, or
+            a prediction is no text.
+
+    Example:
+        >>> rows = psd.task("store", "types").select([1, 2])
+        >>> list(rows["target"])
+        ['float', 'bool']
+        >>> psd.score(rows, ["builtins.float", "int"])
+        {'exact_match': 0.5, 'base_match': 0.5}
+    """
+    name, targets = task_of(rows), column(rows, "target")
+    if isinstance(predictions, str | dict) or not isinstance(predictions, Iterable):
+        raise DataError("predictions must be a list, with one prediction for each row.")
+    given = list(predictions)
+    if len(given) != len(targets):
+        raise DataError(
+            f"There are {counted(len(given), 'prediction')} for {counted(len(targets), 'row')}. Give "
+            "one for each row, in the same order, and an empty string where the model has none."
+        )
+    measure = _MEASURES[name]
+    by_row = [
+        measure(_checked(name, index, prediction), target)
+        for index, (prediction, target) in enumerate(zip(given, targets, strict=True))
+    ]
+    return {key: fmean(measures[key] for measures in by_row) for key in by_row[0]}
+
+
+def _checked(task: str, index: int, prediction: Any) -> Any:
+    """Return a prediction as its task's measures take it: a text, or else a list of texts."""
+    is_ranked = task in _RANKED_TASKS
+    if isinstance(prediction, str):
+        return [prediction] if is_ranked else prediction
+    if is_ranked and isinstance(prediction, Iterable):
+        ranking = list(prediction)
+        if all(isinstance(item, str) for item in ranking):
+            return ranking
+    wanted = "a string or a list of strings" if is_ranked else "a string"
+    raise DataError(f"Prediction {index} is {prediction!r:.80}, but `{task}` takes {wanted}.")
+
+
+def _completion(prediction: str, target: str) -> Measures:
+    # A model goes on writing after the line has ended.
+    line, target = re.split(r"[\r\n]", prediction)[0].strip(), target.strip()
+    return {
+        "exact_match": line == target,
+        "edit_similarity": Indel.normalized_similarity(line, target),
+        "name_match": _NAME.findall(line)[0] == _NAME.findall(target)[0],
+    }
+
+
+def _types(prediction: str, target: str) -> Measures:
+    predicted, written = _normal_type(prediction), _normal_type(target)
+    return {"exact_match": predicted == written, "base_match": _bases(predicted) == _bases(written)}
+
+
+def _normal_type(text: str) -> str:
+    # Descriptions widen `Literal["a"]` to `str`, which here would be another answer.
+    kept = re.sub(r"\bLiteral\[", "Literal_[", text.strip())
+    return normalise_type(kept) or kept
+
+
+def _bases(normal_type: str) -> set[str]:
+    """Return the alternatives of a type without their arguments."""
+    alternatives = split_top_level(normal_type, "|")
+    return {"Callable" if one.startswith("(") else one.partition("[")[0] for one in alternatives}
+
+
+def _signatures(prediction: str, target: str) -> Measures:
+    text = _BEFORE_SIGNATURE.sub("", prediction.strip()).removesuffix(":").strip()
+    predicted, written = _parse_signature(text), _parse_signature(target)
+    has_same_names = (
+        predicted is not None
+        and written is not None
+        and [one.name for one in predicted[0]] == [one.name for one in written[0]]
+    )
+    return {
+        "exact_match": text == target or (predicted is not None and predicted == written),
+        "names_match": text == target or has_same_names,
+        "edit_similarity": Indel.normalized_similarity(text, target),
+    }
+
+
+def _parse_signature(text: str) -> tuple[list[Parameter], str | None] | None:
+    """Return the parameters and the return type with normalised types, or None for invalid code."""
+    # A prediction can hold lone surrogates and null characters, which no source does.
+    code = f"def f{text}: ...".encode(errors="replace").decode().replace("\0", "?")
+    file = ParsedFile(code)
+    header = next(headers(file), None)
+    if header is None or file.root.has_error:
+        return None
+    parameters = [
+        parameter._replace(
+            annotation=parameter.annotation and _normal_type(parameter.annotation),
+            default=parameter.default and parameter.default.replace("'", '"'),
+        )
+        for parameter in parameters_of(file, header.node)
+    ]
+    returns = field_line(file, header.node, "return_type")
+    return parameters, returns and _normal_type(returns)
+
+
+def _summaries(prediction: str, target: str) -> Measures:
+    # Imported here, because it is slow to import and no other task needs it.
+    from sacrebleu import sentence_bleu
+
+    text = " ".join(prediction.split())
+    bleu = sentence_bleu(text.lower(), [target.lower()], smooth_method="add-k", smooth_value=1)
+    # A perfect score comes out a rounding error above 100.
+    return {"exact_match": text == target, "bleu": min(bleu.score / 100, 1.0)}
+
+
+def _ranking(ranking: list[str], target: str) -> Measures:
+    places = [place.strip() for place in ranking]
+    rank = places.index(target) + 1 if target in places else float("inf")
+    return {"exact_match": rank == 1, "mrr": 1 / rank, "recall_at_5": rank <= 5}
+
+
+_MEASURES: dict[str, Callable[[Any, str], Measures]] = {
+    "completion": _completion,
+    "types": _types,
+    "signatures": _signatures,
+    "definitions": _ranking,
+    "summaries": _summaries,
+    "search": _ranking,
+}

@@ -1,0 +1,154 @@
+"""The `types` task: from a definition without annotations, predict one that was written there."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, ClassVar, NamedTuple
+
+import pyarrow as pa
+from tree_sitter import Node
+
+from ..analysis.python.headers import (
+    Header,
+    field_line,
+    headers,
+    parameter_name,
+    parameters_of,
+    signature_span,
+    written_signature,
+)
+from ..analysis.python.parser import captures
+from ..analysis.python.syntax import DEFINITIONS, ParsedFile
+from .bare_code import BareCode, Edit
+from .context import IMPORT_COLUMNS, ContextWriter
+from .places import FILL, HOLDS_MARKER, LONGEST_PROMPT, OVERLOAD, SYNTAX_ERROR, TOO_LONG, Place
+from .stored_code import StoredFile, StoredSource
+
+
+class _Annotation(NamedTuple):
+    """A written annotation, with the name that it is about and the edit that puts the marker there."""
+
+    kind: str
+    name: Node
+    text: str
+    marking: Edit
+
+
+class Types:
+    """A place is the annotation of a parameter, a return value or a variable."""
+
+    columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(
+        ("name", "kind", "context"), pa.string()
+    )
+    reads: ClassVar[Mapping[str, Sequence[str]]] = {"imports": IMPORT_COLUMNS}
+    per_file: ClassVar[int | None] = None
+
+    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
+        self._source, self._contexts = source, contexts
+
+    def places(self, file: StoredFile) -> Iterator[Place | str]:
+        parsed = self._source.parsed(file.path)
+        definitions = list(headers(parsed))
+        variables = captures("(assignment type: (_)) @it", parsed.root).get("it", [])
+        removals = [_variable_edit(variable, None) for variable in variables]
+        removals += [
+            _signature_edit(parsed, header, None)
+            for header in definitions
+            if header.kind != "class"
+        ]
+        bare = BareCode(parsed, removals)
+
+        variables_in = _variables_by_owner(parsed, variables)
+        for header in definitions:
+            annotations = [*_in_signature(parsed, header), *variables_in.pop(header.node, ())]
+            if header.is_overload:
+                yield OVERLOAD
+            elif not annotations:
+                yield "no annotation"
+            else:
+                yield from self._places_in(file, bare, header.statement, annotations)
+        for assignment, annotations in variables_in.items():
+            yield from self._places_in(file, bare, assignment, annotations)
+
+    def _places_in(
+        self, file: StoredFile, bare: BareCode, statement: Node, annotations: list[_Annotation]
+    ) -> Iterator[Place | str]:
+        parsed, code = self._source.parsed(file.path), bare.of(statement)
+        if statement.has_error:
+            yield SYNTAX_ERROR
+        elif len(code) > LONGEST_PROMPT:
+            yield TOO_LONG
+        elif FILL in code:
+            yield HOLDS_MARKER
+        else:
+            # The rows of one definition share their context.
+            context = cache(partial(self._contexts.for_definition, file, statement, code))
+            for annotation in annotations:
+                make_row = partial(_row, parsed, bare, statement, annotation, context)
+                yield Place(*parsed.position(annotation.name), make_row)
+
+
+def _row(
+    parsed: ParsedFile,
+    bare: BareCode,
+    statement: Node,
+    annotation: _Annotation,
+    context: Callable[[], str],
+) -> dict[str, Any]:
+    return {
+        "prompt": bare.of(statement, [annotation.marking]),
+        "target": annotation.text,
+        "name": parsed.source(annotation.name),
+        "kind": annotation.kind,
+        "context": context(),
+    }
+
+
+def _in_signature(parsed: ParsedFile, header: Header) -> Iterator[_Annotation]:
+    if returns := field_line(parsed, header.node, "return_type"):
+        marking = _signature_edit(parsed, header, "return")
+        yield _Annotation("return", header.name_node, returns, marking)
+    listed = header.node.child_by_field_name("parameters")
+    for parameter in listed.named_children if listed else ():
+        text = field_line(parsed, parameter, "type")
+        if text and (name := parameter_name(parameter)):
+            marking = _signature_edit(parsed, header, parsed.source(name))
+            yield _Annotation("parameter", name, text, marking)
+
+
+def _variables_by_owner(parsed: ParsedFile, variables: list[Node]) -> dict[Node, list[_Annotation]]:
+    """Group annotated assignments by the definition around them. One in the module is its own."""
+    by_owner = defaultdict(list)
+    for variable in variables:
+        around = (node for node in parsed.lineage(variable) if node.type in DEFINITIONS)
+        target = variable.children[0]
+        annotation = _Annotation(
+            kind="variable",
+            name=target.child_by_field_name("attribute") or target,
+            text=field_line(parsed, variable, "type") or "",
+            marking=_variable_edit(variable, FILL),
+        )
+        by_owner[next(around, variable)].append(annotation)
+    return by_owner
+
+
+def _signature_edit(parsed: ParsedFile, header: Header, marked: str | None) -> Edit:
+    """Write a signature anew without annotations, since its line breaks would hint at their length.
+
+    The parameter named `marked` gets the marker, and with "return" the return value does.
+    """
+    parameters = [
+        parameter._replace(annotation=FILL if parameter.name == marked else None)
+        for parameter in parameters_of(parsed, header.node)
+    ]
+    text = written_signature(parameters, FILL if marked == "return" else None)
+    return Edit(*signature_span(header.node), text)
+
+
+def _variable_edit(assignment: Node, marker: str | None) -> Edit:
+    """Replace a variable's annotation by the marker, or remove it. A bare `a: int` becomes `a: ...`."""
+    start = assignment.children[0].end_byte
+    value = assignment.child_by_field_name("right")
+    if value is None:
+        return Edit(start, assignment.end_byte, f": {marker or '...'}")
+    return Edit(start, value.start_byte, f": {marker} = " if marker else " = ")
