@@ -76,15 +76,16 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
     source = f"git+{project.as_uri()}@{git(project, 'rev-parse', 'HEAD')}"
     changes = {"source": source, "dependencies": True, "max_similarity": 0.99, "workers": 1}
 
-    def work():
+    def work(kinds):
         store = psd.build(f"memory://{tmp_path.name}", **options | changes)
         psd.PackedDataset.from_store(store, context_length=8, alignment="span")
         store.licences()
+        psd.search(store, "a motor", kinds=kinds)
         return tables_of(store)
 
-    tables = work()
+    tables = work("class")
     make_old(cold_cache, days=10)
-    assert work() == tables
+    assert work("function") == tables
     # What that second run has used is as good as new, and none of it is outdated.
     unused = [
         entry["path"] for entry in cache("prune", "--older-than", "1w", "--dry-run")["removed"]

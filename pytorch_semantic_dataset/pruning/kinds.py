@@ -112,6 +112,12 @@ def _current_imports() -> set[str]:
     return {mentions_table_name()}
 
 
+def _current_passages() -> set[str]:
+    from ..explore.passages import passages_table_name
+
+    return {passages_table_name()}
+
+
 def _current_signatures() -> set[str]:
     from ..pipeline.dedup import SIGNATURES_TABLE
 
@@ -148,7 +154,10 @@ KINDS = {
         (_tables(r"\d+-\d[\w.+]*"),),
         current_tables=_current_signatures,
     ),
-    "vectors": Kind("the descriptions' vectors", (_tables(f"{_DIGEST}|widths"),)),
+    "vectors": Kind("descriptions' and passages' vectors", (_tables(f"{_DIGEST}|widths"),)),
+    "passages": Kind(
+        "definitions, cut up for search", (_tables(_DIGEST),), current_tables=_current_passages
+    ),
     "trees": Kind(
         "copies of sources and libraries",
         (Form(_TREE, _is_copy_of_source, companions=(".files",)), _tables("libraries")),

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..analysis.python.syntax import ParsedFile
-from ..keyword_index import KeywordIndex, split_words
 from ..sources.target_python import BUILTINS
 from .columns import Rows, column, task_of
+from .keyword_index import KeywordIndex, split_words
 from .places import FILL
 from .scoring import Prediction
 
@@ -96,7 +96,7 @@ def _name_in_words(name: str) -> str:
 
 def _by_keywords(rows: Rows) -> list[Prediction]:
     """Rank the `code` of all the rows for each row's prompt with BM25."""
-    index = KeywordIndex.of(column(rows, "code"))
+    index = KeywordIndex(column(rows, "code"))
     places = [
         f"{path}:{line}"
         for path, line in zip(column(rows, "file_path"), column(rows, "line"), strict=True)

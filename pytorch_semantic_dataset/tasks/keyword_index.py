@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Self
 
 import bm25s
 import numpy as np
@@ -20,25 +18,12 @@ def split_words(text: str) -> list[str]:
 
 
 class KeywordIndex:
-    """The words of some texts."""
+    """The words of one or more texts."""
 
-    def __init__(self, bm25: bm25s.BM25) -> None:
-        self._bm25 = bm25
-
-    @classmethod
-    def of(cls, texts: Iterable[str]) -> Self:
-        """Return the index of one or more texts."""
-        bm25 = bm25s.BM25()
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._bm25 = bm25s.BM25()
         # The library divides by the mean length, so no text may be without a term.
-        bm25.index([_terms(text) or ["-"] for text in texts], show_progress=False)
-        return cls(bm25)
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(bm25s.BM25.load(folder, show_progress=False))
-
-    def save(self, folder: Path) -> None:
-        self._bm25.save(folder, show_progress=False)
+        self._bm25.index([_terms(text) or ["-"] for text in texts], show_progress=False)
 
     def scores(self, query: str) -> NDArray[np.float32]:
         """Return each text's score, which is 0 if it has none of the query's words."""
