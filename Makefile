@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Two processes, each taking whole files, whose tests share their costly fixtures.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # Below Python 3.14, .venv holds datasets 3.6 for the loading script. This folder shadows it with the
-# newest release.
+# newest release, and holds TRL, which needs that.
 NEWEST := .venv/newest-datasets
 
 # The test files that train nothing, and need no cluster or browser.
@@ -42,6 +42,6 @@ dataset-infos: .venv/installed
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[script,ray,s3,dev]'
 	touch $@
 
-$(NEWEST): .venv/installed
+$(NEWEST): .venv/installed Makefile
 	rm -rf $@
-	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'datasets>=4'
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'datasets>=4' trl==1.20.0

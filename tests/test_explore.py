@@ -1,10 +1,11 @@
 """`stats`, `show`, `search` and `references`, as functions and as commands."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
-from helpers import CORE, DATA, write_tree
+from helpers import CORE, DATA, cached_entries, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import ModelError, OptionError, StoreError
@@ -131,6 +132,27 @@ def test_search_finds_definitions_by_meaning_once_each(own_store, cli):
     assert psd.search(own_store, "power", kinds="attribute")[0]["signature"] == "self.power = power"
 
 
+def test_search_reads_whole_docstrings_and_bodies_and_keeps_its_index(
+    options, tmp_path, cold_cache
+):
+    filler = "    total = total + step * 2\n" * 80
+    code = (
+        f'def first(total, step):\n    """Do it. {"Then go on. " * 150}Bake bread in an oven."""\n\n'
+        f"def second(total, step):\n{filler}    send_email(subject, recipient)\n\n"
+        'def third():\n    """Cook a message."""\n'
+    )
+    changes = {"source": write_tree(tmp_path / "a", {"a.py": code}), "embedding_model": MINILM}
+    store = psd.build(tmp_path / "store", **options | changes | {"test_size": 0})
+    built = cached_entries(cold_cache, "vectors")
+    assert psd.search(store, "bake a loaf")[0]["name"] == "first"
+    assert psd.search(store, "send an e-mail to a recipient")[0]["name"] == "second"
+
+    indexed = cached_entries(cold_cache, "vectors")
+    copy = shutil.copytree(store.path, tmp_path / "copy")
+    assert psd.search(copy, "bake a loaf") == psd.search(store, "bake a loaf")
+    assert cached_entries(cold_cache, "vectors") == indexed > built
+
+
 def test_search_keeps_to_the_kinds_asked_for(store):
     assert {r["name"] for r in psd.search(store, "a", top=99, kinds="method")} == {
         "__init__",
@@ -181,6 +203,16 @@ def test_references_list_each_use_of_a_definition(store, cli):
     assert "garage/trip7.py:7:17" in cli("search", store.path, "start", "--references").out
     with pytest.raises(StoreError, match=r"Did you mean 'garage\.core\.Engine\.start'"):
         psd.references(store, "Car.start")
+
+
+def test_references_count_the_uses_that_could_not_be_resolved(options, tmp_path, cli):
+    uses = "def run(a, b):\n    return Engine().start(), a.start(), b.start, a(start=1)\n"
+    source = write_tree(tmp_path / "a", {"core.py": f"{CORE}\n\n{uses}"})
+    store = psd.build(tmp_path / "store", **options | {"source": source, "test_size": 0})
+    (found,) = psd.references(store, "Engine.start")
+    assert (len(found["references"]), found["unresolved"]) == (1, 2)
+    assert psd.references(store, "Engine")[0]["unresolved"] == 0
+    assert "2 other uses of 'start'" in cli("search", store.path, "start", "--references").err
 
 
 SHARED_NAME = '''\

@@ -25,7 +25,7 @@ def release(request):
 
 @pytest.fixture(params=["release-1", "release-2", "release-3"])
 def old(request, tmp_path):
-    """A copy of a store of each earlier format version."""
+    """A copy of a store of each format version that has the first version of descriptions."""
     return psd.Store(shutil.copytree(DATA / request.param / "store", tmp_path / "store"))
 
 
@@ -146,6 +146,21 @@ def test_a_store_can_be_embedded_again(old, embedder):
     assert new.provenance["description_version"] == 1
     with pytest.raises(StoreError, match=r"is whole.* 0\.1\.0, .*`embed` has since written it"):
         psd.verify(new, regenerate=True)
+
+
+def test_a_store_from_before_the_code_tables_opens_whole(tmp_path, embedder):
+    old = psd.Store(shutil.copytree(DATA / "release-4/store", tmp_path / "store"))
+    psd.verify(old)
+    tables = tables_of(old)
+    assert old.manifest.format_version == 4 and len(tables["symbols"]) == 214
+    assert psd.search(old, "Spin the motor up", 1)[0]["name"] == "start"
+    assert len(psd.references(old, "Engine.start")[0]["references"]) == 8
+    assert "definitions" not in (psd.export(old, tmp_path / "dense") / "README.md").read_text()
+
+    new = psd.embed(old, embedder)
+    assert tables_of(new) == tables
+    with pytest.raises(StoreError, match="(?i)build the store again"):
+        psd.task(new, "types")
 
 
 def test_what_a_killed_run_of_the_third_release_staged_is_cleared(tmp_path, embedder):

@@ -49,9 +49,9 @@ def baseline(rows: Rows) -> list[Prediction]:
 def _repeat_line(prompt: str, candidates: list[str]) -> str:
     """Copy what last followed the same receiver, or else take the first public candidate."""
     receiver = _RECEIVER.findall(prompt[-_LONGEST_RECEIVER:])[0]
-    earlier = prompt.rfind(receiver, 0, len(prompt) - len(receiver))
-    if earlier >= 0:
-        return prompt[earlier + len(receiver) :].partition("\n")[0]
+    earlier = re.findall(rf"{re.escape(receiver)}(?<!\w{re.escape(receiver)})(?=(\w.*))", prompt)
+    if earlier:
+        return str(earlier[-1])
     return next((name for name in candidates if not name.startswith("_")), "")
 
 

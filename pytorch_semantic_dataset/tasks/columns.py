@@ -1,6 +1,6 @@
 """Read a task's rows, whether they come as a `datasets.Dataset` or as a list of dicts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import DataError
@@ -11,7 +11,7 @@ Rows = Iterable[Mapping[str, Any]]
 
 def column(rows: Any, name: str) -> list[Any]:
     """Return one column of the rows, or raise a DataError if they lack it."""
-    if isinstance(rows, Mapping) or iter(rows) is rows:
+    if isinstance(rows, Mapping | Iterator) or not isinstance(rows, Iterable):
         raise DataError(
             f"The rows cannot be a {type(rows).__name__}. Give the rows of one split, or a list of rows."
         )

@@ -40,13 +40,13 @@ def add_for_cursor(
     members = list(lookup.members(value))
     likely = _likeliest_first(members, value, site)
 
-    outline.add(_class_of(value), Detail.SUMMARY, _RECEIVERS_SHARE)
+    outline.add(_class_of(value), Detail.HEADER)
     outline.add(_followed(lookup, likely), Detail.NAME, _RECEIVERS_SHARE)
     outline.add(_used(lookup, [(callee, site)]), Detail.SUMMARY)
     outline.add(flow, Detail.HEADER)
     outline.add(_followed(lookup, likely), Detail.HEADER)
     outline.add(_used(lookup, ((other, site) for other in others)), Detail.HEADER)
-    outline.add(_followed(lookup, likely), Detail.SUMMARY)
+    outline.add([*_class_of(value), *_followed(lookup, likely)], Detail.SUMMARY)
     outline.add(_imported(lookup, site), Detail.HEADER)
     return sorted(member.name for member in members)
 

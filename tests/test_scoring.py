@@ -1,0 +1,135 @@
+"""`score` and `baseline`."""
+
+import pytest
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import DataError
+from pytorch_semantic_dataset.tasks.config import TASK_NAMES
+
+
+def score_one(task, prediction, target):
+    return list(psd.score([{"task": task, "target": target}], [prediction]).values())
+
+
+@pytest.mark.parametrize("name", TASK_NAMES)
+def test_the_targets_score_one_and_nothing_scores_zero(store, name):
+    rows = psd.task(store, name, "all")
+    assert set(psd.score(rows, rows["target"]).values()) == {1}
+    assert set(psd.score(rows, [""] * len(rows)).values()) == {0}
+
+
+@pytest.mark.parametrize(
+    ("prediction", "scores"),
+    [("start(1) \nmore()", [1, 1, 1]), ("start(2)", [0, 7 / 8, 1]), ("starts(1)", [0, 16 / 17, 0])],
+)
+def test_completion_is_scored_on_the_first_line(prediction, scores):
+    assert score_one("completion", prediction, "start(1)") == pytest.approx(scores)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "target", "scores"),
+    [
+        ("Optional[List[int]]", "list[int] | None", [1, 1]),
+        ("Union[str, int]", "int|str", [1, 1]),
+        ("Tensor", '"torch.Tensor"', [1, 1]),
+        ("t.Dict[str,t.Any]", "dict[str, Any]", [1, 1]),
+        ("Literal['a']", 'Literal["a"]', [1, 1]),
+        ("list[str]", "list[int]", [0, 1]),
+        ("list", "list[int]", [0, 1]),
+        ("Callable[[int], str]", "Callable[..., int]", [0, 1]),
+        ("Literal['b']", "Literal['a']", [0, 1]),
+        ("str", "Literal['a']", [0, 0]),
+        ("int", "int | None", [0, 0]),
+        ("Any", "object", [0, 0]),
+        ("int\n\ndef more(): ...", "int", [1, 1]),
+        ("[" * 5000, "int", [0, 0]),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_types_are_compared_in_their_normal_form(prediction, target, scores):
+    assert score_one("types", prediction, target) == scores
+
+
+@pytest.mark.parametrize(
+    ("prediction", "scores"),
+    [
+        ("def f(a:Optional[int]=None,*,b='x')->None:", [1, 1]),
+        ('(a: int | None = None, b="x") -> None', [0, 1]),
+        ("(a, *, b)", [0, 1]),
+        ("(b, a)", [0, 0]),
+        ("(a, b \ud800\0", [0, 0]),
+    ],
+    ids=ascii,
+)
+def test_signatures_are_compared_as_code(prediction, scores):
+    target = '(a: int | None = None, *, b="x") -> None'
+    assert score_one("signatures", prediction, target)[:2] == scores
+
+
+def test_summaries_get_smoothed_bleu():
+    # Of the 1- to 4-grams, 3 of 4, 2 of 3, 1 of 2 and 0 of 1 match. All but the first count one more.
+    bleu = (3 / 4 * 3 / 4 * 2 / 3 * 1 / 2) ** (1 / 4)
+    assert score_one("summaries", "Start the old car", "start the old bus") == pytest.approx(
+        [0, bleu]
+    )
+
+
+def test_rankings_get_their_reciprocal_rank():
+    rows = [{"task": "search", "target": "a.py:1"}] * 4
+    predictions = ["a.py:1", ["b.py:1", "a.py:1"], [*"bcdefghij", "a.py:1"], []]
+    assert psd.score(rows, predictions) == pytest.approx(
+        {"exact_match": 1 / 4, "mrr": (1 + 1 / 2 + 1 / 10) / 4, "recall_at_5": 2 / 4}
+    )
+
+
+TYPES = [{"task": "types", "target": "int"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "predictions", "message"),
+    [
+        (TYPES, ["int"], "1 prediction for 2 rows"),
+        (TYPES, ["int"] * 3, "3 predictions for 2 rows"),
+        (TYPES, "ab", "must be a list"),
+        (TYPES, ["int", None], "Prediction 1 is None"),
+        (TYPES, ["int", ["int"]], "takes a string"),
+        ([], [], "no rows"),
+        (None, [], "rows"),
+        ({"train": TYPES}, ["int"], "one split"),
+        ([{"target": "int"}], ["int"], "no column 'task'"),
+        ([*TYPES, {"task": "search", "target": "a"}], ["a"] * 3, "search and types"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused(rows, predictions, message):
+    with pytest.raises(DataError, match=message):
+        psd.score(rows, predictions)
+
+
+@pytest.mark.parametrize(
+    ("row", "prediction"),
+    [
+        ({"task": "completion", "prompt": "a.b(1)\nc.d\na.", "candidates": []}, "b(1)"),
+        ({"task": "completion", "prompt": "data.b\na.", "candidates": ["_x", "y"]}, "y"),
+        ({"task": "types", "prompt": "def f(a: <FILL> = 0.5): ..."}, "float"),
+        ({"task": "types", "prompt": "def f() -> <FILL>:\n    print()"}, "None"),
+        (
+            {"task": "signatures", "prompt": "def f<FILL>:\n    c = a\n    g(c, self.d)"},
+            "(self, a)",
+        ),
+        ({"task": "summaries", "name": "parseHTTP_header"}, "Parse http header."),
+        (
+            {"task": "definitions", "file_path": "b/c.py", "candidates": ["a.py:1", "b/d.py:1"]},
+            ["b/d.py:1", "a.py:1"],
+        ),
+    ],
+)
+def test_baselines_follow_their_rules(row, prediction):
+    assert psd.baseline([row]) == [prediction]
+
+
+def test_the_search_baseline_matches_the_words_in_names():
+    rows = [
+        {"task": "search", "file_path": "a.py", "line": 1, "prompt": "Shut a door.", "code": "open_window"},
+        {"task": "search", "file_path": "a.py", "line": 2, "prompt": "The window!", "code": "shutDoor"},
+    ]  # fmt: skip
+    assert psd.baseline(rows) == [["a.py:2", "a.py:1"], ["a.py:1", "a.py:2"]]
