@@ -16,6 +16,7 @@ from tqdm import tqdm
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.options.source_list import read_source_list
 
 MEASURES = ("Exact line", "Exact name", "Loss on the line")
 RESAMPLES = 10_000
@@ -107,7 +108,7 @@ def main():
     parser.add_argument("--context-tokens", type=int, default=256)
     arguments = parser.parse_args()
     store = psd.build(
-        arguments.store, "full", sources=arguments.sources, analyzer="ty",
+        arguments.store, "full", source=read_source_list(arguments.sources), analyzer="ty",
         tokenizer=arguments.model, embedding_model=None, test_size=0,
     )  # fmt: skip
     judge = Judge(arguments.model, arguments.length)

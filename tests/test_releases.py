@@ -159,7 +159,7 @@ def test_a_store_from_before_the_code_tables_opens_whole(tmp_path, embedder):
 
     new = psd.embed(old, embedder)
     assert tables_of(new) == tables
-    with pytest.raises(StoreError, match="(?i)build the store again"):
+    with pytest.raises(StoreError, match="build the store again"):
         psd.task(new, "types")
 
 

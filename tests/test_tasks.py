@@ -2,13 +2,16 @@
 
 import ast
 import re
+import sys
 
+import psutil
 import pytest
 from helpers import DATA, TOKENIZER, write_tree
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.errors import OptionError, StoreError
+from pytorch_semantic_dataset.errors import ModelError, OptionError, StoreError
 from pytorch_semantic_dataset.tasks.config import TASK_NAMES
+from pytorch_semantic_dataset.tasks.workers import in_workers
 
 SHOP = {
     "shop/money.py": '''\
@@ -179,6 +182,50 @@ def test_the_receivers_members_come_first_when_room_is_short(shop):
     assert "doubled" in row["context"] and "unused" not in row["context"]
 
 
+def test_a_context_prefers_the_members_that_the_source_uses(tmp_path):
+    files = {
+        "big.py": "class Big:\n" + "".join(f"    item{n} = {n}\n" for n in range(99)),
+        "other.py": "thing.item70\n",
+        "use.py": "from big import Big\n\nthing.item80\nBig().item90\nthing.item91\n",
+    }
+    row = only(psd.task(build(tmp_path, files), "completion", context_tokens=60), name="item90")
+    assert re.findall(r"item\d+", row["context"])[:4] == ["item80", "item70", "item0", "item1"]
+    assert "item9" not in row["context"]
+
+
+def test_an_attribute_that_is_declared_and_assigned_is_shown_once(tmp_path):
+    code = """\
+        class Box:
+            size: int
+            def __init__(self, size):
+                self.size = size
+            def area(self):
+                return self.size**2
+        """
+    row = only(psd.task(build(tmp_path, {"box.py": code}), "signatures"), name="area")
+    assert row["context"] == (
+        "# box.py\nclass Box:\n    size: int\n    def __init__(self, size): ...\n"
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"sample": 5}])
+def test_workers_give_the_same_rows_and_counts(store, options):
+    one, three = (psd.task(store, "completion", "all", workers=n, **options) for n in (1, 3))
+    assert one.to_list() == three.to_list() and one.info.description == three.info.description
+
+
+def test_a_workers_error_is_raised_and_leaves_no_process(store, tmp_path):
+    before = set(psutil.Process().children())
+    with pytest.raises(ModelError, match="missing"):
+        psd.task(store, "types", tokenizer=tmp_path / "missing", workers=2)
+    assert set(psutil.Process().children()) <= before
+
+
+def test_a_worker_that_dies_gives_an_error():
+    with pytest.raises(psd.SemanticDatasetError, match="has died"):
+        list(in_workers(sys.exit, 2))
+
+
 RECEIVERS = """\
 from typing import Optional, cast
 
@@ -227,6 +274,7 @@ AWKWARD = {
     "broken.py": 'def broken(a: int):\n    """Fail."""\n    return a.b +* )\n',
     "long.py": 'def long(a: int):\n    """Go on."""\n' + "    a += 1\n" * 2000,
     "marked.py": 'def marked(a: int):\n    return "<FILL>"\n',
+    "tool.py": '@tool("Add up two numbers")\ndef add():\n    """Add up\n    two numbers."""\n    1 + 1\n',
     "cycle.py": "class A(B): pass\nclass B(A): pass\na = b\nb = a\na.x, A().y, (A. z)\n",
     "overloads.py": "import typing\n@typing.overload\ndef f(a: int): ...\n",
 }
@@ -236,14 +284,18 @@ AWKWARD = {
     ("name", "reasons"),
     [
         ("completion", "syntax error 1, space after the dot 1"),
-        ("types", "no annotation 2, syntax error 1, too long 1, holds the marker 1, overload 1"),
+        ("types", "no annotation 3, syntax error 1, too long 1, holds the marker 1, overload 1"),
         ("signatures", "syntax error 1, too long 1, holds the marker 1, overload 1"),
-        ("summaries", "no docstring 3, syntax error 1, too long 1, overload 1"),
+        (
+            "summaries",
+            "no docstring 3, syntax error 1, too long 1, overload 1, the code repeats the docstring 1",
+        ),
     ],
 )
 def test_what_gives_no_row_is_counted_by_reason(tmp_path, name, reasons):
     description = psd.task(build(tmp_path, AWKWARD), name).info.description
-    assert description.endswith(f"Gave no row: {reasons}.")
+    counted = description.partition("Gave no row: ")[2].removesuffix(".")
+    assert sorted(counted.split(", ")) == sorted(reasons.split(", "))
 
 
 def test_files_as_people_save_them_give_the_same_rows(shop, tmp_path):
@@ -285,5 +337,5 @@ def test_bad_arguments_are_refused(shop):
 def test_an_older_store_says_how_to_get_the_tables(release):
     old = psd.Store(DATA / f"release-{release}/store")
     for read in (lambda: psd.task(old, "types"), lambda: old.table("imports")):
-        with pytest.raises(StoreError, match="(?i)build the store again"):
+        with pytest.raises(StoreError, match="build the store again"):
             read()

@@ -47,6 +47,12 @@ def task(
         str | None,
         typer.Option(help="The tokenizer that counts those tokens.", show_default="the store's"),
     ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            help="The number of processes.", show_default="by the cores and the store's size"
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the rows of a task, such as completion or type inference, as Parquet."""
@@ -54,7 +60,7 @@ def task(
     from ..tasks.rows import TaskRows
 
     config = TaskConfig(name, sample, seed, per_file, context_tokens, tokenizer)
-    rows, location = TaskRows(psd.Store(store), config, split), locate(output)
+    rows, location = TaskRows(psd.Store(store), config, split, workers), locate(output)
     write_rows(rows, location)
     announce(rows.summary())
     if as_json:

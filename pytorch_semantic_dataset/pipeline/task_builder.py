@@ -16,7 +16,8 @@ from ..scratch import scratch_folder
 from ..store.reader import Store
 from ..store.transaction import StoreOutput
 from ..tasks.config import TaskConfig, TaskOptions
-from ..tasks.rows import TaskRows, task_schema
+from ..tasks.row_maker import task_schema
+from ..tasks.rows import TaskRows
 from .build import write_store
 from .builder_base import SourceBuilder, open_pipeline, split_arguments
 from .engines import open_engine
@@ -52,7 +53,9 @@ class TaskBuilder(SourceBuilder, datasets.ArrowBasedBuilder):  # type: ignore[mi
         with scratch_folder() as folder:
             with collecting_seldom(), open_engine(self._pipeline.options) as engine:
                 statistics = write_store(StoreOutput(folder / "store"), self._pipeline, engine)
-            rows = TaskRows(Store(folder / "store"), self._task, "all")
+            rows = TaskRows(
+                Store(folder / "store"), self._task, "all", self._pipeline.options.workers
+            )
             for split, table in rows.tables():
                 tables[split].append(table)
         if not tables:

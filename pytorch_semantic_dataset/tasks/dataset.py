@@ -21,6 +21,7 @@ def task(
     per_file: int | None = None,
     context_tokens: int = TaskConfig.context_tokens,
     tokenizer: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
 ) -> datasets.Dataset:
     """Make the rows of a task from a store. They are plain text, and need no vectors.
 
@@ -36,6 +37,7 @@ def task(
             `definitions`, and there is no limit for the others.
         context_tokens: The most tokens that a row's `context` may have. With 0 it is empty.
         tokenizer: The tokenizer that counts those tokens. By default, the store's.
+        workers: The number of processes. By default, one for each core if the store is large.
 
     Returns:
         The rows, in memory and in the store's order. Each has `task`, `split`, `source`, `file_path`,
@@ -58,7 +60,7 @@ def task(
     """
     config = TaskConfig(name, sample, seed, per_file, context_tokens, tokenizer)
     store = as_store(store)
-    rows = TaskRows(store, config, split)
+    rows = TaskRows(store, config, split, workers)
     table = pa.concat_tables([rows.schema.empty_table(), *(table for _, table in rows.tables())])
     announce(rows.summary())
     return datasets.Dataset(

@@ -1,5 +1,6 @@
 """The two tasks that pair a definition's code with its docstring: `summaries` and `search`."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -17,6 +18,9 @@ from .stored_code import StoredFile, StoredSource
 
 # Finding the prose in a longer docstring could take minutes.
 _LONGEST_DOCSTRING = 50_000
+_WORD = re.compile(r"\w+")
+# Fewer words, such as "Return self", are in the code by chance.
+_FEWEST_REPEATED_WORDS = 4
 
 
 class _Documented(NamedTuple):
@@ -90,8 +94,18 @@ def _places(
             or len(code := bare.of(header.statement)) > LONGEST_PROMPT
         ):
             yield TOO_LONG
-        elif prose := take_prose(docstring):
+        elif not (prose := take_prose(docstring)):
+            yield "no prose in the docstring"
+        elif _repeats(code, prose):
+            yield "the code repeats the docstring"
+        else:
             row = partial(make_row, _Documented(header, code, prose))
             yield Place(*parsed.position(header.name_node), row)
-        else:
-            yield "no prose in the docstring"
+
+
+def _repeats(code: str, prose: str) -> bool:
+    """Return whether code has all the words of a text in a row, as in `@tool(description="...")`."""
+    words = _WORD.findall(prose.lower())
+    return len(words) >= _FEWEST_REPEATED_WORDS and (
+        " ".join(words) in " ".join(_WORD.findall(code.lower()))
+    )

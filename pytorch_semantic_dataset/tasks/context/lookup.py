@@ -53,20 +53,16 @@ class Site:
 
 
 class Lookup:
-    """Answers the questions of one row.
-
-    Attributes:
-        trail: The bindings that the latest call of `value` passed through, in order.
-    """
+    """Answers the questions of one row."""
 
     def __init__(self, modules: Modules, sight: Sight) -> None:
         self._modules, self._sight = modules, sight
         self._ancestors: dict[Binding, list[Binding]] = {}
-        self.trail: list[Binding] = []
+        self._trail: list[Binding] = []
 
     def value(self, expression: Expression, site: Site) -> Value:
         """Return what an expression refers to."""
-        self.trail = []
+        self._trail = []
         return self._value(expression, site)
 
     def members(self, value: Value) -> Iterator[Binding]:
@@ -85,6 +81,19 @@ class Lookup:
         """Return the nearest binding of one of a value's members."""
         bindings = self._member_bindings(self._scopes_of(value), name)
         return min(bindings, key=lambda binding: binding.is_variant, default=None)
+
+    def definitions_passed(self) -> list[Binding]:
+        """Return the bindings that the latest call of `value` passed through, the last first.
+
+        An attribute is given as `members` gives it, so that no context has it twice.
+        """
+        found = self._trail[::-1]
+        for index, binding in enumerate(found):
+            if binding.kind == "variable" and (holder := binding.holder) and holder.kind == "class":
+                in_body = self._sight.visible(holder.bindings.get(binding.name, ()))
+                in_methods = self._sight.visible(holder.attributes.get(binding.name, ()))
+                found[index] = _main_binding(in_body or in_methods)
+        return found
 
     def imports(self, scope: Scope | None) -> Iterator[Binding]:
         """Yield the imports that a scope has, from the inside out."""
@@ -108,7 +117,7 @@ class Lookup:
         if binding not in self._ancestors:
             # This is filled in place, so that a class which is its own base ends the search.
             found = self._ancestors[binding] = [binding]
-            trail, self.trail = self.trail, []
+            trail, self._trail = self._trail, []
             for base in binding.bases:
                 # The arguments of a generic base do not change its members.
                 plain = base.owner if isinstance(base, Subscript) else base
@@ -116,7 +125,7 @@ class Lookup:
                 inherited = self.ancestors(value.binding) if isinstance(value, Class) else []
                 found += [one for one in inherited if one not in found]
             del found[_MOST_ANCESTORS:]
-            self.trail = trail
+            self._trail = trail
         return self._ancestors[binding]
 
     def _value(self, expression: Expression, site: Site) -> Value:
@@ -214,9 +223,9 @@ class Lookup:
 
     def _bound(self, binding: Binding) -> Value:
         """Return the value that a binding gives its name."""
-        if len(self.trail) >= _MOST_STEPS:
+        if len(self._trail) >= _MOST_STEPS:
             return None
-        self.trail.append(binding)
+        self._trail.append(binding)
         if binding.kind == "class":
             return Class(binding)
         if binding.kind == "import":

@@ -7,6 +7,7 @@ from .bindings import Binding
 from .expressions import Expression
 from .lookup import Lookup, Site
 from .outline import Detail, Outline
+from .usage import Rank
 from .values import Class, Instance, Super, Value
 
 # The share of the budget that the names of a receiver's members may take before anything else.
@@ -24,6 +25,7 @@ def add_for_cursor(
     receiver: Use,
     callee: Expression,
     others: Iterable[Expression],
+    rank: Rank,
 ) -> list[str]:
     """Fill the context of a cursor after a dot, and return the names of the receiver's members.
 
@@ -33,12 +35,13 @@ def add_for_cursor(
         receiver: What stands before the dot.
         callee: The function whose arguments the cursor is in, if any.
         others: What else the statement has used before the cursor, the nearest first.
+        rank: Orders the receiver's members.
     """
     site = receiver[1]
     value = lookup.value(*receiver)
-    flow = lookup.trail[::-1]
+    flow = lookup.definitions_passed()
     members = list(lookup.members(value))
-    likely = _likeliest_first(members, value, site)
+    likely = _likeliest_first(members, value, site, rank)
 
     outline.add(_class_of(value), Detail.HEADER)
     outline.add(_followed(lookup, likely), Detail.NAME, _RECEIVERS_SHARE)
@@ -65,11 +68,13 @@ def add_for_definition(
     outline.add(_followed(lookup, lookup.members(own)), Detail.HEADER)
 
 
-def _likeliest_first(members: list[Binding], receiver: Value, site: Site) -> list[Binding]:
+def _likeliest_first(
+    members: list[Binding], receiver: Value, site: Site, rank: Rank
+) -> list[Binding]:
     """Return the members that code is likely to name. After `super()`, the method's own name leads."""
     own_name = site.scope.names[-1] if isinstance(receiver, Super) else None
     named = [one for one in members if one.name == own_name or not one.name.endswith("__")]
-    return sorted(named, key=lambda one: (one.name != own_name, one.name.startswith("_")))
+    return sorted(named, key=lambda one: (one.name != own_name, rank(one.name)))
 
 
 def _class_of(value: Value) -> list[Binding]:
@@ -84,7 +89,7 @@ def _used(lookup: Lookup, uses: Iterable[Use]) -> Iterator[Binding]:
     """Yield the definitions that these expressions refer to, each before those that led to it."""
     for use in uses:
         value = lookup.value(*use)
-        trail = lookup.trail[::-1]
+        trail = lookup.definitions_passed()
         yield from _with_constructor(lookup, value)
         yield from trail
 

@@ -18,6 +18,7 @@ from .outline import Outline
 from .relevance import Use, add_for_cursor, add_for_definition
 from .scopes import read_scopes
 from .sight import Sight
+from .usage import Usage
 
 _USES = """
 (call function: (_) @callee)
@@ -45,6 +46,7 @@ class ContextWriter:
         self, source: StoredSource, budget: int, count_tokens: Callable[[str], int]
     ) -> None:
         self._source, self._budget, self._count_tokens = source, budget, count_tokens
+        self._usage = Usage(source.files.values())
 
     def at_cursor(self, file: StoredFile, parsed: ParsedFile, name: Node) -> tuple[str, list[str]]:
         """Return the context and the candidates for a cursor just before a name that follows a dot.
@@ -52,6 +54,7 @@ class ContextWriter:
         Of the file, only the text before the cursor has a say in them.
         """
         cursor, lineage = name.start_byte, parsed.lineage(name)
+        line, column = parsed.position(name)
         sight = Sight(file.path, range(cursor, END), self._hidden_files(file))
         site = Site(self._modules.file_scope(file.path).innermost(cursor), cursor)
         receiver = read_expression(parsed, lineage[1].children[0])
@@ -62,6 +65,7 @@ class ContextWriter:
             (receiver, site),
             _callee(parsed, lineage),
             _names_before(parsed, name),
+            self._usage.rank_at(file, parsed.line_starts[line - 1] + column),
         )
         return outline.text(), candidates
 

@@ -1,0 +1,153 @@
+"""Choose among the places of each file, and make their rows. This is the work of one process."""
+
+import heapq
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import xxhash
+
+from ..batching import batched
+from ..rows.tokens import Tokenizer
+from ..store.reader import Store
+from .completion import Completion
+from .config import TaskConfig
+from .context import ContextWriter
+from .definitions import Definitions
+from .documented import Search, Summaries
+from .places import Place, Task
+from .signatures import Signatures
+from .stored_code import StoredFile, stored_sources
+from .types import Types
+from .workers import Share
+
+TASKS: dict[str, type[Task]] = {
+    "completion": Completion,
+    "types": Types,
+    "signatures": Signatures,
+    "definitions": Definitions,
+    "summaries": Summaries,
+    "search": Search,
+}
+
+_COMMON_COLUMNS = {
+    "task": pa.string(), "split": pa.string(), "source": pa.string(), "file_path": pa.string(),
+    "line": pa.int32(), "column": pa.int32(), "prompt": pa.string(), "target": pa.string(),
+}  # fmt: skip
+# The rows of one file can be larger than an Arrow column, since each may hold the whole file.
+_ROWS_PER_TABLE = 32
+_CACHED_TOKEN_COUNTS = 2**18
+
+# Some rows after their split, or else the end of a file, with what gave no row there by reason.
+RowsOrSkipped = tuple[str, pa.Table] | Counter[str]
+
+
+class _FilePlaces(NamedTuple):
+    """A file's places up to the limit for a file, and how many others there were by reason."""
+
+    source: str
+    file: StoredFile
+    places: list[Place]
+    skipped: Counter[str]
+
+
+def task_schema(name: str) -> pa.Schema:
+    """Return the columns of a task's rows."""
+    return pa.schema(_COMMON_COLUMNS | dict(TASKS[name].columns))
+
+
+@dataclass(frozen=True)
+class RowMaker:
+    """Goes through a share of a store's files. Those of other splits have no places."""
+
+    store: Store
+    config: TaskConfig
+    splits: Sequence[str]
+
+    def ranks(self, share: Share) -> Iterator[list[tuple[str, list[int]]]]:
+        """Yield one result for each file: its split, and the rank of each place for sampling."""
+        for source, file, places, _ in self._places(share):
+            yield [(file.split, [self._rank("sample", source, file, place) for place in places])]
+
+    def rows(
+        self, highest_ranks: Mapping[str, int] | None, share: Share
+    ) -> Iterator[Iterator[RowsOrSkipped]]:
+        """Yield each file's results. With `highest_ranks`, rows go only up to that of their split."""
+        for found in self._places(share):
+            yield self._rows_of(found, highest_ranks)
+
+    def _rows_of(
+        self, found: _FilePlaces, highest_ranks: Mapping[str, int] | None
+    ) -> Iterator[RowsOrSkipped]:
+        source, file, places, skipped = found
+        kept = [
+            place
+            for place in places
+            if highest_ranks is None
+            or self._rank("sample", source, file, place) <= highest_ranks[file.split]
+        ]
+        skipped["not sampled"] = len(places) - len(kept)
+        schema = task_schema(self.config.name)
+        for batch in batched(kept, _ROWS_PER_TABLE):
+            rows = [self._row(source, file, place) for place in batch]
+            yield file.split, pa.Table.from_pylist(rows, schema)
+        yield skipped
+
+    def _places(self, share: Share) -> Iterator[_FilePlaces]:
+        task_type, count_tokens, numbers = TASKS[self.config.name], self._token_counter(), count()
+        for source in stored_sources(self.store, task_type.reads):
+            task = task_type(
+                source, ContextWriter(source, self.config.context_tokens, count_tokens)
+            )
+            for file in source.files.values():
+                if share.has(next(numbers)):
+                    found = list(task.places(file)) if file.split in self.splits else []
+                    yield self._within_limit(source.name, file, found)
+
+    def _within_limit(self, source: str, file: StoredFile, found: list[Place | str]) -> _FilePlaces:
+        places = [place for place in found if isinstance(place, Place)]
+        skipped = Counter(reason for reason in found if isinstance(reason, str))
+        limit = self.config.per_file or TASKS[self.config.name].per_file
+        if limit and len(places) > limit:
+            skipped["past the limit for a file"] = len(places) - limit
+            places = heapq.nsmallest(limit, places, lambda it: self._rank("file", source, file, it))
+        places.sort(key=lambda place: (place.line, place.column))
+        return _FilePlaces(source, file, places, skipped)
+
+    def _rank(self, purpose: str, source: str, file: StoredFile, place: Place) -> int:
+        """Return a place's seeded random number. It does not depend on any other place."""
+        key = f"{purpose}:{self.config.seed}:{source}:{file.path}:{place.line}:{place.column}"
+        return xxhash.xxh3_64_intdigest(key.encode())
+
+    def _row(self, source: str, file: StoredFile, place: Place) -> dict[str, Any]:
+        return {
+            "task": self.config.name,
+            "split": file.split,
+            "source": source,
+            "file_path": file.path,
+            "line": place.line,
+            "column": place.column,
+            **place.make_row(),
+        }
+
+    def _token_counter(self) -> Callable[[str], int]:
+        # The tokenizer is loaded by the first context, so that tasks without one need none.
+        tokenizer = cache(self._load_tokenizer)
+
+        @lru_cache(_CACHED_TOKEN_COUNTS)
+        def count_tokens(text: str) -> int:
+            return len(tokenizer().encode_ids([text])[0])
+
+        return count_tokens
+
+    def _load_tokenizer(self) -> Tokenizer:
+        remedy = "name another with `tokenizer`, which only measures the context"
+        if self.config.tokenizer is not None:
+            return Tokenizer(os.fspath(self.config.tokenizer), remedy=remedy)
+        options = self.store.manifest.options
+        return Tokenizer(options["tokenizer"], options["tokenizer_revision"], remedy)

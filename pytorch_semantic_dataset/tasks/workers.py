@@ -1,0 +1,133 @@
+"""Share the files of a store among processes, and take their results in the store's order.
+
+The processes are plain subprocesses, for the reasons that `analysis/pool.py` gives. Each takes every
+nth file, and ends by itself if its parent is gone.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from enum import Enum, auto
+from itertools import chain, cycle
+from queue import Queue
+from typing import Any, NamedTuple, TypeVar
+
+from ..errors import SemanticDatasetError
+from ..garbage import collecting_seldom
+from ..guard import python_command
+
+Result = TypeVar("Result")
+
+# How many results a process may be ahead, so that it need not wait for another's long file.
+_MOST_WAITING = 256
+
+
+class Share(NamedTuple):
+    """The files of one process: every `step`th of the store, from the `first` on."""
+
+    first: int
+    step: int
+
+    def has(self, file_number: int) -> bool:
+        return file_number % self.step == self.first
+
+
+class _End(Enum):
+    OF_FILE = auto()
+    OF_WORK = auto()
+
+
+def in_workers(work: Callable[[Share], Iterable[Iterable[Result]]], count: int) -> Iterator[Result]:
+    """Yield the results of all files in order.
+
+    Args:
+        work: Gives the results of each file of a share. It and they must be fit for pickling.
+        count: The number of processes. With 1, the work is done in this one.
+    """
+    if count == 1:
+        with collecting_seldom():
+            yield from chain.from_iterable(work(Share(0, 1)))
+        return
+    with ExitStack() as running:
+        workers = [
+            running.enter_context(closing(_Worker(work, Share(first, count))))
+            for first in range(count)
+        ]
+        for worker in cycle(workers):
+            while (message := worker.receive()) is not _End.OF_FILE:
+                if message is _End.OF_WORK:
+                    return
+                yield message
+
+
+class _Worker:
+    """A process that runs `serve`, and the thread that reads its messages."""
+
+    def __init__(self, work: Callable[[Share], object], share: Share) -> None:
+        self._process = subprocess.Popen(
+            python_command(__name__, "serve()"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        self._messages: Queue[Any] = Queue(_MOST_WAITING)
+        self._thread = threading.Thread(target=self._exchange, args=(work, share), daemon=True)
+        self._thread.start()
+
+    def receive(self) -> Any:
+        """Return the next message, or raise the error that has ended the work."""
+        message = self._messages.get()
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def close(self) -> None:
+        self._process.kill()
+        while self._thread.is_alive():
+            # The thread may be waiting for room.
+            while not self._messages.empty():
+                self._messages.get()
+            self._thread.join(0.01)
+        # Leaving a `Popen` context closes its pipes and waits for the process.
+        with suppress(OSError), self._process:
+            pass
+
+    def _exchange(self, work: Callable[[Share], object], share: Share) -> None:
+        assert self._process.stdin and self._process.stdout
+        try:
+            pickle.dump((work, share), self._process.stdin)
+            self._process.stdin.flush()
+            while True:
+                self._messages.put(pickle.load(self._process.stdout))
+        except (OSError, EOFError, pickle.UnpicklingError):
+            lost = "A process that makes rows has died. If memory ran out, give fewer `workers`."
+            self._messages.put(SemanticDatasetError(lost))
+        except Exception as error:
+            self._messages.put(error)
+
+
+def serve() -> None:
+    """Be a worker: do the pickled work on standard input, and pickle its results to standard output."""
+    # Ctrl-C is for the parent, which ends its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A stray print must not end up among the results, so standard output now goes to standard error.
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    with suppress(BrokenPipeError), collecting_seldom():
+        for message in _messages(*pickle.load(sys.stdin.buffer)):
+            pickle.dump(message, output)
+            output.flush()
+
+
+def _messages(
+    work: Callable[[Share], Iterable[Iterable[object]]], share: Share
+) -> Iterator[object]:
+    try:
+        for results in work(share):
+            yield from results
+            yield _End.OF_FILE
+        yield _End.OF_WORK
+    except SemanticDatasetError as error:
+        yield error
