@@ -1,19 +1,21 @@
-"""Compare search by meaning with a keyword search, and time one query of a large index.
+"""Compare `search` with BM25, on CoSQA's queries and on plain-language queries about PyTorch.
 
-The queries and their answers are model-labelled. They were written before any result was seen.
+The PyTorch queries and their answers are model-labelled. They were written before any result was seen.
 """
 
 import argparse
+import json
 import re
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-from measure import show
-from sklearn.feature_extraction.text import TfidfVectorizer
+from measure import cold_caches, show
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.explore.search import DEFAULT_KINDS, SearchIndex
+from pytorch_semantic_dataset.explore.search_index import KINDS_WITH_BODIES, SearchIndex
+from pytorch_semantic_dataset.tasks.keyword_index import KeywordIndex
 
 # A result is right if its name fits the pattern.
 QUERIES = {
@@ -40,36 +42,74 @@ QUERIES = {
 }
 
 
-def is_found(names, pattern):
-    return any(re.fullmatch(pattern, name) for name in names)
+def cosqa(data, scratch):
+    """Print how high each search ranks the right function. Every function gets a file of its own."""
+    numbers = json.loads((data / "functions.json").read_text())
+    queries = json.loads((data / "dev-queries.json").read_text())
+    (scratch / "cosqa").mkdir()
+    for code, number in numbers.items():
+        (scratch / "cosqa" / f"f{number}.py").write_text(f"{code}\n")
+    store = build(scratch / "cosqa-store", source=scratch / "cosqa")
+    by_keyword, paths = KeywordIndex(numbers), [f"f{number}.py" for number in numbers.values()]
+    searches = {
+        "`search`": lambda query: [one["file_path"] for one in psd.search(store, query, 10_000)],
+        "BM25": lambda query: [paths[index] for index in np.argsort(-by_keyword.scores(query))],
+    }
+    show("Search", "Mean reciprocal rank", "95% interval", "In the first five")
+    results = []
+    for name, search in searches.items():
+        ranks = [rank_of(f"f{one['function']}.py", search(one["query"])) for one in queries]
+        results.append(reciprocals := 1 / np.array(ranks))
+        show(name, *with_interval(reciprocals), f"{np.mean(np.array(ranks) <= 5):.0%}")
+    show("Difference", *with_interval(results[0] - results[1]), "")
 
 
-def keyword_search(store):
-    """Return a search by TF-IDF over the same descriptions, with names split into their words."""
-    symbols = store.table("symbols").to_pylist()
-    definitions = [symbol for symbol in symbols if symbol["kind"].endswith("_def")]
-    words = TfidfVectorizer(
-        preprocessor=lambda text: re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text).lower(),
-        stop_words="english",
-        sublinear_tf=True,
+def rank_of(path, ranking):
+    files = list(dict.fromkeys(ranking))
+    return files.index(path) + 1 if path in files else np.inf
+
+
+def with_interval(values):
+    means = np.random.default_rng(0).choice(values, (10_000, len(values))).mean(axis=1)
+    return f"{values.mean():.3f}", "{:.3f} to {:.3f}".format(*np.percentile(means, [2.5, 97.5]))
+
+
+def pytorch(scratch):
+    """Print what each search finds in `torch/nn` and `torch/optim`, and what the index costs."""
+    store = build(scratch / "pytorch-store", include=["torch/nn/**", "torch/optim/**"])
+    seconds = []
+    for _ in range(2):
+        start = time.perf_counter()
+        index = SearchIndex.load(store, KINDS_WITH_BODIES)
+        seconds.append(time.perf_counter() - start)
+    print(
+        f"{len(index.entries):,} passages of {store.stats['tokens']:,} tokens: "
+        "{:.0f} s to make the index, {:.1f} s to read it again".format(*seconds)
     )
-    matrix = words.fit_transform([symbol["description"] for symbol in definitions])
 
-    def search(query):
-        scores = (matrix @ words.transform([query]).T).toarray()[:, 0]
-        return [definitions[index]["name"] for index in np.argsort(-scores)[:5]]
+    lines = {row["file_path"]: row["text"].split("\n") for row in store.table("files").to_pylist()}
+    definitions = store.table("definitions").to_pylist()
+    by_keyword = KeywordIndex(
+        "\n".join(lines[one["file_path"]][one["first_line"] - 1 : one["last_line"]])
+        for one in definitions
+    )
+    hits = []
+    show("Query", "`search`", "BM25", "First by `search`")
+    for query, pattern in QUERIES.items():
+        names = [result["name"] for result in psd.search(store, query)]
+        others = [definitions[n]["name"] for n in np.argsort(-by_keyword.scores(query))[:5]]
+        hits.append([any(re.fullmatch(pattern, name) for name in it) for it in (names, others)])
+        show(query, *hits[-1], ", ".join(names))
+    show("Right in the first five", *(f"{share:.0%}" for share in np.mean(hits, axis=0)), "")
+    time_a_large_query(index)
 
-    return search
 
-
-def time_a_large_query(store, count=350_000):
-    """Print the time of one query of the store's index, with its vectors repeated up to `count`."""
-    index = SearchIndex.load(store, DEFAULT_KINDS)
+def time_a_large_query(index, count=350_000):
+    """Print the time of one query of an index whose vectors are repeated up to `count`."""
     large = replace(
         index,
-        entries=index.entries.take(np.arange(count) % len(index.entries)),
-        vectors=np.resize(index.vectors, (count, store.vectors.width)),
-        vector_of_entry=np.arange(count),
+        entries=[index.entries[n % len(index.entries)] for n in range(count)],
+        vectors=np.resize(index.vectors, (count, index.vectors.shape[1])),
     )
     # The first query of an index also loads the model.
     index.nearest("warm up", 1)
@@ -78,23 +118,25 @@ def time_a_large_query(store, count=350_000):
     print(f"One query over {count:,} vectors: {time.perf_counter() - start:.2f} s")
 
 
+def build(folder, **options):
+    """Build with MiniLM. `search` reads no description here, so the shortest will do."""
+    return psd.build(
+        folder, "small", analyzer="ty", max_sequences=None, min_bytes=1, max_bytes=2**20,
+        test_size=0, description_fields=["kind"], **options,
+    )  # fmt: skip
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("store", help="built here if it is not there")
-    parser.add_argument("--precision", default="auto")
+    parser.add_argument(
+        "--cosqa", type=Path, help="a folder with functions.json and dev-queries.json"
+    )
     arguments = parser.parse_args()
-    store = psd.build(
-        arguments.store, "small", include=["torch/nn/**", "torch/optim/**"], analyzer="ty",
-        max_sequences=None, max_bytes=2**20, embedding_precision=arguments.precision,
-    )  # fmt: skip
-    by_keyword, hits = keyword_search(store), []
-    show("Query", "By meaning", "By keyword", "First by meaning")
-    for query, pattern in QUERIES.items():
-        names = [result["name"] for result in psd.search(store, query)]
-        hits.append((is_found(names, pattern), is_found(by_keyword(query), pattern)))
-        show(query, *hits[-1], ", ".join(names))
-    show("Right in the first five", *(f"{share:.0%}" for share in np.mean(hits, axis=0)), "")
-    time_a_large_query(store)
+    with cold_caches() as scratch:
+        if arguments.cosqa:
+            cosqa(arguments.cosqa, scratch)
+        else:
+            pytorch(scratch)
 
 
 if __name__ == "__main__":

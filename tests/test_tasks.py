@@ -208,9 +208,9 @@ def test_an_attribute_that_is_declared_and_assigned_is_shown_once(tmp_path):
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"sample": 5}])
-def test_workers_give_the_same_rows_and_counts(store, options):
-    one, three = (psd.task(store, "completion", "all", workers=n, **options) for n in (1, 3))
+@pytest.mark.parametrize("sample", [None, 5])
+def test_workers_give_the_same_rows_and_counts(store, sample):
+    one, three = (psd.task(store, "completion", "all", sample=sample, workers=n) for n in (1, 3))
     assert one.to_list() == three.to_list() and one.info.description == three.info.description
 
 

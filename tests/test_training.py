@@ -284,7 +284,8 @@ def test_a_wrong_position_is_explained(trained, garage, cli, no_loading, positio
 
 
 @pytest.mark.parametrize(
-    ("example", "expected"), [("trainer.py", "Saved"), ("labels.py", "garage/core.py:4")]
+    ("example", "expected"),
+    [("trainer.py", "Saved"), ("labels.py", "Its target: garage/core.py:4")],
 )
 def test_the_examples_run(causal_store, base_model, tmp_path, example, expected):
     arguments = [base_model] if example == "trainer.py" else []

@@ -78,9 +78,13 @@ def _checked(task: str, index: int, prediction: Any) -> Any:
     raise DataError(f"Prediction {index} is {prediction!r:.80}, but `{task}` takes {wanted}.")
 
 
-def _completion(prediction: str, target: str) -> Measures:
+def _first_line(prediction: str) -> str:
     # A model goes on writing after the line has ended.
-    line, target = re.split(r"[\r\n]", prediction)[0].strip(), target.strip()
+    return re.split(r"[\r\n]", prediction)[0].strip()
+
+
+def _completion(prediction: str, target: str) -> Measures:
+    line, target = _first_line(prediction), target.strip()
     return {
         "exact_match": line == target,
         "edit_similarity": Indel.normalized_similarity(line, target),
@@ -89,7 +93,7 @@ def _completion(prediction: str, target: str) -> Measures:
 
 
 def _types(prediction: str, target: str) -> Measures:
-    predicted, written = _normal_type(prediction), _normal_type(target)
+    predicted, written = _normal_type(_first_line(prediction)), _normal_type(target)
     return {"exact_match": predicted == written, "base_match": _bases(predicted) == _bases(written)}
 
 

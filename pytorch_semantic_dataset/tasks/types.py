@@ -34,6 +34,27 @@ class _Annotation(NamedTuple):
     marking: Edit
 
 
+class _Signature:
+    """Writes a signature anew without annotations, since its line breaks would hint at their length."""
+
+    def __init__(self, parsed: ParsedFile, header: Header) -> None:
+        self.header = header
+        self._span = signature_span(header.node)
+        self._parameters = [
+            parameter._replace(annotation=None) for parameter in parameters_of(parsed, header.node)
+        ]
+
+    def edit(self, marked: str | None) -> Edit:
+        """The parameter named `marked` gets the marker, and with "return" the return value does."""
+        parameters = [
+            parameter._replace(annotation=FILL) if parameter.name == marked else parameter
+            for parameter in self._parameters
+        ]
+        return Edit(
+            *self._span, written_signature(parameters, FILL if marked == "return" else None)
+        )
+
+
 class Types:
     """A place is the annotation of a parameter, a return value or a variable."""
 
@@ -48,19 +69,16 @@ class Types:
 
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         parsed = self._source.parsed(file.path)
-        definitions = list(headers(parsed))
+        signatures = [_Signature(parsed, header) for header in headers(parsed)]
         variables = captures("(assignment type: (_)) @it", parsed.root).get("it", [])
         removals = [_variable_edit(variable, None) for variable in variables]
-        removals += [
-            _signature_edit(parsed, header, None)
-            for header in definitions
-            if header.kind != "class"
-        ]
+        removals += [one.edit(None) for one in signatures if one.header.kind != "class"]
         bare = BareCode(parsed, removals)
 
         variables_in = _variables_by_owner(parsed, variables)
-        for header in definitions:
-            annotations = [*_in_signature(parsed, header), *variables_in.pop(header.node, ())]
+        for signature in signatures:
+            header = signature.header
+            annotations = [*_in_signature(parsed, signature), *variables_in.pop(header.node, ())]
             if header.is_overload:
                 yield OVERLOAD
             elif not annotations:
@@ -104,16 +122,15 @@ def _row(
     }
 
 
-def _in_signature(parsed: ParsedFile, header: Header) -> Iterator[_Annotation]:
+def _in_signature(parsed: ParsedFile, signature: _Signature) -> Iterator[_Annotation]:
+    header = signature.header
     if returns := field_line(parsed, header.node, "return_type"):
-        marking = _signature_edit(parsed, header, "return")
-        yield _Annotation("return", header.name_node, returns, marking)
+        yield _Annotation("return", header.name_node, returns, signature.edit("return"))
     listed = header.node.child_by_field_name("parameters")
     for parameter in listed.named_children if listed else ():
         text = field_line(parsed, parameter, "type")
         if text and (name := parameter_name(parameter)):
-            marking = _signature_edit(parsed, header, parsed.source(name))
-            yield _Annotation("parameter", name, text, marking)
+            yield _Annotation("parameter", name, text, signature.edit(parsed.source(name)))
 
 
 def _variables_by_owner(parsed: ParsedFile, variables: list[Node]) -> dict[Node, list[_Annotation]]:
@@ -130,19 +147,6 @@ def _variables_by_owner(parsed: ParsedFile, variables: list[Node]) -> dict[Node,
         )
         by_owner[next(around, variable)].append(annotation)
     return by_owner
-
-
-def _signature_edit(parsed: ParsedFile, header: Header, marked: str | None) -> Edit:
-    """Write a signature anew without annotations, since its line breaks would hint at their length.
-
-    The parameter named `marked` gets the marker, and with "return" the return value does.
-    """
-    parameters = [
-        parameter._replace(annotation=FILL if parameter.name == marked else None)
-        for parameter in parameters_of(parsed, header.node)
-    ]
-    text = written_signature(parameters, FILL if marked == "return" else None)
-    return Edit(*signature_span(header.node), text)
 
 
 def _variable_edit(assignment: Node, marker: str | None) -> Edit:

@@ -1,6 +1,8 @@
 """Scopes, and the bindings of names in them."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from .expressions import Expression
@@ -57,8 +59,10 @@ class Scope:
     def innermost(self, position: int) -> "Scope":
         """Return the smallest scope that holds a position."""
         scope = self
-        while found := next((one for one in scope.inner if one.start <= position < one.end), None):
-            scope = found
+        while begun := bisect_right(scope.inner, position, key=attrgetter("start")):
+            if position >= scope.inner[begun - 1].end:
+                break
+            scope = scope.inner[begun - 1]
         return scope
 
     def enclosing_class(self) -> "Scope | None":
