@@ -24,14 +24,17 @@ def main():
     for name in arguments.task or TASK_NAMES:
         with tempfile.TemporaryDirectory() as folder:
             run = run_command("task", arguments.store, name, "--output", f"{folder}/rows", "--json")
-            rows = datasets.Dataset.from_parquet(f"{folder}/rows/test/*", cache_dir=folder)
+            rows = datasets.Dataset.from_parquet(f"{folder}/rows/test-*", cache_dir=folder)
             scores = psd.score(rows, psd.baseline(rows))
+            if name == "definitions":
+                hard = rows.filter(lambda row: len(row["candidates"]) > 1)
+                print(f"{len(hard):,} rows with a choice:", psd.score(hard, psd.baseline(hard)))
         result = json.loads(run.output)
         show(
             name,
             *(f"{count:,}" for count in result["rows"].values()),
             f"{run.seconds:.0f}",
-            f"{run.own_mib:,.0f}",
+            f"{run.all_mib:,.0f}",
             ", ".join(f"{measure} {value:.3f}" for measure, value in scores.items()),
             ", ".join(f"{reason} {count:,}" for reason, count in result["skipped"].items()),
         )

@@ -39,6 +39,10 @@ def test_completion_is_scored_on_the_first_line(prediction, scores):
         ("Callable[[int], str]", "Callable[..., int]", [0, 1]),
         ("Literal['b']", "Literal['a']", [0, 1]),
         ("str", "Literal['a']", [0, 0]),
+        ("Literal['a.b']", "Literal['c.b']", [0, 1]),
+        ("Literal['1', ']']", "Literal[1, ']']", [0, 1]),
+        ("Literal['a', 'b']", "typing.Literal['b','a']", [1, 1]),
+        ("DefaultDict[str, Type[int]]", "collections.defaultdict[str, type[int]]", [1, 1]),
         ("int", "int | None", [0, 0]),
         ("Any", "object", [0, 0]),
         ("int\n\ndef more(): ...", "int", [1, 1]),
@@ -55,6 +59,10 @@ def test_types_are_compared_in_their_normal_form(prediction, target, scores):
     [
         ("def f(a:Optional[int]=None,*,b='x')->None:", [1, 1]),
         ('(a: int | None = None, b="x") -> None', [0, 1]),
+        ("(\n  a: None | int = (None),\n  *, b='x',\n) -> None:\n  pass", [0, 1]),
+        ("(\n  a: None | int = None,\n  *, b='x',\n) -> None:\n  pass", [1, 1]),
+        ("[T](a: int | None = None, *, b='x') -> None", [0, 1]),
+        ("(a: int | None = None, *, b=' x') -> None", [0, 1]),
         ("(a, *, b)", [0, 1]),
         ("(b, a)", [0, 0]),
         ("(a, b \ud800\0", [0, 0]),
@@ -93,6 +101,7 @@ TYPES = [{"task": "types", "target": "int"}] * 2
         (TYPES, "ab", "must be a list"),
         (TYPES, ["int", None], "Prediction 1 is None"),
         (TYPES, ["int", ["int"]], "takes a string"),
+        ([{"task": "search", "target": "a"}], [{"b": 0.1, "a": 0.9}], "a list of strings"),
         ([], [], "no rows"),
         (None, [], "rows"),
         ({"train": TYPES}, ["int"], "one split"),
@@ -127,9 +136,14 @@ def test_baselines_follow_their_rules(row, prediction):
     assert psd.baseline([row]) == [prediction]
 
 
-def test_the_search_baseline_matches_the_words_in_names():
+def test_the_search_baseline_matches_the_words_in_the_names_of_its_own_source():
+    def row(source, line, prompt, code):
+        place = {"source": source, "file_path": "a.py", "line": line}
+        return {"task": "search", "prompt": prompt, "code": code} | place
+
     rows = [
-        {"task": "search", "file_path": "a.py", "line": 1, "prompt": "Shut a door.", "code": "open_window"},
-        {"task": "search", "file_path": "a.py", "line": 2, "prompt": "The window!", "code": "shutDoor"},
-    ]  # fmt: skip
-    assert psd.baseline(rows) == [["a.py:2", "a.py:1"], ["a.py:1", "a.py:2"]]
+        row("house", 1, "Shut a door.", "open_window"),
+        row("car", 3, "Shut a door.", "shut_door"),
+        row("house", 2, "The window!", "shutDoor"),
+    ]
+    assert psd.baseline(rows) == [["a.py:2", "a.py:1"], ["a.py:3"], ["a.py:1", "a.py:2"]]

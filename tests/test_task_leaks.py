@@ -46,6 +46,7 @@ from $package.parts import $parameter, $returned, $variable
 
 class Base:
     spare: $variable
+    part: $parameter
 
     def fit(self, part: $parameter, count=1) -> $returned: ...
 
@@ -78,9 +79,15 @@ class Car(Base):
 
         :rtype: $returned
         """
+        ("""Again, $parameter.""")
+        object.__setattr__(self, "part", part)
         part.turn(count)
         super().fit(part).turn(2)
         return self.fit(part, count - 1)
+
+    @property
+    def _part(self) -> $parameter:
+        ("""The $parameter.""")
 
 
 def find():
@@ -130,12 +137,14 @@ class Car(Base):
         More words.
         """
         # $method
-        self.copy(Wheel())
+        self.copy(Wheel(), self.__doc__)
         return super().fit(part)
 
     def copy(self, part):
         """$method"""
-        return part
+        return part, self.__doc__
+
+    __doc__ = "$cls"
 
 
 def build():
@@ -145,6 +154,7 @@ def build():
         """$function"""
 
     inner.__doc__ = "$function"
+    inner.__doc__ += "$function"
     return Car().fit(inner)
 '''
 USING = """\
@@ -316,7 +326,7 @@ def test_definitions_hide_where_the_name_comes_from(rows_of):
 @pytest.mark.parametrize(("name", "hidden"), [("summaries", "target"), ("search", "prompt")])
 def test_code_is_shown_without_any_copy_of_its_docstring(rows_of, name, hidden):
     rng = random.Random(4)
-    lines = {"cls": 9, "method": 12, "function": 26}
+    lines = {"cls": 9, "method": 12, "function": 28}
     versions = [
         {package: {slot: sentence(rng) for slot in lines} for package in PACKAGES} for _ in range(2)
     ]

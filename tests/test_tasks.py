@@ -259,6 +259,12 @@ def test_candidates_follow_what_the_code_says_of_the_receiver(tmp_path):
         "for key, prices in self.many.items(): prices[0].X": OF_PRICE,
         "if isinstance(unknown, Price): unknown.X": OF_PRICE,
         "with Price() as held: held.X": OF_PRICE,
+        "[*self.other.X]": OF_PRICE,
+        "held = Price(); [*held.X]": OF_PRICE,
+        "held = Price(); print({**held.X}, 1)": OF_PRICE,
+        "[0 for prices in self.many.values() for one in prices if one.X]": OF_PRICE,
+        "held = Price(); lambda held: held.X": [],
+        "held = Price(); lambda other: held.X": OF_PRICE,
         "coins.X": ["Price", "show", "unused"],
         "shop.money.X": ["Price", "show", "unused"],
         "self.X": ["__init__", "cents", "check", "doubled", "first", "many", "other"],
@@ -275,6 +281,7 @@ AWKWARD = {
     "long.py": 'def long(a: int):\n    """Go on."""\n' + "    a += 1\n" * 2000,
     "marked.py": 'def marked(a: int):\n    return "<FILL>"\n',
     "tool.py": '@tool("Add up two numbers")\ndef add():\n    """Add up\n    two numbers."""\n    1 + 1\n',
+    "short.py": 'def add():\n    """两数之和"""\n    return "两数之和"\n',
     "cycle.py": "class A(B): pass\nclass B(A): pass\na = b\nb = a\na.x, A().y, (A. z)\n",
     "overloads.py": "import typing\n@typing.overload\ndef f(a: int): ...\n",
 }
@@ -284,11 +291,11 @@ AWKWARD = {
     ("name", "reasons"),
     [
         ("completion", "syntax error 1, space after the dot 1"),
-        ("types", "no annotation 3, syntax error 1, too long 1, holds the marker 1, overload 1"),
+        ("types", "no annotation 4, syntax error 1, too long 1, holds the marker 1, overload 1"),
         ("signatures", "syntax error 1, too long 1, holds the marker 1, overload 1"),
         (
             "summaries",
-            "no docstring 3, syntax error 1, too long 1, overload 1, the code repeats the docstring 1",
+            "no docstring 3, syntax error 1, too long 1, overload 1, the code repeats the docstring 2",
         ),
     ],
 )

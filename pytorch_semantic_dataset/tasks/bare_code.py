@@ -18,7 +18,10 @@ _PATTERNS = """
 (comment) @comment
 (string) @string
 (expression_statement . [(string) (concatenated_string)] .) @docstring
-(expression_statement (assignment left: (_) @_left (#match? @_left "(^|[.])__doc__$"))) @docstring
+(expression_statement . (parenthesized_expression [(string) (concatenated_string)]) .) @docstring
+(expression_statement
+  [(assignment left: (_) @_left) (augmented_assignment left: (_) @_left)]
+  (#match? @_left "(^|[.])__doc__$")) @docstring
 """
 # This stands for a line break inside a string while lines are dedented. No source holds it.
 _HELD_BREAK = "\0"

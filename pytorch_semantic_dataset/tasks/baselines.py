@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -95,16 +96,21 @@ def _name_in_words(name: str) -> str:
 
 
 def _by_keywords(rows: Rows) -> list[Prediction]:
-    """Rank the `code` of all the rows for each row's prompt with BM25."""
-    index = KeywordIndex(column(rows, "code"))
-    places = [
-        f"{path}:{line}"
-        for path, line in zip(column(rows, "file_path"), column(rows, "line"), strict=True)
-    ]
-    best_first = (
-        np.argsort(-index.scores(query), kind="stable") for query in column(rows, "prompt")
+    """Rank the `code` of the rows of its own source for each row's prompt, with BM25."""
+    sources, paths, lines, prompts, codes = (
+        column(rows, name) for name in ("source", "file_path", "line", "prompt", "code")
     )
-    return [[places[row] for row in order[:_RESULTS_OF_A_SEARCH]] for order in best_first]
+    rows_by_source = defaultdict(list)
+    for row, source in enumerate(sources):
+        rows_by_source[source].append(row)
+    rankings: dict[int, Prediction] = {}
+    for own in rows_by_source.values():
+        index = KeywordIndex(codes[row] for row in own)
+        places = [f"{paths[row]}:{lines[row]}" for row in own]
+        for row in own:
+            best_first = np.argsort(-index.scores(prompts[row]), kind="stable")
+            rankings[row] = [places[found] for found in best_first[:_RESULTS_OF_A_SEARCH]]
+    return [rankings[row] for row in range(len(sources))]
 
 
 # Each rule, with the columns that it is given.

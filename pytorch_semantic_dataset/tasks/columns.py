@@ -22,7 +22,8 @@ def column(rows: Any, name: str) -> list[Any]:
         return [row[name] for row in rows]
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(
-            f"The rows have no column {name!r}. Give them as `psd.task` made them."
+            f"The {type(rows).__name__} gives no column {name!r}. Give the rows as `psd.task` made "
+            "them, or as a list of dicts."
         ) from error
 
 

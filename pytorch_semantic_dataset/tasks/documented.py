@@ -19,7 +19,7 @@ from .stored_code import StoredFile, StoredSource
 # Finding the prose in a longer docstring could take minutes.
 _LONGEST_DOCSTRING = 50_000
 _WORD = re.compile(r"\w+")
-# Fewer words, such as "Return self", are in the code by chance.
+# Fewer words, such as "Return self", can be in the code by chance, so they must begin a string.
 _FEWEST_REPEATED_WORDS = 4
 
 
@@ -55,7 +55,7 @@ class Summaries:
 
 
 class Search:
-    """From a docstring's first sentence, find its definition among the `code` of all rows."""
+    """From a docstring's first sentence, find its definition among the `code` of its source's rows."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = {"code": pa.string()}
     reads: ClassVar[Mapping[str, Sequence[str]]] = {}
@@ -104,8 +104,8 @@ def _places(
 
 
 def _repeats(code: str, prose: str) -> bool:
-    """Return whether code has all the words of a text in a row, as in `@tool(description="...")`."""
+    """Return whether code holds a text, as `@tool(description="...")` may, perhaps over several lines."""
     words = _WORD.findall(prose.lower())
-    return len(words) >= _FEWEST_REPEATED_WORDS and (
-        " ".join(words) in " ".join(_WORD.findall(code.lower()))
-    )
+    if len(words) < _FEWEST_REPEATED_WORDS:
+        return any(f"{quote}{prose.rstrip('.')}" in code for quote in "'\"")
+    return " ".join(words) in " ".join(_WORD.findall(code.lower()))

@@ -32,7 +32,10 @@ def write_rows(rows: TaskRows, location: Location) -> None:
 
 def _write_file(rows: TaskRows, path: Path) -> None:
     _require_free(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError(f"The folder of {path} cannot be made: {error.strerror}.") from error
     with scratch_folder(path.parent) as folder:
         tables = (table for _, table in rows.tables())
         with pq.ParquetWriter(folder / path.name, rows.schema, compression="zstd") as writer:

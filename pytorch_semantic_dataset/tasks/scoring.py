@@ -1,13 +1,14 @@
 """`score`: measure predictions as each task's field does."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Indel
 
 from ..analysis.python.headers import Parameter, field_line, headers, parameters_of
+from ..analysis.python.parser import STRING
 from ..analysis.python.syntax import ParsedFile
 from ..analysis.python.type_names import normalise_type, split_top_level
 from ..errors import DataError
@@ -21,6 +22,10 @@ Prediction = str | Sequence[str]
 _RANKED_TASKS = ("definitions", "search")
 _NAME = re.compile(r"\w*")
 _BEFORE_SIGNATURE = re.compile(r"^(?:async\s+)?def\s+\w+\s*")
+_HEADER_END = re.compile(r": *(?:[\r\n]|\Z)")
+_LITERAL = re.compile(rf"""\bLiteral\[((?:{STRING}|[^\[\]'"])*+)\]""")
+_LITERAL_VALUE = re.compile(rf"\w?(?:{STRING})|[^,\s]+")
+_OLD_ALIAS = re.compile(r"\b(?:DefaultDict|Deque|Type)\b")
 
 
 def score(rows: Rows, predictions: Iterable[Prediction]) -> Measures:
@@ -49,7 +54,7 @@ def score(rows: Rows, predictions: Iterable[Prediction]) -> Measures:
         {'exact_match': 0.5, 'base_match': 0.5}
     """
     name, targets = task_of(rows), column(rows, "target")
-    if isinstance(predictions, str | dict) or not isinstance(predictions, Iterable):
+    if isinstance(predictions, str | Set | Mapping) or not isinstance(predictions, Iterable):
         raise DataError("predictions must be a list, with one prediction for each row.")
     given = list(predictions)
     if len(given) != len(targets):
@@ -70,7 +75,8 @@ def _checked(task: str, index: int, prediction: Any) -> Any:
     is_ranked = task in _RANKED_TASKS
     if isinstance(prediction, str):
         return [prediction] if is_ranked else prediction
-    if is_ranked and isinstance(prediction, Iterable):
+    # A set has no order, and that of a dict need not be its scores'.
+    if is_ranked and isinstance(prediction, Iterable) and not isinstance(prediction, Set | Mapping):
         ranking = list(prediction)
         if all(isinstance(item, str) for item in ranking):
             return ranking
@@ -98,9 +104,15 @@ def _types(prediction: str, target: str) -> Measures:
 
 
 def _normal_type(text: str) -> str:
-    # Descriptions widen `Literal["a"]` to `str`, which here would be another answer.
-    kept = re.sub(r"\bLiteral\[", "Literal_[", text.strip())
-    return normalise_type(kept) or kept
+    text = _LITERAL.sub(_opaque_literal, text.strip())
+    text = _OLD_ALIAS.sub(lambda alias: alias[0].lower(), text)
+    return normalise_type(text) or text
+
+
+def _opaque_literal(literal: re.Match[str]) -> str:
+    """Keep a `Literal`'s values from being read as types, or widened to their class."""
+    values = {value.replace("'", '"') for value in _LITERAL_VALUE.findall(literal[1])}
+    return f"Literal_[x{ascii(sorted(values)).encode().hex()}]"
 
 
 def _bases(normal_type: str) -> set[str]:
@@ -109,23 +121,34 @@ def _bases(normal_type: str) -> set[str]:
     return {"Callable" if one.startswith("(") else one.partition("[")[0] for one in alternatives}
 
 
+class _Signature(NamedTuple):
+    """A parsed signature, with normalised types and defaults."""
+
+    type_parameters: str | None
+    parameters: list[Parameter]
+    returns: str | None
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+
 def _signatures(prediction: str, target: str) -> Measures:
-    text = _BEFORE_SIGNATURE.sub("", prediction.strip()).removesuffix(":").strip()
+    text = _HEADER_END.split(_BEFORE_SIGNATURE.sub("", prediction.strip()))[0].strip()
     predicted, written = _parse_signature(text), _parse_signature(target)
-    has_same_names = (
-        predicted is not None
-        and written is not None
-        and [one.name for one in predicted[0]] == [one.name for one in written[0]]
-    )
+    if predicted is None or written is None:
+        is_equal = has_same_names = text == target
+    else:
+        is_equal, has_same_names = predicted == written, predicted.names == written.names
     return {
-        "exact_match": text == target or (predicted is not None and predicted == written),
-        "names_match": text == target or has_same_names,
+        "exact_match": is_equal,
+        "names_match": has_same_names,
         "edit_similarity": Indel.normalized_similarity(text, target),
     }
 
 
-def _parse_signature(text: str) -> tuple[list[Parameter], str | None] | None:
-    """Return the parameters and the return type with normalised types, or None for invalid code."""
+def _parse_signature(text: str) -> _Signature | None:
+    """Return None for invalid code."""
     # A prediction can hold lone surrogates and null characters, which no source does.
     code = f"def f{text}: ...".encode(errors="replace").decode().replace("\0", "?")
     file = ParsedFile(code)
@@ -135,12 +158,18 @@ def _parse_signature(text: str) -> tuple[list[Parameter], str | None] | None:
     parameters = [
         parameter._replace(
             annotation=parameter.annotation and _normal_type(parameter.annotation),
-            default=parameter.default and parameter.default.replace("'", '"'),
+            default=_normal_code(parameter.default),
         )
         for parameter in parameters_of(file, header.node)
     ]
+    type_parameters = _normal_code(field_line(file, header.node, "type_parameters"))
     returns = field_line(file, header.node, "return_type")
-    return parameters, returns and _normal_type(returns)
+    return _Signature(type_parameters, parameters, returns and _normal_type(returns))
+
+
+def _normal_code(code: str | None) -> str | None:
+    """Return code with one kind of quotes, and without the spaces outside its strings."""
+    return code and re.sub(rf"({STRING})|\s+", r"\1", code).replace("'", '"')
 
 
 def _summaries(prediction: str, target: str) -> Measures:

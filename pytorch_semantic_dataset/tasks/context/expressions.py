@@ -16,7 +16,8 @@ _MAX_DEPTH = 16
 _CALLS_ON_ARGUMENTS = frozenset({
     "cast", "enumerate", "iter", "list", "next", "reversed", "set", "sorted", "tuple", "zip",
 })  # fmt: skip
-_TRANSPARENT = ("await", "parenthesized_expression")
+# In `[*a.b]` the parser gives the star to `a` or to `a.b`, depending on what follows.
+_TRANSPARENT = ("await", "parenthesized_expression", "list_splat", "dictionary_splat")
 _LISTS = ("list", "set", "list_comprehension", "set_comprehension")
 
 
@@ -137,7 +138,9 @@ def _read(file: ParsedFile, node: Node | None, depth: int, *, is_annotation: boo
     if kind in ("conditional_expression", *_TRANSPARENT, *_LISTS) and (parts := _parts(node)):
         if kind == "conditional_expression":
             return Either(read(parts[0]), read(parts[-1]))
-        return ListOf(read(parts[0])) if kind in _LISTS else read(parts[0])
+        if kind in _TRANSPARENT or parts[0].type == "list_splat":
+            return read(parts[0])
+        return ListOf(read(parts[0]))
     return None
 
 

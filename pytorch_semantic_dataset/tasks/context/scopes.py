@@ -35,6 +35,10 @@ _SHOWN_DECORATOR = re.compile(
     r"[\w.]*(?:property|staticmethod|classmethod|contextmanager|dataclass)"
 )
 _PATTERNS = ("pattern_list", "tuple_pattern", "list_pattern", "tuple", "list")
+_LOOPS = ("for_statement", "for_in_clause")
+_COMPREHENSIONS = (
+    "list_comprehension", "set_comprehension", "dictionary_comprehension", "generator_expression",
+)  # fmt: skip
 _WITH_BLOCKS = frozenset({
     "block", "if_statement", "elif_clause", "else_clause", "for_statement", "while_statement",
     "try_statement", "except_clause", "finally_clause", "with_statement", "match_statement",
@@ -48,6 +52,13 @@ def read_scopes(file: ParsedFile, root: Scope, leads: Leads) -> Scope:
     """Fill an empty scope with all that a file binds, and return it."""
     _Reader(file, leads).read(root)
     return root
+
+
+def scope_at(file: ParsedFile, lineage: list[Node], around: Scope) -> Scope:
+    """Return the scope of a node, with what the lambdas and comprehensions around it bind before it."""
+    scope = Scope("function", None, around, names=around.names)
+    _Reader(file, {}).read_expressions_around(lineage, scope)
+    return scope if scope.bindings else around
 
 
 class _Reader:
@@ -78,6 +89,17 @@ class _Reader:
                     pending.append(
                         (header.body, self._definition(header, header.body, scope), header)
                     )
+
+    def read_expressions_around(self, lineage: list[Node], scope: Scope) -> None:
+        cursor = lineage[0].start_byte
+        for node in reversed(lineage):
+            if node.type == "lambda" and node.children[-1].start_byte <= cursor:
+                for parameter in parameters_of(self._file, node):
+                    self._bind(parameter.name, "variable", scope, node.start_byte)
+            elif node.type in _COMPREHENSIONS:
+                for clause in node.named_children:
+                    if clause.type == "for_in_clause" and clause.end_byte <= cursor:
+                        self._block_header(clause, scope)
 
     def _definition(self, header: Header, block: Node, scope: Scope) -> Scope:
         """Bind a class or function, and return the scope of its body."""
@@ -133,6 +155,8 @@ class _Reader:
         code = f"{name}: {annotation}" if annotation else name
         if value is None:
             return code
+        if name == "__doc__":
+            return f"{code} = ..."
         is_one_line = value.start_point.row == value.end_point.row
         is_short = is_one_line and value.end_byte - value.start_byte <= _LONGEST_VALUE_BYTES
         return f"{code} = {self._file.source(value) if is_short else '...'}"
@@ -140,7 +164,7 @@ class _Reader:
     def _block_header(self, node: Node, scope: Scope) -> None:
         """Bind the names that the header of a compound statement or clause gives a value or a type."""
         file, field = self._file, node.child_by_field_name
-        if node.type == "for_statement" and (target := field("left")) and (items := field("right")):
+        if node.type in _LOOPS and (target := field("left")) and (items := field("right")):
             self._bind_target(target, LoopItem(read_expression(file, items)), scope, items.end_byte)
         elif node.type in ("with_statement", "except_clause"):
             for pattern in _as_patterns(node):

@@ -16,7 +16,7 @@ class Sight:
         hidden_files: The paths of the files that are hidden whole.
         hidden_definition: The name of the row's definition. Any class or function of that name is
             hidden with all that is in it, since it may be an overload, an override or a wrapper.
-        hidden_names: Further names that are hidden wherever they are bound.
+        hidden_names: Further names that are hidden wherever they are bound, also after underscores.
     """
 
     path: str
@@ -36,7 +36,7 @@ class Sight:
             return False
         return not (
             binding.name == self.hidden_definition
-            or binding.name in self.hidden_names
+            or binding.name.lstrip("_") in self.hidden_names
             or self.hidden_definition in scope.names
         )
 

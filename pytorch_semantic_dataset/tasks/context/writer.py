@@ -16,7 +16,7 @@ from .lookup import Lookup, Site
 from .modules import Modules
 from .outline import Outline
 from .relevance import Use, add_for_cursor, add_for_definition
-from .scopes import read_scopes
+from .scopes import read_scopes, scope_at
 from .sight import Sight
 from .usage import Usage
 
@@ -26,6 +26,7 @@ _USES = """
 (attribute) @other
 (argument_list (identifier) @other)
 (type (identifier) @other)
+(assignment left: (attribute attribute: (identifier) @assigned))
 """
 _PLAIN_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 # How many distinct expressions of a definition are looked up, and how many characters of a line.
@@ -56,7 +57,8 @@ class ContextWriter:
         cursor, lineage = name.start_byte, parsed.lineage(name)
         line, column = parsed.position(name)
         sight = Sight(file.path, range(cursor, END), self._hidden_files(file))
-        site = Site(self._modules.file_scope(file.path).innermost(cursor), cursor)
+        around = self._modules.file_scope(file.path).innermost(cursor)
+        site = Site(scope_at(parsed, lineage, around), cursor)
         receiver = read_expression(parsed, lineage[1].children[0])
         outline = Outline(self._budget, self._count_tokens)
         candidates = add_for_cursor(
@@ -80,12 +82,16 @@ class ContextWriter:
         around = self._modules.file_scope(file.path).innermost(statement.start_byte)
         prompt = ParsedFile(code)
         root = read_scopes(prompt, Scope("module", None, around), self._modules.leads(file.path))
+        found = captures(_USES, prompt.root)
+        # The prompt is one statement, which binds one name.
+        own_name = next(iter([*root.bindings, *root.attributes]), None)
+        assigned = map(prompt.source, found.get("assigned", ()))
         sight = Sight(
             path=file.path,
             hidden_span=range(statement.start_byte + 1, statement.end_byte + 1),
             hidden_files=self._hidden_files(file),
-            hidden_definition=next(iter([*root.bindings, *root.attributes]), None),
-            hidden_names=_members_bound_in(root),
+            hidden_definition=own_name,
+            hidden_names={name.lstrip("_") for name in (*assigned, *_declared_in(root))},
         )
         own_class = around.enclosing_class()
         is_shown = own_class and own_class.owner and sight.sees(own_class.owner)
@@ -94,7 +100,7 @@ class ContextWriter:
             outline,
             Lookup(self._modules, sight),
             own_class.owner if own_class and is_shown else None,
-            islice(_uses(prompt, root), _MOST_USES),
+            islice(_uses(prompt, found, root), _MOST_USES),
         )
         return outline.text()
 
@@ -129,9 +135,9 @@ def _names_before(parsed: ParsedFile, name: Node) -> Iterator[Expression]:
     yield from map(Name, dict.fromkeys(reversed(_PLAIN_NAME.findall(before))))
 
 
-def _uses(prompt: ParsedFile, root: Scope) -> Iterator[Use]:
+def _uses(prompt: ParsedFile, found: dict[str, list[Node]], root: Scope) -> Iterator[Use]:
     """Yield each distinct expression that a prompt uses: first what it calls, and then the rest."""
-    found, seen = captures(_USES, prompt.root), set()
+    seen = set()
     for kind in ("callee", "other"):
         for node in sorted(found.get(kind, ()), key=lambda node: (node.start_byte, -node.end_byte)):
             expression = read_expression(prompt, node)
@@ -140,13 +146,15 @@ def _uses(prompt: ParsedFile, root: Scope) -> Iterator[Use]:
                 yield expression, Site(root.innermost(node.start_byte), node.start_byte)
 
 
-def _members_bound_in(root: Scope) -> set[str]:
-    """Return the attributes that a prompt's method assigns, or all members of a prompt's class.
+def _declared_in(root: Scope) -> Iterator[str]:
+    """Yield the parameters of a prompt's function and the attributes that it sets, or a class's members.
 
-    Another declaration of one, in the class or in a base, would repeat the hidden type.
+    A field or a property of the same name, in the class or in a base, would repeat the hidden type.
     """
-    names = set(root.attributes)
+    yield from root.attributes
     for scope in root.inner:
-        if scope.kind == "class":
-            names |= {*scope.bindings, *scope.attributes}
-    return names
+        yield from scope.attributes
+        for name, bindings in scope.bindings.items():
+            is_parameter = bindings[0].start == scope.start
+            if is_parameter or scope.kind == "class":
+                yield name
