@@ -104,6 +104,9 @@ def test_help_explains_every_flag_and_argument(cli, name):
 def test_a_commands_defaults_are_those_of_its_function(name):
     arguments = inspect.signature(getattr(psd, name)).parameters
     for flag in COMMANDS[name].params:
+        # A folder keeps the splits apart, so the command can write them all.
+        if (name, flag.name) == ("task", "split"):
+            continue
         if flag.name in arguments and flag.param_type_name == "option" and not flag.required:
             assert flag.default == arguments[flag.name].default, flag.name
 

@@ -7,6 +7,7 @@ nothing from callers. None stands for a value about which nothing is known.
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from .bindings import END, Binding, Lead, Scope
 from .expressions import (
@@ -69,13 +70,14 @@ class Lookup:
         """Yield a binding for each name that may follow a value and a dot, the class's own first."""
         seen = {"*"}
         for scope in self._scopes_of(value):
-            for named in (scope.bindings, scope.attributes if scope.kind == "class" else {}):
-                # Sorting by the first visible binding keeps hidden ones from deciding the order.
-                visible = filter(None, map(self._sight.visible, named.values()))
-                for bindings in sorted(visible, key=lambda found: found[0].start):
-                    if bindings[0].name not in seen:
-                        seen.add(bindings[0].name)
-                        yield _main_binding(bindings)
+            if self._sight.hides_nothing_in(scope):
+                own = _all_members(scope)
+            else:
+                own = _members_of(scope, self._sight.visible)
+            for member in own:
+                if member.name not in seen:
+                    seen.add(member.name)
+                    yield member
 
     def member(self, value: Value, name: str) -> Binding | None:
         """Return the nearest binding of one of a value's members."""
@@ -301,6 +303,21 @@ def _imported_module(lead: Lead) -> Value:
     for _ in range(lead.name.count(".")):
         key = posixpath.dirname(key)
     return Module(key)
+
+
+def _members_of(scope: Scope, visible: Callable[[list[Binding]], list[Binding]]) -> list[Binding]:
+    """Return a binding for each name in a scope's body, and then for each that its methods set."""
+    members: list[Binding] = []
+    for named in (scope.bindings, scope.attributes if scope.kind == "class" else {}):
+        # Sorting by the first visible binding keeps hidden ones from deciding the order.
+        in_order = sorted(filter(None, map(visible, named.values())), key=lambda it: it[0].start)
+        members += map(_main_binding, in_order)
+    return members
+
+
+@lru_cache(maxsize=2**8)
+def _all_members(scope: Scope) -> list[Binding]:
+    return _members_of(scope, list)
 
 
 def _main_binding(bindings: list[Binding]) -> Binding:

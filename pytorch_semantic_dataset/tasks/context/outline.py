@@ -101,6 +101,7 @@ def _path_line(path: str) -> str:
     return f"# {' '.join(path.splitlines())}\n"
 
 
+@lru_cache(maxsize=2**14)
 def _written(binding: Binding, detail: Detail, *, has_members: bool = False) -> str:
     """Return the lines of a definition. A class is costed without members, which is its longer form."""
     margin = _INDENT * len(binding.holder.names if binding.holder else ())

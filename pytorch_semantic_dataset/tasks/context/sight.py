@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from .bindings import Binding
+from .bindings import Binding, Scope
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Sight:
             or binding.name.lstrip("_") in self.hidden_names
             or self.hidden_definition in scope.names
         )
+
+    def hides_nothing_in(self, scope: Scope) -> bool:
+        """Return True only if every binding of a scope is seen, which spares asking about each."""
+        is_other_file = scope.path != self.path and scope.path not in self.hidden_files
+        return is_other_file and self.hidden_definition is None and not self.hidden_names
 
     def visible(self, bindings: Iterable[Binding]) -> list[Binding]:
         return list(filter(self.sees, bindings))
