@@ -160,3 +160,11 @@ def test_the_bounds_admit_the_pins_and_no_release_known_to_fail(python, working,
     assert admits("accelerate", "1.3.0") and not admits("accelerate", "1.2.1")
     for name, (pin,) in requirements_on(python, (REPO / "constraints.txt").read_text()):
         assert admits(name, pin.version), name
+
+
+@needs_scripts
+def test_the_script_gives_a_tasks_rows(clone, store, options, tmp_path):
+    program = LOAD.format(options=options | {"task": "types"})
+    run_python(program, clone / f"{PACKAGE}.py", cwd=tmp_path, **NOT_INSTALLED)
+    loaded = datasets.load_from_disk(tmp_path / "rows")
+    assert loaded["test"].to_list() == psd.task(store, "types", "test").to_list()

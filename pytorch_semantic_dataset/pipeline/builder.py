@@ -111,13 +111,15 @@ class PyTorchSemanticDataset(SourceBuilder, datasets.GeneratorBasedBuilder):  # 
         ({'train': 8, 'test': 1}, 9)
     """
 
-    def __new__(cls, *positional: Any, **arguments: Any) -> Any:
-        if arguments.get("task") is None:
+    def __new__(
+        cls, config_name: str | None = None, *, task: str | None = None, **arguments: Any
+    ) -> Any:
+        if task is None:
             return super().__new__(cls)
         # Imported here, so that finding dense rows does not wait for it.
         from .task_builder import TaskBuilder
 
-        return TaskBuilder(*positional, **arguments)
+        return TaskBuilder(config_name, task=task, **arguments)
 
     def __init__(
         self, config_name: str | None = None, *, task: str | None = None, **arguments: Any
