@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import SemanticDatasetError
+from ..guard import take_standard_output
 from ..scratch import require_room
 from ..sources.layout import Layout
 from .analyzers.registry import ANALYZERS
@@ -87,9 +88,7 @@ def serve() -> None:
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    # A stray print must not end up among the replies, so standard output now goes to standard error.
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    replies = take_standard_output()
     # Either error means that the build is over.
     with suppress(EOFError, BrokenPipeError):
         for reply in _answer(sys.stdin.buffer):

@@ -74,13 +74,13 @@ def _unbound_names(prompt: str) -> str:
     head, _, body = prompt.partition(FILL)
     code = f"{head}(){body}"
     identifiers = [one for one in ParsedFile(code).identifiers() if one.start > len(head)]
-    others = {
+    others = BUILTINS | {
         one.name for one in identifiers if one.role == "binding" or code.startswith("(", one.end)
     }
     names = dict.fromkeys(
         one.name
         for one in identifiers
-        if one.role == "name" and one.name.islower() and one.name not in others | BUILTINS
+        if one.role == "name" and one.name.islower() and one.name not in others
     )
     return f"({', '.join(sorted(names, key=lambda name: name not in ('self', 'cls')))})"
 

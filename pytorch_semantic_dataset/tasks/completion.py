@@ -8,12 +8,12 @@ import pyarrow as pa
 from tree_sitter import Node
 
 from ..analysis.python.parser import captures
-from .context import IMPORT_COLUMNS, ContextWriter
-from .places import SYNTAX_ERROR, Place
-from .stored_code import StoredFile, StoredSource
+from .context import IMPORT_COLUMNS
+from .places import SYNTAX_ERROR, Place, Task
+from .stored_code import StoredFile
 
 
-class Completion:
+class Completion(Task):
     """A place is a name that follows a dot directly, outside import statements."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = {
@@ -29,9 +29,6 @@ class Completion:
     }
     # Every row holds its whole file.
     per_file: ClassVar[int | None] = 32
-
-    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
-        self._source, self._contexts = source, contexts
 
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         parsed, symbols = self._source.parsed(file.path), file.tables["symbols"]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ..analysis.python.namespaces import IMPORTS
 from ..analysis.python.syntax import ParsedFile
 from .context import ContextWriter
-from .places import HOLDS_MARKER, LONGEST_PROMPT, TOO_LONG, Place
+from .places import HOLDS_MARKER, LONGEST_PROMPT, TOO_LONG, Place, Task
 from .stored_code import StoredFile, StoredSource
 
 USE_START, USE_END = "<USE>", "</USE>"
@@ -22,7 +22,7 @@ _LINES_ABOVE, _LINES_BELOW = 24, 6
 _MOST_CANDIDATES = 200
 
 
-class Definitions:
+class Definitions(Task):
     """A place is a use of a class or function that one of the source's stored files defines."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = {
@@ -37,7 +37,7 @@ class Definitions:
     per_file: ClassVar[int | None] = 32
 
     def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
-        self._source = source
+        super().__init__(source, contexts)
         # In the order of paths and lines, which says nothing about any use.
         self._candidates: dict[str, list[str]] = defaultdict(list)
         for path in sorted(source.files):

@@ -12,9 +12,17 @@ from ..analysis.python.headers import Header, headers
 from ..analysis.python.summaries import first_paragraph, summarise
 from ..analysis.python.syntax import ParsedFile
 from .bare_code import BareCode
-from .context import IMPORT_COLUMNS, ContextWriter
-from .places import LONGEST_PROMPT, NO_BODY, NO_DOCSTRING, OVERLOAD, SYNTAX_ERROR, TOO_LONG, Place
-from .stored_code import StoredFile, StoredSource
+from .places import (
+    LONGEST_PROMPT,
+    NO_BODY,
+    NO_DOCSTRING,
+    OVERLOAD,
+    SYNTAX_ERROR,
+    TOO_LONG,
+    Place,
+    Task,
+)
+from .stored_code import StoredFile
 
 # Finding the prose in a longer docstring could take minutes.
 _LONGEST_DOCSTRING = 50_000
@@ -31,15 +39,10 @@ class _Documented(NamedTuple):
     prose: str
 
 
-class Summaries:
+class Summaries(Task):
     """From a definition without its docstring, predict the docstring's first paragraph."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(("name", "context"), pa.string())
-    reads: ClassVar[Mapping[str, Sequence[str]]] = {"imports": IMPORT_COLUMNS}
-    per_file: ClassVar[int | None] = None
-
-    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
-        self._source, self._contexts = source, contexts
 
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         parsed = self._source.parsed(file.path)
@@ -54,15 +57,11 @@ class Summaries:
         }
 
 
-class Search:
+class Search(Task):
     """From a docstring's first sentence, find its definition among the `code` of its source's rows."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = {"code": pa.string()}
     reads: ClassVar[Mapping[str, Sequence[str]]] = {}
-    per_file: ClassVar[int | None] = None
-
-    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
-        self._source = source
 
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         return _places(self._source.parsed(file.path), summarise, partial(self._row, file))

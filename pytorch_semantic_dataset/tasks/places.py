@@ -1,11 +1,12 @@
 """What the tasks have in common: each finds the places of a file that give a row."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from .context import ContextWriter
+from .context import IMPORT_COLUMNS, ContextWriter
 from .stored_code import StoredFile, StoredSource
 
 # What stands in a prompt for the text that is to be predicted.
@@ -37,20 +38,23 @@ class Place(NamedTuple):
     make_row: Callable[[], dict[str, Any]]
 
 
-class Task(Protocol):
+class Task(ABC):
     """Finds the places of one task in the files of one source.
 
     Attributes:
         columns: The type of each column that the task's rows have besides the common ones.
-        reads: The columns that it needs of the store's tables, by the tables' names.
+        reads: The columns that it needs of the store's tables, by the tables' names. A context
+            needs the imports.
         per_file: The most rows that a file gives by default, or None for no limit.
     """
 
     columns: ClassVar[Mapping[str, pa.DataType]]
-    reads: ClassVar[Mapping[str, Sequence[str]]]
-    per_file: ClassVar[int | None]
+    reads: ClassVar[Mapping[str, Sequence[str]]] = {"imports": IMPORT_COLUMNS}
+    per_file: ClassVar[int | None] = None
 
-    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None: ...
+    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
+        self._source, self._contexts = source, contexts
 
+    @abstractmethod
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         """Yield each place of a file, and the reason for each candidate that gives no row."""

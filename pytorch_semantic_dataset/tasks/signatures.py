@@ -1,6 +1,6 @@
 """The `signatures` task: from a function's name and body, predict its parameters and return type."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from ..analysis.python.headers import Header, headers, signature_of, signature_span
 from .bare_code import BareCode, Edit
-from .context import IMPORT_COLUMNS, ContextWriter
 from .places import (
     FILL,
     HOLDS_MARKER,
@@ -18,19 +17,15 @@ from .places import (
     SYNTAX_ERROR,
     TOO_LONG,
     Place,
+    Task,
 )
-from .stored_code import StoredFile, StoredSource
+from .stored_code import StoredFile
 
 
-class Signatures:
+class Signatures(Task):
     """A place is a function or method that has a body."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(("name", "context"), pa.string())
-    reads: ClassVar[Mapping[str, Sequence[str]]] = {"imports": IMPORT_COLUMNS}
-    per_file: ClassVar[int | None] = None
-
-    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
-        self._source, self._contexts = source, contexts
 
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         parsed = self._source.parsed(file.path)

@@ -1,7 +1,7 @@
 """The `types` task: from a definition without annotations, predict one that was written there."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,9 +20,17 @@ from ..analysis.python.headers import (
 from ..analysis.python.parser import captures
 from ..analysis.python.syntax import DEFINITIONS, ParsedFile
 from .bare_code import BareCode, Edit
-from .context import IMPORT_COLUMNS, ContextWriter
-from .places import FILL, HOLDS_MARKER, LONGEST_PROMPT, OVERLOAD, SYNTAX_ERROR, TOO_LONG, Place
-from .stored_code import StoredFile, StoredSource
+from .places import (
+    FILL,
+    HOLDS_MARKER,
+    LONGEST_PROMPT,
+    OVERLOAD,
+    SYNTAX_ERROR,
+    TOO_LONG,
+    Place,
+    Task,
+)
+from .stored_code import StoredFile
 
 
 class _Annotation(NamedTuple):
@@ -55,17 +63,12 @@ class _Signature:
         )
 
 
-class Types:
+class Types(Task):
     """A place is the annotation of a parameter, a return value or a variable."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(
         ("name", "kind", "context"), pa.string()
     )
-    reads: ClassVar[Mapping[str, Sequence[str]]] = {"imports": IMPORT_COLUMNS}
-    per_file: ClassVar[int | None] = None
-
-    def __init__(self, source: StoredSource, contexts: ContextWriter) -> None:
-        self._source, self._contexts = source, contexts
 
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         parsed = self._source.parsed(file.path)

@@ -4,7 +4,6 @@ The processes are plain subprocesses, for the reasons that `analysis/pool.py` gi
 nth file, and ends by itself if its parent is gone.
 """
 
-import os
 import pickle
 import signal
 import subprocess
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..errors import SemanticDatasetError
 from ..garbage import collecting_seldom
-from ..guard import python_command
+from ..guard import python_command, take_standard_output
 
 Result = TypeVar("Result")
 
@@ -112,9 +111,7 @@ def serve() -> None:
     """Be a worker: do the pickled work on standard input, and pickle its results to standard output."""
     # Ctrl-C is for the parent, which ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # A stray print must not end up among the results, so standard output now goes to standard error.
-    output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    output = take_standard_output()
     with suppress(BrokenPipeError), collecting_seldom():
         for message in _messages(*pickle.load(sys.stdin.buffer)):
             pickle.dump(message, output)
