@@ -13,18 +13,18 @@ import random
 import sys
 import warnings
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from measure import show
 
 from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
-from pytorch_semantic_dataset.analysis.inference.rounds import infer_hints
+from pytorch_semantic_dataset.analysis.pool import WorkerPool
 from pytorch_semantic_dataset.analysis.python.syntax import ParsedFile
-from pytorch_semantic_dataset.analysis.runner import AnalysisRunner
 from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
 from pytorch_semantic_dataset.options import PYTORCH, Options
+from pytorch_semantic_dataset.pipeline.files import open_runner
 from pytorch_semantic_dataset.sources.tree import open_source
 
 # Test helpers and examples do work when they are imported.
@@ -157,9 +157,8 @@ def records_near(tree, key, analyzer):
         lines = sorted({line for own, line, _ in key if own == path})
         tasks.append(AnnotateTask(path, tuple((starts[line - 1], starts[line]) for line in lines)))
     options = Options(analyzer=analyzer)
-    results = AnalysisRunner(tree, options, hints=infer_hints(tree, options)).run(
-        tasks, lookahead=16
-    )
+    with closing(WorkerPool(analyzer, options.worker_count)) as pool:
+        results = list(open_runner(tree, options, pool).run(tasks, lookahead=16))
     for task, result in zip(tasks, results, strict=True):
         yield from FileAnalysis.from_bytes(result).records(task.path, ["name"])
 

@@ -2,24 +2,24 @@
 
 import argparse
 import random
+from contextlib import closing
 from dataclasses import replace
 
 from measure import cold_caches
 
 from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
-from pytorch_semantic_dataset.analysis.inference.rounds import infer_hints
-from pytorch_semantic_dataset.analysis.runner import AnalysisRunner
+from pytorch_semantic_dataset.analysis.pool import WorkerPool
 from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
 from pytorch_semantic_dataset.options import resolve_options
+from pytorch_semantic_dataset.pipeline.files import open_runner
 from pytorch_semantic_dataset.sources.select import select_files
 from pytorch_semantic_dataset.sources.tree import open_source
 
 
 def analyse(paths, options):
     """Return each identifier's symbol info by its path, line and column, from an empty cache."""
-    with cold_caches():
-        tree = open_source(options.source)
-        runner = AnalysisRunner(tree, options, hints=infer_hints(tree, options))
+    with cold_caches(), closing(WorkerPool(options.analyzer, options.worker_count)) as pool:
+        runner = open_runner(open_source(options.source), options, pool)
         results = runner.run(map(AnnotateTask, paths), lookahead=32)
         analyses = dict(zip(paths, map(FileAnalysis.from_bytes, results), strict=True))
     infos = {}

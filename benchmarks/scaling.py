@@ -88,11 +88,11 @@ def analysis_seconds(analyzer, shape, size):
         source.mkdir()
         (source / "long.py").write_text(text)
         (source / "short.py").write_text("print(len('warm'))\n")
-        pool = WorkerPool(analyzer, open_source(str(source)).layout, size=1)
+        pool, layout = WorkerPool(analyzer, size=1), open_source(str(source)).layout
         try:
-            pool.run(AnnotateTask("short.py"), 600)
+            pool.run(AnnotateTask("short.py"), layout, 600)
             start = cpu_seconds()
-            pool.run(task, 3600)
+            pool.run(task, layout, 3600)
             return cpu_seconds() - start
         finally:
             pool.close()

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .pipeline.verify import verify as verify
     from .problems.pretokenize import pretokenize as pretokenize
     from .problems.rows import load_problems as load_problems
+    from .sharing.audit import audit as audit
     from .sharing.export import export as export
     from .sharing.publish import publish as publish
     from .store.reader import Store as Store
@@ -51,6 +52,7 @@ _MODULES = {
     "report": "explore.report",
     "search": "explore.search",
     "show": "explore.view",
+    "audit": "sharing.audit",
     "publish": "sharing.publish",
     "analyze": "pipeline.analyze",
     "pretokenize": "problems.pretokenize",

@@ -15,9 +15,9 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.origin import package_origin
 from pytorch_semantic_dataset.sharing.publish import _store_files
-from pytorch_semantic_dataset.store.card import data_card
-from pytorch_semantic_dataset.store.card_edits import Card, generated_card, merge_cards, read_card
-from pytorch_semantic_dataset.store.pins import install_command
+from pytorch_semantic_dataset.store.card.edits import Card, generated_card, merge_cards, read_card
+from pytorch_semantic_dataset.store.card.pins import install_command
+from pytorch_semantic_dataset.store.card.text import data_card
 
 CITATION = "\n## Citation\n\n```bibtex\n@misc{garage, url={https://example.com/?id=7}}\n```\n"
 

@@ -10,7 +10,7 @@ from helpers import CORE, DATA, cached_entries, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import ModelError, OptionError, StoreError
 from pytorch_semantic_dataset.options import MINILM
-from pytorch_semantic_dataset.store.card import data_card
+from pytorch_semantic_dataset.store.card.text import data_card
 
 
 def test_stats_add_up(store, cli):

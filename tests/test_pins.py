@@ -19,8 +19,8 @@ from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.origin import DISTRIBUTION, origin_of, package_origin
 from pytorch_semantic_dataset.pipeline.tools import EMBEDDING_PACKAGES, table_tools
 from pytorch_semantic_dataset.sharing.script import _script_card
-from pytorch_semantic_dataset.store.card import data_card
-from pytorch_semantic_dataset.store.pins import install_command, install_notes
+from pytorch_semantic_dataset.store.card.pins import install_command, install_notes
+from pytorch_semantic_dataset.store.card.text import data_card
 
 PACKAGE = "pytorch_semantic_dataset"
 # A project of this name and version with its own build backend, so that pip needs no index.
@@ -45,7 +45,7 @@ PROJECT = {
 # What the code that builds may import without a pin: it moves, caches or encodes, but decides nothing.
 PLUMBING = {
     "backports-zstd", "datasets", "filelock", "huggingface-hub", "msgspec", "numpy", "orjson",
-    "psutil", "pyyaml", "ray", "safetensors", "xopen",
+    "psutil", "pyahocorasick", "pyyaml", "ray", "safetensors", "xopen",
 }  # fmt: skip
 
 
@@ -177,7 +177,7 @@ def test_exports_problems_and_the_script_are_pinned_too(store, tmp_path):
 
 def test_every_package_that_a_build_imports_is_pinned_or_known_to_decide_nothing():
     imported = set()
-    for layer in ("sources", "analysis", "rows", "embedding", "store", "pipeline"):
+    for layer in ("policy", "sources", "analysis", "rows", "embedding", "store", "pipeline"):
         for path in (REPO / PACKAGE / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_bytes())):
                 if isinstance(node, ast.Import):
@@ -189,6 +189,6 @@ def test_every_package_that_a_build_imports_is_pinned_or_known_to_decide_nothing
     pinned = set(EMBEDDING_PACKAGES)
     for analyzer in ANALYZERS:
         pinned |= table_tools(
-            Options(analyzer=analyzer, dependencies=True, max_similarity=0.8)
+            Options(analyzer=analyzer, dependencies=True, clean=True, max_similarity=0.8)
         ).keys()
     assert used - pinned - PLUMBING == set()

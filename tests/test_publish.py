@@ -14,7 +14,7 @@ from hub import running_hub
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.sharing import upload
-from pytorch_semantic_dataset.store.card_edits import Card
+from pytorch_semantic_dataset.store.card.edits import Card
 
 
 @pytest.fixture

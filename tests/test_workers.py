@@ -142,12 +142,12 @@ def test_rows_with_a_lost_file_are_not_reused(tmp_path, options, cold_cache, sig
 
 
 def test_a_language_server_that_dies_is_restarted(garage):
-    pool = WorkerPool("ty", open_source(str(garage)).layout, size=1)
+    pool, layout = WorkerPool("ty", size=1), open_source(str(garage)).layout
     try:
-        first = pool.run(AnnotateTask("garage/trip0.py"), 60)
+        first = pool.run(AnnotateTask("garage/trip0.py"), layout, 60)
         (server,) = descendants("ty server")
         server.kill()
-        assert pool.run(AnnotateTask("garage/trip0.py"), 60) == first
+        assert pool.run(AnnotateTask("garage/trip0.py"), layout, 60) == first
         assert not FileAnalysis.from_bytes(first).cut_short
     finally:
         pool.close()
@@ -187,10 +187,10 @@ from pytorch_semantic_dataset.analysis.pool import WorkerPool
 from pytorch_semantic_dataset.errors import SemanticDatasetError
 from pytorch_semantic_dataset.sources.tree import open_source
 
-pool = WorkerPool(sys.argv[1], open_source(sys.argv[2]).layout, size=1)
+pool, layout = WorkerPool(sys.argv[1], size=1), open_source(sys.argv[2]).layout
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[3]),) * 2)  # writes fail as on a full disk
 try:
-    pool.run(AnnotateTask("garage/trip0.py"), 60)
+    pool.run(AnnotateTask("garage/trip0.py"), layout, 60)
 except SemanticDatasetError as error:
     print(error)
 """

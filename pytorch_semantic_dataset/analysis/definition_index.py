@@ -21,6 +21,7 @@ from .python.syntax import Identifier, ParsedFile, Position
 
 # A syntax tree takes some thirty times the memory of its text.
 _CACHED_FILES = 160
+_CACHED_STANDARD_FILES = 128
 _CACHED_LOOKUPS = 2**16
 _CACHED_NAMESPACES = 1024
 # A longer chain of aliases is not followed, and so neither is a circle.
@@ -384,6 +385,12 @@ def _is_submodule_of(identifier: Identifier, target: Target) -> bool:
 def _parse_file(layout: Layout, file: Path) -> ParsedFile:
     if layout.holds(file):
         return ParsedFile(read_copy(file))
+    return _parse_standard_file(file)
+
+
+@lru_cache(_CACHED_STANDARD_FILES)
+def _parse_standard_file(file: Path) -> ParsedFile:
+    """Parse a file of the standard library. All the sources that a worker meets share the result."""
     try:
         return ParsedFile(decode_source(file.read_bytes()))
     except UndecodableError:

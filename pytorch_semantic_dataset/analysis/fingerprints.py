@@ -48,7 +48,7 @@ class Fingerprints:
         extra_imports = {
             f"{tree.layout.root}/{path}": imports_in(code) for path, code in extra_code.items()
         }
-        self._dependencies = [dependency.digest for dependency in tree.dependencies]
+        self._dependencies = [base.name for base in tree.layout.library_bases]
         self._known: dict[Node, Fingerprint] = {}
         self._successors = cache(lambda node: graph.successors(node, extra_imports))
         self._own = cache(self._digest_alone)
@@ -59,7 +59,7 @@ class Fingerprints:
         nodes = {node} if text is None else {node, *self._graph.successors_of_text(path, text)}
         self._digest_all_from(nodes)
         layout = self._graph.layout_of(node)
-        # What the libraries hold is in the digests of the dependencies.
+        # What the libraries hold is in the names of their folders.
         folders = [(layout.root,), layout.import_roots, layout.sibling_roots]
         relative = [[self._relative(str(folder)) for folder in group] for group in folders]
         setting = value_digest(relative, self._dependencies)

@@ -4,13 +4,15 @@ They are plain subprocesses: multiprocessing would import the user's main script
 and cannot start children from the processes of `num_proc` or a DataLoader.
 """
 
+import copy
 import os
 import pickle
 import signal
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from queue import LifoQueue
 
 from ..errors import SemanticDatasetError
@@ -18,7 +20,7 @@ from ..guard import Guard, python_command
 from ..scratch import scratch_folder
 from ..sources.layout import Layout
 from .hints import NO_HINTS, Hints
-from .task import Task
+from .task import OpenSource, Task
 
 _START_SECONDS = 300
 _WORKER_DIED = "its worker died"
@@ -29,31 +31,37 @@ class WorkerLostError(Exception):
 
 
 class WorkerPool:
-    """Lends a worker to each thread that calls `run`. Workers start when they are first needed."""
+    """Lends a worker to each thread that calls `run`. Workers start when they are first needed.
 
-    def __init__(self, analyzer: str, layout: Layout, size: int) -> None:
+    A worker serves one source after another, and keeps what it has read of the standard library.
+    """
+
+    def __init__(self, analyzer: str, size: int) -> None:
+        self.size = size
         self._analyzer = analyzer
-        self._layout = layout
         # None stands for a worker that is yet to be started. The latest one to come back is lent
         # first, so no more are started than are needed.
         self._idle: LifoQueue[_Worker | None] = LifoQueue()
         for _ in range(size):
             self._idle.put(None)
         self._workers: set[_Worker] = set()
-        self._closed = False
+        self._closed = threading.Event()
         self._lock = threading.Lock()
 
-    def run(self, task: Task, seconds: float, hints: Hints = NO_HINTS) -> bytes:
-        """Wait for a free worker, and return the task's result. The task may take `seconds`.
+    def run(self, task: Task, layout: Layout, seconds: float, hints: Hints = NO_HINTS) -> bytes:
+        """Wait for a free worker, and return the result of a task on a source. It may take `seconds`.
 
         Raises:
             WorkerLostError: The task's worker was lost. A later task gets a new one.
-            SemanticDatasetError: No task can succeed, as when the analyzer does not start.
+            SemanticDatasetError: No task on this source can succeed, as when the analyzer does not
+                start.
         """
         worker = self._idle.get()
         try:
             if worker is None:
                 worker = self._start_worker()
+            if layout != worker.layout:
+                self._open_source(worker, layout)
             new_hints = None if hints is worker.hints else hints
             worker.hints = hints
             return worker.ask((task, new_hints), seconds)
@@ -63,21 +71,44 @@ class WorkerPool:
         finally:
             self._idle.put(worker)
 
+    @contextmanager
+    def one_worker(self) -> Iterator["WorkerPool"]:
+        """Wait for a free worker, and yield a pool of it alone, so that only it opens some source."""
+        alone = copy.copy(self)
+        alone.size, alone._idle = 1, LifoQueue()
+        alone._idle.put(self._idle.get())
+        try:
+            yield alone
+        finally:
+            worker = alone._idle.get()
+            self._idle.put(worker)
+            # After an error, threads may still be waiting for it. They must not wait for ever.
+            alone._closed = threading.Event()
+            alone._closed.set()
+            alone._idle.put(None)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
+
     def close(self) -> None:
         """Kill every worker, also those that are busy."""
         with self._lock:
-            self._closed = True
+            self._closed.set()
             for worker in self._workers:
                 worker.stop()
 
     def _start_worker(self) -> "_Worker":
         with self._lock:
-            if self._closed:
+            if self.is_closed:
                 raise WorkerLostError("the build has stopped")
             worker = _Worker()
             self._workers.add(worker)
+        return worker
+
+    def _open_source(self, worker: "_Worker", layout: Layout) -> None:
         try:
-            worker.ask((self._analyzer, self._layout, worker.scratch), _START_SECONDS)
+            worker.ask(OpenSource(self._analyzer, layout, worker.scratch), _START_SECONDS)
         except WorkerLostError as error:
             # A worker can be killed at any time, which says nothing about the analyzer.
             if str(error) == _WORKER_DIED:
@@ -86,13 +117,14 @@ class WorkerPool:
                 f"The analyzer {self._analyzer} does not start: {error}. "
                 "Install it again, or choose another analyzer."
             ) from error
-        return worker
+        worker.layout, worker.hints = layout, NO_HINTS
 
 
 class _Worker:
-    """A process that runs `worker.serve`, with its scratch folder, its guard and its latest hints."""
+    """A process that runs `worker.serve`, with its scratch folder and guard, and its source and hints."""
 
     def __init__(self) -> None:
+        self.layout: Layout | None = None
         self.hints = NO_HINTS
         with ExitStack() as resources:
             self.scratch = resources.enter_context(scratch_folder())

@@ -14,6 +14,7 @@ from ..progress import logger
 from ..sources.tree import SourceTree
 from ..version import code_digest
 from .analyzers.registry import ANALYZERS
+from .analyzers.resolver import UnreadableSourceError
 from .definition_index import DefinitionIndex
 from .fingerprints import ComputedFingerprints, TaskFingerprints
 from .hints import NO_HINTS, Hints
@@ -33,6 +34,7 @@ class AnalysisRunner:
 
     Attributes:
         tree: The source.
+        pool: The workers that the next run uses, if it is not to have its own.
         computed: The paths of the tasks so far whose results were not in the cache.
         lost: The paths of those whose worker was lost.
     """
@@ -58,7 +60,7 @@ class AnalysisRunner:
         self.lost: set[str] = set()
         self._options = options
         self._hints = hints
-        self._shared_pool = pool
+        self.pool = pool
         self._fingerprints = fingerprints or ComputedFingerprints(ImportGraph(tree), hints)
         self._files = {file.path: file for file in tree.files}
         self._cache = open_analysis_cache(options.analyzer, open_cache)
@@ -71,8 +73,8 @@ class AnalysisRunner:
         A task whose worker dies or passes its deadline gets a warning and a result from the syntax
         alone, which is not cached. The warning says `if_lost`. Closing the generator stops the run.
         """
-        workers = self._options.worker_count
-        pool = self._shared_pool or WorkerPool(self._options.analyzer, self.tree.layout, workers)
+        pool = self.pool or WorkerPool(self._options.analyzer, self._options.worker_count)
+        workers = pool.size
         threads = ThreadPoolExecutor(workers * _THREADS_PER_WORKER)
         early_threads = ThreadPoolExecutor(workers * _THREADS_PER_WORKER)
         window = workers * lookahead
@@ -88,7 +90,7 @@ class AnalysisRunner:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
             early_threads.shutdown(wait=False, cancel_futures=True)
-            if pool is not self._shared_pool:
+            if pool is not self.pool:
                 pool.close()
 
     def _with_head_start(
@@ -129,13 +131,24 @@ class AnalysisRunner:
     def _compute(self, task: Task, pool: WorkerPool) -> bytes:
         size = self._files[task.path].size_bytes if task.path in self._files else 0
         size_factor = max(1, size / _BYTES_PER_DEADLINE)
-        return pool.run(task, self._options.deadline * size_factor, self._hints)
+        seconds = self._options.deadline * size_factor
+        try:
+            return pool.run(task, self.tree.layout, seconds, self._hints)
+        except UnreadableSourceError as error:
+            # One among thousands of repositories must not stop the build.
+            if self.tree.is_repository:
+                raise WorkerLostError(
+                    f"{self.tree.name} has a module that hides a standard one"
+                ) from error
+            raise
 
     def _wait_for(self, task: Task, future: Future[bytes], if_lost: str) -> bytes:
         """Return a task's result. If its worker was lost, run it here without a resolver."""
         try:
             return future.result()
         except WorkerLostError as error:
+            if self.pool and self.pool.is_closed:
+                raise
             logger.warning(
                 "The analysis of %r was cut short: %s. %s; run again to retry it.",
                 task.path,

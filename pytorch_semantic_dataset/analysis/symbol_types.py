@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .analyzers.resolver import NO_VALUE
 from .informative_types import is_informative
 from .python.definitions import SELF_TYPED_KINDS, Definition
-from .python.excerpts import shorten
+from .python.excerpts import shorten, without_string_values
 from .python.type_names import normalise_type, result_of, split_top_level
 
 ANNOTATION, INFERRED = "annotation", "inferred"
@@ -46,6 +46,8 @@ def symbol_type(
         is_at_definition: Whether the identifier is the name in the defining statement itself.
     """
     inferred = normalise_type(raw_type) if raw_type and raw_type != NO_VALUE else None
+    # An analyzer does not say which file a default comes from, and it may be a private one.
+    inferred = inferred and without_string_values(inferred)
     if definition is None:
         return _typed(inferred, INFERRED)
     if definition.kind in SELF_TYPED_KINDS:

@@ -1,7 +1,8 @@
 """The unit of work of the analysis."""
 
 from enum import Enum, auto
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from ..sources.layout import Layout
 from .analyzers.resolver import Resolver
@@ -17,6 +18,14 @@ class Reach(Enum):
     CODE = auto()
     # That code without hints, which rest on later lines, and which files each package has.
     CODE_AND_LISTINGS = auto()
+
+
+class OpenSource(NamedTuple):
+    """The request that turns a worker to a source, for the tasks that follow."""
+
+    analyzer: str
+    layout: Layout
+    scratch: Path
 
 
 class Task(Protocol):

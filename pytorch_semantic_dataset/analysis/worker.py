@@ -21,7 +21,7 @@ from .analyzers.registry import ANALYZERS
 from .analyzers.resolver import AnalyzerDiedError, InferringResolver
 from .definition_index import DefinitionIndex
 from .hints import NO_HINTS
-from .task import Reach, Task
+from .task import OpenSource, Reach, Task
 
 _RESTARTS = 2
 # The free space that the scratch folder must keep: more than the largest stub that ty unpacks.
@@ -77,8 +77,8 @@ class ResolverState:
 def serve() -> None:
     """Be a worker: answer each pickled request on standard input with a pickled reply.
 
-    The first request holds the arguments of a `ResolverState`, and its reply is empty bytes. Each
-    later one is a task, with the hints if they have changed, and its reply is the task's result. If
+    The reply to an `OpenSource`, which the first request must be, is empty bytes. Any other request
+    is a task, with the hints if they have changed, and its reply is the task's result. If
     anything goes wrong, the last reply is a SemanticDatasetError if the build must stop, and else a
     string that says what happened.
     """
@@ -98,24 +98,26 @@ def serve() -> None:
 
 def _answer(requests: BinaryIO) -> Iterator[bytes | str | SemanticDatasetError]:
     """Yield the reply to each request, and stop after the first that reports an error."""
-    analyzer, layout, scratch = pickle.load(requests)
-    try:
-        with _checking_room(scratch):
-            state = ResolverState(analyzer, layout, scratch)
-    except Exception as error:
-        yield _as_reply(error)
-        return
-    yield b""
+    state = None
     while True:
-        task, new_hints = pickle.load(requests)
-        state.hints = new_hints or state.hints
+        request = pickle.load(requests)
         try:
-            with _checking_room(scratch):
-                result = state.run(task)
+            if isinstance(request, OpenSource):
+                scratch, reply = request.scratch, b""
+                if state:
+                    state.close()
+                with _checking_room(scratch):
+                    state = ResolverState(*request)
+            else:
+                assert state
+                task, new_hints = request
+                state.hints = new_hints or state.hints
+                with _checking_room(scratch):
+                    reply = state.run(task)
         except Exception as error:
             yield _as_reply(error)
             return
-        yield result
+        yield reply
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from .flags import SourceList, StorePath, choices, show_value, with_option_flags
 # The other options are about rows and vectors, which `analyze` does not make.
 _ANALYZE_FLAGS = (
     "dependencies", "environment", "gitignore", "include", "exclude", "min_bytes", "max_bytes",
-    "analyzer", "description_fields", "workers", "deadline",
+    "columns", "clean", "licences", "decontaminate", "analyzer", "description_fields", "workers", "deadline",
 )  # fmt: skip
 
 
@@ -105,7 +105,9 @@ def verify(
 def analyze(
     source: Annotated[
         list[str] | None,
-        typer.Argument(help="The code to read: folders, files, archives, pip: or git+ sources."),
+        typer.Argument(
+            help="The code to read: folders, files, archives, pip:, git+ or rows: sources."
+        ),
     ] = None,
     sources: SourceList = None,
     **options: Any,

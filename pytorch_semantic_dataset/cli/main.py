@@ -17,7 +17,7 @@ from .explore import report, search, show, stats
 from .flags import Command
 from .help import CommandWithTopics, GroupWithTopics
 from .pretokenize import pretokenize
-from .share import export, publish
+from .share import audit, export, publish
 from .task import task
 from .train import complete, evaluate, train
 
@@ -40,7 +40,7 @@ def _add_commands(heading: str, *commands: Command) -> None:
 _add_commands("Make data", build, embed, verify, analyze, task, pretokenize)
 _add_commands("Look at a store", stats, show, search, report)
 _add_commands("Train and use a model", train, evaluate, complete)
-_add_commands("Share", export, publish)
+_add_commands("Share", audit, export, publish)
 app.add_typer(cache, name="cache", rich_help_panel="Look after the disk")
 
 

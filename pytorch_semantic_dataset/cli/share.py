@@ -1,4 +1,4 @@
-"""The commands `export` and `publish`, which hand a store on to others."""
+"""The commands `audit`, `export` and `publish`, which hand a store on to others."""
 
 import json
 from typing import Annotated
@@ -9,7 +9,26 @@ import pytorch_semantic_dataset as psd
 
 from ..options import ALIGNMENTS
 from ..progress import escape_controls
+from ..sharing.findings import listing, summary
 from .flags import AsJson, StorePath, choices
+
+
+def audit(
+    store: Annotated[str, typer.Argument(help="A store's folder or URL, or a dense export.")],
+    against: Annotated[
+        str | None,
+        typer.Option(help="A JSON Lines or Parquet file of benchmark texts to look for."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List secrets, addresses, licences and benchmark overlap. A secret or an overlap exits with 1."""
+    result = psd.audit(store, against=against)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        print(escape_controls("\n".join([*listing(result), summary(result)])))
+    if not result["passed"]:
+        raise typer.Exit(1)
 
 
 def export(
@@ -34,10 +53,14 @@ def publish(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the files, and upload nothing.")
     ] = False,
+    allow_secrets: Annotated[
+        bool,
+        typer.Option("--allow-secrets", help="Upload publicly even if the audit finds a secret."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Upload a store, an export or the loading script to the Hub."""
-    result = psd.publish(store, repo, public=public, dry_run=dry_run)
+    result = psd.publish(store, repo, public=public, dry_run=dry_run, allow_secrets=allow_secrets)
     if as_json:
         print(json.dumps(result))
         return

@@ -22,11 +22,14 @@ from .keywords import (
     BuildOptions,
     EmbedOptions,
     ProblemOptions,
+    Source,
 )
 from .presets import MINILM, PRESETS, PROBLEM_DEFAULTS, resolve_options
+from .row_sources import DATASET, ROWS, DatasetSource, column_names, holds_rows
 
 __all__ = [
     "ALIGNMENTS",
+    "DATASET",
     "DECLARATIONS",
     "DESCRIPTION_FIELDS",
     "EMBEDDING_OPTIONS",
@@ -37,17 +40,22 @@ __all__ = [
     "PROBLEM_OPTIONS",
     "PYTORCH",
     "QWEN_EMBEDDING",
+    "ROWS",
     "SPLITS",
     "Alignment",
     "AnalyzeOptions",
     "AnalyzerName",
     "BuildOptions",
+    "DatasetSource",
     "EmbedOptions",
     "Options",
     "ProblemOptions",
+    "Source",
     "Topic",
     "check_choice",
     "check_integer",
+    "column_names",
+    "holds_rows",
     "resolve_options",
     "usable_cores",
 ]

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import OptionError
+from ..location import is_url
 
 Check = Callable[[str, Any], None]
 Normaliser = Callable[[str, Any], Any]
@@ -92,21 +93,16 @@ def path_as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def as_sources(name: str, value: object) -> object:
-    """Return a list of sources as a tuple, or as a plain string if it holds only one."""
-    if not isinstance(value, list | tuple):
-        return value
-    sources = tuple(map(path_as_text, value))
-    if len(sources) == 1 and isinstance(sources[0], str):
-        return sources[0]
-    return sources
-
-
 def as_absolute_path(name: str, value: object) -> object:
     """Return a path in a form that means the same from any working directory."""
     if isinstance(value, str) and value and "\0" not in value:
         return os.path.abspath(os.path.expanduser(value))
     return value
+
+
+def as_path_or_url(name: str, value: object) -> object:
+    """Return a URL as it is, and a path as `as_absolute_path` does."""
+    return value if isinstance(value, str) and is_url(value) else as_absolute_path(name, value)
 
 
 def none_from_text(name: str, value: object) -> object:
@@ -130,11 +126,18 @@ def as_strings(name: str, value: object) -> tuple[str, ...]:
     raise OptionError(f"{name} must be a string or a list of strings, not {value!r}.")
 
 
+def as_sorted_words(name: str, value: object) -> tuple[str, ...]:
+    """Return the distinct parts of some strings, which are split at commas, in sorted order."""
+    return tuple(
+        sorted({part.strip() for item in as_strings(name, value) for part in item.split(",")})
+    )
+
+
 def in_order_of(choices: Sequence[str]) -> Normaliser:
     """Return a normaliser that splits strings at commas and puts the parts in the order of `choices`."""
 
     def normalise(name: str, value: object) -> tuple[str, ...]:
-        given = {part.strip() for item in as_strings(name, value) for part in item.split(",")}
+        given = set(as_sorted_words(name, value))
         known = [choice for choice in choices if choice in given]
         # Unknown parts are kept, so that the check can name them.
         return (*known, *sorted(given.difference(choices)))

@@ -9,13 +9,14 @@ command-line flag, its help and the entry in the manifest follow from the declar
 
 import os
 from collections.abc import Mapping
-from dataclasses import Field, asdict, dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from enum import Enum
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from ..errors import OptionError
 from . import checks
+from .row_sources import as_sources, check_columns
 
 PYTORCH = "pip:torch==2.13.0"
 QWEN_EMBEDDING = "Qwen/Qwen3-Embedding-0.6B"
@@ -41,6 +42,7 @@ class Topic(Enum):
     """The groups in which `--help` lists the options. The values are their headings."""
 
     SOURCE = "Source"
+    POLICY = "Data policy"
     ANALYSIS = "Analysis"
     ROWS = "Rows"
     VECTORS = "Vectors"
@@ -95,9 +97,16 @@ class Options:
         default=PYTORCH,
         topic=Topic.SOURCE,
         help="The code to read: a folder, a Python file, a wheel, zip or tar file, "
-        "pip:NAME==VERSION, or git+URL@REF.",
+        "pip:NAME==VERSION, git+URL@REF, or rows:PATH for Parquet or JSON Lines rows of repositories.",
         check=checks.check_sources,
-        normalise=checks.as_sources,
+        normalise=as_sources,
+    )
+    columns: str | None = option(
+        default=None,
+        topic=Topic.SOURCE,
+        help="The columns of a rows: source, like repo=NAME,path=NAME,content=NAME.",
+        check=check_columns,
+        unset_means="the usual names",
     )
     dependencies: bool = option(
         default=False,
@@ -154,6 +163,27 @@ class Options:
         help="Files larger than this give no rows.",
         check=checks.at_least(1),
         tied_to_source=True,
+    )
+    clean: bool = option(
+        default=False,
+        topic=Topic.POLICY,
+        help="Replace secrets and e-mail addresses before the analysis. Generated, vendored and "
+        "minified files give no rows.",
+        check=checks.check_bool,
+    )
+    licences: tuple[str, ...] = option(
+        default=(),
+        topic=Topic.POLICY,
+        help="SPDX ids, separated by commas. Files under any other licence give no rows.",
+        normalise=checks.as_sorted_words,
+        unset_means="any licence",
+    )
+    decontaminate: str | None = option(
+        default=None,
+        topic=Topic.POLICY,
+        help="A JSON Lines or Parquet file of benchmark texts. Files that hold one give no rows.",
+        check=checks.check_text,
+        normalise=checks.as_path_or_url,
     )
     analyzer: AnalyzerName = option(
         default="jedi",
@@ -321,6 +351,12 @@ class Options:
             return self.max_similarity
         return _CORPUS_SIMILARITY if len(self.source_list) > 1 else 1.0
 
+    def for_corpus_of(self, source_count: int) -> "Options":
+        """Return these options for so many sources. Only reading some rows shows how many they hold."""
+        if self.max_similarity is None and source_count > 1:
+            return replace(self, max_similarity=_CORPUS_SIMILARITY)
+        return self
+
     @property
     def worker_count(self) -> int:
         """The value of `workers`, with its default filled in."""
@@ -328,8 +364,7 @@ class Options:
 
     def shaping_data(self) -> dict[str, Any]:
         """Return the options that decide the result, which caches and manifests record."""
-        values = asdict(self)
-        return {name: values[name] for name in values if DECLARATIONS[name].shapes_data}
+        return {name: value for name, value in vars(self).items() if DECLARATIONS[name].shapes_data}
 
     def changed(self, changes: Mapping[str, Any]) -> "Options":
         """Return a copy with these changes, which may be in any form that a user may write.

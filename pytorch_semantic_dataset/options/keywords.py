@@ -7,7 +7,7 @@ pass, which is more than what `Options` keeps: paths as well as strings, and lis
 
 import os
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Any, Protocol, TypedDict
 
 from .declarations import (
     Alignment,
@@ -20,6 +20,15 @@ from .declarations import (
 
 StrPath = str | os.PathLike[str]
 Strings = str | Sequence[str] | set[str]
+
+
+class Rows(Protocol):
+    """A `datasets.Dataset` or `IterableDataset`."""
+
+    def with_format(self, type: str | None) -> Any: ...
+
+
+Source = StrPath | Rows
 
 
 class _VectorOptions(TypedDict, total=False):
@@ -55,6 +64,7 @@ class AnalyzeOptions(EmbedOptions, ProblemOptions, total=False):
     """The options of `analyze`: all those of a build but `source`, which is its first argument."""
 
     sources: StrPath | None
+    columns: str | None
     dependencies: bool
     environment: StrPath | None
     import_roots: StrPath | Sequence[StrPath] | None
@@ -63,6 +73,9 @@ class AnalyzeOptions(EmbedOptions, ProblemOptions, total=False):
     exclude: Strings | None
     min_bytes: int
     max_bytes: int
+    clean: bool
+    licences: Strings | None
+    decontaminate: StrPath | None
     tokenizer: StrPath
     tokenizer_revision: str | None
     max_length: int
@@ -77,7 +90,7 @@ class AnalyzeOptions(EmbedOptions, ProblemOptions, total=False):
 class BuildOptions(AnalyzeOptions, total=False):
     """The options of `build` and `load`: every field of `Options`, and `sources`."""
 
-    source: StrPath | Sequence[StrPath] | None
+    source: Source | Sequence[Source] | None
 
 
 EMBEDDING_OPTIONS = tuple(_VectorOptions.__annotations__)

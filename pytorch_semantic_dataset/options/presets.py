@@ -51,7 +51,7 @@ def _join_sources(source: object, list_file: object) -> object:
     """Return `source` followed by the sources in `list_file`, or None if neither is given."""
     if list_file is None:
         return source
-    if source in (None, [], ()):
+    if source is None or source in ([], ()):
         return read_source_list(list_file)
     return [*Options().changed({"source": source}).source_list, *read_source_list(list_file)]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..errors import OptionError
 from ..location import is_git_folder, is_url
+from .row_sources import ROWS
 
 # As in a requirements file, a "#" inside a word is part of it.
 _COMMENT = re.compile(r"(?:^|\s)#.*")
@@ -36,6 +37,8 @@ def _starting_from(folder: Path, source: str) -> str:
     if source.startswith("git+"):
         repository = source.removeprefix("git+")
         return f"git+{folder / repository}" if is_git_folder(repository) else source
+    if source.startswith(ROWS):
+        return ROWS + _starting_from(folder, source.removeprefix(ROWS))
     if source.startswith("pip:") or is_url(source):
         return source
     return str(folder / os.path.expanduser(source))

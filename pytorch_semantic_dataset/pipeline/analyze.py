@@ -1,21 +1,21 @@
 """`analyze`: symbol records for a source, with no tokenizer or model."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, Unpack
 
 from ..errors import OptionError
-from ..options import AnalyzeOptions, Options, resolve_options
+from ..options import AnalyzeOptions, Options, Source, holds_rows, resolve_options
 from ..progress import announce, progress_bar
 from ..rows.analysed_file import AnalysedFile
 from ..rows.chunk import TokenizedFile
 from ..rows.statistics import Statistics
 from ..rows.streams import SPAN
 from ..sources.corpus import Corpus, open_corpus
-from .files import analyse_files, open_runner
-
-Source = str | os.PathLike[str]
+from ..sources.notebooks import cell_positions, is_notebook
+from ..sources.tree import SourceTree
+from .engines.local_analysis import LocalAnalysis
+from .files import small_sources
 
 
 def analyze(
@@ -24,14 +24,15 @@ def analyze(
     """Describe every identifier in some Python code. No tokenizer or model is needed.
 
     Args:
-        source: A folder, a Python file, an archive, `pip:NAME==VERSION` or `git+URL@REF`, or a list
-            of them.
+        source: A folder, a Python file, an archive, `pip:NAME==VERSION`, `git+URL@REF`, `rows:PATH`
+            or a `datasets` object of such rows, or a list of them.
         **options: The options of a build. Those about rows and vectors have no effect.
 
     Yields:
         A record for each identifier, by file and position. Its keys are `file_path`, `line`, `column`,
         `name`, `kind`, `type`, `definition`, `docstring`, `module`, `defined_in`, `defined_line`,
-        `scope`, `type_origin` and `description`. With several sources it also has a `source`.
+        `scope`, `type_origin` and `description`. With several sources it also has a `source`,
+        and in a notebook a `cell` and a `cell_line`.
 
     Raises:
         OptionError: An option is unknown, or its value cannot be used.
@@ -54,27 +55,28 @@ def analyze(
 
 
 def _records(corpus: Corpus, options: Options) -> Iterator[dict[str, Any]]:
-    statistics = Statistics(skipped=corpus.skipped)
-    has_several_sources = len(options.source_list) > 1
+    statistics = Statistics(skipped=corpus.skipped, replaced=corpus.replaced)
+    has_several_sources = len(options.source_list) > 1 or holds_rows(options.source_list[0])
     for file in _analysed_files(corpus, options):
         statistics.add(Statistics.of_file(file))
+        source = {"source": file.source} if has_several_sources else {}
+        cells = cell_positions(file.text) if is_notebook(file.path) else None
         for record in file.analysis.records(file.path, options.description_fields):
-            yield {"source": file.source, **record} if has_several_sources else {**record}
+            yield source | record | (cells[record["line"]]._asdict() if cells else {})
     announce(statistics.summary(options))
     corpus.require_all("The others have been analysed.")
 
 
 def _analysed_files(corpus: Corpus, options: Options) -> Iterator[AnalysedFile]:
-    size = sum(file.size_bytes for files in corpus.files.values() for file in files)
-    with progress_bar("Analysing", size, "B") as bar:
-        for source, tree in corpus.trees.items():
-            selected = corpus.files[source]
-            without_rows = (
-                TokenizedFile(source, file.path, "", tree.layout.read(file.path), rows=[])
-                for file in selected
-            )
-            runner = open_runner(tree, options)
-            with closing(analyse_files(without_rows, [SPAN], runner)) as files:
-                for file, analysed in zip(selected, files, strict=True):
-                    yield analysed
-                    bar.update(file.size_bytes)
+    def without_rows(tree: SourceTree) -> Iterator[TokenizedFile]:
+        for file in corpus.files[tree.name]:
+            yield TokenizedFile(tree.name, file.path, "", tree.layout.read(file.path), rows=[])
+
+    trees = [tree for tree in corpus.trees.values() if corpus.files[tree.name]]
+    sources = ((tree, without_rows(tree)) for tree in trees)
+    files = LocalAnalysis(options).run(sources, [SPAN], small_sources(trees, options.worker_count))
+    sizes = [file.size_bytes for tree in trees for file in corpus.files[tree.name]]
+    with progress_bar("Analysing", sum(sizes), "B") as bar, closing(files):
+        for size, file in zip(sizes, files, strict=True):
+            yield file
+            bar.update(size)

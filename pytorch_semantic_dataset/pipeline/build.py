@@ -5,6 +5,7 @@ Both costly stages are cached as they go, so resuming, or adding a source, is si
 
 import os
 from collections import Counter
+from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Unpack, cast
 
@@ -13,6 +14,7 @@ from ..garbage import collecting_seldom
 from ..location import Location, locate
 from ..options import BuildOptions, Options, resolve_options
 from ..origin import package_origin
+from ..policy.licences import SourceLicences
 from ..progress import announce, counted
 from ..rows.statistics import Statistics
 from ..sources.corpus import Corpus, Pins, not_fetched, open_corpus
@@ -21,6 +23,7 @@ from ..sources.select import count_reasons
 from ..store.manifest import LICENCES, Manifest, StoreCounts, Tables
 from ..store.reader import Store
 from ..store.schemas import SCHEMAS
+from ..store.source_table import stored_pins, write_sources
 from ..store.transaction import StoreOutput
 from ..store.writer import write_skipped
 from .engines import Engine, open_engine
@@ -64,7 +67,7 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
     old = output.old_manifest()
     with collecting_seldom(), open_engine(options) as engine:
         # Fetch the code, and make every check that needs no model.
-        corpus = open_corpus(options, old.pins if old else pins)
+        corpus = open_corpus(options, stored_pins(location, old) if old else pins)
         if old:
             _refuse_to_lose_a_source(old, corpus, location)
             _refuse_to_lose_a_file(corpus, location)
@@ -85,8 +88,11 @@ def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Stat
             staging.add_text(name, text)
 
         # Tokenize, analyse and align each file, and give each distinct description an id.
-        tables, statistics = engine.write_tables(staging, pipeline)
+        tables, statistics, sample = engine.write_tables(staging, pipeline)
         tables["skipped"] = write_skipped(staging, skipped)
+        tables["sources"] = write_sources(staging, pipeline.corpus.trees.values())
+        statistics.licences = _count_licences(pipeline)
+        statistics.replaced = pipeline.corpus.replaced
         statistics.skipped = count_reasons(skipped)
         statistics.failed_sources = [name_of(source) for source in pipeline.corpus.failures]
 
@@ -98,7 +104,13 @@ def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Stat
 
         config, counts = pipeline.resolved_config(), store_counts(statistics, tables)
         manifest = Manifest(
-            **config, tables=tables, vectors=vectors, files={}, stats=counts, origin=origin
+            **config,
+            tables=tables,
+            vectors=vectors,
+            files={},
+            stats=counts,
+            origin=origin,
+            sample=sample,
         )
         output.commit(staging, manifest)
     return statistics
@@ -117,6 +129,18 @@ def announce_summary(statistics: Statistics, engine: Engine, options: Options) -
     announce(f"This run analysed {analysed} and embedded {embedded}.")
 
 
+def _count_licences(pipeline: Pipeline) -> dict[str, int]:
+    """Return how many of the files that give rows are under each licence, the commonest first."""
+    counts: Counter[str] = Counter()
+    for source, jobs in groupby(pipeline.plan.jobs, lambda job: job.source):
+        tree = pipeline.corpus.trees[source]
+        licences = SourceLicences(tree.metadata.licence, tree.licences)
+        counts.update(
+            licences.of_file(job.path, tree.layout.read(job.path)).expression for job in jobs
+        )
+    return dict(counts.most_common())
+
+
 def _notices(corpus: Corpus) -> dict[str, str]:
     return {LICENCES + name: text for name, text in corpus.notices().items()}
 
@@ -124,7 +148,7 @@ def _notices(corpus: Corpus) -> dict[str, str]:
 def _refuse_to_lose_a_source(old: Manifest, corpus: Corpus, location: Location) -> None:
     """Stop if a source cannot be fetched, and the store would lose the rows of one."""
     stored = Counter(address_of(spec) for spec in old.specs)
-    fetched = Counter(address_of(tree.spec) for tree in corpus.trees.values())
+    fetched = Counter(map(address_of, corpus.specs))
     # A source that fails cannot always be matched with the store's, so any that has gone counts.
     gone = stored - fetched
     if gone and corpus.failures:

@@ -56,7 +56,8 @@ class SourceBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
     @property
     def statistics(self) -> Statistics:
         """The counts of the prepared dataset: files, rows, identifiers and what was skipped."""
-        total = Statistics(skipped=self._pipeline.corpus.skipped)
+        corpus = self._pipeline.corpus
+        total = Statistics(skipped=corpus.skipped, replaced=dict(corpus.replaced))
         for path in sorted(Path(self._output_dir).glob("statistics-*.json")):
             total.add(Statistics(**json.loads(path.read_text())))
         return total

@@ -13,7 +13,7 @@ from ..store.manifest import LICENCES, Manifest, Tables
 from ..store.reader import Store
 from ..store.replay import replay_files
 from ..store.transaction import StoreOutput
-from ..store.writer import write_tables
+from ..store.writer import WrittenTables, write_tables
 from .build import announce_summary, store_counts
 from .engines import open_engine
 from .stages import embedding_options, embedding_tools, open_embedder
@@ -66,7 +66,10 @@ def embed(
                 raise StoreError(f"Another build has just changed {store.path}. Run this again.")
             if embedder:
                 embedder.encoder.load()
-            tables = _describe_again(store, staging, settings) if has_new_fields else old.tables
+            tables, sample = old.tables, old.sample
+            if has_new_fields:
+                written = _describe_again(store, staging, settings)
+                tables, sample = old.tables | written.tables, written.sample
             vectors = None
             if embedder:
                 descriptions = _description_paths(tables, staging, store)
@@ -77,6 +80,7 @@ def embed(
                 sources=old.sources,
                 tools=old.tools | embedding_tools(embedder),
                 origin=old.origin,
+                sample=sample,
                 description_version=old.description_version,
                 tables=tables,
                 vectors=vectors,
@@ -100,12 +104,10 @@ def _new_options(
     return Options().changed(options | dict(changes))
 
 
-def _describe_again(store: Store, staging: StagingArea, options: Options) -> Tables:
+def _describe_again(store: Store, staging: StagingArea, options: Options) -> WrittenTables:
     """Write the tables again with other `description_fields`, in the batches that they had."""
-    old_tables = store.manifest.tables
-    batch_sizes = [shard["rows"] for shard in old_tables["files"]]
-    written = write_tables(staging, replay_files(store), batch_sizes, options, code_tables=())
-    return old_tables | written.tables
+    batch_sizes = [shard["rows"] for shard in store.manifest.tables["files"]]
+    return write_tables(staging, replay_files(store), batch_sizes, options, code_tables=())
 
 
 def _description_paths(tables: Tables, staging: StagingArea, store: Store) -> list[Path]:

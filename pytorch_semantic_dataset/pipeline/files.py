@@ -12,8 +12,11 @@ from typing import Any
 from ..analysis.fingerprints import ComputedFingerprints
 from ..analysis.import_graph import ImportGraph
 from ..analysis.inference.rounds import infer_hints
+from ..analysis.pool import WorkerPool
+from ..analysis.private_strings import without_private_strings
 from ..analysis.runner import AnalysisRunner
 from ..analysis.unseen_packages import UnseenPackages
+from ..cache import OpenCache, local_cache
 from ..options import Options
 from ..rows.analysed_file import AnalysedFile
 from ..rows.chunk import Row, TokenizedFile, split_rows
@@ -25,14 +28,31 @@ from .plan import Job
 
 # How many tasks each worker may run ahead of the file that is due, so that one slow file idles none.
 LOOKAHEAD = 64
+_SMALL_SOURCE_BYTES = 2**18
 
 
-def open_runner(tree: SourceTree, options: Options) -> AnalysisRunner:
+def small_sources(trees: Iterable[SourceTree], workers: int) -> set[str]:
+    """Return the sources that each go whole to one worker, so that only one analyzer starts for them.
+
+    There are none unless they are enough to keep all the workers busy.
+    """
+    small = {
+        tree.name
+        for tree in trees
+        if sum(file.size_bytes for file in tree.files) <= _SMALL_SOURCE_BYTES
+    }
+    return small if len(small) > workers else set()
+
+
+def open_runner(
+    tree: SourceTree, options: Options, pool: WorkerPool, open_cache: OpenCache = local_cache
+) -> AnalysisRunner:
     """Infer a source's hints if the analyzer takes them, and return a runner that has them."""
     graph = ImportGraph(tree)
-    hints = infer_hints(tree, options, graph)
-    fingerprints = ComputedFingerprints(graph, hints)
-    return AnalysisRunner(tree, options, fingerprints=fingerprints, hints=hints)
+    hints = infer_hints(graph, options, pool, open_cache)
+    return AnalysisRunner(
+        tree, options, open_cache, pool, ComputedFingerprints(graph, hints), hints
+    )
 
 
 def tokenize_file(job: Job, layout: Layout, tokenizer: Tokenizer, max_length: int) -> TokenizedFile:
@@ -77,7 +97,10 @@ def analyse_files(
     with closing(runner.run(tasks, lookahead)) as answers:
         for file in to_join:
             results = {stream.name: stream.decode(next(answers)) for stream in streams}
-            unfollowed = results[SPAN.name].unfollowed_imports if SPAN.name in results else {}
+            unfollowed = {}
+            if analysis := results.get(SPAN.name):
+                results[SPAN.name] = without_private_strings(analysis, runner.tree.private_paths)
+                unfollowed = analysis.unfollowed_imports
             yield AnalysedFile(
                 **vars(file),
                 results=results,

@@ -1,6 +1,6 @@
 """`Pipeline`: the corpus, the models and the plan of one build, ready for an engine to run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
@@ -12,10 +12,13 @@ from ..hub import PinnedModel, RevisionCheck
 from ..options import Options
 from ..rows.tokens import Tokenizer, pin_tokenizer
 from ..sources.corpus import Corpus
+from ..sources.fetch import address_of
 from ..sources.select import SkippedFile
+from ..sources.source_records import manifest_records
+from ..sources.tree import SourceTree
 from ..store.manifest import ResolvedConfig
 from .estimate import warn_if_slow
-from .plan import Plan, plan_jobs
+from .plan import Job, Plan, plan_jobs
 from .tools import EMBEDDING_PACKAGES, table_tools
 
 
@@ -30,7 +33,7 @@ class Pipeline:
     """
 
     def __init__(self, corpus: Corpus, options: Options) -> None:
-        self.corpus, self.options = corpus, options
+        self.corpus, self.options = corpus, options.for_corpus_of(len(corpus.trees))
         self.embedder = open_embedder(options)
         self._pinned_tokenizer = pin_tokenizer(options.tokenizer, options.tokenizer_revision)
 
@@ -57,6 +60,10 @@ class Pipeline:
         if self.options.engine == "local":
             warn_if_slow(size, self.options, encoder)
 
+    def trees_of(self, jobs: Iterable[Job]) -> list[SourceTree]:
+        """Return the sources of some jobs."""
+        return [self.corpus.trees[name] for name in dict.fromkeys(job.source for job in jobs)]
+
     def skipped_files(self) -> list[SkippedFile]:
         """Return every file that gives no rows, by source and path."""
         source_order = {name: position for position, name in enumerate(self.corpus.trees)}
@@ -65,17 +72,18 @@ class Pipeline:
 
     def resolved_config(self) -> ResolvedConfig:
         """Return everything that decides the rows, with names pinned to exact revisions."""
-        specs = [tree.spec for tree in self.corpus.trees.values()]
+        specs = self.corpus.specs
         options = self.options.shaping_data() | {
             "source": specs if len(specs) > 1 else specs[0],
             "import_roots": self.corpus.import_roots,
+            "decontaminate": self.options.decontaminate and address_of(self.options.decontaminate),
             "max_similarity": self.options.similarity_limit,
             **tokenizer_options(self._pinned_tokenizer),
             **embedding_options(self.embedder),
         }
         return ResolvedConfig(
             options=options,
-            sources=self.corpus.describe_sources(),
+            sources=manifest_records(self.corpus.trees.values()),
             tools=table_tools(self.options) | embedding_tools(self.embedder),
             description_version=DESCRIPTION_VERSION,
         )

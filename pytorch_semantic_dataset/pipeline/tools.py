@@ -10,8 +10,9 @@ from ..version import __version__
 EMBEDDING_PACKAGES = ("sentence-transformers", "transformers", "torch")
 # transformers may put a tokenizer together anew, and pyarrow decides the bytes of a shard.
 _FOR_TOKEN_ROWS = ("tokenizers", "transformers", "pyarrow")
-# pathspec reads the patterns that choose files, and stdlibs tells which imports are missing packages.
-_FOR_SOURCES = ("pathspec", "stdlibs")
+# In order, these read licences, notebooks and the patterns that choose files, and tell which imports
+# are missing packages.
+_FOR_SOURCES = ("license-expression", "nbformat", "pathspec", "stdlibs")
 # These choose the versions of dependencies.
 _FOR_DEPENDENCIES = ("packaging", "pip", "uv")
 
@@ -26,6 +27,8 @@ def table_tools(options: Options) -> dict[str, str]:
     names = list(_FOR_SOURCES)
     if options.similarity_limit < 1:
         names.append("datasketch")
+    if options.clean:
+        names.append("kingfisher-bin")
     if options.dependencies:
         names += _FOR_DEPENDENCIES
     versions = {name: version(name) for name in names}

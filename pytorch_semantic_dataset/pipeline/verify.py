@@ -9,9 +9,10 @@ from ..errors import OptionError, StoreError
 from ..location import UnreachableError
 from ..provenance import FIRST_DESCRIPTION_VERSION
 from ..scratch import scratch_folder
-from ..store.card_edits import generated_card, read_card
+from ..store.card.edits import generated_card, read_card
 from ..store.manifest import CARD
 from ..store.reader import Store
+from ..store.source_table import stored_pins
 from ..version import __version__
 from .build import build_store
 from .compare import differences
@@ -71,7 +72,8 @@ def _differences_from_fresh_build(store: Store, use_cache: bool) -> list[str]:
     manifest = store.manifest
     with scratch_folder() as folder:
         with nullcontext() if use_cache else private_cache(folder / "cache"):
-            fresh = build_store(folder / "store", manifest.build_options(), manifest.pins)
+            pins = stored_pins(store.path, manifest)
+            fresh = build_store(folder / "store", manifest.build_options(), pins)
         return differences(store, fresh)
 
 

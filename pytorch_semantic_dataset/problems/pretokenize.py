@@ -26,8 +26,8 @@ from ..progress import announce, counted, progress_bar
 from ..provenance import provenance_from_options
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
+from ..store.card.pins import install_command
 from ..store.interner import Interner
-from ..store.pins import install_command
 from .encode import ProblemEncoder, Solution
 from .output import FORMAT_VERSION, SUMMARY, problems_output, write_rows
 from .prompts import Problem, to_problem

@@ -34,7 +34,7 @@ def with_description_ids(
     # The analysis takes solutions from one copy, ahead of the results that are joined with the other.
     to_analyse, to_join = tee(solutions)
     tree, stream = empty_tree(_SOURCE, _PATH), STREAMS[options.alignment]
-    with closing(engine.analyse(tree, map(_as_file, to_analyse), [stream])) as files:
+    with closing(engine.analysis.run([(tree, map(_as_file, to_analyse))], [stream])) as files:
         for solution, file in zip(to_join, files, strict=True):
             notes["analysis cut short"] += int(file.cut_short)
             notes["analyzer failures"] += file.failures

@@ -118,6 +118,12 @@ def _current_passages() -> set[str]:
     return {passages_table_name()}
 
 
+def _current_scans() -> set[str]:
+    from ..policy.scanning import scans_table_name
+
+    return {scans_table_name()}
+
+
 def _current_signatures() -> set[str]:
     from ..pipeline.dedup import SIGNATURES_TABLE
 
@@ -153,6 +159,13 @@ KINDS = {
         "hashes that find near copies",
         (_tables(r"\d+-\d[\w.+]*"),),
         current_tables=_current_signatures,
+    ),
+    "scans": Kind(
+        "where secrets and addresses are", (_tables(_DIGEST),), current_tables=_current_scans
+    ),
+    "rules": Kind(
+        "the secret scanner's compiled rules",
+        (Form(rf"{_DIGEST}\.vscdb", lambda entry, files: True, is_folder=False),),
     ),
     "vectors": Kind("descriptions' and passages' vectors", (_tables(f"{_DIGEST}|widths"),)),
     "passages": Kind(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..analysis.informative_types import is_informative
 from ..options import Options
+from ..policy.matches import list_matches
 from ..progress import counted
 from ..sources.select import list_counts
 from .analysed_file import AnalysedFile
@@ -37,6 +38,8 @@ class Statistics:
         failed_sources: The names of the sources that could not be fetched.
         unseen_names: How many identifiers come from packages that the analyzer could not see.
         unseen_packages: The same by package. A manifest keeps only those with the most names.
+        replaced: How many secrets and e-mail addresses `clean` replaced in the sources, by kind.
+        licences: How many of a store's files are under each SPDX expression.
     """
 
     files: int = 0
@@ -52,6 +55,8 @@ class Statistics:
     failed_sources: list[str] = field(default_factory=list)
     unseen_names: int = 0
     unseen_packages: dict[str, int] = field(default_factory=dict)
+    replaced: dict[str, int] = field(default_factory=dict)
+    licences: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of_file(cls, file: AnalysedFile) -> "Statistics":
@@ -112,6 +117,8 @@ class Statistics:
             )
         if self.skipped:
             lines.append(f"Skipped: {list_counts(self.skipped)}.")
+        if self.replaced:
+            lines.append(f"Replaced: {list_matches(self.replaced)}.")
         if self.failed_sources:
             lines.append(
                 f"Missing, as they could not be fetched: {', '.join(self.failed_sources)}."

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
@@ -13,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer as Backend
 
+from ..cache import local_cache
 from ..digests import value_digest
-from ..errors import ModelError
+from ..errors import ModelError, SemanticDatasetError
 from ..hub import PinnedModel, loading, pin_model
 from ..remembered import remembered
 from ..version import code_digest
@@ -139,6 +141,9 @@ class Tokenizer:
                 f"The tokenizer {self.name} gives no character offsets, so symbols cannot be aligned "
                 "with its tokens. Choose one that has a tokenizer.json."
             )
+        name_entry = {f"name of {self.revision}".encode(): self.name.encode()}
+        with suppress(SemanticDatasetError):
+            local_cache("tokenizers", saved_tokenizers_table()).put(name_entry)
         special_ids = json.dumps([pretrained.all_special_ids, pretrained.unk_token_id])
         return f"{special_ids}\n{pretrained.backend_tokenizer.to_str()}"
 
@@ -169,6 +174,13 @@ def pin_tokenizer(name: str, revision: str | None, remedy: str = _ANOTHER_TOKENI
     """Find a tokenizer's exact revision without loading it, or raise a ModelError."""
     with loading("tokenizer", name, remedy):
         return pin_model(name, revision, with_weights=False)
+
+
+def tokenizer_used_here(revision: str | None) -> str | None:
+    """Return the Hub name or the folder under which this machine last loaded a revision, if it has."""
+    key = f"name of {revision}".encode()
+    found = local_cache("tokenizers", saved_tokenizers_table()).get([key])
+    return found[key].decode() if found else None
 
 
 def saved_tokenizers_table() -> str:

@@ -14,9 +14,9 @@ from ..outputs.output import Output, OutputKind
 from ..outputs.staging import StagingArea
 from ..progress import progress_bar
 from ..rows.dense import rows_per_batch
-from ..store.card import data_card
+from ..store.card.text import data_card
 from ..store.dense_rows import StoreRows
-from ..store.manifest import CARD, FORMAT_VERSION, Shard
+from ..store.manifest import CARD, FORMAT_VERSION, SOURCES_OF_EXPORT, Shard
 from ..store.reader import Store, as_store
 from ..store.shards import ShardWriter
 from ..store.writer import list_array
@@ -72,6 +72,9 @@ def export(
         shards = _write_splits(staging, splits, batch_size)
         for name, text in licences.items():
             staging.add_text(name, text)
+        for name in store.shard_names("sources") if store.manifest.has_repositories else ():
+            table = store.checked_path(name)
+            staging.add_bytes(SOURCES_OF_EXPORT + table.name, table.read_bytes())
         # The card is generated from the manifest that the export would have if it were a store.
         as_manifest = replace(
             store.manifest,

@@ -5,18 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
-from ..digests import file_digest
-from ..errors import OptionError, StoreError
+from ..errors import ModelError, OptionError, StoreError
 from ..location import Location, locate
-from ..outputs.output import is_inside
-from ..outputs.staging import is_shard
 from ..pipeline.verify import verify
-from ..progress import logger
-from ..store.card_edits import Card, read_card, with_licence_name, without_tokens
-from ..store.manifest import CARD, LOCK, MANIFEST, shareable_options
+from ..policy.matches import SECRET
+from ..progress import announce, counted, logger
+from ..store.card.edits import Card, read_card, with_licence_name, without_tokens
+from ..store.card.text import loading_from_hub
+from ..store.manifest import CARD, MANIFEST, shareable_options
 from ..store.reader import Store
+from .audit import audit
+from .exported import card_of_export, listed_files
+from .findings import finding_line, summary
 from .script import script_files
 from .upload import SCRIPT, Files, files_below, upload
+
+_SECRETS_LISTED = 10
 
 
 class PublishResult(TypedDict):
@@ -27,12 +31,14 @@ class PublishResult(TypedDict):
         public: Whether the repo is to be public.
         uploaded: False after a dry run.
         files: The size of each file in bytes, by its path in the repo.
+        audit: The audit's number of findings of each kind. None if there was no audit.
     """
 
     repo: str
     public: bool
     uploaded: bool
     files: dict[str, int]
+    audit: dict[str, int] | None
 
 
 def publish(
@@ -41,12 +47,13 @@ def publish(
     *,
     public: bool = False,
     dry_run: bool = False,
+    allow_secrets: bool = False,
 ) -> PublishResult:
     """Upload a store, a dense export or the loading script to a dataset repo on the Hugging Face Hub.
 
     Log in first with `hf auth login`. Shards of an earlier upload that are no longer needed are
     removed, and other files in the repo stay. Local folders are cut down to their names in the
-    uploaded manifest.
+    uploaded manifest. Data is audited first, and the result is shown.
 
     Args:
         source: A store or its path or URL, the folder of an `export`, or the path of
@@ -54,13 +61,17 @@ def publish(
         repo: The repo, as `OWNER/NAME`. It is created if it does not exist.
         public: Whether the repo is public. An existing repo of the other visibility is refused.
         dry_run: Only check and list the files. Nothing is sent to the repo.
+        allow_secrets: Upload to a public repo even if the audit finds a key or a token. For a private
+            repo, those only give a warning.
 
     Returns:
-        A dict with `repo`, `public`, `uploaded`, and in `files` the size of each file in bytes.
+        A dict with `repo`, `public`, `uploaded`, in `files` the size of each file in bytes, and in
+        `audit` the number of findings of each kind.
 
     Raises:
         OptionError: The repo's name, visibility or present content does not suit the upload.
-        StoreError: A file is missing or damaged, or the Hub cannot be reached or refuses the upload.
+        StoreError: A file is missing or damaged, a public upload would hold a secret, or the Hub
+            cannot be reached or refuses the upload.
 
     Example:
         >>> result = psd.publish("store", "my-lab/my-project", dry_run=True)
@@ -74,10 +85,13 @@ def publish(
     if not owner or not name or "/" in name:
         raise OptionError(f"Cannot read the repo name {repo!r}. Write OWNER/NAME.")
     files = _files_to_upload(location, repo)
+    counts = None
+    if SCRIPT not in files:
+        counts = _audit_counts(location, refuses_secrets=public and not allow_secrets)
     if not dry_run:
         upload(files, repo, public=public)
     sizes = {path: _size(files[path]) for path in sorted(files)}
-    return PublishResult(repo=repo, public=public, uploaded=not dry_run, files=sizes)
+    return PublishResult(repo=repo, public=public, uploaded=not dry_run, files=sizes, audit=counts)
 
 
 def _files_to_upload(location: Location, repo: str) -> Files:
@@ -85,13 +99,13 @@ def _files_to_upload(location: Location, repo: str) -> Files:
     if isinstance(location, Path):
         if location.name == SCRIPT:
             return script_files(location, repo)
-        if card := _card_of_export(location):
-            return _export_files(location, card)
+        if card := card_of_export(location):
+            return _export_files(location, card, repo)
     # The store is opened unchecked, so that `verify` can name every damaged file at once.
-    return _store_files(Store.unchecked(location))
+    return _store_files(Store.unchecked(location), repo)
 
 
-def _store_files(store: Store) -> Files:
+def _store_files(store: Store, repo: str) -> Files:
     verify(store)
     manifest = store.manifest
     card = read_card(store.path)
@@ -100,43 +114,41 @@ def _store_files(store: Store) -> Files:
         logger.warning("The card lists %s, which you need to upload yourself.", ", ".join(others))
     shareable = replace(manifest, options=shareable_options(manifest.options))
     files: Files = {name: store.checked_path(name) for name in manifest.files if name != CARD}
-    return files | {CARD: _for_the_hub(card), MANIFEST: shareable.to_json().encode()}
+    return files | {CARD: _for_the_hub(card, repo), MANIFEST: shareable.to_json().encode()}
 
 
-def _card_of_export(folder: Path) -> Card | None:
-    """Return the folder's card if the folder is an export, and otherwise None.
-
-    An export has shards in `data/`, but no manifest and no `files` table. The card's prose is no
-    guide, since the user may change it.
-    """
-    if (folder / MANIFEST).exists() or (folder / LOCK).exists():
-        return None
-    card = read_card(folder)
-    has_shards = any(is_shard(path.name) for path in folder.glob("data/*"))
-    return card if card and has_shards and "files" not in card.configs else None
-
-
-def _export_files(folder: Path, card: Card) -> Files:
+def _export_files(folder: Path, card: Card, repo: str) -> Files:
     """Return the files that an export's card lists, its licence notices and the card itself."""
-    patterns = card.data_files() or ["data/*.parquet"]
-    matches = {pattern: list(folder.glob(pattern)) for pattern in patterns if is_inside(pattern)}
-    paths = [path for found in matches.values() for path in found]
-    problems = [f"{pattern} is missing" for pattern, found in matches.items() if not found]
-    problems += [f"{path.name} is damaged" for path in paths if _is_damaged_shard(path)]
-    if problems:
-        raise StoreError(f"In {folder}, {'; '.join(problems)}. Export the store again.")
-    files = files_below(folder, [*paths, *folder.glob("licences/**/*")])
-    return files | {CARD: _for_the_hub(card)}
+    files = files_below(folder, [*listed_files(folder, card), *folder.glob("licences/**/*")])
+    return files | {CARD: _for_the_hub(card, repo)}
 
 
-def _is_damaged_shard(path: Path) -> bool:
-    """Return whether a shard's content differs from the digest in its name."""
-    return is_shard(path.name) and not path.stem.endswith(file_digest(path)[:16])
+def _for_the_hub(card: Card, repo: str) -> bytes:
+    """Return the card's text for a repo, with the faults of earlier releases mended."""
+    return loading_from_hub(str(with_licence_name(without_tokens(card))), repo).encode()
 
 
-def _for_the_hub(card: Card) -> bytes:
-    """Return the card's text, with the faults of earlier releases mended."""
-    return str(with_licence_name(without_tokens(card))).encode()
+def _audit_counts(location: Location, *, refuses_secrets: bool) -> dict[str, int] | None:
+    """Audit a store or an export, show the result, and return its counts unless it cannot be made."""
+    remedy = "If the data is safe to publish, add --allow-secrets."
+    try:
+        result = audit(location)
+    except ModelError as error:
+        if refuses_secrets:
+            raise StoreError(f"{error} Audit the store that it was made from. {remedy}") from error
+        logger.warning("It was not audited. %s", error)
+        return None
+    announce(summary(result))
+    if secrets := [finding for finding in result["findings"] if finding["kind"] == SECRET]:
+        lines = [f"{location} holds {counted(len(secrets), SECRET)}:"]
+        lines += [f"- {finding_line(finding)}" for finding in secrets[:_SECRETS_LISTED]]
+        lines.append(
+            "`semantic-dataset audit` lists all. Revoke them, and build again with --clean."
+        )
+        if refuses_secrets:
+            raise StoreError("\n".join([*lines, f"Nothing was uploaded. {remedy}"]))
+        logger.warning("%s", "\n".join(lines))
+    return result["counts"]
 
 
 def _size(file: Path | bytes) -> int:

@@ -9,9 +9,10 @@ from ..options import PRESETS
 from ..origin import DISTRIBUTION
 from ..pipeline.tools import EMBEDDING_PACKAGES, table_tools
 from ..provenance import DESCRIPTION
-from ..store.card import DENSE_FIELDS, code_block, front_matter
+from ..store.card.markdown import code_block, front_matter
+from ..store.card.pins import pinned_requirements
+from ..store.card.tables import DENSE_FIELDS
 from ..store.manifest import CARD
-from ..store.pins import pinned_requirements
 from .upload import PACKAGE, Files, files_below
 
 _PACKAGE_SUFFIXES = (".py", ".html", ".css", ".js")

@@ -14,7 +14,7 @@ from ..errors import OptionError, StoreError, first_line
 from ..outputs.staging import is_shard
 from ..progress import logger
 from ..scratch import scratch_folder
-from ..store.card_edits import Card, merge_cards, read_card
+from ..store.card.edits import Card, merge_cards, read_card
 from ..store.manifest import CARD, MANIFEST
 from ..store.schemas import SCHEMAS
 

@@ -21,10 +21,12 @@ from .decode import UndecodableError, decode_project_file, decode_source
 from .entries import Entry, Skip, printable
 from .fetch import Fetched
 from .import_roots import CODE_FOLDERS, ImportingFile, imports_from_top, read_importing_files
+from .notebooks import UnusableNotebookError, is_notebook, notebook_module
 from .project_files import is_project_file
 
 # The folder that makes a package of a source with relative imports at its top, and no `__init__.py`.
 _NAMESPACE_PACKAGE = "__source__"
+_NESTED = "-nested"
 _CLASH = "another file or folder of the source has its name"
 # An archive can hold names that no folder can. Any other error of a write is the cache's fault.
 _NAME_FAULTS = {
@@ -42,7 +44,7 @@ class SourceFile:
 
     Attributes:
         path: Its path, relative to the source.
-        size_bytes: Its size as it was saved, before decoding.
+        size_bytes: Its size as it was saved, before decoding. For a notebook, that of its module.
         text_digest: The SHA-256 of its copy in the cache.
         is_ignored: Whether git ignores it. It is then only for the analyzer to see.
     """
@@ -100,13 +102,14 @@ def make_copy(
     installed: all of its entries are copied, and its import roots are not looked for.
     """
     trees = cache_folder("trees")
-    with scratch_folder(trees) as scratch:
+    # Making a scratch folder lists its parent, and there can be many thousands of trees.
+    with scratch_folder(cache_folder("scratch")) as scratch:
         copy = _ScratchCopy(scratch)
         for entry in entries:
             copy.add(entry, as_python=is_library)
-        copy.strip_wrapper(_wrapper_folder(fetched.location, copy.files))
+        copy.strip_wrapper(_wrapper_folder(fetched, copy.files))
         files = sorted(copy.files.values(), key=lambda file: file.path)
-        package = _package_name(fetched.name) if "__init__.py" in copy.files else ""
+        package = _package_name(fetched.short_name) if "__init__.py" in copy.files else ""
         # Ignored files have no say in the import roots, so that a stale copy can shadow nothing.
         own_paths = [file.path for file in files if not file.is_ignored]
         ignored_paths = [file.path for file in files if file.is_ignored]
@@ -115,7 +118,7 @@ def make_copy(
         )
         importing_files = [] if is_library else read_importing_files(copy.folder, own_paths)
         if not package and imports_from_top(importing_files):
-            base, package = trees / f"{digest[:32]}-nested", _NAMESPACE_PACKAGE
+            base, package = trees / (digest[:32] + _NESTED), _NAMESPACE_PACKAGE
         else:
             base = trees / digest[:32]
         root = base / package
@@ -131,6 +134,28 @@ def make_copy(
 def copy_digest(package: str, digests: Mapping[str, str], ignored_paths: Iterable[str] = ()) -> str:
     """Return the digest that names a copy, from the digest of each file by its path in `package`."""
     return value_digest(package, sorted(digests.items()), *ignored_paths)
+
+
+def rewrite_copy(base: Path, digests: Mapping[str, str], new_texts: Mapping[str, str]) -> Path:
+    """Return the folder of a copy that is like the one at `base`, but in which some files differ.
+
+    Args:
+        base: The cache's folder of a source or a library.
+        digests: The digest of each file of the new copy, by its path below `base`.
+        new_texts: The texts of those that differ, by the same paths.
+    """
+    suffix = _NESTED if base.name.endswith(_NESTED) else ""
+    new_base = base.with_name(value_digest(base.name, digests)[:32] + suffix)
+    with scratch_folder(cache_folder("scratch")) as scratch:
+        for path, digest in digests.items():
+            target = new_base / path
+            if not _has_digest(str(target), digest):
+                data = as_utf8(new_texts[path]) if path in new_texts else (base / path).read_bytes()
+                (scratch / "file").write_bytes(data)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (scratch / "file").replace(target)
+        write_file_list(new_base, list(digests), scratch)
+    return new_base
 
 
 def other_text(entry: Entry) -> str:
@@ -182,8 +207,10 @@ class _ScratchCopy:
         path = entry.path
         is_python = as_python or entry.is_python
         try:
-            data = _as_utf8(decode_source(entry.data)) if is_python else entry.data
+            data = as_utf8(_python_text(entry)) if is_python else entry.data
             digest = self._write(path, data)
+        except UnusableNotebookError as error:
+            self.skipped.append(Skip(path, error.reason, str(error)))
         except UndecodableError as error:
             # An ignored file has been counted already.
             if not entry.is_ignored:
@@ -194,7 +221,8 @@ class _ScratchCopy:
             self.skipped.append(Skip(path, "unusable name", _NAME_FAULTS[error.errno]))
         else:
             if is_python:
-                self.files[path] = SourceFile(path, len(entry.data), digest, entry.is_ignored)
+                size = len(data if is_notebook(path) else entry.data)
+                self.files[path] = SourceFile(path, size, digest, entry.is_ignored)
             else:
                 self.other_texts[path] = other_text(entry)
 
@@ -243,25 +271,36 @@ class _ScratchCopy:
 
 
 def _is_in_place(file: SourceFile, root: Path) -> bool:
+    return _has_digest(os.path.join(root, file.path), file.text_digest)
+
+
+def _has_digest(target: str, digest: str) -> bool:
     # For thousands of small files, `pathlib` and `file_digest` would take twice as long.
-    target = os.path.join(root, file.path)
     if not os.path.isfile(target):
         return False
     with open(target, "rb", buffering=0) as opened:
-        return hashlib.sha256(opened.read()).hexdigest() == file.text_digest
+        return hashlib.sha256(opened.read()).hexdigest() == digest
 
 
-def _as_utf8(text: str) -> bytes:
+def _python_text(entry: Entry) -> str:
+    if is_notebook(entry.path):
+        # JSON can hold null bytes and lone surrogates, which are no more text here than in a file.
+        return decode_source(notebook_module(entry.data).encode(errors="surrogatepass"), "utf-8")
+    return decode_source(entry.data, "utf-8-sig" if entry.is_text else None)
+
+
+def as_utf8(text: str) -> bytes:
     """Return the bytes of a file's copy, which every reader decodes to this same text."""
     # A coding line would now name the wrong encoding, and a BOM outranks it.
     could_be_misread = re.match(r"\ufeff|(?:.*\n)?.*coding[:=]", text) and not text.isascii()
     return text.encode("utf-8-sig" if could_be_misread else "utf-8")
 
 
-def _wrapper_folder(location: Path, python_paths: Collection[str]) -> str:
+def _wrapper_folder(fetched: Fetched, python_paths: Collection[str]) -> str:
     """Return the `project-1.0/` that holds all the code of a release archive, or an empty string."""
     tops = {path.partition("/")[0] for path in python_paths}
-    if location.is_dir() or location.suffix == ".whl" or len(tops) != 1:
+    location = fetched.location
+    if fetched.is_repository or location.is_dir() or location.suffix == ".whl" or len(tops) != 1:
         return ""
     (top,) = tops
     is_file = top in python_paths

@@ -2,43 +2,28 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypedDict
+from dataclasses import dataclass, field, replace
 
 from ..cache import cache_threads
 from ..errors import SourceError
-from ..options import Options
-from ..progress import logger, progress_bar
+from ..options import Options, holds_rows
+from ..progress import counted, logger, progress_bar
 from .copying import SourceFile
 from .dependencies import Libraries
 from .environment import Environment
 from .extra_roots import relative_roots, with_extra_roots
+from .fetch import name_of
+from .repositories.opening import open_repositories
+from .screening import Screen
 from .select import Selection, SkippedFile, count_reasons, list_counts, select_files
 from .tree import Dependency, SourceTree, open_source
 
 _FETCHES_AT_ONCE = 8
-_HEADING_LENGTH = 80
+# Thousands of repositories would give thousands of warnings.
+_WARNINGS_OF_REPOSITORIES = 20
 
-# The dependencies that an earlier build chose for each source, by the source's spec.
+# The dependencies that an earlier build chose for each source, by the source's `pin_key`.
 Pins = Mapping[str, Sequence[Dependency]]
-
-
-class DependencyRecord(TypedDict):
-    """A dependency of a source, as a manifest records it. `Dependency` explains the keys."""
-
-    name: str
-    digest: str
-
-
-class SourceRecord(TypedDict):
-    """A source, as a manifest records it. `SourceTree` explains all keys but `licence`."""
-
-    name: str
-    version: str | None
-    digest: str
-    licence: str | None
-    dependencies: list[DependencyRecord]
-    missing_dependencies: list[str]
 
 
 @dataclass(frozen=True)
@@ -51,6 +36,7 @@ class Corpus:
         skipped_files: The files and folders that were left out.
         failures: The error of each source that could not be opened, by the source as it was given.
         import_roots: The option of that name, as paths within the sources.
+        replaced: How many secrets and e-mail addresses `clean` replaced, by kind.
     """
 
     trees: dict[str, SourceTree]
@@ -58,23 +44,29 @@ class Corpus:
     skipped_files: tuple[SkippedFile, ...]
     failures: dict[str, SourceError]
     import_roots: tuple[str, ...] = ()
+    replaced: dict[str, int] = field(default_factory=dict)
 
     @property
     def skipped(self) -> dict[str, int]:
         """How many files were left out for each reason."""
         return count_reasons(self.skipped_files)
 
-    def describe_sources(self) -> list[SourceRecord]:
-        """Return what a store's manifest records of each source."""
-        return [_describe(tree) for tree in self.trees.values()]
+    @property
+    def specs(self) -> list[str]:
+        """What fetches the same sources again. The repositories of one table share one."""
+        return list(dict.fromkeys(tree.spec for tree in self.trees.values()))
 
     def notices(self) -> dict[str, str]:
-        """Return the text of each licence notice by path. With several sources, each has a folder."""
-        notices = {}
+        """Return the text of each licence notice by path. With several sources, each has a folder.
+
+        Those of a table's repositories are left out, since they would be too many files.
+        """
+        notices: dict[str, str] = {}
+        has_folders = len(self.specs) > 1
         for name, tree in self.trees.items():
-            folder = f"{_folder_name(name)}/" if len(self.trees) > 1 else ""
-            for path, text in tree.licences.items():
-                notices[folder + path] = text
+            if not tree.is_repository:
+                folder = f"{folder_name(name)}/" if has_folders else ""
+                notices |= {folder + path: text for path, text in tree.licences.items()}
         return notices
 
     def require_all(self, remedy: str) -> None:
@@ -84,7 +76,7 @@ class Corpus:
 
 
 def open_corpus(options: Options, pins: Pins | None = None, *, keep_copies: bool = False) -> Corpus:
-    """Open the sources that the options name, and choose their files.
+    """Open the sources that the options name, apply the data policy, and choose their files.
 
     A source that cannot be fetched gets a warning and is left out, as long as another is left.
 
@@ -94,32 +86,44 @@ def open_corpus(options: Options, pins: Pins | None = None, *, keep_copies: bool
         keep_copies: Whether to choose a file even if one with the same text has been chosen.
 
     Raises:
-        OptionError: The `environment` is no environment, or an import root is no source's folder.
+        OptionError: The `environment` is no environment, an import root is no source's folder, or a
+            licence or the benchmark cannot be used.
         SourceError: No source can be fetched, or no file is chosen.
     """
-    trees, failures = _open_all(options, pins or {})
-    if not trees:
+    screen = Screen(options)
+    opened, failures = _open_all(options, pins or {})
+    if not opened:
         errors = list(failures.values())
         raise errors[0] if len(errors) == 1 else not_fetched(errors, "No source is left.")
     for error in failures.values():
         logger.warning("%s", error)
 
-    import_roots = relative_roots(options.import_roots, trees.values())
-    trees = {name: with_extra_roots(tree, import_roots) for name, tree in trees.items()}
+    import_roots = relative_roots(options.import_roots, opened)
+    trees = {tree.name: with_extra_roots(tree, import_roots) for tree in screen.apply(opened)}
 
     selections = _select_from_all(trees, options, keep_copies)
+    trees = {
+        name: replace(tree, private_paths=selections[name].private_paths)
+        for name, tree in trees.items()
+    }
+    _warn_of_skips(trees.values())
     files = {name: selection.files for name, selection in selections.items()}
     skipped = tuple(file for selection in selections.values() for file in selection.skipped_files)
     if not any(files.values()):
-        counts = list_counts(count_reasons(skipped))
+        names = (name_of(tree.spec) if tree.is_repository else tree.name for tree in opened)
         raise SourceError(
-            f"No Python file in {', '.join(trees)} is selected (skipped: {counts}). "
-            "Check source, gitignore, include, exclude, min_bytes and max_bytes."
+            f"No Python file in {', '.join(dict.fromkeys(names))} is selected (skipped: "
+            f"{list_counts(count_reasons(skipped))}). Check source, gitignore, include, exclude, "
+            "min_bytes, max_bytes and the data policy."
         )
-    for name, selection in selections.items():
-        if not selection.files:
-            logger.warning("%s gives no rows (skipped: %s).", name, list_counts(selection.skipped))
-    return Corpus(trees, files, skipped, failures, import_roots)
+    _warn_of_unused_sources(trees, selections)
+    replaced = dict(sorted(screen.replaced.items()))
+    return Corpus(trees, files, skipped, failures, import_roots, replaced)
+
+
+def folder_name(name: str) -> str:
+    """Return a source's name in a form that is safe for the folder of its notices."""
+    return re.sub(r"[^\w.=-]|^\.|^$", "_", name.removeprefix("pip:"))
 
 
 def libraries_for(options: Options) -> Environment | Libraries | None:
@@ -138,35 +142,44 @@ def not_fetched(errors: Iterable[SourceError], remedy: str) -> SourceError:
     return SourceError("\n".join([heading, *lines]))
 
 
-def _open_all(options: Options, pins: Pins) -> tuple[dict[str, SourceTree], dict[str, SourceError]]:
-    """Open the sources in threads. Return the trees by name, and the errors by source."""
+def _open_all(options: Options, pins: Pins) -> tuple[list[SourceTree], dict[str, SourceError]]:
+    """Open the sources in order. Return the trees, and the errors by source."""
     sources = options.source_list
     libraries = libraries_for(options)
 
-    def tree_or_error(source: str) -> SourceTree | SourceError:
+    def finished(tree: SourceTree) -> SourceTree:
+        if libraries and tree.files:
+            tree = libraries.attach(tree, pins.get(tree.pin_key, ()))
+        # Nothing else reads these, and lock files are large.
+        return replace(tree, project_files={})
+
+    def trees_or_error(source: str) -> list[SourceTree] | SourceError:
         try:
-            tree = open_source(source, gitignore=options.gitignore)
-            if libraries:
-                return libraries.attach(tree, pins.get(tree.spec, ()))
-            return tree
+            if holds_rows(source):
+                return list(map(finished, open_repositories(source, options.columns)))
+            return [finished(open_source(source, gitignore=options.gitignore))]
         except SourceError as error:
             return error
 
-    by_spec: dict[str, SourceTree] = {}
+    by_spec: dict[str, list[SourceTree]] = {}
     failures = {}
     with (
         cache_threads(_FETCHES_AT_ONCE) as threads,
         progress_bar("Fetching", len(sources), " sources") as bar,
     ):
-        for source, result in zip(sources, threads.map(tree_or_error, sources), strict=True):
+        fetches = threads.map(trees_or_error, (one for one in sources if not holds_rows(one)))
+        for source in sources:
+            # A table can take hours, and only this thread can be interrupted.
+            result = trees_or_error(source) if holds_rows(source) else next(fetches)
             if isinstance(result, SourceError):
                 failures[source] = result
-            elif result.spec in by_spec:
-                logger.warning("%s is listed twice, and used once.", result.name)
+            elif result[0].spec in by_spec:
+                logger.warning("%s is listed twice, and used once.", name_of(source))
             else:
-                by_spec[result.spec] = result
+                by_spec[result[0].spec] = result
             bar.update()
-    return {tree.name: tree for tree in _with_distinct_names(by_spec.values())}, failures
+    trees = (tree for own in by_spec.values() for tree in own)
+    return list(_with_distinct_names(trees)), failures
 
 
 def _select_from_all(
@@ -185,46 +198,44 @@ def _select_from_all(
 def _with_distinct_names(trees: Iterable[SourceTree]) -> Iterator[SourceTree]:
     """Yield the trees, renamed where they clash: two folders named `src` become `src` and `src-2`.
 
-    The names also differ as folder names on a file system that ignores case.
+    The names of those whose notices get a folder also differ as folder names, in any case.
     """
-    taken: set[str] = set()
+    names: set[str] = set()
+    folders: set[str] = set()
     for tree in trees:
         name, number = tree.name, 1
-        while _folder_name(name).lower() in taken:
+        while name in names or (not tree.is_repository and folder_name(name).lower() in folders):
             number += 1
             name = f"{tree.name}-{number}"
-        taken.add(_folder_name(name).lower())
+        names.add(name)
+        if not tree.is_repository:
+            folders.add(folder_name(name).lower())
         yield replace(tree, name=name)
 
 
-def _folder_name(name: str) -> str:
-    """Return a source's name in a form that is safe for the folder of its notices."""
-    return re.sub(r"[^\w.=-]|^\.|^$", "_", name.removeprefix("pip:"))
+def _warn_of_skips(trees: Iterable[SourceTree]) -> None:
+    """Name the files that could not be read."""
+    in_repositories = 0
+    for tree in trees:
+        for skip in (skip for skip in tree.skipped if skip.detail):
+            in_repositories += tree.is_repository
+            if not tree.is_repository or in_repositories <= _WARNINGS_OF_REPOSITORIES:
+                logger.warning("In %s, skipped %r: %s.", tree.name, skip.path, skip.detail)
+    if (unnamed := in_repositories - _WARNINGS_OF_REPOSITORIES) > 0:
+        logger.warning(
+            "%s cannot be used either. A store's `skipped` table names them all.",
+            counted(unnamed, "more row"),
+        )
 
 
-def _describe(tree: SourceTree) -> SourceRecord:
-    return SourceRecord(
-        name=tree.name,
-        version=tree.version,
-        digest=tree.digest,
-        licence=tree.metadata.licence or _notice_heading(tree),
-        dependencies=[
-            DependencyRecord(name=dependency.name, digest=dependency.digest)
-            for dependency in tree.dependencies
-        ],
-        missing_dependencies=list(tree.missing_dependencies),
-    )
-
-
-def _notice_heading(tree: SourceTree) -> str | None:
-    """Return the path and first line of the main notice, for a source that declares no licence."""
-
-    def rank(path: str) -> tuple[int, bool, str]:
-        is_licence = path.rpartition("/")[2].upper().startswith(("COPYING", "LICEN"))
-        return path.count("/"), not is_licence, path
-
-    for path in sorted(tree.licences, key=rank):
-        first_line = tree.licences[path].strip().partition("\n")[0].strip()
-        if first_line:
-            return f"{path}: {first_line[:_HEADING_LENGTH]}"
-    return None
+def _warn_of_unused_sources(trees: dict[str, SourceTree], selections: dict[str, Selection]) -> None:
+    repositories = 0
+    for name, selection in selections.items():
+        if selection.files:
+            continue
+        if trees[name].is_repository:
+            repositories += bool(trees[name].files)
+        else:
+            logger.warning("%s gives no rows (skipped: %s).", name, list_counts(selection.skipped))
+    if repositories:
+        logger.warning("No file is selected from %s of the repositories.", f"{repositories:,}")

@@ -9,8 +9,10 @@ class UndecodableError(ValueError):
     """The bytes are not Python source text."""
 
 
-def decode_source(data: bytes) -> str:
+def decode_source(data: bytes, encoding: str | None = None) -> str:
     """Return a file's text, honouring a BOM or coding line, with a line feed for every line end.
+
+    An `encoding` that is given outranks the file's own.
 
     Raises:
         UndecodableError: The bytes are not text in their encoding. The message says why.
@@ -19,8 +21,7 @@ def decode_source(data: bytes) -> str:
         raise UndecodableError("it holds null bytes, so it is not text")
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        text = data.decode(encoding)
+        text = data.decode(encoding or tokenize.detect_encoding(io.BytesIO(data).readline)[0])
         # This fails on lone surrogates, which escape codecs can yield and no tokenizer takes.
         text.encode()
     except UnicodeDecodeError as error:

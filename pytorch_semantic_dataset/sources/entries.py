@@ -24,11 +24,13 @@ class Entry:
         data: Its content.
         is_ignored: Whether git ignores it, so that it is only for the analyzer to see. A `Skip`
             counts it or its folder.
+        is_text: Whether it came as text. `data` is then UTF-8, whatever a coding line in it says.
     """
 
     path: str
     data: bytes
     is_ignored: bool = False
+    is_text: bool = False
 
     @property
     def is_python(self) -> bool:
@@ -73,7 +75,9 @@ def is_wanted(path: str) -> bool:
     )
 
 
-def read_entry(path: str, size: int, read: Callable[[], bytes]) -> Entry | Skip:
+def read_entry(
+    path: str, size: int, read: Callable[[], bytes], *, is_text: bool = False
+) -> Entry | Skip:
     """Return a file's entry. `read` is only called if its size and its name are acceptable."""
     if size > MAX_FILE_BYTES:
         return Skip(path, "too large", f"it is over {MAX_FILE_BYTES // 2**20} MiB")
@@ -83,4 +87,4 @@ def read_entry(path: str, size: int, read: Callable[[], bytes]) -> Entry | Skip:
         return Skip(path, "undecodable", "its name is not UTF-8")
     if len(path.encode()) > MAX_PATH_BYTES:
         return Skip(path, "unusable name", f"its path is over {MAX_PATH_BYTES} bytes long")
-    return Entry(path, read())
+    return Entry(path, read(), is_text=is_text)

@@ -10,12 +10,13 @@ from pathlib import Path
 from ..credentials import without_credentials
 from ..errors import SourceError
 from ..location import is_url
+from ..options import DATASET, ROWS
 from ..scratch import scratch_folder
 from .entries import unreadable_source
 from .git import GitSource, check_out
 from .wheels import PipSource, fetch_wheel
 
-_FORMS = "a folder, a wheel, zip or tar file, pip:NAME==VERSION, or git+URL@REF"
+_FORMS = "a folder, a wheel, zip or tar file, pip:NAME==VERSION, git+URL@REF, or rows:PATH"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Fetched:
         version: The version of a wheel, or the commit of a repository.
         repository: The whole checkout, if `location` is only a part of it.
         is_checkout: Whether git has just checked it out.
+        is_repository: Whether it is one of the repositories in some rows. It then has no `location`.
     """
 
     location: Path
@@ -37,6 +39,12 @@ class Fetched:
     version: str | None = None
     repository: Path | None = None
     is_checkout: bool = False
+    is_repository: bool = False
+
+    @property
+    def short_name(self) -> str:
+        """Its name without that of a repository's owner."""
+        return self.name.rstrip("/").rpartition("/")[2]
 
 
 @contextmanager
@@ -61,7 +69,7 @@ def fetch(source: str) -> Iterator[Fetched]:
     elif is_url(source):
         raise SourceError(
             f"The source {source} is a URL, which is not fetched. Download it and give the file, "
-            "or write git+URL@REF for a repository."
+            "or write git+URL@REF for a repository, or rows:URL for Parquet or JSON Lines."
         )
     else:
         location = Path(address_of(source))
@@ -85,6 +93,10 @@ def address_of(source: str) -> str:
         if source.startswith("pip:"):
             return PipSource.parse(source).address
     shown = without_credentials(source)
+    if source.startswith(ROWS):
+        return ROWS + address_of(shown.removeprefix(ROWS))
+    if source.startswith(DATASET):
+        return source
     if source.startswith(("git+", "pip:")) or is_url(source):
         return shown
     return os.path.realpath(os.path.expanduser(shown))
@@ -93,6 +105,8 @@ def address_of(source: str) -> str:
 def name_of(source: str) -> str:
     """Return a short name that is safe to publish, also for a source that cannot be fetched."""
     address = address_of(source)
+    if source.startswith(ROWS):
+        return ROWS + name_of(source.removeprefix(ROWS))
     if source.startswith("pip:"):
         return "pip:" + re.split(r"[\s@:/]", address.removeprefix("pip:").strip())[0]
     if source.startswith("git+"):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from .declared_roots import SETTINGS_FILES, declared_roots
 from .import_statements import imports_in
 from .layout import Layout, OwnRoot, is_wheel_library, read_copy
+from .notebooks import is_notebook
 from .target_python import PRELOADED_MODULES, STANDARD_MODULES
 
 # Folders at the top of a project that often hold packages without being one.
@@ -33,7 +34,7 @@ class ImportingFile(NamedTuple):
         stem: The name by which it can be imported. It is empty for a script without a suffix.
         absolute: The dotted names that it imports without a leading dot.
         depth: The most dots that one of its imports begins with.
-        is_script: Whether it has a shebang, or asks whether it is the main program.
+        is_script: Whether it is a notebook, has a shebang, or asks whether it is the main program.
     """
 
     folder: Parts
@@ -60,7 +61,9 @@ def read_importing_files(root: Path, paths: Iterable[str]) -> list[ImportingFile
                 stem=path.stem if path.suffix in (".py", ".pyi") else "",
                 absolute=frozenset(found.parts for found in imports if not found.level),
                 depth=max((found.level for found in imports), default=0),
-                is_script=text.startswith("#!") or bool(_MAIN_GUARD.search(text)),
+                is_script=is_notebook(path.name)
+                or text.startswith("#!")
+                or bool(_MAIN_GUARD.search(text)),
             )
         )
     return files

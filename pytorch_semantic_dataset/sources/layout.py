@@ -57,6 +57,11 @@ class Layout:
     def search_path(self) -> tuple[Path, ...]:
         return self.import_roots + self.late_roots
 
+    @property
+    def library_bases(self) -> list[Path]:
+        """The cache's folder of each dependency. Its name changes whenever its content does."""
+        return list(dict.fromkeys(map(_base_of_library, self.libraries)))
+
     def for_file(self, path: str) -> "Layout":
         """Return the layout whose search path gives one file the modules that Python would.
 
@@ -113,7 +118,7 @@ class Layout:
             return new_base / folder.relative_to(self.base)
 
         def moved_library(root: Path) -> Path:
-            base = root.parents[1] if is_wheel_library(root) else root
+            base = _base_of_library(root)
             return new_folder(base) / root.relative_to(base)
 
         return replace(
@@ -177,6 +182,10 @@ def read_copy(file: Path) -> str:
 def is_wheel_library(folder: PurePosixPath | Path) -> bool:
     """Return whether this is a wheel's `NAME.data/purelib` or `platlib`, which pip puts at the top."""
     return folder.name in ("purelib", "platlib") and folder.parent.suffix == ".data"
+
+
+def _base_of_library(root: Path) -> Path:
+    return root.parents[1] if is_wheel_library(root) else root
 
 
 def dotted_name(path: Path) -> str:

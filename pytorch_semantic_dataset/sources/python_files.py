@@ -6,7 +6,7 @@ import re
 # A longer shebang line is cut here, as Linux cuts it.
 SHEBANG_BYTES = 256
 
-_SUFFIXES = (".py", ".pyi", ".pyw")
+_SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 _SCRIPT_SUFFIXES = ("", ".cgi", ".fcgi")
 _PYTHON_SHEBANG = re.compile(
     rb"""(?:\xef\xbb\xbf)? \#! (?:[^\r\n]*[/\\\ \t-])?
@@ -15,7 +15,6 @@ _PYTHON_SHEBANG = re.compile(
 )
 # What looks like Python but is not read, by the reason that it is counted under.
 _LOOKALIKES = {
-    "notebook": re.compile(r".+\.ipynb"),
     "Cython": re.compile(r".+\.(?:pyx|pxd|pxi)(?:\.in|\.tp)?"),
     "template of Python": re.compile(r".+\.pyi?[._-](?:in|j2|jinja2?|mako|template|tmpl|tpl)"),
     "other kind of Python file": re.compile(
@@ -25,7 +24,7 @@ _LOOKALIKES = {
 
 
 def has_python_suffix(path: str) -> bool:
-    """Return whether a path ends in `.py`, `.pyi` or `.pyw`, in any case."""
+    """Return whether a path ends in `.py`, `.pyi`, `.pyw` or `.ipynb`, in any case."""
     return path.lower().endswith(_SUFFIXES)
 
 
@@ -45,7 +44,7 @@ def has_python_shebang(data: bytes) -> bool:
 
 
 def lookalike_kind(path: str) -> str | None:
-    """Return what a file is, such as "notebook", if it looks like Python but is not read."""
+    """Return what a file is, such as "Cython", if it looks like Python but is not read."""
     name = path.rpartition("/")[2].lower()
     for kind, names in _LOOKALIKES.items():
         if names.fullmatch(name):

@@ -9,6 +9,7 @@ import json
 import platform
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -41,13 +42,18 @@ def find_or_make_copy(fetched: Fetched, *, gitignore: bool) -> Copy:
         return _copy_of_file(fetched, entries)
     if fetched.repository:
         entries = chain(entries, repository_notices(fetched.repository))
+    return copy_of_entries(fetched, entries)
+
+
+def copy_of_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
+    """Return a whole copy of these entries, which are all read. A fault of the cache is an OSError."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(cache_folder("trees"))) as spool:
         return _copy_of_folder(fetched, _HeldEntries(entries, spool))
 
 
 def saved_copies_table() -> str:
     """Return the name of the cache's table. Python decides which archives and encodings can be read."""
-    return value_digest(code_digest("sources"), platform.python_version())[:32]
+    return value_digest(code_digest("sources"), platform.python_version(), version("nbformat"))[:32]
 
 
 class _HeldEntries:
@@ -65,7 +71,7 @@ class _HeldEntries:
         for entry in entries:
             data = b""
             if isinstance(entry, Entry):
-                entry, data = Entry(entry.path, b"", entry.is_ignored), entry.data
+                entry, data = replace(entry, data=b""), entry.data
             self._outlines.append((entry, spool.write(data)))
             digest.update(f"{entry!a} {len(data)}\n".encode())
             digest.update(data)
@@ -75,7 +81,7 @@ class _HeldEntries:
         self._spool.seek(0)
         for entry, size in self._outlines:
             if isinstance(entry, Entry):
-                yield Entry(entry.path, self._spool.read(size), entry.is_ignored)
+                yield replace(entry, data=self._spool.read(size))
             else:
                 yield entry
 

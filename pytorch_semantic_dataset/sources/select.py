@@ -4,13 +4,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
 from ..errors import OptionError
 from ..options import Options
-from ..progress import logger
 from .copying import SourceFile
 from .entries import Skip
 from .python_files import is_stub
@@ -32,10 +32,14 @@ class SkippedFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """The files of one source that give rows, and those that are left out."""
+    """The files of one source that give rows, and those that are left out.
+
+    `private_paths` are those that were excluded, ignored or withheld, though the analyzer sees them.
+    """
 
     files: tuple[SourceFile, ...]
     skipped_files: tuple[SkippedFile, ...]
+    private_paths: frozenset[str]
 
     @property
     def skipped(self) -> dict[str, int]:
@@ -49,7 +53,7 @@ def select_files(
     keep_copies: bool = False,
     chosen_before: Container[str] = (),
 ) -> Selection:
-    """Choose the files of a source that give rows, and warn of each that could not be read.
+    """Choose the files of a source that give rows.
 
     Args:
         tree: The source.
@@ -64,11 +68,23 @@ def select_files(
     is_excluded = _matcher("exclude", options.exclude)
     chosen_texts: set[str] = set()
 
+    def is_chosen_by_name(path: str) -> bool:
+        return is_included(path) and not is_excluded(path)
+
+    def is_private(file: SourceFile) -> bool:
+        # A stub never gives rows, and `include` is seldom written with stubs in mind.
+        if is_stub(file.path):
+            is_included_as_module = is_included(file.path) or is_included(file.path[:-1])
+            return file.is_ignored or is_excluded(file.path) or not is_included_as_module
+        return file.is_ignored or file.path in tree.withheld or not is_chosen_by_name(file.path)
+
     def reason_to_skip(file: SourceFile) -> str | None:
         if is_stub(file.path):
             return "stub"
-        if not is_included(file.path) or is_excluded(file.path):
+        if not is_chosen_by_name(file.path):
             return "not included"
+        if file.path in tree.withheld:
+            return tree.withheld[file.path]
         if file.size_bytes < options.min_bytes:
             return "too small"
         if file.size_bytes > options.max_bytes:
@@ -90,11 +106,11 @@ def select_files(
             chosen.append(file)
             chosen_texts.add(file.text_digest)
 
-    for skip in skips:
-        if skip.detail:
-            logger.warning("In %s, skipped %r: %s.", tree.name, skip.path, skip.detail)
     skipped = (SkippedFile(tree.name, skip.path, skip.reason) for skip in skips)
-    return Selection(tuple(sorted(chosen, key=lambda file: file.path)), tuple(skipped))
+    private_paths = frozenset(file.path for file in tree.files if is_private(file))
+    return Selection(
+        tuple(sorted(chosen, key=lambda file: file.path)), tuple(skipped), private_paths
+    )
 
 
 def count_reasons(skipped: Iterable[SkippedFile]) -> dict[str, int]:
@@ -116,6 +132,7 @@ def list_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items()) or "none"
 
 
+@lru_cache(maxsize=8)
 def _matcher(option: str, globs: tuple[str, ...]) -> Callable[[str], bool]:
     """Return a test of paths against globs, which are read as the lines of a .gitignore are."""
     try:

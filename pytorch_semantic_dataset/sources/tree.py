@@ -1,7 +1,7 @@
 """A source as the rest of the package sees it: its copy in the cache, its layout and its metadata."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
@@ -15,7 +15,7 @@ from .layout import Layout
 from .metadata import METADATA_FILE, Metadata, read_metadata
 from .notices import is_notice
 from .project_files import is_project_file
-from .saved_copies import find_or_make_copy
+from .saved_copies import copy_of_entries, find_or_make_copy
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ class SourceTree:
         project_files: The text of each settings, requirements or lock file, by path.
         dependencies: The packages that are in `layout.libraries`.
         missing_dependencies: The requirements for which no wheel could be fetched.
+        is_repository: Whether it is one of the repositories in some rows, which `spec` names.
+        withheld: Why the data policy keeps a file from giving rows, by its path.
+        private_paths: The files that the user has left out, whose strings must not be quoted.
     """
 
     name: str
@@ -62,6 +65,14 @@ class SourceTree:
     project_files: dict[str, str]
     dependencies: tuple[Dependency, ...] = ()
     missing_dependencies: tuple[str, ...] = ()
+    is_repository: bool = False
+    withheld: dict[str, str] = field(default_factory=dict)
+    private_paths: frozenset[str] = frozenset()
+
+    @property
+    def pin_key(self) -> str:
+        """What tells this source from the others in a later build, which keeps its dependencies."""
+        return self.name if self.is_repository else self.spec
 
 
 def open_source(source: str, *, gitignore: bool = True) -> SourceTree:
@@ -78,6 +89,14 @@ def open_source(source: str, *, gitignore: bool = True) -> SourceTree:
             return _tree_of(fetched, find_or_make_copy(fetched, gitignore=gitignore))
         except OSError as error:
             raise unusable_cache(cache_folder("trees"), error) from error
+
+
+def open_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
+    """Do what `open_source` does, for a source whose entries come from elsewhere."""
+    try:
+        return _tree_of(fetched, copy_of_entries(fetched, entries))
+    except OSError as error:
+        raise unusable_cache(cache_folder("trees"), error) from error
 
 
 def empty_tree(name: str, path: str) -> SourceTree:
@@ -102,7 +121,7 @@ def _tree_of(fetched: Fetched, copy: Copy) -> SourceTree:
     metadata, licences = _metadata_and_licences(fetched.name, copy.other_texts, folders)
     return SourceTree(
         name=fetched.name,
-        project=canonicalize_name(metadata.name or fetched.name),
+        project=canonicalize_name(metadata.name or fetched.short_name),
         spec=fetched.spec,
         version=fetched.version or metadata.version,
         digest=copy.digest,
@@ -114,6 +133,7 @@ def _tree_of(fetched: Fetched, copy: Copy) -> SourceTree:
         project_files={
             path: text for path, text in copy.other_texts.items() if is_project_file(path)
         },
+        is_repository=fetched.is_repository,
     )
 
 

@@ -39,7 +39,7 @@ class StoreFiles:
 
     def require_table(self, table: str) -> None:
         """Raise an error unless the store has a table. For one that it is too old for, give the remedy."""
-        if table in CODE_TABLES and table not in self.manifest.tables:
+        if table in (*CODE_TABLES, "sources") and table not in self.manifest.tables:
             raise StoreError(
                 f"{self.path} has no `{table}` table, because an earlier release built it. To get the "
                 "table, build the store again with this release. Its README.md has the command."

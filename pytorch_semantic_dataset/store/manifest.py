@@ -10,24 +10,29 @@ from typing import Any, NotRequired, TypedDict
 from ..credentials import without_credentials
 from ..errors import StoreError
 from ..location import Location
-from ..options import Options
+from ..options import ROWS, Options
 from ..origin import Origin
 from ..outputs.output import is_inside
 from ..outputs.staging import FileEntry
 from ..provenance import FIRST_DESCRIPTION_VERSION
-from ..sources.corpus import SourceRecord
+from ..sources.source_records import SourceRecord
 from ..sources.tree import Dependency
 
 FORMAT = "pytorch-semantic-dataset"
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MANIFEST = "manifest.json"
 CARD = "README.md"
 LICENCES = "licences/"
+# Where an export keeps the `sources` table, which has the notices of repositories.
+SOURCES_OF_EXPORT = f"{LICENCES}sources/"
 # This marks a folder as a store before it has a manifest.
 LOCK = ".semantic-dataset.lock"
 
-# The options that came with format version 4, with the values that earlier releases behaved by.
-_OPTIONS_SINCE_4: dict[str, Any] = {"environment": None, "import_roots": [], "gitignore": False}
+# The options that came with a format version, with the values that earlier releases behaved by.
+_OPTIONS_SINCE: dict[int, dict[str, Any]] = {
+    4: {"environment": None, "import_roots": [], "gitignore": False},
+    6: {"columns": None, "clean": False, "licences": [], "decontaminate": None},
+}
 
 
 class Shard(TypedDict):
@@ -78,7 +83,21 @@ class StoreCounts(TypedDict):
     failed_sources: list[str]
     unseen_names: int
     unseen_packages: dict[str, int]
+    replaced: dict[str, int]
+    licences: dict[str, int]
     descriptions: int
+
+
+class Sample(TypedDict):
+    """A few tokens of one row, for the card, with the description of the name among them."""
+
+    source: str
+    file_path: str
+    chunk_info: str
+    text: str
+    input_ids: list[int]
+    description_ids: list[int]
+    description: str
 
 
 class ResolvedConfig(TypedDict):
@@ -100,7 +119,8 @@ class Manifest:
 
     Attributes:
         options: The options that shape the data, by name, with sources and models pinned.
-        sources: Each source's version, digest, licence and dependencies.
+        sources: Each source's version, digest, licence and dependencies. A table of repositories
+            is summed up as one.
         tools: The version of each package that shaped the data.
         description_version: The `DESCRIPTION_VERSION` of the release that analysed the code.
         tables: The shards of each table, in order.
@@ -110,6 +130,7 @@ class Manifest:
         card: The card as it was generated, which tells people's edits from our own text. Format
             versions 1 and 2 did not keep it.
         origin: The commit of this package that analysed the code, if that is known.
+        sample: The row that the card shows. Format versions before 6 have none.
     """
 
     options: dict[str, Any]
@@ -122,6 +143,7 @@ class Manifest:
     stats: StoreCounts
     card: str | None = None
     origin: Origin | None = None
+    sample: Sample | None = None
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -171,6 +193,16 @@ class Manifest:
         }
 
     @property
+    def source_count(self) -> int:
+        """How many sources the store has, with each repository of a table counted as one."""
+        return sum(source.get("repositories", 1) for source in self.sources)
+
+    @property
+    def has_repositories(self) -> bool:
+        """Whether a source is a table, whose repositories only the `sources` table lists."""
+        return any("repositories" in source for source in self.sources)
+
+    @property
     def precision(self) -> str | None:
         """The precision that the vectors were computed in, if there are any and it was recorded."""
         return self.vectors.get("precision") if self.vectors else None
@@ -178,7 +210,7 @@ class Manifest:
     @property
     def recorded_options(self) -> dict[str, Any]:
         """The options without those that a release of this format version would refuse."""
-        unknown = _OPTIONS_SINCE_4 if self.format_version < 4 else {}
+        unknown = _options_after(self.format_version)
         return {name: value for name, value in self.options.items() if name not in unknown}
 
     def build_options(self) -> Options:
@@ -216,22 +248,33 @@ def shareable_options(options: Mapping[str, Any]) -> dict[str, Any]:
             shareable[name] = [_shareable_name(item) for item in options[name]]
     if options.get("environment"):
         shareable["environment"] = PurePath(options["environment"]).name or "."
+    if options.get("decontaminate"):
+        shareable["decontaminate"] = _shareable_name(options["decontaminate"])
     return shareable
 
 
 def _shareable_name(name: str) -> str:
+    if name.startswith(ROWS):
+        return ROWS + _shareable_name(name.removeprefix(ROWS))
     if name.startswith("git+file:"):
         repository, mark, subdirectory = name.partition("#subdirectory=")
         return repository.rpartition("/")[2] + mark + subdirectory
-    if name.startswith("/"):
+    if name.startswith(("/", "file://")):
         return name.rpartition("/")[2]
     return without_credentials(name)
+
+
+def _options_after(format_version: int) -> dict[str, Any]:
+    later = [options for since, options in _OPTIONS_SINCE.items() if since > format_version]
+    return deepcopy({name: value for options in later for name, value in options.items()})
 
 
 def _upgrade(content: dict[str, Any]) -> None:
     """Give a manifest of an earlier format version today's keys. Its version number stays."""
     content.setdefault("card", None)
     content.setdefault("origin", None)
+    content.setdefault("sample", None)
+    content["options"].update(_options_after(content["format_version"]))
     stats = content["stats"]
     if content["format_version"] == 1:
         content["options"].update(dependencies=False, split_by="file", max_similarity=1.0)
@@ -242,6 +285,7 @@ def _upgrade(content: dict[str, Any]) -> None:
         # It named a source that failed by the end of its URL, with any token in the query.
         stats["failed_sources"] = [name.partition("?")[0] for name in stats["failed_sources"]]
     if content["format_version"] < 4:
-        content["options"].update(deepcopy(_OPTIONS_SINCE_4))
         content["description_version"] = FIRST_DESCRIPTION_VERSION
         stats.update(unseen_names=0, unseen_packages={})
+    if content["format_version"] < 6:
+        stats.update(replaced={}, licences={})

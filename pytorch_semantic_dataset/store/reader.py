@@ -120,8 +120,8 @@ class Store(StoreFiles):
         """Read one of the store's tables, or a part of it. docs/formats.md lists their columns.
 
         Args:
-            name: `data`, `descriptions`, `symbols`, `outlooks`, `files`, `definitions`, `imports`
-                or `skipped`.
+            name: `data`, `descriptions`, `symbols`, `outlooks`, `files`, `definitions`, `imports`,
+                `skipped` or `sources`.
             columns: The columns to read. By default, all.
             **equal_to: Keep only the rows in which these columns have these values.
 
@@ -131,7 +131,7 @@ class Store(StoreFiles):
         Raises:
             OptionError: The store has no such table.
             StoreError: One of the table's files is damaged, or the store is from a release that did
-                not write `definitions` and `imports`.
+                not write `definitions`, `imports` or `sources`.
         """
         paths = [self.checked_path(shard) for shard in self.shard_names(name)]
         if not paths:
@@ -177,7 +177,7 @@ class Store(StoreFiles):
             source: The name of the file's source. It is left out if there is only one.
             file_path: The file's path in that source.
         """
-        return f"{source}/{file_path}" if len(self.manifest.sources) > 1 else file_path
+        return f"{source}/{file_path}" if self.manifest.source_count > 1 else file_path
 
     def require_split(self, split: str) -> str:
         """Return the name of a split, or raise a StoreError if it has no rows.

@@ -9,7 +9,11 @@ from ..rows.streams import STREAMS, Stream
 
 _INTS = pa.list_(pa.int32())
 _STRINGS = pa.list_(pa.string())
-_PARAMETER = pa.struct(dict.fromkeys(("name", "kind", "annotation", "default"), pa.string()))
+
+
+def _records_of(*names: str) -> pa.DataType:
+    return pa.list_(pa.struct(dict.fromkeys(names, pa.string())))
+
 
 # Together these name a file, in every table that has rows for files.
 FILE_KEY = pa.schema({"source": pa.string(), "file_path": pa.string()})
@@ -30,7 +34,8 @@ SCHEMAS = {
         "source": pa.string(), "file_path": pa.string(), "name": pa.string(),
         "qualified_name": pa.string(), "kind": pa.string(), "line": pa.int32(), "column": pa.int32(),
         "first_line": pa.int32(), "last_line": pa.int32(), "is_async": pa.bool_(),
-        "parameters": pa.list_(_PARAMETER), "return_type": pa.string(), "decorators": _STRINGS,
+        "parameters": _records_of("name", "kind", "annotation", "default"),
+        "return_type": pa.string(), "decorators": _STRINGS,
         "bases": _STRINGS, "docstring": pa.string(),
     }),
     "imports": pa.schema({
@@ -39,6 +44,11 @@ SCHEMAS = {
         "module": pa.string(), "defined_in": pa.string(), "defined_line": pa.int32(),
     }),
     "skipped": pa.schema({"source": pa.string(), "file_path": pa.string(), "reason": pa.string()}),
+    "sources": pa.schema({
+        "source": pa.string(), "version": pa.string(), "digest": pa.string(), "licence": pa.string(),
+        "notices": _records_of("path", "text"), "dependencies": _records_of("name", "digest"),
+        "missing_dependencies": _STRINGS,
+    }),
 }  # fmt: skip
 # The tables that came with format version 5. No description shapes them.
 CODE_TABLES = ("definitions", "imports")

@@ -14,8 +14,8 @@ from ..errors import StoreError
 from ..location import Location, UnreachableError, Url
 from ..outputs.output import Digests, Output, OutputKind, with_record
 from ..outputs.staging import StagingArea
-from .card import data_card
-from .card_edits import Card, generated_card, merge_cards, read_card
+from .card.edits import Card, generated_card, merge_cards, read_card
+from .card.text import data_card
 from .manifest import CARD, LOCK, MANIFEST, Manifest, NewerFormatError
 
 _STORE = OutputKind(

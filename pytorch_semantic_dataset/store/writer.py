@@ -20,7 +20,8 @@ from ..rows.streams import SPAN, streams_for
 from ..rows.tokens import Ints
 from ..sources.select import SkippedFile
 from .interner import Interner
-from .manifest import Shard, Tables
+from .manifest import Sample, Shard, Tables
+from .sample import find_sample
 from .schemas import CODE_TABLES, SCHEMAS, data_schema
 from .shards import ShardWriter
 
@@ -35,10 +36,11 @@ Intern = Callable[[list[str]], Ints]
 
 
 class WrittenTables(NamedTuple):
-    """The shards that were written, and the counts of the files in them."""
+    """The shards that were written, the counts of the files in them, and a row to show."""
 
     tables: Tables
     statistics: Statistics
+    sample: Sample | None
 
 
 def write_tables(
@@ -48,7 +50,7 @@ def write_tables(
     options: Options,
     code_tables: Sequence[str] = CODE_TABLES,
 ) -> WrittenTables:
-    """Write every table but `skipped`, one batch after another. A batch's size counts files."""
+    """Write the tables of the files, one batch after another. A batch's size counts files."""
     with closing(Interner(staging)) as interner:
         batches = [
             write_batch(staging, index, islice(files, size), interner.intern, options, code_tables)
@@ -80,9 +82,10 @@ def write_batch(
     data_writers = {split: new_writer("data", split, data_schema(streams)) for split in SPLITS}
     names = [*(stream.table for stream in streams), "files", *code_tables]
     writers = {name: new_writer(name, "part", SCHEMAS[name]) for name in names}
-    statistics = Statistics()
+    statistics, sample = Statistics(), None
     for file in files:
         parts = _parts_of(file, intern, options)
+        sample = sample or find_sample(file.text, parts["data"], parts[SPAN.table])
         data_writers[file.split].write(parts["data"])
         for name, writer in writers.items():
             writer.write(parts[name])
@@ -92,19 +95,20 @@ def write_batch(
     for split, writer in data_writers.items():
         tables["data"] += [shard | {"split": split} for shard in writer.finish()]
     tables |= {name: writer.finish() for name, writer in writers.items()}
-    return WrittenTables(tables, statistics)
+    return WrittenTables(tables, statistics, sample)
 
 
 def join_batches(batches: Iterable[WrittenTables], descriptions: list[Shard]) -> WrittenTables:
     """Return the shards and counts of all batches together, with the `descriptions` table."""
     tables: Tables = {"data": [], "descriptions": descriptions}
-    statistics = Statistics()
+    statistics, sample = Statistics(), None
     for batch in batches:
+        sample = sample or batch.sample
         statistics.add(batch.statistics)
         for name, shards in batch.tables.items():
             tables.setdefault(name, []).extend(shards)
     tables["data"].sort(key=lambda shard: SPLITS.index(shard["split"]))
-    return WrittenTables(tables, statistics)
+    return WrittenTables(tables, statistics, sample)
 
 
 def write_skipped(staging: StagingArea, skipped: Sequence[SkippedFile]) -> list[Shard]:

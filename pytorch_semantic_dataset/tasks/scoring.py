@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from rapidfuzz.distance import Indel
 
 from ..analysis.python.headers import Parameter, field_line, headers, parameters_of
-from ..analysis.python.parser import STRING
 from ..analysis.python.syntax import ParsedFile
 from ..analysis.python.type_names import normalise_type, split_top_level
 from ..errors import DataError
+from ..literals import STRING
 from ..progress import counted
 from .columns import Rows, column, task_of
 

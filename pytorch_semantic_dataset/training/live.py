@@ -19,7 +19,8 @@ class LiveAnalysis:
     """
 
     def __init__(self, analyzer: str, layout: Layout) -> None:
-        self._pool = WorkerPool(analyzer, layout, size=1)
+        self._pool = WorkerPool(analyzer, size=1)
+        self._layout = layout
         # Constrained decoding asks about the same dot for each token that it tries.
         self.offers = lru_cache(64)(self._offers)
 
@@ -33,7 +34,7 @@ class LiveAnalysis:
     def run(self, task: Task) -> bytes:
         """Return the encoded result of any task, or raise an error if the worker dies or hangs."""
         try:
-            return self._pool.run(task, Options.deadline)
+            return self._pool.run(task, self._layout, Options.deadline)
         except WorkerLostError as error:
             raise SemanticDatasetError(f"The analysis of {task.path} failed: {error}.") from error
 

@@ -92,6 +92,8 @@ class AutoResolver:
         if hints is not None and hints is not self._hints:
             self._hints = hints
             self._hinted.close()
+            # It has served the first round of the inference, and holds all of the source in memory.
+            self._plain.close()
 
     def open(self, file: Path, text: str) -> None:
         self._document = file, text

@@ -5,6 +5,7 @@ This leans on private parts of Jedi, so its version is bounded and tests cover e
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from inspect import Parameter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,6 +30,9 @@ _STARS = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 # Jedi keeps every module that it has seen, so its cache is emptied when it holds this many.
 _MAX_PARSED_MODULES = 400
 
+# The resolvers of one worker share these.
+_documented_stubs = lru_cache(1)(DocumentedStubs)
+
 
 class JediResolver:
     """A `Resolver` that asks Jedi. It changes Jedi's global settings for the whole process."""
@@ -39,7 +43,7 @@ class JediResolver:
     def __init__(self, layout: Layout, scratch: Path) -> None:
         self._layout = layout
         self._environment = jedi_environment.StubEnvironment(layout)
-        self._documented = DocumentedStubs(scratch / "documented")
+        self._documented = _documented_stubs(scratch / "documented")
         self._file: Path | None = None
         # A parser cache that another worker has half written breaks later queries.
         jedi.settings.cache_directory = str(scratch)
@@ -59,10 +63,8 @@ class JediResolver:
     def open(self, file: Path, text: str) -> None:
         if sum(map(len, parso.cache.parser_cache.values())) > _MAX_PARSED_MODULES:
             parso.cache.parser_cache.clear()
-        # The text that was open must not stand in for its saved file from now on.
         if file != self._file:
-            for modules in parso.cache.parser_cache.values():
-                modules.pop(self._file, None)
+            self.close()
             self._file = file
         search_path = list(map(str, self._layout.search_path))
         project = jedi.Project(self._layout.root, sys_path=search_path, smart_sys_path=False)
@@ -84,7 +86,9 @@ class JediResolver:
         return [self._ask(self._parameters, position) for position in positions]
 
     def close(self) -> None:
-        parso.cache.parser_cache.clear()
+        # The text that was open must not stand in for its saved file. Other parses serve the next source.
+        for modules in parso.cache.parser_cache.values():
+            modules.pop(self._file, None)
 
     def _fallback_folders(self, module_context: Any) -> list[Path]:
         """Return the folders that are searched last for the imports of one module."""

@@ -5,6 +5,7 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from ...errors import SemanticDatasetError
 from ..hints import Hints
 from ..python.syntax import Identifier, Position
 
@@ -51,6 +52,10 @@ class Failure(Enum):
 
 class AnalyzerDiedError(Exception):
     """The analyzer's process is gone. A fresh resolver may well succeed."""
+
+
+class UnreadableSourceError(SemanticDatasetError):
+    """The analyzer cannot work on this source, though it may on others."""
 
 
 class Resolver(Protocol):

@@ -16,12 +16,13 @@ from ty import find_ty_bin
 
 from ...errors import SemanticDatasetError
 from ...sources.layout import Layout, dotted_name
-from ...sources.target_python import PYTHON_VERSION
+from ...sources.notebooks import is_notebook
+from ...sources.target_python import PYTHON_VERSION, STANDARD_MODULES
 from ..python.syntax import Identifier, ParsedFile
 from ..python.type_names import normalise_type
 from .editor import Editor, file_of, location_of, parameter_names, saved_text
 from .language_server import LanguageServer
-from .resolver import DefinitionLocation, Failure
+from .resolver import DefinitionLocation, Failure, UnreadableSourceError
 from .ty_members import MemberLists
 
 T = TypeVar("T")
@@ -73,6 +74,8 @@ class TyResolver:
         self._member_lists = MemberLists(layout, self._server, self._editor)
         # The standard library's stubs that ty has pointed to so far.
         self._stubs: set[Path] = set()
+        # The notebooks that have been open, by the name that ty was given.
+        self._notebooks: dict[Path, Path] = {}
         self._saved_text = lru_cache(1)(saved_text)
         self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
         self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
@@ -84,8 +87,13 @@ class TyResolver:
         # forget what it worked out about this file on behalf of others.
         if text == self._saved_text(file):
             text += "\n#\n"
-        self._editor.open(file, text)
-        self._member_lists.open(file, text)
+        # ty would expect JSON under a notebook's own name.
+        document = file
+        if is_notebook(file.name):
+            document = file.with_name(f"{file.stem}__script__.py")
+            self._notebooks[document] = file
+        self._editor.open(document, text)
+        self._member_lists.open(document, text)
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
         # ty lists all of a name's bindings wherever in the scope it is used, so ask once a scope.
@@ -123,11 +131,20 @@ class TyResolver:
             normal = normalise_type(raw) if isinstance(raw, str) else None
             if normal != expected:
                 self.close()
-                raise SemanticDatasetError(
-                    f"ty {version('ty')} shows the type {expected or 'Unknown'} as {raw!r}, which "
-                    "this package cannot read. If the source has a module like typing.py that hides a "
-                    "standard one, rename it. Otherwise install ty 1.5, or choose the analyzer jedi."
-                )
+                raise self._misread(expected or "Unknown", raw)
+
+    def _misread(self, expected: str, raw: object) -> SemanticDatasetError:
+        roots = filter(Path.is_dir, self._layout.import_roots)
+        modules = {Path(name).stem for root in roots for name in os.listdir(root)}
+        if hiding := sorted(modules & {*STANDARD_MODULES, "typing_extensions", "_typeshed"}):
+            return UnreadableSourceError(
+                f"ty cannot read a source whose own modules hide standard ones that it needs: "
+                f"{', '.join(hiding)}. Rename them, or choose the analyzer jedi."
+            )
+        return SemanticDatasetError(
+            f"ty {version('ty')} shows the type {expected} as {raw!r}, which this package cannot "
+            "read. You can install ty 1.5, or choose the analyzer jedi."
+        )
 
     def _ask(self, request: str, identifiers: Sequence[Identifier]) -> list[Any]:
         """Return the reply to a request at each identifier: JSON, None or `Failure.FAILED`."""
@@ -164,6 +181,7 @@ class TyResolver:
     def _read_uri(self, uri: str) -> tuple[Path, str]:
         """Return the file and the module that a URI names, and note it if it is a stub of ty's."""
         file = file_of(uri)
+        file = self._notebooks.get(file, file)
         if self._layout.holds(file):
             return file, self._layout.module_name(file)
         self._stubs.add(file)

@@ -18,6 +18,7 @@ from ..annotate import symbol_info
 from ..answers import needs_inference
 from ..definition_index import DefinitionIndex, Target
 from ..informative_types import is_informative
+from ..python.excerpts import without_string_values
 from ..python.syntax import Identifier
 from ..python.type_names import classes_of, split_top_level
 from ..symbols import SymbolInfo
@@ -191,6 +192,8 @@ class Prober:
         for probe, target in targets:
             raw_type = raw_types.get(probe.key)
             info = symbol_info(probe.subject, target, raw_type)
+            # A cursor context does not record which file a signature is from, so any may be private.
+            info = info._replace(type=info.type and without_string_values(info.type))
             # ty takes a container's element type from what is put into it later, so that is cut off.
             if info.type and _NEW_CONTAINER.match(info.definition or ""):
                 info = info._replace(type=info.type.partition("[")[0])

@@ -1,17 +1,17 @@
 """Infer the hints of a whole source, in rounds that each build on the hints of the one before."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import TypeVar
 
 import msgspec
 
+from ...cache import OpenCache, local_cache
 from ...digests import value_digest
 from ...options import Options
 from ...progress import progress_bar
 from ...sources.layout import Layout, dotted_name
 from ...sources.target_python import BUILTINS
-from ...sources.tree import SourceTree
 from ..analyzers.registry import ANALYZERS
 from ..fingerprints import ComputedFingerprints
 from ..hints import NO_HINTS, Hints
@@ -33,25 +33,30 @@ T = TypeVar("T")
 # large source goes without them.
 _ROUNDS, _ROUNDS_IF_LARGE = 4, 2
 _LARGE_BYTES = 4 * 2**20
+# Small sources are worked on side by side, and their bars would only flicker.
+_FILES_WORTH_A_BAR = 32
 _WITHOUT_FILE = "No types are inferred from it"
 
 
-def infer_hints(tree: SourceTree, options: Options, graph: ImportGraph | None = None) -> Hints:
-    """Return the hints for a source. There are none unless the analyzer takes them.
+def infer_hints(
+    graph: ImportGraph, options: Options, pool: WorkerPool, open_cache: OpenCache = local_cache
+) -> Hints:
+    """Return the hints for a graph's source. There are none unless the analyzer takes them.
 
     All its files count, also those that give no rows. Every step is cached, so after an edit only
-    the files that it can reach are asked about again. The source's `graph` saves making one.
+    the files that it can reach are asked about again.
     """
     if not ANALYZERS[options.analyzer].takes_hints:
         return NO_HINTS
-    cache = open_analysis_cache(options.analyzer)
-    dependencies = [dependency.digest for dependency in tree.dependencies]
-    key = value_digest("hints", tree.digest, tree.layout.describe(), dependencies).encode()
+    tree, cache = graph.tree, open_analysis_cache(options.analyzer, open_cache)
+    dependencies = [base.name for base in tree.layout.library_bases]
+    key = value_digest(
+        "hints", tree.layout.base.name, tree.layout.describe(), dependencies
+    ).encode()
     if cached := cache.get([key]):
         return msgspec.msgpack.decode(cached[key], type=Hints)
-    with closing(WorkerPool(options.analyzer, tree.layout, options.worker_count)) as pool:
-        inference = _Inference(graph or ImportGraph(tree), options, pool)
-        hints = inference.run()
+    inference = _Inference(graph, options, pool, open_cache)
+    hints = inference.run()
     if inference.is_whole:
         cache.put({key: msgspec.msgpack.encode(hints)})
     return hints
@@ -60,8 +65,11 @@ def infer_hints(tree: SourceTree, options: Options, graph: ImportGraph | None = 
 class _Inference:
     """One run of the rounds. It `is_whole` unless the analysis of some file was cut short."""
 
-    def __init__(self, graph: ImportGraph, options: Options, pool: WorkerPool) -> None:
+    def __init__(
+        self, graph: ImportGraph, options: Options, pool: WorkerPool, open_cache: OpenCache
+    ) -> None:
         self.is_whole = True
+        self._open_cache = open_cache
         self._graph, self._tree, self._options, self._pool = graph, graph.tree, options, pool
 
     def run(self) -> Hints:
@@ -100,11 +108,11 @@ class _Inference:
     def _results(self, stage: str, tasks: Sequence[Task], hints: Hints, kind: type[T]) -> list[T]:
         fingerprints = ComputedFingerprints(self._graph, hints)
         runner = AnalysisRunner(
-            self._tree, self._options, pool=self._pool, fingerprints=fingerprints, hints=hints
+            self._tree, self._options, self._open_cache, self._pool, fingerprints, hints
         )
-        results = []
+        results, bar = [], progress_bar(stage, len(tasks), " files")
         with (
-            progress_bar(stage, len(tasks), " files") as bar,
+            bar if len(tasks) >= _FILES_WORTH_A_BAR else nullcontext(),
             closing(runner.run(tasks, lookahead=len(tasks), if_lost=_WITHOUT_FILE)) as answers,
         ):
             for answer in answers:

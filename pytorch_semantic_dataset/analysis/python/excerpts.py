@@ -6,13 +6,17 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from .parser import STRING
+from ...literals import STRING
 from .syntax import ParsedFile
 
 CODE_LENGTH = 160
 
 _STRING_OR_COMMENT = re.compile(rf"({STRING})|#[^\n]*|\\\n", re.DOTALL)
 _STRUCTURE = re.compile(rf"{STRING}|\blambda\b|[()\[\]{{}},=:]")
+# A line that was cut may end inside a string. That must not pass for an empty string and some code.
+_STRING_OR_ITS_START = re.compile(rf"""("{{3}}|'{{3}})(?!.*\1).*|{STRING}|["'].*""", re.DOTALL)
+# In any other annotation, a string is the name of a type.
+_HOLDS_VALUES = re.compile(r"Literal|Annotated|[({]")
 # What stands before the parameters in a definition. In a type, nothing does.
 _HEAD = re.compile(r"(?:(?:async def|def|class) \w+ ?(?:\[.*\])?)?")
 # In a signature that is too long, a default of more characters than this becomes "...".
@@ -79,6 +83,31 @@ def shorten(code: str) -> str:
     return code if len(code) <= CODE_LENGTH else _shortened(code)
 
 
+def without_string_values(code: str) -> str:
+    """Return a short line of code or a type with "..." in each string, but for quoted names of types."""
+    if '"' not in code and "'" not in code:
+        return code
+    signature = _split_signature(code)
+    if signature is None:
+        return _without_strings(code)
+    parameters = []
+    for parameter in signature.parameters:
+        end = _start_of_default(parameter)
+        parameters.append(
+            _annotation_without_values(parameter[:end]) + _without_strings(parameter[end:])
+        )
+    tail = f" -> {_annotation_without_values(signature.result)}" if signature.result else ""
+    return f"{_without_strings(signature.head)}({', '.join(parameters)}){tail}"
+
+
+def _without_strings(code: str) -> str:
+    return _STRING_OR_ITS_START.sub('"..."', code)
+
+
+def _annotation_without_values(code: str) -> str:
+    return _without_strings(code) if _HOLDS_VALUES.search(code) else code
+
+
 @lru_cache(maxsize=2**12)
 def _shortened(code: str) -> str:
     signature = _split_signature(code)
@@ -128,11 +157,16 @@ def _split_parameters(inside: str) -> list[str]:
 
 
 def _without_long_default(parameter: str) -> str:
-    equals = next((match for match in _top_level_tokens(parameter) if match[0] == "="), None)
-    default = parameter[equals.end() :].lstrip() if equals else ""
+    default = parameter[_start_of_default(parameter) :].lstrip()
     if len(default) <= _DEFAULT_LENGTH:
         return parameter
     return f"{parameter.removesuffix(default)}..."
+
+
+def _start_of_default(parameter: str) -> int:
+    """Return the offset after a parameter's equals sign, or its length if it has no default."""
+    ends = (match.end() for match in _top_level_tokens(parameter) if match[0] == "=")
+    return next(ends, len(parameter))
 
 
 def _top_level_tokens(code: str) -> Iterator[re.Match[str]]:

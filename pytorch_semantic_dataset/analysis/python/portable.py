@@ -5,7 +5,7 @@ import inspect
 import re
 import warnings
 
-from .parser import STRING
+from ...literals import STRING
 
 # The oldest Python that runs this package, whose syntax all later ones can be held to.
 _SYNTAX = (3, 11)

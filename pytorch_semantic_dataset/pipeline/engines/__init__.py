@@ -16,15 +16,15 @@ from .local import LocalEngine
 
 
 class Engine(Protocol):
-    """Runs analysis and embedding. Every engine gives the same tables, and vectors up to rounding.
+    """Runs analysis and embedding. Every engine gives the same tables, and vectors up to rounding."""
 
-    Attributes:
-        analysed: How many files were not in the cache.
-        embedded: How many descriptions were not in the cache.
-    """
+    @property
+    def analysed(self) -> int:
+        """How many files were not in the cache."""
 
-    analysed: int
-    embedded: int
+    @property
+    def embedded(self) -> int:
+        """How many descriptions were not in the cache."""
 
     def write_tables(self, staging: StagingArea, pipeline: Pipeline) -> WrittenTables:
         """Tokenize and analyse the planned files, and write them into a store's tables.

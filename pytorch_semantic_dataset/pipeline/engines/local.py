@@ -1,26 +1,24 @@
 """The engine that works on this machine: analysis in worker processes, and the rest in this one."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-from ...analysis.runner import AnalysisRunner
 from ...embedding.embedder import Embedder
 from ...options import Options
 from ...outputs.staging import StagingArea
 from ...progress import progress_bar
 from ...rows.analysed_file import AnalysedFile
 from ...rows.chunk import TokenizedFile
-from ...rows.streams import Stream, streams_for
-from ...sources.tree import SourceTree
+from ...rows.streams import streams_for
 from ...store import vectors, writer
 from ...store.manifest import VectorsEntry
-from ..files import LOOKAHEAD, analyse_files, open_runner, tokenize_file, with_final_rows
+from ..files import LOOKAHEAD, small_sources, tokenize_file, with_final_rows
 from ..plan import Job, group_jobs
 from ..stages import Pipeline, embedding_options
 from .embed_ahead import embedding_ahead
+from .local_analysis import LocalAnalysis
 
 
 class LocalEngine:
@@ -28,9 +26,12 @@ class LocalEngine:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._latest_runner: AnalysisRunner | None = None
-        self.analysed = 0
+        self.analysis = LocalAnalysis(options)
         self.embedded = 0
+
+    @property
+    def analysed(self) -> int:
+        return self.analysis.computed
 
     def write_tables(self, staging: StagingArea, pipeline: Pipeline) -> writer.WrittenTables:
         jobs = pipeline.plan.jobs
@@ -68,34 +69,19 @@ class LocalEngine:
         self, pipeline: Pipeline, jobs: Sequence[Job], lookahead: int = LOOKAHEAD
     ) -> Generator[AnalysedFile, None, None]:
         """Yield each job's file, tokenized and analysed, one source after another."""
-        streams, max_length = streams_for(self._options.alignment), self._options.max_length
-        with progress_bar("Analysing", sum(job.size for job in jobs), "B") as bar:
-            for source, group in groupby(jobs, lambda job: job.source):
-                tree, own_jobs = pipeline.corpus.trees[source], list(group)
-                tokenized = (
-                    tokenize_file(job, tree.layout, pipeline.tokenizer, max_length)
-                    for job in own_jobs
-                )
-                with closing(self.analyse(tree, tokenized, streams, lookahead)) as files:
-                    for job, file in zip(own_jobs, files, strict=True):
-                        yield with_final_rows(file, max_length)
-                        bar.update(job.size)
+        options, trees = self._options, pipeline.corpus.trees
 
-    def analyse(
-        self,
-        tree: SourceTree,
-        files: Iterable[TokenizedFile],
-        streams: Sequence[Stream[Any]],
-        lookahead: int = LOOKAHEAD,
-    ) -> Generator[AnalysedFile, None, None]:
-        """Yield files of one source in order, each with the result of every stream."""
-        # A new runner would take seconds to walk a large source's import graph again.
-        if self._latest_runner is None or self._latest_runner.tree is not tree:
-            self._latest_runner = open_runner(tree, self._options)
-        runner = self._latest_runner
-        runner.computed.clear()
-        with closing(analyse_files(files, streams, runner, lookahead)) as analysed:
-            for file in analysed:
-                if file.path in runner.computed:
-                    self.analysed += 1
-                yield file
+        def tokenized(job: Job) -> TokenizedFile:
+            layout = trees[job.source].layout
+            return tokenize_file(job, layout, pipeline.tokenizer, options.max_length)
+
+        sources = (
+            (trees[source], map(tokenized, list(own_jobs)))
+            for source, own_jobs in groupby(jobs, lambda job: job.source)
+        )
+        small = small_sources(pipeline.trees_of(jobs), options.worker_count)
+        files = self.analysis.run(sources, streams_for(options.alignment), small, lookahead)
+        with progress_bar("Analysing", sum(job.size for job in jobs), "B") as bar, closing(files):
+            for job, file in zip(jobs, files, strict=True):
+                yield with_final_rows(file, options.max_length)
+                bar.update(job.size)

@@ -84,7 +84,7 @@ class CacheServer:
         with FileLock(copy.with_suffix(".lock")):
             if not copy.exists():
                 packed = io.BytesIO(ray.get(self._actor.pack.remote(tree)))
-                with scratch_folder(copy.parent) as scratch:
+                with scratch_folder(cache_folder("scratch")) as scratch:
                     unpacked = scratch / "tree"
                     unpacked.mkdir()
                     archive = zipfile.ZipFile(packed)

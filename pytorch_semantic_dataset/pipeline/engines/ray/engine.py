@@ -5,10 +5,10 @@ it: they go from the actors to the writing tasks as spill files in the store's s
 """
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,14 @@ from typing import Any
 import orjson
 
 from ....analysis.fingerprints import ComputedFingerprints
+from ....analysis.hints import Hints
 from ....analysis.import_graph import ImportGraph
 from ....analysis.inference.rounds import infer_hints
-from ....batching import batched
+from ....analysis.pool import WorkerPool
+from ....batching import batched, batched_by_size
 from ....cache import cache_folder
 from ....embedding.embedder import Embedder
-from ....options import Options
+from ....options import Options, usable_cores
 from ....outputs.staging import StagingArea
 from ....progress import logger, progress_bar
 from ....scratch import scratch_folder
@@ -29,6 +31,7 @@ from ....sources.tree import SourceTree
 from ....store import vectors, writer
 from ....store.interner import Interner
 from ....store.manifest import VectorsEntry
+from ...files import small_sources
 from ...plan import Job, group_jobs
 from ...stages import Pipeline, embedding_options
 from .cache_server import CacheServer
@@ -48,7 +51,7 @@ from .workers import (
     AnalysisActor,
     EmbeddedBatch,
     EmbeddingActor,
-    Part,
+    SourceJobs,
     write_spilled_batch,
     write_spilled_vectors,
 )
@@ -75,8 +78,10 @@ class RayEngine:
     @explaining_failures()
     def write_tables(self, staging: StagingArea, pipeline: Pipeline) -> writer.WrittenTables:
         context, jobs = self._context(staging, self._options), pipeline.plan.jobs
-        part_size = self._part_size(jobs)
-        batches = [_parts(batch, part_size) for batch in group_jobs(jobs, writer.BATCH_BYTES)]
+        part_size, small = self._part_size(jobs), self._small_sources(pipeline)
+        batches = [
+            _parts(batch, part_size, small) for batch in group_jobs(jobs, writer.BATCH_BYTES)
+        ]
         with (
             closing(TaskGroup()) as writers,
             closing(Interner(staging)) as interner,
@@ -122,7 +127,7 @@ class RayEngine:
         resources, jobs = embedding_resources(self._options), pipeline.plan.jobs
         options = self._options_for(pipeline.embedder, resources)
         context = self._context(None, options)
-        parts = _parts(jobs, self._part_size(jobs))
+        parts = _parts(jobs, self._part_size(jobs), self._small_sources(pipeline))
         with closing(self._analyse(context, pipeline, parts)) as results:
             distinct = dict.fromkeys(text for _, descriptions in results for text in descriptions)
         batches = batched(distinct, resources.texts_at_once)
@@ -136,13 +141,16 @@ class RayEngine:
         if location:
             leave_marker(location)
         # Actors have no use for the list of sources, which can be long and hold passwords.
-        options = replace(options, source=Options.source)
+        options = replace(options, source=Options.source, decontaminate=None)
         return Context(options, self._cache_server, location, installed_software(options))
 
     def _options_for(self, embedder: Embedder, resources: EmbeddingResources) -> Options:
         """Return options with which every actor loads the same model in the same precision."""
         chosen = {"device": resources.device, "embedding_precision": resources.precision}
         return self._options.changed(embedding_options(embedder) | chosen)
+
+    def _small_sources(self, pipeline: Pipeline) -> set[str]:
+        return small_sources(pipeline.trees_of(pipeline.plan.jobs), self._actor_count)
 
     def _part_size(self, jobs: list[Job]) -> int:
         share = sum(job.size for job in jobs) // (self._actor_count * _PARTS_PER_ACTOR)
@@ -159,7 +167,7 @@ class RayEngine:
             self.analysed += result.computed
             bar.update(result.size)
 
-        items = _to_send(pipeline.corpus.trees, parts, self._options)
+        items = _to_send(pipeline.corpus.trees, parts, self._small_sources(pipeline), self._options)
         count = min(self._actor_count, len(parts))
         with (
             scratch_folder(cache_folder("scratch")) as scratch,
@@ -195,33 +203,44 @@ class RayEngine:
                 yield result.spilled
 
 
-def _parts(jobs: list[Job], size: int) -> list[list[Job]]:
-    """Cut jobs into parts of about `size`, each of one source."""
-    parts = []
-    for _, own_jobs in groupby(jobs, lambda job: job.source):
-        parts += group_jobs(own_jobs, size)
-    return parts
+def _parts(jobs: list[Job], size: int, small: Collection[str]) -> list[list[Job]]:
+    """Cut jobs into parts of about `size`, but not within one of the `small` sources."""
+    units: list[list[Job]] = []
+    for source, group in groupby(jobs, lambda job: job.source):
+        own_jobs = list(group)
+        units += [own_jobs] if source in small else [[job] for job in own_jobs]
+    parts = batched_by_size(units, lambda unit: sum(job.size for job in unit), size)
+    return [list(chain(*part)) for part in parts]
 
 
 def _to_send(
-    trees: Mapping[str, SourceTree], parts: list[list[Job]], options: Options
-) -> Iterator[Part]:
-    """Yield each part with the hints and its files' fingerprints, which need the whole source."""
-    for source, own_parts in groupby(parts, lambda jobs: jobs[0].source):
+    trees: Mapping[str, SourceTree],
+    parts: list[list[Job]],
+    small: Collection[str],
+    options: Options,
+) -> Iterator[list[SourceJobs]]:
+    """Yield each part, with what must be worked out from the whole of each large source."""
+
+    @lru_cache(1)
+    def worked_out(source: str) -> tuple[ComputedFingerprints, Hints]:
         graph = ImportGraph(trees[source])
         # `workers` counts the cluster's actors, and this runs on the driver's own cores.
-        hints = infer_hints(trees[source], replace(options, workers=None), graph)
-        fingerprints = ComputedFingerprints(graph, hints)
-        for jobs in own_parts:
-            own = fingerprints.only_of(job.path for job in jobs)
-            yield Part(_only_files_of(trees[source], jobs), jobs, own, hints)
+        with closing(WorkerPool(options.analyzer, usable_cores())) as pool:
+            hints = infer_hints(graph, options, pool)
+        return ComputedFingerprints(graph, hints), hints
 
+    def source_jobs(source: str, jobs: list[Job]) -> SourceJobs:
+        tree = replace(trees[source], skipped=(), licences={}, withheld={})
+        if source in small:
+            return SourceJobs(tree, jobs)
+        fingerprints, hints = worked_out(source)
+        paths = {job.path for job in jobs}
+        tree = replace(tree, files=tuple(file for file in tree.files if file.path in paths))
+        return SourceJobs(tree, jobs, fingerprints.only_of(paths), hints)
 
-def _only_files_of(tree: SourceTree, jobs: list[Job]) -> SourceTree:
-    """Return a tree that is cheap to send, with no more than the analysis of these jobs reads."""
-    paths = {job.path for job in jobs}
-    files = tuple(file for file in tree.files if file.path in paths)
-    return replace(tree, files=files, skipped=(), licences={})
+    for part in parts:
+        by_source = groupby(part, lambda job: job.source)
+        yield [source_jobs(source, list(jobs)) for source, jobs in by_source]
 
 
 def _collect(writers: TaskGroup, staging: StagingArea) -> list[Any]:

@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 
 from ....analysis.fingerprints import GivenFingerprints
-from ....analysis.hints import Hints
+from ....analysis.hints import NO_HINTS, Hints
 from ....analysis.pool import WorkerPool
 from ....analysis.runner import AnalysisRunner
 from ....embedding.embedder import Embedder
@@ -23,12 +23,11 @@ from ....outputs.staging import FileEntry, attach_staging_area
 from ....rows.analysed_file import AnalysedFile
 from ....rows.streams import streams_for
 from ....rows.tokens import Ints, Tokenizer
-from ....sources.layout import Layout
 from ....sources.tree import SourceTree
 from ....store.manifest import VectorShard
 from ....store.vectors import write_vector_shard
 from ....store.writer import WrittenTables, write_batch
-from ...files import analyse_files, tokenize_file, with_final_rows
+from ...files import analyse_files, open_runner, tokenize_file, with_final_rows
 from ...plan import Job
 from .context import Context, caught_warnings
 from .spill import SpillFile, read_spill, spill
@@ -39,20 +38,20 @@ DESCRIPTIONS = "descriptions"
 Result = TypeVar("Result")
 
 
-class Part(NamedTuple):
+class SourceJobs(NamedTuple):
     """Some jobs of one source, as an `AnalysisActor` is given them.
 
     Attributes:
-        tree: The source, with only the files of these jobs.
+        tree: The source. With `fingerprints`, it lists only the files of these jobs.
         jobs: The jobs.
-        fingerprints: Those of the jobs' files.
-        hints: What was inferred about the whole source.
+        fingerprints: Those of the jobs' files. For a small source, the actor works them out itself.
+        hints: With `fingerprints`, what was inferred about the whole source.
     """
 
     tree: SourceTree
     jobs: list[Job]
-    fingerprints: GivenFingerprints
-    hints: Hints
+    fingerprints: GivenFingerprints | None = None
+    hints: Hints = NO_HINTS
 
 
 class AnalysedPart(NamedTuple):
@@ -95,42 +94,50 @@ class Staged(NamedTuple, Generic[Result]):
 
 
 class AnalysisActor:
-    """Tokenizes and analyses files. Its analyzer stays up for as long as the jobs are of one source."""
+    """Tokenizes and analyses files. Its worker stays up from one call to the next."""
 
     def __init__(self, context: Context, tokenizer: Tokenizer, scratch: str) -> None:
         context.check_node()
         self._context, self._tokenizer = context, tokenizer
-        self._options = replace(context.options, workers=1)
+        self._options = context.options
         self._descriptions = context.cache_server.open_cache(scratch, DESCRIPTIONS)
-        self._layout: Layout | None = None
-        self._pool: WorkerPool | None = None
+        self._pool = WorkerPool(context.options.analyzer, size=1)
 
-    def __call__(self, part: Part) -> AnalysedPart:
-        tree, jobs, fingerprints, hints = part
-        options, server, staging = self._options, self._context.cache_server, self._context.staging
-        tree = replace(tree, layout=tree.layout.moved(server.local_copy))
-        pool = self._pool_for(tree.layout)
-        runner = AnalysisRunner(tree, options, server.open_cache, pool, fingerprints, hints)
-        tokenized = (
-            tokenize_file(job, tree.layout, self._tokenizer, options.max_length) for job in jobs
-        )
-        with (
-            caught_warnings() as warnings,
-            closing(analyse_files(tokenized, streams_for(options.alignment), runner)) as analysed,
-        ):
-            files = [with_final_rows(file, options.max_length) for file in analysed]
+    def __call__(self, part: list[SourceJobs]) -> AnalysedPart:
+        files, computed = [], 0
+        with caught_warnings() as warnings:
+            for source in part:
+                runner = self._runner_for(source)
+                files += self._analyse(source.jobs, runner)
+                computed += len(runner.computed)
 
-        descriptions = self._distinct_descriptions(files)
+        descriptions, staging = self._distinct_descriptions(files), self._context.staging
         listed = orjson.dumps(descriptions)
         key = hashlib.sha256(listed).digest()
         self._descriptions.put({key: listed})
         spilled = spill((descriptions, files), staging) if staging else None
-        size = sum(job.size for job in jobs)
-        return AnalysedPart(spilled, key, size, len(runner.computed), warnings)
+        size = sum(job.size for source in part for job in source.jobs)
+        return AnalysedPart(spilled, key, size, computed, warnings)
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
+        self._pool.close()
+
+    def _runner_for(self, source: SourceJobs) -> AnalysisRunner:
+        options, server = self._options, self._context.cache_server
+        tree = replace(source.tree, layout=source.tree.layout.moved(server.local_copy))
+        if source.fingerprints is None:
+            return open_runner(tree, options, self._pool, server.open_cache)
+        return AnalysisRunner(
+            tree, options, server.open_cache, self._pool, source.fingerprints, source.hints
+        )
+
+    def _analyse(self, jobs: list[Job], runner: AnalysisRunner) -> list[AnalysedFile]:
+        options, layout = self._options, runner.tree.layout
+        tokenized = (
+            tokenize_file(job, layout, self._tokenizer, options.max_length) for job in jobs
+        )
+        with closing(analyse_files(tokenized, streams_for(options.alignment), runner)) as analysed:
+            return [with_final_rows(file, options.max_length) for file in analysed]
 
     def _distinct_descriptions(self, files: list[AnalysedFile]) -> list[str]:
         """Return the texts to embed, in the order in which a store gives them their ids.
@@ -148,12 +155,6 @@ class AnalysisActor:
             for name in names:
                 texts += file.stream(name, options.description_fields).descriptions
         return list(dict.fromkeys(texts))
-
-    def _pool_for(self, layout: Layout) -> WorkerPool:
-        if self._pool is None or layout != self._layout:
-            self.close()
-            self._layout, self._pool = layout, WorkerPool(self._options.analyzer, layout, size=1)
-        return self._pool
 
 
 class EmbeddingActor:

@@ -15,13 +15,15 @@ from typing import Any
 
 import yaml
 
-from ..errors import StoreError, first_line
-from ..location import Location
-from ..outputs.staging import is_shard
-from ..progress import logger
-from ..sources.decode import normalise_line_ends
-from .card import LICENCE_NAME, as_list, data_card
-from .manifest import CARD, Manifest
+from ...errors import StoreError, first_line
+from ...location import Location
+from ...outputs.staging import is_shard
+from ...progress import logger
+from ...sources.decode import normalise_line_ends
+from ..manifest import CARD, Manifest
+from .early_formats import early_card
+from .markdown import as_list
+from .metadata import LICENCE_NAME
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 # A YAML comment. A "#" after a quote may lie inside a string, so it is not taken for one.
@@ -106,7 +108,7 @@ def read_card(folder: Location) -> Card | None:
 
 def generated_card(manifest: Manifest) -> Card:
     """Return the card that was written with this manifest, before any edit."""
-    return Card.parse(manifest.card or data_card(manifest))
+    return Card.parse(manifest.card or early_card(manifest))
 
 
 def merge_cards(generated: Card, edited: Card, new: Card) -> Card:
@@ -120,6 +122,11 @@ def merge_cards(generated: Card, edited: Card, new: Card) -> Card:
         # These two keys have rules of their own, below.
         if is_untouched and key not in ("configs", "license_name"):
             merged = _with_value(merged, key, value)
+    if (
+        merged.metadata.get("license_name") == LICENCE_NAME
+        and merged.metadata.get("license") != "other"
+    ):
+        merged = _with_value(merged, "license_name", None)
     if new.configs:
         merged = _with_value(merged, "configs", _merge_configs(generated, edited, new))
     return with_licence_name(merged)
@@ -242,16 +249,17 @@ def _warn_of_dropped_paths(before: dict[str, list[str]], after: dict[str, list[s
 
 
 def _with_value(card: Card, key: str, value: Any) -> Card:
-    """Return the card with one key of its YAML set.
+    """Return the card with one key of its YAML set, or for None without it.
 
     Only that key's lines are rewritten, since loading and dumping the whole would lose its layout.
     """
     if card.metadata.get(key) == value:
         return card
     text = card.front_matter
-    wanted = card.metadata | {key: value}
+    entry = {} if value is None else {key: value}
+    wanted = {name: old for name, old in card.metadata.items() if name != key} | entry
     start, end = _span_of_key(text, key)
-    spliced = text[:start] + _dump({key: value}, replaced=text[start:end]) + text[end:]
+    spliced = text[:start] + _dump(entry, replaced=text[start:end]) + text[end:]
     with suppress(yaml.YAMLError):
         if yaml.safe_load(spliced) == wanted:
             return replace(card, front_matter=spliced)
@@ -279,4 +287,5 @@ def _span_of_key(text: str, key: str) -> tuple[int, int]:
 def _dump(values: dict[str, Any], replaced: str) -> str:
     """Return the values as YAML, followed by the comments of the text that they replace."""
     comments = "".join(_COMMENT.findall(replaced))
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True) + comments
+    dumped = yaml.safe_dump(values, sort_keys=False, allow_unicode=True) if values else ""
+    return dumped + comments

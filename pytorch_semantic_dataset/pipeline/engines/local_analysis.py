@@ -1,0 +1,107 @@
+"""Analyse the files of many sources in order, on one pool of this machine's workers."""
+
+from collections import deque
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from itertools import groupby
+from typing import Any
+
+from ...analysis.pool import WorkerPool
+from ...analysis.runner import AnalysisRunner
+from ...cache import cache_threads
+from ...options import Options
+from ...rows.analysed_file import AnalysedFile
+from ...rows.chunk import TokenizedFile
+from ...rows.streams import Stream
+from ...sources.tree import SourceTree
+from ..files import LOOKAHEAD, analyse_files, open_runner
+
+# How many small sources may wait for each worker, or be done before the one that is due.
+_SOURCES_AHEAD = 8
+
+SourceFiles = tuple[SourceTree, Iterable[TokenizedFile]]
+# Some files, and how many of them were not in the cache.
+_Done = tuple[list[AnalysedFile], int]
+
+
+class LocalAnalysis:
+    """The analysis of one build.
+
+    Attributes:
+        computed: How many files so far were not in the cache.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self.computed = 0
+        self._options = options
+        self._latest_runner: AnalysisRunner | None = None
+
+    def run(
+        self,
+        sources: Iterable[SourceFiles],
+        streams: Sequence[Stream[Any]],
+        small: Collection[str] = (),
+        lookahead: int = LOOKAHEAD,
+    ) -> Generator[AnalysedFile, None, None]:
+        """Yield the files in order, each with the result of every stream.
+
+        The sources that are named in `small` are analysed side by side, each by one worker. Any other
+        has all the workers to itself. Closing the generator ends them.
+        """
+        with closing(WorkerPool(self._options.analyzer, self._options.worker_count)) as pool:
+            for is_small, group in groupby(sources, lambda source: source[0].name in small):
+                if is_small:
+                    yield from self._side_by_side(group, streams, pool, lookahead)
+                else:
+                    for tree, files in group:
+                        yield from self._on_all_workers(tree, files, streams, pool, lookahead)
+
+    def _on_all_workers(
+        self,
+        tree: SourceTree,
+        files: Iterable[TokenizedFile],
+        streams: Sequence[Stream[Any]],
+        pool: WorkerPool,
+        lookahead: int,
+    ) -> Iterator[AnalysedFile]:
+        # A new runner would take seconds to walk a large source's import graph again.
+        if self._latest_runner is None or self._latest_runner.tree is not tree:
+            self._latest_runner = open_runner(tree, self._options, pool)
+        runner = self._latest_runner
+        runner.pool = pool
+        runner.computed.clear()
+        with closing(analyse_files(files, streams, runner, lookahead)) as analysed:
+            for file in analysed:
+                self.computed += file.path in runner.computed
+                yield file
+
+    def _side_by_side(
+        self,
+        sources: Iterable[SourceFiles],
+        streams: Sequence[Stream[Any]],
+        pool: WorkerPool,
+        lookahead: int,
+    ) -> Iterator[AnalysedFile]:
+        def analyse(tree: SourceTree, files: list[TokenizedFile]) -> _Done:
+            with pool.one_worker() as worker:
+                runner = open_runner(tree, self._options, worker)
+                return list(analyse_files(files, streams, runner)), len(runner.computed)
+
+        def due_files() -> list[AnalysedFile]:
+            files, computed = pending.popleft().result()
+            self.computed += computed
+            return files
+
+        pending: deque[Future[_Done]] = deque()
+        threads = cache_threads(pool.size)
+        try:
+            for tree, files in sources:
+                pending.append(threads.submit(analyse, tree, list(files)))
+                if len(pending) >= pool.size * min(lookahead, _SOURCES_AHEAD):
+                    yield from due_files()
+            while pending:
+                yield from due_files()
+        finally:
+            # Those that are running end when the pool is closed.
+            threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,54 @@
+"""Find the secrets and e-mail addresses of many texts, in batches and through the cache."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from typing import TypeVar
+
+import orjson
+
+from ..batching import batched_by_size
+from ..cache import local_cache
+from ..digests import value_digest
+from ..version import code_digest
+from .emails import find_emails
+from .matches import Match
+from .secrets import find_secrets
+
+Key = TypeVar("Key")
+
+_CHARACTERS_AT_ONCE = 2**23
+
+
+def scan(texts: Iterable[tuple[Key, str]]) -> Iterator[tuple[Key, str, list[Match]]]:
+    """Yield each key and Python text, with the text's matches. These are in order, and do not overlap.
+
+    The cache holds only where the matches are, and never their values.
+    """
+    cache = local_cache("scans", scans_table_name())
+    for batch in batched_by_size(texts, lambda item: len(item[1]), _CHARACTERS_AT_ONCE):
+        digests = [hashlib.sha256(text.encode()).digest() for _, text in batch]
+        known = cache.get(digests)
+        new = {one: text for one, (_, text) in zip(digests, batch, strict=True) if one not in known}
+        if new:
+            for digest, secrets in zip(new, find_secrets(list(new.values())), strict=True):
+                matches = without_overlaps([*secrets, *find_emails(new[digest])])
+                known[digest] = orjson.dumps(matches, default=list)
+            cache.put({digest: known[digest] for digest in new})
+        for (key, text), digest in zip(batch, digests, strict=True):
+            yield key, text, [Match(*values) for values in orjson.loads(known[digest])]
+
+
+def without_overlaps(matches: Iterable[Match]) -> list[Match]:
+    """Return matches in order. Those that overlap become one, which is named after the first."""
+    merged: list[Match] = []
+    for match in sorted(matches, key=lambda match: (match.start, -match.end, match.rule)):
+        if merged and match.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, match.end))
+        else:
+            merged.append(match)
+    return merged
+
+
+def scans_table_name() -> str:
+    return value_digest(code_digest("policy"), version("kingfisher-bin"))[:32]

@@ -1,0 +1,5 @@
+"""Read a table whose rows are files or repositories, and open each repository as a source.
+
+`shapes` tells what the columns mean. `spool` sorts the files by repository, on the disk, since a
+repository's rows may lie anywhere in the table. `opening` copies one repository after another.
+"""

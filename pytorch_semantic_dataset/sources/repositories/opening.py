@@ -1,0 +1,94 @@
+"""Open each repository of a `rows:` source, or of a `datasets` object, as a source of its own."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from ...cache import cache_folder, unusable_cache
+from ...errors import SourceError
+from ...options import DATASET, ROWS, DatasetSource
+from ...policy.spdx import UNKNOWN_LICENCE, all_of, spdx_expression
+from ...progress import progress_bar
+from ...records import Record, read_records
+from ...scratch import scratch_folder
+from ..entries import Skip
+from ..fetch import Fetched, address_of, name_of
+from ..tree import SourceTree, open_entries
+from .shapes import RowShape
+from .spool import MAX_REPOSITORY_BYTES, MAX_REPOSITORY_FILES, Repository, Spool
+
+_TOO_LARGE = Skip(
+    ".",
+    "repository too large",
+    f"the repository has more than {MAX_REPOSITORY_BYTES // 2**20} MiB of Python or "
+    f"{MAX_REPOSITORY_FILES:,} such files. If you want it, give it as a folder",
+)
+
+
+def open_repositories(source: str, columns: str | None) -> Iterator[SourceTree]:
+    """Read all of a table, and then yield its repositories in the order of their names.
+
+    Rows that name no repository are the skips of a last tree, which has the table's own name.
+
+    Raises:
+        SourceError: The table cannot be read, has unknown columns, or holds no Python.
+    """
+    spec, folder = address_of(source), cache_folder("scratch")
+    try:
+        with scratch_folder(folder) as scratch, closing(Spool(scratch / "files.sqlite")) as spool:
+            broken_rows = _fill(spool, source, RowShape(columns))
+            if not spool.repositories:
+                raise SourceError(f"No row of {source} has a repository and a Python file's path.")
+            with progress_bar("Copying", len(spool.repositories), " repositories") as bar:
+                for name, repository in sorted(spool.repositories.items()):
+                    entries = [_TOO_LARGE] if repository.is_too_large else spool.entries(repository)
+                    tree = open_entries(Fetched(Path(), name, spec, is_repository=True), entries)
+                    yield _with_licence_of_rows(tree, repository)
+                    bar.update()
+    except (sqlite3.Error, OSError) as error:
+        raise unusable_cache(folder, error) from error
+    if broken_rows:
+        yield open_entries(Fetched(Path(), name_of(source), spec, is_repository=True), broken_rows)
+
+
+def _fill(spool: Spool, source: str, shape: RowShape) -> list[Skip]:
+    """Put a table's files into the spool, and return the skips of the rows that name no file."""
+    broken_rows = []
+    with progress_bar("Reading", None, " rows") as bar:
+        for record in _records(source, shape):
+            for row in shape.files_in(record):
+                if all(value and isinstance(value, str) for value in (row.repo, row.path)):
+                    spool.add(row)
+                else:
+                    lack = (
+                        "has no repository or no path" if record.fields else "is not a JSON object"
+                    )
+                    broken_rows.append(Skip(row.where, "broken row", f"it {lack}"))
+            bar.update()
+    return broken_rows
+
+
+def _records(source: str, shape: RowShape) -> Iterator[Record]:
+    if not source.startswith(DATASET):
+        yield from read_records(source.removeprefix(ROWS), shape.choose_columns)
+        return
+    if not isinstance(source, DatasetSource):
+        raise SourceError(
+            f"The source {source} was a `datasets` object, which cannot be fetched again. "
+            "Give it as `source` in Python, or save it as Parquet and give rows:PATH."
+        )
+    for number, fields in enumerate(source.rows.with_format(None), 1):
+        # An `IterableDataset` need not know its columns before it is read.
+        if number == 1:
+            shape.choose_columns("The dataset", fields)
+        yield Record(f"row {number}", fields)
+
+
+def _with_licence_of_rows(tree: SourceTree, repository: Repository) -> SourceTree:
+    """Return a tree that declares all the licences that its rows give, unless it names its own."""
+    if tree.metadata.licence or not repository.licences:
+        return tree
+    licence = all_of(spdx_expression(name) or UNKNOWN_LICENCE for name in repository.licences)
+    return replace(tree, metadata=replace(tree.metadata, licence=licence))

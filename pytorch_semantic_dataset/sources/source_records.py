@@ -1,0 +1,89 @@
+"""What a store records of its sources: a summary in the manifest, and a row each in a table."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any, NotRequired, TypedDict
+
+from ..digests import value_digest
+from .fetch import name_of
+from .tree import SourceTree
+
+_HEADING_LENGTH = 80
+
+
+class DependencyRecord(TypedDict):
+    """A dependency of a source, as a manifest records it. `Dependency` explains the keys."""
+
+    name: str
+    digest: str
+
+
+class SourceRecord(TypedDict):
+    """A source as it was given. `SourceTree` explains all keys but `licence` and `repositories`.
+
+    One record sums up a table of repositories, with their number and a digest of them all.
+    """
+
+    name: str
+    version: str | None
+    digest: str
+    licence: str | None
+    dependencies: list[DependencyRecord]
+    missing_dependencies: list[str]
+    repositories: NotRequired[int]
+
+
+def manifest_records(trees: Iterable[SourceTree]) -> list[SourceRecord]:
+    """Return a record for each distinct `spec` of the trees."""
+    records = []
+    for spec, group in groupby(trees, lambda tree: tree.spec):
+        own = list(group)
+        records.append(_summed_up(spec, own) if own[0].is_repository else _record(own[0]))
+    return records
+
+
+def table_row(tree: SourceTree) -> dict[str, Any]:
+    """Return a source's row of the `sources` table."""
+    record: dict[str, Any] = dict(_record(tree))
+    notices = [{"path": path, "text": text} for path, text in tree.licences.items()]
+    return record | {"source": tree.name, "licence": tree.metadata.licence, "notices": notices}
+
+
+def _record(tree: SourceTree) -> SourceRecord:
+    return SourceRecord(
+        name=tree.name,
+        version=tree.version,
+        digest=tree.digest,
+        licence=tree.metadata.licence or _notice_heading(tree),
+        dependencies=[
+            DependencyRecord(name=dependency.name, digest=dependency.digest)
+            for dependency in tree.dependencies
+        ],
+        missing_dependencies=list(tree.missing_dependencies),
+    )
+
+
+def _summed_up(spec: str, repositories: list[SourceTree]) -> SourceRecord:
+    return SourceRecord(
+        name=name_of(spec),
+        version=None,
+        digest=value_digest([value_digest(_record(tree)) for tree in repositories]),
+        licence=None,
+        dependencies=[],
+        missing_dependencies=[],
+        repositories=sum(1 for tree in repositories if tree.files),
+    )
+
+
+def _notice_heading(tree: SourceTree) -> str | None:
+    """Return the path and first line of the main notice, for a source that declares no licence."""
+
+    def rank(path: str) -> tuple[int, bool, str]:
+        is_licence = path.rpartition("/")[2].upper().startswith(("COPYING", "LICEN"))
+        return path.count("/"), not is_licence, path
+
+    for path in sorted(tree.licences, key=rank):
+        first_line = tree.licences[path].strip().partition("\n")[0].strip()
+        if first_line:
+            return f"{path}: {first_line[:_HEADING_LENGTH]}"
+    return None

@@ -1,0 +1,61 @@
+"""Write and read the `sources` table, which has a row for each source and each repository."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from ..batching import batched
+from ..location import Location
+from ..outputs.staging import StagingArea
+from ..sources.corpus import Pins, folder_name
+from ..sources.source_records import table_row
+from ..sources.tree import Dependency, SourceTree
+from .files import StoreFiles
+from .manifest import LICENCES, Manifest, Shard
+from .schemas import SCHEMAS
+from .shards import ShardWriter
+
+_GROUP_ROWS = 2**9
+
+
+class StoredNotices(NamedTuple):
+    """What a store keeps of a source's licence: the name that it declares, and its notices by path."""
+
+    source: str
+    declared: str | None
+    notices: dict[str, str]
+
+
+def write_sources(staging: StagingArea, trees: Iterable[SourceTree]) -> list[Shard]:
+    """Write the table, and return its shards. A repository without a readable file has no row."""
+    schema = SCHEMAS["sources"]
+    writer = ShardWriter(staging, "sources/part", schema)
+    for group in batched((one for one in trees if one.files or not one.is_repository), _GROUP_ROWS):
+        writer.write(pa.Table.from_pylist(list(map(table_row, group)), schema))
+    return writer.finish()
+
+
+def stored_pins(store: Location, manifest: Manifest) -> Pins:
+    """Return the dependencies that each source and repository of a store was analysed with."""
+    pins = manifest.pins
+    if manifest.has_repositories and manifest.options["dependencies"]:
+        for group in StoreFiles(store).row_groups("sources", columns=["source", "dependencies"]):
+            for row in group.to_pylist():
+                pins.setdefault(row["source"], [Dependency(**one) for one in row["dependencies"]])
+    return pins
+
+
+def stored_notices(store: StoreFiles) -> Iterator[StoredNotices]:
+    """Yield the notices of each source, in the store's order, also from before it had the table."""
+    if "sources" in store.manifest.tables:
+        for group in store.row_groups("sources", columns=["source", "licence", "notices"]):
+            for row in group.to_pylist():
+                notices = {notice["path"]: notice["text"] for notice in row["notices"]}
+                yield StoredNotices(row["source"], row["licence"], notices)
+        return
+    texts, sources = store.licences(), store.manifest.sources
+    for source in sources:
+        folder = LICENCES + (f"{folder_name(source['name'])}/" if len(sources) > 1 else "")
+        own = {name.removeprefix(folder): texts[name] for name in texts if name.startswith(folder)}
+        yield StoredNotices(source["name"], source["licence"], own)
