@@ -19,10 +19,11 @@ _NAMED_VALUE = re.compile(
 _MADE_UP = re.compile(r"example|sample|dummy|fake|your|test|xxxx|1234|abcd|://", re.IGNORECASE)
 _RUN_OF_ONE_CLASS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 # Random text changes between capitals, small letters and digits far more often than words do.
-_LONGEST_MEAN_RUN = 3.0
+_LONGEST_MEAN_RUN = 3.5
 # A value with one of these spans more than one piece of code or of a string, as a PEM block does.
 _SYNTAX = re.compile(r"""[\s"'\\{}]""")
 _ESCAPE_OR_LONG_WORD = re.compile(r"\\[nrt]|([\w-]{20,200})", re.ASCII)
+_LONG_RUN = re.compile("[A-Za-z0-9]{16}")
 _ESCAPE_OR_PIECE = re.compile(r"\\.|([A-Za-z0-9+/=]{16,})")
 
 
@@ -54,7 +55,7 @@ def looks_random(value: str) -> bool:
     """Return whether a value is more like a generated key than like words."""
     runs = _RUN_OF_ONE_CLASS.findall(value)
     has_digits_within = any(one.isdigit() and not other.isdigit() for one, other in pairwise(runs))
-    is_mixed = has_digits_within or (value.isalpha() and not value.islower())
+    is_mixed = has_digits_within or (value.isalpha() and not (value.islower() or value.isupper()))
     return is_mixed and sum(map(len, runs)) <= _LONGEST_MEAN_RUN * len(runs)
 
 
@@ -65,13 +66,13 @@ def _with_loose_words(text: str) -> str:
     end of a sentence does not have.
     """
     words = (match[1] for match in _ESCAPE_OR_LONG_WORD.finditer(text) if match[1])
-    return "\n".join([text, *(f'"{word}"' for word in dict.fromkeys(words) if looks_random(word))])
+    loose = filter(_LONG_RUN.search, dict.fromkeys(words))
+    return "\n".join([text, *(f'"{word}"' for word in loose)])
 
 
 def _by_own_rules(text: str) -> Iterator[Match]:
     for key in _AWS_KEY_ID.finditer(text):
-        if not text[key.start() - 1 : key.start()].isalnum():
-            yield Match(*key.span(), SECRET, "aws-access-key-id")
+        yield Match(*key.span(), SECRET, "aws-access-key-id")
     # This lowers only ASCII letters, so that offsets stay. It is much quicker than ignoring case.
     for named in _NAMED_VALUE.finditer(text.encode().lower().decode()):
         start, end = named.span("value")
