@@ -198,7 +198,7 @@ PRIVATE = f'''\
 KEY = "{KEY}"
 LONG = """{"word " * 28}{TOKEN}
 """
-SETTINGS = {{"door": "{PASSWORD}"}}
+SETTINGS = {{"door": f"{{LONG["{PASSWORD}"]}}"}}  # It was {TOKEN} before.
 
 
 class Client:
@@ -254,6 +254,23 @@ def test_the_audit_finds_what_an_earlier_release_quoted_from_an_excluded_file(
     first = psd.audit(store)["findings"][0]
     assert (first["file_path"], first["line"]) == ("user.py", 1)
     assert first["detail"] == "aws-access-key-id, quoted from vault/hidden.py"
+
+
+def test_notices_and_metadata_are_audited_and_cleaned(tmp_path, tokenizer, options):
+    project = {
+        "a.py": "a = 1\n",
+        "LICENSE": f"{MIT}\nUse {KEY} to download it.\n",
+        "pyproject.toml": f'[project]\nlicense = {{text = "MIT, ask {ADDRESS}"}}\n',
+    }
+    options = options | {"source": write_tree(tmp_path / "source", project)}
+    store = psd.build(tmp_path / "store", **options)
+    assert [found["file_path"] for found in psd.audit(store)["findings"]] == [
+        "LICENSE",
+        "(metadata)",
+    ]
+    assert not psd.audit(psd.export(store, tmp_path / "dense"))["passed"]
+    everything = all_text(psd.build(tmp_path / "store", **options, clean=True).path, tokenizer)
+    assert KEY not in everything and ADDRESS not in everything
 
 
 def test_cleaning_covers_the_dependencies(tmp_path, wheel_index):

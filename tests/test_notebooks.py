@@ -31,6 +31,8 @@ TRIP = notebook(
         ("np.load?\n??np.save\npip install numpy\nx = 1", "\n\n\nx = 1"),
         ("\n%%capture out\nx = 1", "\n\nx = 1"),
         ("%%writefile a.py\nx = 1", ""),
+        ("cd ..\nls -la\nnp.sum?  # help\n%time (a, b) = f()", "\n\n\n(a, b) = f()"),
+        ('  !pip install x\n  d["a"] = !ls', '\nd["a"] = ...'),
         ("x = (7\n  % 2\n  != 0)", None),
         ("text = '''\n!not a command\n%s?\n'''", None),
         ("x = 7 \\\n  % 2\ncat = ls = 1\ncat in pets  # really?", None),

@@ -235,6 +235,9 @@ def test_the_licence_of_the_rows_counts_unless_a_file_states_its_own(tmp_path):
         for repo, licences, path, text in [
             ("free", ["mit"], "a.py", "a = 1"),
             ("free", ["mit"], "b.py", "# SPDX-License-Identifier: GPL-2.0-only\nb = 1"),
+            ("free", ["mit"], "pyproject.toml", '[project]\nlicense = {text = "See LICENSE"}'),
+            ("torn", ["GPL-3.0"], "pyproject.toml", '[project]\nlicense = "MIT"'),
+            ("torn", ["GPL-3.0"], "e.py", "e = 1"),
             ("mixed", ["MIT", "GPL-3.0"], "c.py", "c = 1"),
             ("silent", [], "d.py", "d = 1"),
             ("silent", [], "COPYING", GPL),

@@ -18,7 +18,11 @@ def without_private_strings(analysis: FileAnalysis, private_paths: Collection[st
     def hidden_info(info: SymbolInfo) -> SymbolInfo:
         if info.defined_in not in private_paths:
             return info
-        return info._replace(type=_hidden(info.type), definition=_hidden(info.definition))
+        # A value's comment may well give an earlier value.
+        docstring = None if info.kind in ("variable", "attribute", "parameter") else info.docstring
+        return info._replace(
+            type=_hidden(info.type), definition=_hidden(info.definition), docstring=docstring
+        )
 
     def hidden_import(row: Record) -> Record:
         is_private = row["defined_in"] in private_paths

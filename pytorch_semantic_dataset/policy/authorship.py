@@ -14,9 +14,12 @@ _GENERATED_NAME = re.compile(r"_pb2(?:_grpc)?\.pyi?$")
 # A docstring may well speak of things that are generated, so these are all about the file itself.
 _GENERATED_NOTE = re.compile(
     r"""(?<![\w`'"])@generated\b
-    | ^[\W_]* (?:this\ |the\ )? (?:(?:file|module|code|source|stub)\ )? (?:is\ |was\ |has\ been\ )?
-      (?: (?:auto(?:matically)?|machine)[-\ ]?generated (?:[.!:,]|\ *$|\ (?:by|from|with|using|file|code|-))
-        | generated\ (?:automatically|by\ |file|code) )
+    | (?:^[\ \t]*\#|["']{3}\s?) [^\w\n]{0,80}
+      (?: (?:this\ |the\ )? (?:(?:file|module|code|source|stub)\ )? (?:is\ |was\ |has\ been\ )?
+          (?:auto(?:matically)?|machine)[-\ ]?generated
+          (?:[.!:,]|\ *$|\ (?:by|from|with|using|file|code|-))
+        # A line that merely goes on from the one above begins with a small letter.
+        | (?:(?:file|module|code)\ g|(?-i:G))enerated\ (?:automatically|by\ |file|code) )
     | \bthis\ (?:\w+\ )?(?:file|module|code)\ (?:is|was|has\ been)\ (?:auto(?:matically)?[-\ ]?)?generated
     | \bgenerated\b .* \bdo\ not\ (?:edit|modify)\b
     | \bdo\ not\ (?:edit|modify)\b .* generated\b

@@ -1,26 +1,22 @@
 """Find e-mail addresses, and tell them from matrix products, accounts in URLs and made-up ones."""
 
 import re
-from bisect import bisect
 from collections.abc import Iterator
 
-from ..literals import STRING_OR_COMMENT
+from ..literals import Literals
 from .matches import EMAIL, Match
 
-# Any two letters may be a country's domain. Longer endings are listed, since `a@b.shape` is code.
-_ENDINGS = (
-    "[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|name|pro|dev|app|xyz|tech|email|cloud|online|site"
-    "|space|team|club|blog|page|science|software|systems|studio|digital|agency|company|group|ninja"
-    "|codes|works|world|zone|live|life|eus|cat|berlin|google"
-)
 # The search begins at the "@", which is many times quicker than trying every word.
-_DOMAIN = re.compile(rf"@((?:[^\W_][\w-]*\.)+(?:{_ENDINGS}))(?![\w(-]|\.\w)", re.IGNORECASE)
+_DOMAIN = re.compile(r"@((?:[^\W_][\w-]*\.)+)([a-z]{2,24})(?![\w-]|\.\w)", re.IGNORECASE)
+# With any other ending, `q@k.shape` or `query@keys.to(device)` is as likely to be a product.
+_USUAL_ENDINGS = ("com", "org", "net", "edu", "gov")
+_LONGEST_OPERAND = 2
 # It does not begin in the middle of an escape such as `\n`, or of a format such as `%s`.
 _LOCAL_PART = re.compile(r"(?<![\\%])\w[\w.+-]{0,63}\Z")
 _LONGEST_LOCAL_PART = 64
-_IN_URL = re.compile(r"""://[^\s/"'<>]*\Z""")
+_IN_URL = re.compile(r"""://[^\s/"'<>,]*\Z""")
 _NOT_A_PERSON = re.compile(
-    r"(?:git|hg)@.*|.*[@.]example\.\w+|.*@(?:self|np|torch)\..*|.*\.(?:py|so|js|md|mT)",
+    r"(?:git|hg)@.*|.*[@.]example\.\w+|.*@(?:self|np|torch)\..*|.*\.(?:py|js|mT|png|jpe?g|gif|svg|json|service)",
     re.IGNORECASE,
 )
 
@@ -30,8 +26,16 @@ def find_emails(text: str, *, is_code: bool = True) -> list[Match]:
     found = list(_candidates(text))
     if not (found and is_code):
         return found
-    edges = [edge for literal in STRING_OR_COMMENT.finditer(text) for edge in literal.span()]
-    return [match for match in found if bisect(edges, match.start) % 2]
+    literals = Literals(text)
+
+    def is_text(match: Match) -> bool:
+        start = literals.start_of(match.start)
+        if start is None:
+            return False
+        is_formatted = "f" in text[max(0, start - 2) : start].lower() and text[start] != "#"
+        return not (is_formatted and text[match.start - 1] == "{")
+
+    return list(filter(is_text, found))
 
 
 def _candidates(text: str) -> Iterator[Match]:
@@ -39,6 +43,12 @@ def _candidates(text: str) -> Iterator[Match]:
         at = domain.start()
         local = _LOCAL_PART.search(text, max(0, at - _LONGEST_LOCAL_PART), at)
         if local is None or _IN_URL.search(text, max(0, at - 4 * _LONGEST_LOCAL_PART), at):
+            continue
+        is_operand = (
+            len(domain[1]) - len(".") <= _LONGEST_OPERAND and len(local[0]) <= _LONGEST_OPERAND
+        )
+        is_like_code = is_operand or text.startswith("(", domain.end())
+        if is_like_code and domain[2].lower() not in _USUAL_ENDINGS:
             continue
         if not _NOT_A_PERSON.fullmatch(text, local.start(), domain.end()):
             yield Match(local.start(), domain.end(), EMAIL)

@@ -49,20 +49,25 @@ _PATTERNS = {name: re.compile(wording) for name, wording in _WORDINGS.items()}
 _RIDER = "commons clause"
 
 
+def licences_in(text: str) -> list[str]:
+    """Return the SPDX id of each known licence that a text states, in the text's order."""
+    words = _NOT_WORDS.sub(" ", text.lower())
+    found = {name: match for name, pattern in _PATTERNS.items() if (match := pattern.search(words))}
+    in_order = sorted(found, key=lambda name: found[name].start())
+    ids = [_id_of(name, found[name], words) for name in in_order]
+    return ["LicenseRef-commons-clause", *ids] if _RIDER in words else ids
+
+
 def licence_in(text: str) -> str | None:
-    """Return the SPDX id of the first licence that a text states, or None if it knows none of them.
+    """Return the first licence that a notice states, or None if it has no known one.
 
     The first counts, because a licence's text may name others, and a notice may end with those of
     bundled code.
     """
-    words = _NOT_WORDS.sub(" ", text.lower())
-    if _RIDER in words:
-        return "LicenseRef-commons-clause"
-    found = {name: match for name, pattern in _PATTERNS.items() if (match := pattern.search(words))}
-    if not found:
-        return None
-    name = min(found, key=lambda name: found[name].start())
-    match = found[name]
+    return next(iter(licences_in(text)), None)
+
+
+def _id_of(name: str, match: re.Match[str], words: str) -> str:
     if name == "GNU":
         return _gnu_licence(match, words)
     if name == "BSD":

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..literals import header_of, line_at
+from ..literals import Literals, header_of, line_at
 from .authorship import vendor_folder
-from .licence_texts import licence_in
-from .spdx import UNKNOWN_LICENCE, all_of, spdx_expression
+from .licence_texts import licence_in, licences_in
+from .spdx import UNKNOWN_LICENCE, all_of, ids_in, spdx_expression
 
-_SPDX_TAG = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+:() -]*[\w+)])", re.IGNORECASE)
+_SPDX_TAG = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+:() -]*[\w+)])")
 # The folders in which a wheel, REUSE and a source's repository keep the notices of the whole project.
 _PROJECT_FOLDER = re.compile(
     r"^(?:(?:.+/)?[^/]+\.dist-info(?:/licenses|/license_files)?|repository)(?:/|$)|(?:^|/)LICENSES$"
@@ -61,20 +61,17 @@ class SourceLicences:
         An SPDX tag outranks all else. A licence that the header states in words may be that of a
         borrowed part, so it counts beside the folder's.
         """
-        header = header_of(text)
-        if tags := list(_SPDX_TAG.finditer(header)):
+        header, tags = header_of(text), list(_SPDX_TAG.finditer(text))
+        # Below the header, a tag counts only as a comment of its own, and not inside a template.
+        literals = Literals(text) if tags and tags[-1].start() >= len(header) else None
+        tags = [tag for tag in tags if tag.start() < len(header) or _is_comment(tag, literals)]
+        if tags:
             expressions = [spdx_expression(tag[1]) or UNKNOWN_LICENCE for tag in tags]
-            return FileLicence(all_of(expressions), line_at(header, tags[0].start()))
-        around, stated = self._around(path), licence_in(header)
-        if stated is None:
-            return FileLicence(around)
-        # A GNU licence's own text never says whether later versions may be chosen.
-        is_same = _GNU_SUFFIX.sub("", around) == _GNU_SUFFIX.sub("", stated)
-        if is_same or around == UNKNOWN_LICENCE:
-            return FileLicence(stated, 1)
-        # As with "under the MIT or the Apache licence", the header may name one of a choice.
-        is_a_choice = stated in around.split(" OR ")
-        return FileLicence(around if is_a_choice else all_of([around, stated]), 1)
+            return FileLicence(all_of(expressions), line_at(text, tags[0].start()))
+        licence, stated = self._around(path), licences_in(header)
+        for one in stated:
+            licence = together(one, licence)
+        return FileLicence(licence, 1 if stated else None)
 
     def _around(self, path: str) -> str:
         """Return the licence of the nearest folder above a file. The project's says nothing of vendors."""
@@ -84,6 +81,22 @@ class SourceLicences:
                 return UNKNOWN_LICENCE
             folder = posixpath.dirname(folder)
         return self._by_folder.get(folder, self.project)
+
+
+def named_licence(name: str) -> str:
+    """Return the expression that a free-form name stands for, or `UNKNOWN_LICENCE`."""
+    return spdx_expression(name) or licence_in(name) or UNKNOWN_LICENCE
+
+
+def together(first: str, second: str) -> str:
+    """Return the licence of code about which two things are stated. If they disagree, both count."""
+    if UNKNOWN_LICENCE in (first, second):
+        return second if first == UNKNOWN_LICENCE else first
+    # A GNU licence's own text never says whether later versions may be chosen.
+    own, other = ({_GNU_SUFFIX.sub("", id_) for id_ in ids_in(one)} for one in (first, second))
+    if other <= own:
+        return first
+    return second if own <= other else all_of([first, second])
 
 
 def folder_covered_by(notice_path: str) -> str:
@@ -103,9 +116,12 @@ def _stated_in(notices: Mapping[str, str]) -> str | None:
     return UNKNOWN_LICENCE if any(map(_STATES_TERMS.search, names)) else None
 
 
+def _is_comment(tag: re.Match[str], literals: Literals | None) -> bool:
+    start = literals.start_of(tag.start()) if literals else None
+    return start is not None and tag.string[start : tag.start()].strip() == "#"
+
+
 def _project_licence(declared: str, at_top: str) -> str:
     if expression := spdx_expression(declared):
-        return expression
-    if at_top != UNKNOWN_LICENCE:
-        return at_top
-    return licence_in(declared) or UNKNOWN_LICENCE
+        return together(expression, at_top)
+    return at_top if at_top != UNKNOWN_LICENCE else named_licence(declared)

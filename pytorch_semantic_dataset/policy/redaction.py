@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from ..literals import Literals
 from .matches import EMAIL, EMAIL_PLACEHOLDER, SECRET, SECRET_PLACEHOLDER, Match
 from .scanning import without_overlaps
 from .secrets import looks_random, replaceable_parts
@@ -31,6 +32,14 @@ def with_repeats(text: str, matches: Iterable[Match], values: Collection[str]) -
         while start >= 0:
             repeats.append(Match(start, start + len(value), SECRET, "repeated-secret"))
             start = text.find(value, start + len(value))
+    if repeats:
+        # Outside strings and comments it is a name, unless it is a number.
+        literals = Literals(text)
+        repeats = [
+            repeat
+            for repeat in repeats
+            if literals.start_of(repeat.start) is not None or _is_hexadecimal(text, repeat.start)
+        ]
     return without_overlaps([*matches, *repeats])
 
 
@@ -40,6 +49,12 @@ def redact(text: str, matches: Iterable[Match]) -> str:
     for match in matches:
         placeholder = EMAIL_PLACEHOLDER if match.kind == EMAIL else SECRET_PLACEHOLDER
         for start, end in replaceable_parts(text[match.start : match.end]):
-            pieces += [text[position : match.start + start], placeholder]
+            before = text[position : match.start + start]
+            is_number = _is_hexadecimal(text, match.start + start)
+            pieces += [before[: -len("0x")] if is_number else before, placeholder]
             position = match.start + end
     return "".join([*pieces, text[position:]])
+
+
+def _is_hexadecimal(text: str, start: int) -> bool:
+    return text.endswith(("0x", "0X"), 0, start)

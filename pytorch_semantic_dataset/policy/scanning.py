@@ -20,19 +20,21 @@ Key = TypeVar("Key")
 _CHARACTERS_AT_ONCE = 2**23
 
 
-def scan(texts: Iterable[tuple[Key, str]]) -> Iterator[tuple[Key, str, list[Match]]]:
-    """Yield each key and Python text, with the text's matches. These are in order, and do not overlap.
+def scan(
+    texts: Iterable[tuple[Key, str]], *, is_code: bool = True
+) -> Iterator[tuple[Key, str, list[Match]]]:
+    """Yield each key and text, with the text's matches. These are in order, and do not overlap.
 
     The cache holds only where the matches are, and never their values.
     """
     cache = local_cache("scans", scans_table_name())
     for batch in batched_by_size(texts, lambda item: len(item[1]), _CHARACTERS_AT_ONCE):
-        digests = [hashlib.sha256(text.encode()).digest() for _, text in batch]
+        digests = [hashlib.sha256(f"{is_code}{text}".encode()).digest() for _, text in batch]
         known = cache.get(digests)
         new = {one: text for one, (_, text) in zip(digests, batch, strict=True) if one not in known}
         if new:
             for digest, secrets in zip(new, find_secrets(list(new.values())), strict=True):
-                matches = without_overlaps([*secrets, *find_emails(new[digest])])
+                matches = without_overlaps([*secrets, *find_emails(new[digest], is_code=is_code)])
                 known[digest] = orjson.dumps(matches, default=list)
             cache.put({digest: known[digest] for digest in new})
         for (key, text), digest in zip(batch, digests, strict=True):

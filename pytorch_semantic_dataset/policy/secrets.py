@@ -9,17 +9,22 @@ from .matches import SECRET, SECRET_PLACEHOLDER, Match
 
 # Kingfisher reports either half of an AWS credential only if it finds the other half nearby.
 _AWS_KEY_ID = re.compile(r"A(?:KIA|SIA|BIA|CCA)[0-9A-Z]{16}\b(?<!EXAMPLE)")
-# A name that promises a secret, and the one word in quotes that it is given.
+# A name that promises a secret, and the one word in quotes that it is given. Or a header's token.
 _NAMED_VALUE = re.compile(
-    r"""(?:secret|passw(?:or)?d|pwd|token|(?:api|access|private|secret|auth|signing)[_-]?key)
-    (?:_\w{1,12})? ["']?\]? (?:\ ?:\ ?[\w|\ ]{1,20}?)? \ *[:=,]\ * [bu]? ["']
-    (?P<value>[^\s"'\\{}]{16,512}) ["']""",
+    r"""(?: (?:secret|passw(?:or)?d|pwd|token|(?:api|access|private|secret|auth|signing)[_-]?key)
+            _?\d{0,2} ["']?\]? (?:\ ?:\ ?[\w|\ ]{1,20}?)? \ *[:=,] [\s(]{0,80} [bfru]{0,2} ["']
+          | bearer\  )
+    (?P<value>[^\s"'\\{}]{16,512}) (?:["']|\\n)""",
     re.VERBOSE,
 )
 _MADE_UP = re.compile(r"example|sample|dummy|fake|your|test|xxxx|1234|abcd|://", re.IGNORECASE)
+# Names of models, paths and patterns are made of shorter parts.
+_UNBROKEN_PART = re.compile(r"[^-_./\[\]]{12}")
 _RUN_OF_ONE_CLASS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 # Random text changes between capitals, small letters and digits far more often than words do.
 _LONGEST_MEAN_RUN = 3.5
+_CAPITALISED_WORD = re.compile(r"[A-Z][a-z]{2,}")
+_MOST_IN_WORDS = 0.65
 # A value with one of these spans more than one piece of code or of a string, as a PEM block does.
 _SYNTAX = re.compile(r"""[\s"'\\{}]""")
 _ESCAPE_OR_LONG_WORD = re.compile(r"\\[nrt]|([\w-]{20,200})", re.ASCII)
@@ -53,6 +58,9 @@ def replaceable_parts(value: str) -> list[tuple[int, int]]:
 
 def looks_random(value: str) -> bool:
     """Return whether a value is more like a generated key than like words."""
+    in_words = sum(map(len, _CAPITALISED_WORD.findall(value)))
+    if not _UNBROKEN_PART.search(value) or in_words > _MOST_IN_WORDS * len(value):
+        return False
     runs = _RUN_OF_ONE_CLASS.findall(value)
     has_digits_within = any(one.isdigit() and not other.isdigit() for one, other in pairwise(runs))
     is_mixed = has_digits_within or (value.isalpha() and not (value.islower() or value.isupper()))

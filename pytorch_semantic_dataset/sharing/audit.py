@@ -17,8 +17,8 @@ from ..progress import progress_bar
 from ..sources.notebooks import cell_positions, is_notebook
 from ..store.card.edits import Card
 from ..store.reader import Store
-from ..store.source_table import stored_notices
-from .exported import card_of_export, exported_code
+from ..store.source_table import StoredNotices, stored_notices
+from .exported import card_of_export, exported_code, exported_notices
 from .findings import OVERLAP, Audit, Finding, LicenceOfFile, as_audit
 from .quotations import quotations
 
@@ -61,10 +61,12 @@ def audit(
     benchmark = Benchmark(os.fspath(against)) if against else None
     location = store.path if isinstance(store, Store) else locate(store)
     if isinstance(location, Path) and (card := card_of_export(location)):
-        return as_audit(*_audit_code(_code_of_export(location, card), benchmark, None))
+        findings, licences = _audit_code(_code_of_export(location, card), benchmark, None)
+        return as_audit([*findings, *_findings_in_notices(exported_notices(location))], licences)
     store = store if isinstance(store, Store) else Store(location)
     findings, licences = _audit_code(_code_of_store(store), benchmark, store.stats["files"])
-    return as_audit([*findings, *_findings_in_quotations(store)], licences)
+    findings += [*_findings_in_quotations(store), *_findings_in_notices(stored_notices(store))]
+    return as_audit(findings, licences)
 
 
 def _code_of_store(store: Store) -> Iterator[tuple[_Code, str]]:
@@ -126,6 +128,20 @@ def _findings_in(
         if line in cells:
             finding["cell"], finding["cell_line"] = cells[line]
         yield finding
+
+
+def _findings_in_notices(sources: Iterable[StoredNotices]) -> Iterator[Finding]:
+    texts = (
+        ((source, path), text)
+        for source, declared, notices in sources
+        for path, text in [("(metadata)", declared or ""), *notices.items()]
+    )
+    for (source, path), text, matches in scan(texts, is_code=False):
+        for match in matches:
+            line = line_at(text, match.start)
+            yield Finding(
+                kind=match.kind, source=source, file_path=path, line=line, detail=match.rule
+            )
 
 
 def _findings_in_quotations(store: Store) -> Iterator[Finding]:

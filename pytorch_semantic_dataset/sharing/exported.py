@@ -14,7 +14,10 @@ from ..outputs.staging import is_shard
 from ..rows.tokens import Tokenizer, tokenizer_used_here
 from ..store.card.commands import tokenizer_in
 from ..store.card.edits import Card, read_card
-from ..store.manifest import LOCK, MANIFEST
+from ..store.manifest import LICENCES, LOCK, MANIFEST, SOURCES_OF_EXPORT
+from ..store.source_table import StoredNotices, notices_in
+
+_SOURCES_AT_ONCE = 2**9
 
 
 class ExportedCode(NamedTuple):
@@ -78,6 +81,21 @@ def exported_code(folder: Path, card: Card) -> Iterator[ExportedCode]:
         for line, ids in runs:
             text = tokenizer.backend.decode(ids, skip_special_tokens=False)
             yield ExportedCode(file_path, line, text)
+
+
+def exported_notices(folder: Path) -> Iterator[StoredNotices]:
+    """Yield the notices that an export has as files, and then those of its repositories."""
+    tables = sorted(folder.glob(f"{SOURCES_OF_EXPORT}*.parquet"))
+    files = sorted(path for path in folder.glob(f"{LICENCES}**/*") if path.is_file())
+    texts = {
+        path.relative_to(folder).as_posix(): path.read_text("utf-8", errors="replace")
+        for path in files
+        if path not in tables
+    }
+    yield StoredNotices("", None, texts)
+    for table in tables:
+        for batch in pq.ParquetFile(table).iter_batches(_SOURCES_AT_ONCE):
+            yield from notices_in(batch)
 
 
 def _tokenizer_of(folder: Path, card: Card) -> Tokenizer:

@@ -5,10 +5,11 @@ its lines, so any position in the module can be traced to a line of a cell.
 """
 
 import re
+import textwrap
 from typing import Any, NamedTuple
 
 from ..errors import first_line
-from ..literals import STRING
+from ..literals import STRING, STRING_OR_COMMENT
 from .decode import normalise_line_ends
 
 BROKEN, NOT_PYTHON = "broken notebook", "notebook in another language"
@@ -21,11 +22,12 @@ _REST_OF_LINE = r"(?:\\\n|[^\n])*"
 # What IPython takes for itself at the start of a statement.
 _MAGIC = re.compile(
     rf"""(?P<indent>[ \t]*) (?:
-        (?P<timer> %time [ ]+ ) (?=\w)
-      | (?P<targets> [\w.,\ ]+ = [ ]* ) [!%] {_REST_OF_LINE}
+        (?P<timer> %time [ ]+ ) (?=[^-\s])
+      | (?P<targets> (?:[\w.,\ ] | \[[^\]\n]*\])+ = [ ]* ) [!%] {_REST_OF_LINE}
       | [!%?] {_REST_OF_LINE}
-      | [\w.*]+ \?{{1,2}} [ ]* $
-      | (?:cd|ls|pip|conda|pwd|cat|mkdir) [ ]+ (?!(?:if|in|is|and|or|not)\b) [\w"'~] {_REST_OF_LINE}
+      | [\w.*]+ \?{{1,2}} [ ]* (?:\#.*)? $
+      | (?:cd|ls|pip|conda|pwd|cat|mkdir) [ ]+ (?!(?:if|in|is|and|or|not)\b)
+        (?:[\w"'~] | [-./][\w.]) {_REST_OF_LINE}
     )""",
     re.VERBOSE | re.MULTILINE,
 )
@@ -101,24 +103,29 @@ def _without_magics(cell: str) -> str:
         if magic[1] not in _PYTHON_CELL_MAGICS:
             return ""
         cell = "\n" * magic[0].count("\n") + cell[magic.end() :]
-    pieces, position = [], 0
+    pieces, position, opens_block = [], 0, False
     while position < len(cell):
+        stand_in = ""
         if magic := _MAGIC.match(cell, position):
-            pieces.append(_stand_in(magic) + "\n" * magic[0].count("\n"))
+            stand_in = _stand_in(magic, opens_block) + "\n" * magic[0].count("\n")
             position = magic.end()
         end = _end_of_statement(cell, position)
-        pieces.append(cell[position:end])
+        pieces.append(stand_in + cell[position:end])
         position = end
-    return "".join(pieces)
+        if code := STRING_OR_COMMENT.sub("", pieces[-1]).strip():
+            opens_block = code.endswith(":")
+    # IPython also runs a cell that is indented as a whole.
+    code = "".join(pieces)
+    return textwrap.dedent(code) if code.lstrip("\n").startswith((" ", "\t")) else code
 
 
-def _stand_in(magic: re.Match[str]) -> str:
+def _stand_in(magic: re.Match[str], starts_block: bool) -> str:
     indent = magic["indent"]
     if magic["timer"]:
         return indent
     if magic["targets"]:
         return f"{indent}{magic['targets']}..."
-    return f"{indent}pass" if indent else ""
+    return f"{indent}pass" if starts_block else ""
 
 
 def _end_of_statement(cell: str, start: int) -> int:

@@ -16,7 +16,6 @@ from ..cache import cache_folder, unusable_cache
 from ..digests import file_digest, value_digest
 from ..options import Options
 from ..policy.authorship import authorship_mark
-from ..policy.emails import find_emails
 from ..policy.licences import SourceLicences, folder_covered_by
 from ..policy.matches import Match
 from ..policy.overlap import Benchmark
@@ -59,7 +58,7 @@ class Screen:
             clean_libraries = {base: _clean_library(base, matches.get(base)) for base in libraries}
             screened = []
             with progress_bar("Screening", len(trees), " sources") as bar:
-                for tree in trees:
+                for tree in self._with_clean_notices(trees) if self._cleans else trees:
                     own = matches.get(tree.layout.base, {})
                     screened.append(self._screened(tree, own, clean_libraries))
                     bar.update()
@@ -91,6 +90,25 @@ class Screen:
                 found[base] = {path: own for path, own in matches.items() if own}
         return found
 
+    def _with_clean_notices(self, trees: Sequence[SourceTree]) -> Iterator[SourceTree]:
+        """Yield the trees with placeholders in their notices, and in the names of their licences."""
+        texts = (
+            (None, text)
+            for tree in trees
+            for text in (tree.metadata.licence or "", *tree.licences.values())
+        )
+        results = scan(texts, is_code=False)
+
+        def next_clean_text() -> str:
+            _, text, matches = next(results)
+            self.replaced.update(match.kind for match in matches)
+            return redact(text, matches)
+
+        for tree in trees:
+            metadata = replace(tree.metadata, licence=next_clean_text() or None)
+            notices = {path: next_clean_text() for path in tree.licences}
+            yield replace(tree, metadata=metadata, licences=notices)
+
     def _screened(
         self, tree: SourceTree, matches: _Matches, libraries: Mapping[Path, Path]
     ) -> SourceTree:
@@ -107,7 +125,7 @@ class Screen:
             if own := matches.get(_below_base(tree, file.path)):
                 new_texts[file.path] = redact(text, own)
                 self.replaced.update(match.kind for match in own)
-        notices = dict(self._remaining_notices(tree, emptied))
+        notices = dict(_remaining_notices(tree, emptied))
         return _rewritten(replace(tree, withheld=withheld, licences=notices), new_texts, libraries)
 
     def _reason_to_empty(self, path: str, text: str, licences: SourceLicences) -> str | None:
@@ -119,16 +137,14 @@ class Screen:
             return CONTAMINATED
         return None
 
-    def _remaining_notices(self, tree: SourceTree, emptied: set[str]) -> Iterator[tuple[str, str]]:
-        """Yield the path and text of each notice, unless all the code that it covers is gone."""
-        for path, text in tree.licences.items():
-            prefix = f"{folder_covered_by(path)}/".removeprefix("/")
-            covered = {file.path for file in tree.files if file.path.startswith(prefix)}
-            if covered and covered <= emptied:
-                continue
-            addresses = find_emails(text, is_code=False) if self._cleans else []
-            self.replaced.update(match.kind for match in addresses)
-            yield path, redact(text, addresses)
+
+def _remaining_notices(tree: SourceTree, emptied: set[str]) -> Iterator[tuple[str, str]]:
+    """Yield the path and text of each notice, unless all the code that it covers is gone."""
+    for path, text in tree.licences.items():
+        prefix = f"{folder_covered_by(path)}/".removeprefix("/")
+        covered = {file.path for file in tree.files if file.path.startswith(prefix)}
+        if not (covered and covered <= emptied):
+            yield path, text
 
 
 def _rewritten(

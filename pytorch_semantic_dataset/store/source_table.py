@@ -46,13 +46,18 @@ def stored_pins(store: Location, manifest: Manifest) -> Pins:
     return pins
 
 
+def notices_in(rows: pa.Table | pa.RecordBatch) -> Iterator[StoredNotices]:
+    """Yield the notices in some rows of the table."""
+    for row in rows.to_pylist():
+        notices = {notice["path"]: notice["text"] for notice in row["notices"]}
+        yield StoredNotices(row["source"], row["licence"], notices)
+
+
 def stored_notices(store: StoreFiles) -> Iterator[StoredNotices]:
     """Yield the notices of each source, in the store's order, also from before it had the table."""
     if "sources" in store.manifest.tables:
         for group in store.row_groups("sources", columns=["source", "licence", "notices"]):
-            for row in group.to_pylist():
-                notices = {notice["path"]: notice["text"] for notice in row["notices"]}
-                yield StoredNotices(row["source"], row["licence"], notices)
+            yield from notices_in(group)
         return
     texts, sources = store.licences(), store.manifest.sources
     for source in sources:

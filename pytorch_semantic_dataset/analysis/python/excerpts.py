@@ -15,6 +15,8 @@ _STRING_OR_COMMENT = re.compile(rf"({STRING})|#[^\n]*|\\\n", re.DOTALL)
 _STRUCTURE = re.compile(rf"{STRING}|\blambda\b|[()\[\]{{}},=:]")
 # A line that was cut may end inside a string. That must not pass for an empty string and some code.
 _STRING_OR_ITS_START = re.compile(rf"""("{{3}}|'{{3}})(?!.*\1).*|{STRING}|["'].*""", re.DOTALL)
+# An f-string may hold strings in its own kind of quotes, so it is taken to reach the end.
+_FORMATTED_STRINGS = re.compile(r"""\b(?:r?[ft]|[ft]r)["'][^"']*\{.*""", re.IGNORECASE)
 # In any other annotation, a string is the name of a type.
 _HOLDS_VALUES = re.compile(r"Literal|Annotated|[({]")
 # What stands before the parameters in a definition. In a type, nothing does.
@@ -101,7 +103,7 @@ def without_string_values(code: str) -> str:
 
 
 def _without_strings(code: str) -> str:
-    return _STRING_OR_ITS_START.sub('"..."', code)
+    return _STRING_OR_ITS_START.sub('"..."', _FORMATTED_STRINGS.sub('f"..."', code))
 
 
 def _annotation_without_values(code: str) -> str:

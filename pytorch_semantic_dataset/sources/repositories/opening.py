@@ -9,7 +9,8 @@ from pathlib import Path
 from ...cache import cache_folder, unusable_cache
 from ...errors import SourceError
 from ...options import DATASET, ROWS, DatasetSource
-from ...policy.spdx import UNKNOWN_LICENCE, all_of, spdx_expression
+from ...policy.licences import named_licence, together
+from ...policy.spdx import all_of
 from ...progress import progress_bar
 from ...records import Record, read_records
 from ...scratch import scratch_folder
@@ -87,8 +88,9 @@ def _records(source: str, shape: RowShape) -> Iterator[Record]:
 
 
 def _with_licence_of_rows(tree: SourceTree, repository: Repository) -> SourceTree:
-    """Return a tree that declares all the licences that its rows give, unless it names its own."""
-    if tree.metadata.licence or not repository.licences:
+    """Return a tree that also declares all the licences that its rows give."""
+    if not repository.licences:
         return tree
-    licence = all_of(spdx_expression(name) or UNKNOWN_LICENCE for name in repository.licences)
+    of_rows = all_of(map(named_licence, repository.licences))
+    licence = together(named_licence(tree.metadata.licence or ""), of_rows)
     return replace(tree, metadata=replace(tree.metadata, licence=licence))

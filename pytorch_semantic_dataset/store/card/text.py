@@ -73,9 +73,7 @@ def _loading_section(manifest: Manifest, *, is_export: bool) -> str:
     if is_export:
         lines.append('vectors = rows[0]["semantic_embeddings"]  # one for each token')
     else:
-        lines.append(
-            'files = load_dataset(path, "files", split="train")  # any table, with both splits'
-        )
+        lines.append('files = load_dataset(path, "files", split="train")  # any other table')
     parts = ["## Loading", code_block("\n".join(lines), "python")]
     if manifest.vectors and not is_export:
         alignment = manifest.options["alignment"]
@@ -94,10 +92,12 @@ def _loading_section(manifest: Manifest, *, is_export: bool) -> str:
 def _fields_section(manifest: Manifest, *, is_export: bool) -> str:
     if is_export:
         return f"## Fields\n\n{DENSE_FIELDS}"
+    absent = () if "outlooks" in manifest.tables else "| `outlooks`"
+    lines = [line for line in STORE_FIELDS.split("\n") if not line.startswith(absent)]
     later = [
         f"| `{name}` | {text} |" for name, text in _LATER_TABLES.items() if name in manifest.tables
     ]
-    return "\n".join([f"## Fields\n\n{STORE_FIELDS}", *later])
+    return "\n".join(["## Fields", "", *lines, *later])
 
 
 def _sample_section(manifest: Manifest, *, is_export: bool) -> str | None:
@@ -144,6 +144,10 @@ def _limits_section(manifest: Manifest) -> str:
         "in next-token training, which needs the `causal` stream.",
         f"The token ids are those of {code_span(options['tokenizer'])}, and suit no other tokenizer.",
     ]
+    if manifest.vectors is None:
+        limits.insert(
+            0, "There are no vectors yet, only descriptions. `semantic-dataset embed` adds them."
+        )
     if not (options["dependencies"] or options["environment"]):
         limits.append("Names from other packages than the standard library were not resolved.")
     if options["split_by"] == "file":
