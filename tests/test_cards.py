@@ -24,9 +24,11 @@ CITATION = "\n## Citation\n\n```bibtex\n@misc{garage, url={https://example.com/?
 
 def edited(text):
     """Return a card with a new title, a citation, and more YAML that has comments."""
-    text = text.replace("# Semantic code dataset", "# The garage corpus\n\nMade for a course.")
-    text = text.replace("\nconfigs:", "\ntags:\n- code  # for the Hub's search\nconfigs:")
-    mine = "- config_name: mine\n  data_files: mine.csv\n# The size is a guess.\nsize_categories: [n<1K]"
+    text = re.sub("# Semantic code dataset.*", "# The garage corpus\n\nMade for a course.", text)
+    text = text.replace(
+        "\nconfigs:", "\nsource_datasets:\n- original  # for the Hub's search\nconfigs:"
+    )
+    mine = "- config_name: mine\n  data_files: mine.csv\n# This is a guess.\nmultilinguality: [monolingual]"
     return text.replace("\n---\n", f"\n{mine}\n---\n", 1) + CITATION
 
 
@@ -46,7 +48,7 @@ def test_edits_survive_and_the_rest_is_renewed(store, options, tmp_path, release
     actual, expected = read_card(folder), Card.parse(edited(new.manifest.card))
     assert (actual.metadata, actual.body) == (expected.metadata, expected.body)
     assert "# for the Hub's search" in actual.front_matter
-    assert "# The size is a guess." in actual.front_matter
+    assert "# This is a guess." in actual.front_matter
     psd.verify(folder)
 
 
@@ -70,7 +72,7 @@ def test_the_new_options_are_spelled_as_flags_without_a_local_path(
     flags = "--environment=.venv --import-root=lib --import-root=tools --no-gitignore"
     for card in (data_card(manifest), exported):
         assert flags in card and "secret" not in card
-    assert b"secret" not in _store_files(psd.Store(own_store))["manifest.json"]
+    assert b"secret" not in _store_files(psd.Store(own_store), "lab/data")["manifest.json"]
     assert "secret" not in psd.report(own_store, tmp_path / "report.html").read_text()
 
 

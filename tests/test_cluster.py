@@ -7,6 +7,7 @@ import socket
 import sys
 from dataclasses import replace
 
+import datasets
 import numpy as np
 import psutil
 import pytest
@@ -113,6 +114,20 @@ def test_auto_is_bfloat16_only_if_every_node_has_it(cluster, monkeypatch):
         precision = resources.embedding_resources(Options()).precision
         cluster.remove_node(older)
     assert precision == "float32"
+
+
+def test_small_repositories_give_the_local_tables(cluster, options, tmp_path, monkeypatch):
+    rows = [
+        {"repo": f"lab/{name}", "path": path, "content": f"{text}# {name}@garage-lab.org\n"}
+        for name in ("axe", "kit", "saw")
+        for path, text in workshop(name, 2).items()
+    ]
+    source = datasets.Dataset.from_list(rows)
+    options = options | {"source": source, "analyzer": "auto", "embedding_model": None}
+    options |= {"clean": True, "exclude": "tool.py"}
+    on_ray = psd.build(tmp_path / "ray", engine="ray", ray_address=cluster.address, **options)
+    monkeypatch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / "cache"))
+    assert on_ray.manifest == psd.build(tmp_path / "local", **options).manifest
 
 
 def test_inferred_types_reach_the_actors(cluster, options, tmp_path, cold_cache):

@@ -1,6 +1,7 @@
 """`stats`, `show`, `search` and `references`, as functions and as commands."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from helpers import CORE, DATA, cached_entries, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import ModelError, OptionError, StoreError
 from pytorch_semantic_dataset.options import MINILM
+from pytorch_semantic_dataset.store.card.early_formats import early_card
 from pytorch_semantic_dataset.store.card.text import data_card
 
 
@@ -92,7 +94,7 @@ def test_show_prints_every_causal_token_but_each_span_description_once(one_file_
 def test_one_file_is_singular_except_in_the_cards_of_earlier_releases(one_file_store, cli):
     assert cli("stats", one_file_store.path).out.startswith("1 file, 4 identifiers: ")
     assert "1 file, 4 identifiers: " in data_card(one_file_store.manifest)
-    assert "1 files, 4 identifiers: " in data_card(
+    assert "1 files, 4 identifiers: " in early_card(
         replace(one_file_store.manifest, format_version=2)
     )
 
@@ -118,8 +120,8 @@ def test_source_text_stays_text_in_the_terminal_and_the_card(options, tmp_path, 
     assert all("\x1b" not in text and "[red]" in text for text in shown)
     assert "[bold]␛[31m" in shown[0]
     card = (store.path / "README.md").read_text()
-    _, commands, _ = card.split("\n````\n")
-    assert "\x1b" not in card and "\nsemantic-dataset build" in commands
+    blocks = re.findall(r"^````\w*\n(.*?)^````$", card, re.DOTALL | re.MULTILINE)
+    assert "\x1b" not in card and "\nsemantic-dataset build" in blocks[-1]
 
 
 def test_search_finds_definitions_by_meaning_once_each(own_store, cli):

@@ -256,7 +256,7 @@ def test_environments_are_counted_and_not_read(tmp_path, kind, caplog):
 @pytest.mark.parametrize("kind", ["folder", "zip", "gztar", "git"])
 def test_scripts_are_read_and_what_looks_like_python_is_counted(tmp_path, kind):
     lookalikes = {
-        "fast.pyx": "Cython", "fast.pxd": "Cython", "study.ipynb": "notebook", "OLD.PYI": "stub",
+        "fast.pyx": "Cython", "fast.pxd": "Cython", "study.ipynb": "broken notebook", "OLD.PYI": "stub",
         "setup.py.in": "template of Python", "SConstruct": "other kind of Python file",
     }  # fmt: skip
     source = write_modules(tmp_path / "project", "OLD.PY", "lib.py", "window.pyw", *lookalikes)

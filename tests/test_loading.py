@@ -37,6 +37,7 @@ CHANGES = {
     "embedding_dim": 8, "embedding_precision": "float32", "vector_dtype": "float32",
     "alignment": "causal", "description_fields": "name", "max_length": 33, "max_sequences": 9,
     "test_size": 0.5, "seed": 1, "split_by": "source", "max_similarity": 0.9,
+    "columns": "repo=name", "clean": True, "licences": "NOASSERTION",
 }  # fmt: skip
 
 
@@ -134,6 +135,7 @@ def test_every_option_that_shapes_rows_is_in_the_key(key, project, model, tmp_pa
         "source": write_tree(tmp_path / "bus", PROJECT),
         "environment": write_tree(tmp_path / "site-packages", {"fuel.py": ""}),
         "tokenizer": other_model,
+        "decontaminate": write_tree(tmp_path, {"b.jsonl": f'{{"a": "{"b " * 12}"}}'}) / "b.jsonl",
         "embedding_model": other_model,
     }
     # A revision counts through the commit that it leads to.

@@ -75,6 +75,7 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
     git(project, "commit", "--quiet", "--message=First")
     source = f"git+{project.as_uri()}@{git(project, 'rev-parse', 'HEAD')}"
     changes = {"source": source, "dependencies": True, "max_similarity": 0.99, "workers": 1}
+    changes["clean"] = True
 
     def work(kinds):
         store = psd.build(f"memory://{tmp_path.name}", **options | changes)
@@ -90,7 +91,7 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
     unused = [
         entry["path"] for entry in cache("prune", "--older-than", "1w", "--dry-run")["removed"]
     ]
-    assert all(path.startswith("wheels/") and path.endswith(".sqlite") for path in unused), unused
+    assert all(re.fullmatch(r"wheels/.*\.sqlite|rules/.*", path) for path in unused), unused
 
     assert Uv().resolve(["nuts"]) == {"nuts": "1.0"}
     usage, size = cache(), sum(files_in(cold_cache).values())

@@ -15,6 +15,7 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.sharing import upload
 from pytorch_semantic_dataset.store.card.edits import Card
+from pytorch_semantic_dataset.store.card.text import loading_from_hub
 
 
 @pytest.fixture
@@ -124,8 +125,8 @@ def test_edits_on_the_hub_survive_publishing_again(hub, own_store, options, capl
     hub.repos["lab/data"]["README.md"] += b"\nAdded on the Hub.\n"
     for max_length in (20, 32):
         psd.publish(psd.build(own_store, **options | {"max_length": max_length}), "lab/data")
-        expected = (own_store / "README.md").read_bytes() + b"\nAdded on the Hub.\n"
-        assert hub.repos["lab/data"]["README.md"] == expected
+        card = loading_from_hub((own_store / "README.md").read_text(), "lab/data")
+        assert hub.repos["lab/data"]["README.md"].decode() == f"{card}\nAdded on the Hub.\n"
     assert not caplog.text
     hub.repos["lab/other"] = {"README.md": b"From elsewhere."}
     psd.publish(own_store, "lab/other")

@@ -163,6 +163,20 @@ def test_a_store_from_before_the_code_tables_opens_whole(tmp_path, embedder):
         psd.task(new, "types")
 
 
+def test_a_store_from_before_the_sources_table_opens_whole(tmp_path, embedder):
+    old = psd.Store(shutil.copytree(DATA / "release-5/store", tmp_path / "store"))
+    psd.verify(old)
+    tables, options = tables_of(old), old.manifest.build_options()
+    assert (options.clean, options.licences, options.decontaminate) == (False, (), None)
+    assert "clean" not in json.loads(old.manifest.to_json())["options"]
+    assert len(psd.task(old, "types", split="all")) > 0
+    with pytest.raises(StoreError, match=r"no `sources` table.*build the store again"):
+        old.table("sources")
+    new = psd.embed(old, embedder)
+    assert tables_of(new) == tables and new.licences() == {"licences/LICENSE": GARAGE["LICENSE"]}
+    assert psd.audit(new)["passed"]
+
+
 def test_what_a_killed_run_of_the_third_release_staged_is_cleared(tmp_path, embedder):
     folder = shutil.copytree(DATA / "release-3/store", tmp_path / "store")
     staged = write_tree(folder / ".semantic-dataset" / f"draft-{'0' * 32}", {"vectors/a.npy": ""})

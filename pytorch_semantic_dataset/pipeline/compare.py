@@ -98,6 +98,8 @@ def _row(table: pa.Table | None, index: int) -> Row | None:
 
 def _place(store: Store, table: str, row: Row) -> str:
     """Return, in brackets, the file and the position that a row is about, or else its id."""
+    if table == "sources":
+        return f" ({row['source']!r})"
     if "file_path" not in row:
         return f" (id {row['id']})"
     parts = [repr(store.label(row["source"], row["file_path"]))]

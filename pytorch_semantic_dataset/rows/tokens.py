@@ -65,8 +65,8 @@ class Tokenizer:
         self.name, self.revision = self._pinned.name, self._pinned.revision
         # transformers may build something other than tokenizer.json says, so there is no way round
         # it. But it imports torch, so what it has built is kept.
-        key = value_digest(self.name, self.revision)
-        saved = remembered("tokenizers", saved_tokenizers_table(), key, self._serialize)
+        self._key = value_digest(self.name, self.revision)
+        saved = remembered("tokenizers", saved_tokenizers_table(), self._key, self._serialize)
         special_ids, _, definition = saved.partition("\n")
         self.backend = Backend.from_str(definition)
         self.backend.no_truncation()
@@ -141,9 +141,9 @@ class Tokenizer:
                 f"The tokenizer {self.name} gives no character offsets, so symbols cannot be aligned "
                 "with its tokens. Choose one that has a tokenizer.json."
             )
-        name_entry = {f"name of {self.revision}".encode(): self.name.encode()}
+        by_revision = {_revision_key(self.revision): self._key.encode()}
         with suppress(SemanticDatasetError):
-            local_cache("tokenizers", saved_tokenizers_table()).put(name_entry)
+            local_cache("tokenizers", saved_tokenizers_table()).put(by_revision)
         special_ids = json.dumps([pretrained.all_special_ids, pretrained.unk_token_id])
         return f"{special_ids}\n{pretrained.backend_tokenizer.to_str()}"
 
@@ -176,11 +176,21 @@ def pin_tokenizer(name: str, revision: str | None, remedy: str = _ANOTHER_TOKENI
         return pin_model(name, revision, with_weights=False)
 
 
-def tokenizer_used_here(revision: str | None) -> str | None:
-    """Return the Hub name or the folder under which this machine last loaded a revision, if it has."""
-    key = f"name of {revision}".encode()
-    found = local_cache("tokenizers", saved_tokenizers_table()).get([key])
-    return found[key].decode() if found else None
+def decoder_of(name: str, revision: str | None) -> Backend:
+    """Return a tokenizer to decode with. One that this machine has used is found by its revision alone.
+
+    Raises:
+        ModelError: It has not been used here, and cannot be loaded.
+    """
+    table = local_cache("tokenizers", saved_tokenizers_table())
+    for key in table.get([_revision_key(revision)]).values():
+        for saved in table.get([key]).values():
+            return Backend.from_str(saved.decode().partition("\n")[2])
+    return Tokenizer(name, revision).backend
+
+
+def _revision_key(revision: str | None) -> bytes:
+    return f"revision {revision}".encode()
 
 
 def saved_tokenizers_table() -> str:

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
+from tokenizers import Tokenizer
 
 from ..digests import file_digest
 from ..errors import ModelError, StoreError, first_line
 from ..outputs.output import is_inside
 from ..outputs.staging import is_shard
-from ..rows.tokens import Tokenizer, tokenizer_used_here
+from ..rows.tokens import decoder_of
 from ..store.card.commands import tokenizer_in
 from ..store.card.edits import Card, read_card
 from ..store.manifest import LICENCES, LOCK, MANIFEST, SOURCES_OF_EXPORT
@@ -79,7 +80,7 @@ def exported_code(folder: Path, card: Card) -> Iterator[ExportedCode]:
             runs[-1][1].extend(row["input_ids"])
             last_line = int(last)
         for line, ids in runs:
-            text = tokenizer.backend.decode(ids, skip_special_tokens=False)
+            text = tokenizer.decode(ids, skip_special_tokens=False)
             yield ExportedCode(file_path, line, text)
 
 
@@ -103,10 +104,8 @@ def _tokenizer_of(folder: Path, card: Card) -> Tokenizer:
     named = tokenizer_in(card.body)
     if named is None:
         raise ModelError(f"{lead}, but its card has lost the `build` command that names it.")
-    name, revision = named
     try:
-        # A card shows only the last part of a local folder's path.
-        return Tokenizer(tokenizer_used_here(revision) or name, revision)
+        return decoder_of(*named)
     except ModelError as error:
         raise ModelError(f"{lead}. {first_line(error)}.") from error
 
