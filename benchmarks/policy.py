@@ -29,7 +29,9 @@ def flagged_lines(store):
     lines = {(file["source"], file["file_path"]): file["text"].split("\n") for file in files}
     stated = [file | {"kind": "licence", "detail": file["licence"]} for file in audit["licences"]]
     for finding in [*audit["findings"], *(file for file in stated if file["line"])]:
-        line = lines[finding["source"], finding["file_path"]][finding["line"] - 1]
+        # A licence notice can be flagged too, and is not among the files.
+        own_lines = lines.get((finding["source"], finding["file_path"]))
+        line = own_lines[finding["line"] - 1] if own_lines else "(in a notice)"
         yield f"{finding_line(finding)}\t{line.strip()[:120]}\n"
 
 

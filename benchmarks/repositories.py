@@ -79,15 +79,17 @@ def main():
     arguments = parser.parse_args()
     groups, analyzer = neighbours(), arguments.analyzer
 
-    show("Repositories", "Seconds", "As one source", "Overhead of each, s", "Driver's MiB")
-    show(*["---"] * 5)
+    times = ("Seconds", "As one source", "Overhead of each, s")
+    show("Repositories", *times, "Driver's MiB", "As one source")
+    show(*["---"] * 6)
     runs = {}
     for count in arguments.counts:
         runs[count], tables = build(groups, count, analyzer)
         baseline, _ = build(groups, count, analyzer, as_one=True)
         overhead = (runs[count].seconds - baseline.seconds) / count
         seconds = (f"{run.seconds:.0f}" for run in (runs[count], baseline))
-        show(f"{count:,}", *seconds, f"{overhead:.3f}", f"{runs[count].own_mib:.0f}")
+        mib = (f"{run.own_mib:.0f}" for run in (runs[count], baseline))
+        show(f"{count:,}", *seconds, f"{overhead:.3f}", *mib)
 
     few, many = min(runs), max(runs)
     if arguments.ray:

@@ -159,6 +159,9 @@ class PyreflyResolver:
             module = self._layout.module_name(file)
         else:
             module = dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+        # A namespace package has only a folder.
+        if file.is_dir():
+            return DefinitionLocation.of_module(None, module)
         location = location_of(item, file, module)
         lines = self._lines if is_open else self._saved_lines(file)
         if location.is_module or location.line > len(lines):
