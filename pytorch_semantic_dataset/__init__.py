@@ -11,6 +11,7 @@ from .errors import SemanticDatasetError as SemanticDatasetError
 from .errors import SourceError as SourceError
 from .errors import StoreError as StoreError
 from .provenance import provenance as provenance
+from .training.auto_classes import register_on_import as _register_on_import
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from .tasks.scoring import score as score
     from .training.collator import SemanticDataCollator as SemanticDataCollator
     from .training.complete import complete as complete
+    from .training.completer import Completer as Completer
     from .training.evaluate import evaluate as evaluate
     from .training.model import SemanticCodeModel as SemanticCodeModel
     from .training.train import train as train
@@ -67,6 +69,7 @@ _MODULES = {
     "baseline": "tasks.baselines",
     "SemanticDataCollator": "training.collator",
     "complete": "training.complete",
+    "Completer": "training.completer",
     "evaluate": "training.evaluate",
     "SemanticCodeModel": "training.model",
     "DatasetConfig": "packing.config",
@@ -87,6 +90,8 @@ __all__ = [
     "provenance",
     *_MODULES,
 ]
+
+_register_on_import()
 
 
 def __getattr__(name: str) -> Any:

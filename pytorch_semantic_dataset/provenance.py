@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from .errors import OptionError
 
@@ -22,7 +22,8 @@ class Provenance(TypedDict):
     `embedding_dim` is the width of the vectors, whether or not they were cut. `description_version`
     is no option: it tells apart the releases that would describe the same code differently.
     `embedding_precision` is the one that was used, never `auto`, or None if that is not known. It
-    only informs: vectors of either precision suit the same model.
+    only informs: vectors of either precision suit the same model. `candidates` is there, and true,
+    only for windows that have `candidate_ids`.
     """
 
     alignment: str
@@ -38,6 +39,7 @@ class Provenance(TypedDict):
     test_size: float
     split_by: str
     description_version: int
+    candidates: NotRequired[bool]
 
 
 def provenance(data: Any) -> Provenance:
@@ -50,7 +52,8 @@ def provenance(data: Any) -> Provenance:
     Returns:
         A dict of `alignment`, `analyzer`, `tokenizer`, `tokenizer_revision`, `embedding_model`,
         `embedding_revision`, `embedding_dim`, `embedding_precision`, `description_fields`, `seed`,
-        `test_size`, `split_by` and `description_version`.
+        `test_size`, `split_by` and `description_version`. Windows with `candidate_ids` add
+        `candidates`.
 
     Raises:
         OptionError: The data does not say how it was made.
@@ -77,7 +80,7 @@ def provenance_from_options(
         "embedding_precision": precision,
         "description_version": description_version,
     }
-    values = {name: known[name] for name in Provenance.__annotations__}
+    values = {name: known[name] for name in Provenance.__annotations__ if name != "candidates"}
     values["embedding_dim"] = width
     values["description_fields"] = list(options["description_fields"])
     return cast(Provenance, values)

@@ -9,7 +9,9 @@ from helpers import last_named, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.analyzers.registry import ANALYZERS
-from pytorch_semantic_dataset.analysis.causal.tasks import CompletionTask
+from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
+from pytorch_semantic_dataset.analysis.causal.offers import CompletionTask
+from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
 from pytorch_semantic_dataset.analysis.worker import ResolverState
 from pytorch_semantic_dataset.sources.import_statements import imports_in
 from pytorch_semantic_dataset.sources.tree import open_source
@@ -271,3 +273,14 @@ def test_import_statements_are_found_in_any_form():
         (0, "a.b", "c"), (0, "d", "d"), (1, "e", "e"), (1, "f", "g"), (2, "h.*", "*"),
         (0, "i.j.k", "k"), (0, "größe", "größe"), (0, "m", ""),
     }  # fmt: skip
+
+
+@pytest.mark.parametrize("analyzer", ANALYZERS)
+def test_a_package_without_an_init_file_is_a_module(analyzer, tmp_path):
+    code = "import shop.parts\nfrom .. import parts\n\nsize = shop.parts.gone\n"
+    layout = open_source(str(write_tree(tmp_path / "project", {"shop/parts/use.py": code}))).layout
+    (tmp_path / "scratch").mkdir()
+    with closing(ResolverState(analyzer, layout, tmp_path / "scratch")) as state:
+        analysis = FileAnalysis.from_bytes(state.run(AnnotateTask("shop/parts/use.py")))
+    kinds = {info.kind for info in analysis.symbol_infos if info.name in ("shop", "parts")}
+    assert "module" in kinds and not analysis.failures

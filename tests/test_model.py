@@ -8,32 +8,20 @@ from itertools import pairwise
 
 import pytest
 import torch
+from models import WIDTH, as_if_trained, rows_of, tiny_base, trainable, trainer
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 from torch.nn import functional as F
 from transformers import (
-    AutoConfig,
     AutoModelForCausalLM,
     GPT2Config,
     GPT2LMHeadModel,
-    Trainer,
-    TrainingArguments,
     modeling_flash_attention_utils,
 )
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, ModelError
 from pytorch_semantic_dataset.training.leak import SpanDetector
-
-WIDTH = 16
-
-
-def as_if_trained(model):
-    """Give the fusion random weights, as if after training. An untrained one hides every leak."""
-    torch.manual_seed(1)
-    for parameter in model.fusion.parameters():
-        torch.nn.init.normal_(parameter, std=0.2)
-    return model.eval()
 
 
 @pytest.fixture(params=["llama", "gpt2"])
@@ -56,24 +44,6 @@ def batch():
     }
 
 
-def tiny_base(model_type="llama", **settings):
-    """Return a real, tiny base of any architecture, with room for the ids of `batch`."""
-    sizes = {
-        "vocab_size": 1000, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2,
-        "num_attention_heads": 2, "num_key_value_heads": 2, "initializer_range": 0.2,
-    }  # fmt: skip
-    torch.manual_seed(0)
-    return AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes | settings))
-
-
-def rows_of(batch):
-    return [{name: values[index] for name, values in batch.items()} for index in range(2)]
-
-
-def trainable(model):
-    return {name for name, parameter in model.named_parameters() if parameter.requires_grad}
-
-
 def changed(batch, where, fields=("input_ids", "semantic_embeddings", "semantic_positions")):
     """Return a copy of the batch in which these fields have other values at the index `where`."""
     other = copy.deepcopy(batch)
@@ -83,14 +53,6 @@ def changed(batch, where, fields=("input_ids", "semantic_embeddings", "semantic_
         else:
             other[name][where] = 1 - other[name][where]
     return other
-
-
-def trainer(model, data, tokenizer, folder, **settings):
-    settings = {"max_steps": 2, "per_device_train_batch_size": 2, "learning_rate": 0.01} | settings
-    arguments = TrainingArguments(
-        folder, report_to="none", dataloader_pin_memory=False, disable_tqdm=True, **settings
-    )
-    return Trainer(model, arguments, psd.SemanticDataCollator(tokenizer), data)
 
 
 def test_an_untrained_model_equals_its_base(base_model, batch):
@@ -262,8 +224,8 @@ def test_a_newer_checkpoint_is_refused(base_model, tmp_path):
     psd.SemanticCodeModel(base_model, WIDTH).save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
     assert config["format_version"] == 1
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 3}))
-    with pytest.raises(ModelError, match="format version 3"):
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 4}))
+    with pytest.raises(ModelError, match="format version 4"):
         psd.SemanticCodeModel.from_pretrained(tmp_path)
 
 
@@ -413,7 +375,11 @@ def test_adapters_that_would_not_work_are_explained(batch, caplog):
 
     wrapped(modules_to_save=["fusion"])(**batch)
     assert not caplog.text
-    wrapped()(**batch)
+    with pytest.raises(ModelError, match=r'modules_to_save=\["fusion"\]'):
+        wrapped()(**batch)
+    by_hand = psd.SemanticCodeModel(tiny_base(), WIDTH).train()
+    by_hand.fusion.requires_grad_(False)
+    by_hand(**batch)
     assert "fusion is frozen" in caplog.text
     psd.SemanticCodeModel(with_adapter(tiny_base()), WIDTH, freeze_base=True)
     assert "freezes the adapters" in caplog.text

@@ -45,7 +45,7 @@ PROJECT = {
 # What the code that builds may import without a pin: it moves, caches or encodes, but decides nothing.
 PLUMBING = {
     "backports-zstd", "datasets", "filelock", "huggingface-hub", "msgspec", "numpy", "orjson",
-    "psutil", "pyahocorasick", "pyyaml", "ray", "safetensors", "xopen",
+    "psutil", "pyahocorasick", "pyyaml", "ray", "safetensors", "wrapt", "xopen",
 }  # fmt: skip
 
 

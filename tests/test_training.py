@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from helpers import REPO, TOKENIZER, write_tree
@@ -16,7 +17,8 @@ from transformers import AutoTokenizer, PreTrainedModel
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, ModelError, OptionError, StoreError
-from pytorch_semantic_dataset.training.completer import Completer
+from pytorch_semantic_dataset.store.stream_inputs import StreamInputs
+from pytorch_semantic_dataset.training.live_stream import LiveStream
 from pytorch_semantic_dataset.training.run_folder import RunFolder
 from pytorch_semantic_dataset.training.scoring import Scorer
 
@@ -88,7 +90,7 @@ def unfit(trained, store, options, tmp_path_factory):
     changes = {
         "span-model": {"provenance": config["provenance"] | {"alignment": "span"}},
         "other-tokenizer": {"provenance": config["provenance"] | {"tokenizer_revision": "0"}},
-        "newer-model": {"format_version": 3},
+        "newer-model": {"format_version": 4},
     }
     for name, change in changes.items():
         write_tree(home / name, {"config.json": json.dumps(config | change)})
@@ -109,6 +111,15 @@ def unfit(trained, store, options, tmp_path_factory):
         ({"batch_size": 0}, OptionError, "batch_size"),
         ({"learning_rate": 0}, OptionError, "learning_rate"),
         ({"seed": -1}, OptionError, "seed"),
+        ({"lora": 0}, OptionError, "lora"),
+        ({"lora": 2, "freeze_base": True}, OptionError, "one of them"),
+        ({"alignment": "none", "freeze_base": True}, OptionError, "nothing to train"),
+        ({"save_base": False}, OptionError, "only with freeze_base or lora"),
+        ({"gradient_accumulation": 0}, OptionError, "gradient_accumulation"),
+        ({"eval_steps": 0}, OptionError, "eval_steps"),
+        ({"precision": "half"}, OptionError, "precision"),
+        ({"precision": "float16"}, OptionError, "needs a GPU"),
+        ({"report_to": "tensorbored"}, OptionError, "tensorbored.*tensorboard"),
     ],
 )
 def test_train_notices_a_mistake_before_it_loads_a_model(
@@ -143,8 +154,10 @@ def test_a_base_that_does_not_load_leaves_no_output(causal_store, tmp_path):
         ({"store": "span-only"}, StoreError, "--alignment causal"),
         ({"split": "dev"}, StoreError, "no 'dev' rows"),
         ({"model": "missing"}, ModelError, "holds no model"),
-        ({"model": "newer-model"}, ModelError, "format version 3"),
+        ({"model": "newer-model"}, ModelError, "format version 4"),
         ({"model": "other-tokenizer"}, DataError, "trained with the tokenizer"),
+        ({"baseline": "occupied"}, ModelError, "occupied holds no model: it has mine.txt"),
+        ({"baseline": "other-tokenizer"}, DataError, "trained with the tokenizer"),
         ({"context_length": 1}, OptionError, "context_length"),
         ({"max_files": 0}, OptionError, "max_files"),
         ({"device": "cuda:99"}, OptionError, "no device"),
@@ -246,17 +259,24 @@ def test_a_model_object_goes_to_the_device_and_comes_back_as_it_was(
 def test_completion_sees_the_stored_stream(trained, causal_store, garage, monkeypatch):
     seen = []
 
-    def record_vectors(*arguments, real=Completer._vectors):
+    def record_inputs(*arguments, real=LiveStream.inputs):
         seen.append(real(*arguments))
         return seen[-1]
 
-    monkeypatch.setattr(Completer, "_vectors", record_vectors)
+    monkeypatch.setattr(LiveStream, "inputs", record_inputs)
     psd.complete(trained, garage / "garage/trip0.py", 7, 17, source=garage, max_new_tokens=1)
     table = causal_store.table("data", file_path="garage/trip0.py")
     rows = table["causal_description_ids"].to_pylist()
-    stored = torch.from_numpy(causal_store.vectors.lookup([id_ for row in rows for id_ in row]))
-    assert seen[0].shape[1] > 30 and seen[0].any()
-    torch.testing.assert_close(seen[0][0], stored[: seen[0].shape[1]], atol=1e-3, rtol=0)
+    ids = np.concatenate(rows)
+    stored = StreamInputs(causal_store, candidates=True).of(
+        np.concatenate(table["input_ids"].to_pylist()), ids
+    )
+    vectors, candidates = (
+        seen[0][name][0].numpy() for name in ("semantic_embeddings", "candidate_ids")
+    )
+    assert len(vectors) > 30 and vectors.any() and candidates[-1].max() >= 0
+    np.testing.assert_allclose(vectors, stored["semantic_embeddings"][: len(vectors)], atol=1e-3)
+    assert candidates[-1].tolist() == stored["candidate_ids"][len(vectors) - 1].tolist()
 
 
 def test_constrained_names_are_those_that_the_analyzer_offers(trained, tmp_path, cli):

@@ -1,111 +1,118 @@
-"""Does the causal stream help? Equal steps and three seeds for each arm, then the leak audit.
+"""Does the stream help? Train on some packages, and write names after a dot in newer ones.
 
-python benchmarks/semantics/compare.py WORK_FOLDER
+Finished parts are kept in the work folder, so a stopped run carries on.
 """
 
 import argparse
 import json
-import random
+import multiprocessing
+import time
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
-from audit import audit_gain, audit_prefixes, audit_types_before_dots
-from completion import compare_completion
-from data import BASE, load_splits, open_store, stream_of
-from runs import Frozen, Scratch
-from transformers import AutoTokenizer
+import torch
+from arms import ARMS, BATCH_SIZE, TUNED, train, write_names
+from audit import audit_prefixes
+from data import TEST, VALIDATION, build_store, choose_places
 
-ARMS = {"none": "no stream", "shuffled": "shuffled", "causal": "causal", "span": "span (leaks)"}
-MEASURES = ("loss", "identifier_loss", "member_loss", "member_exact_match")
-COLOURS = {"none": "0.65", "shuffled": "0.65", "causal": "#2c62d6", "span": "#e0a458"}
-FROZEN_TRAIN_WINDOWS = 1000
-FROZEN_TEST_WINDOWS = 200
+from pytorch_semantic_dataset.training.comparison import difference
+from pytorch_semantic_dataset.training.scoring import Tally
+
+MEASURES = {
+    "member_exact_match": "All names",
+    "seen_exact_match": "Seen in the window",
+    "other_file_exact_match": "From another file",
+    "neither_exact_match": "Neither",
+    "nonexistent_members": "Members that do not exist",
+}
 
 
-def compare(runs, seeds):
-    """Print a table, and return each arm's results and its first seed's model."""
-    results, models = {}, {}
-    print(f"{len(runs.train)} training and {len(runs.test)} held-out windows")
-    print("| Arm |", " | ".join(MEASURES), "|")
-    for arm, label in ARMS.items():
-        results[arm] = []
-        # A frozen base without a stream learns nothing, so every seed would give the same result.
-        is_untrained = arm == "none" and isinstance(runs, Frozen)
-        for seed in range(1 if is_untrained else seeds):
-            model = runs.fit(arm, seed)
-            results[arm].append(runs.score(model, runs.test, stream_of(runs.test, arm, seed)))
-            models.setdefault(arm, model)
+def names_kept_in(file, *arguments):
+    if not file.exists():
+        file.write_text(json.dumps(write_names(*arguments)))
+    return json.loads(file.read_text())
+
+
+def run_arms(work, base, steps, places, workers):
+    """Return each arm's results by source. Each process gets one core, which wastes the least."""
+    groups = defaultdict(list)
+    for arm in ARMS:
+        groups[arm.alignment, arm.has_context].append(arm)
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(workers, spawn, torch.set_num_threads, (1,)) as pool:
+        alignments = dict.fromkeys(arm.alignment for arm in ARMS if arm.alignment)
+        training = {one: pool.submit(train, work, base, one, steps) for one in alignments}
+        parts = []
+        for (alignment, has_context), arms in groups.items():
+            if alignment:
+                training[alignment].result()
+            for source, own in places.items():
+                file = (
+                    work / f"{alignment}-{has_context}-{source.partition(':')[2]}-{len(own)}.json"
+                )
+                parts.append(
+                    (source, pool.submit(names_kept_in, file, work, base, arms, source, own))
+                )
+        results = defaultdict(dict)
+        for source, part in parts:
+            for label, own in part.result().items():
+                results[label][source] = own
+    return results
+
+
+def tallies_of(places, results):
+    by_file = defaultdict(Tally)
+    for source, own in places.items():
+        for place, (name, invented, _) in zip(own, results[source], strict=True):
+            tally = by_file[source, place.path]
+            tally.add_name(place.group, is_exact=name == place.name)
+            if place.is_known:
+                tally.add("nonexistent_members", invented)
+    return list(by_file.values())
+
+
+def report(places, results):
+    """Print each arm's shares, and in brackets its difference from the tuned base, with its interval."""
+    tallies = {arm: tallies_of(places, results[arm.label]) for arm in ARMS}
+    counts = {one: sum(tally.counts[one] for tally in tallies[TUNED]) for one in MEASURES}
+    print(f"{len(tallies[TUNED])} files")
+    print("| Arm |", " | ".join(f"{MEASURES[one]} ({counts[one]:,})" for one in MEASURES), "|")
+    for arm, own in tallies.items():
         cells = []
         for measure in MEASURES:
-            values = [result[measure] for result in results[arm]]
-            cells.append(f"{np.mean(values):.3f} ± {np.std(values):.3f}")
-        print(f"| {label} |", " | ".join(cells), "|", flush=True)
-    return results, models
-
-
-def plot(results, path):
-    """Draw the member loss of each arm, with a panel for each kind of run."""
-    import matplotlib.pyplot as plt
-
-    figure, panels = plt.subplots(
-        1, len(results), figsize=(9, 2.6), squeeze=False, layout="constrained"
+            cell = f"{100 * sum(tally.sums[measure] for tally in own) / counts[measure]:.1f}"
+            if arm != TUNED:
+                gap = {
+                    end: 100 * at for end, at in difference(own, tallies[TUNED], measure).items()
+                }
+                cell += " ({low:+.1f} to {high:+.1f})".format(**gap)
+            cells.append(cell)
+        print(f"| {arm.label} |", " | ".join(cells), "|")
+    lists = [has for own in results["Constraint"].values() for _, _, has in own if has is not None]
+    print(
+        f"The constraint applies at {len(lists) / counts['member_exact_match']:.1%} of the names. "
+        f"Its list holds the right one at {sum(lists) / len(lists):.1%} of those."
     )
-    for panel, (title, arms) in zip(panels[0], results.items(), strict=True):
-        for row, arm in enumerate(ARMS):
-            losses = [result["member_loss"] for result in arms[arm]]
-            panel.barh(row, np.mean(losses), color=COLOURS[arm], height=0.6)
-            panel.plot(losses, [row] * len(losses), "k|")
-            panel.annotate(
-                f"{np.mean(losses):.2f}", (max(losses), row), (6, -3), textcoords="offset points"
-            )
-        panel.set(
-            title=title,
-            xlabel="Loss on member tokens (a tick for each seed)",
-            yticks=range(len(ARMS)),
-            yticklabels=ARMS.values(),
-        )
-        panel.invert_yaxis()
-        panel.margins(x=0.14)
-        panel.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--parts", nargs="+", default=["audit", "gain", "scratch", "frozen"])
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--validate", action="store_true", help="leave the test files alone")
+    parser.add_argument("--base", default="HuggingFaceTB/SmolLM2-135M")
+    parser.add_argument("--steps", type=int, default=120)
+    parser.add_argument("--names", type=int, default=1500)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--validate", action="store_true", help="leave the test packages alone")
     arguments = parser.parse_args()
-    store, tokenizer = open_store(arguments.work), AutoTokenizer.from_pretrained(BASE)
-    train, test = load_splits(store, arguments.validate)
+    work, base, started = arguments.work, arguments.base, time.monotonic()
 
-    def save(title, results):
-        """Save one kind of run's results, and draw them beside those saved earlier."""
-        (arguments.work / f"{title}.json").write_text(json.dumps(results))
-        saved = {
-            path.stem: json.loads(path.read_text())
-            for path in sorted(arguments.work.glob("*.json"))
-        }
-        plot(saved, arguments.work / "member-loss.png")
-
-    if "audit" in arguments.parts:
-        audit_prefixes(store, train + test)
-        audit_types_before_dots(store, train + test)
-    if "gain" in arguments.parts:
-        runs = Scratch(store, tokenizer, train, test)
-        audit_gain(store, runs, {arm: runs.fit(arm, 0) for arm in ("none", "causal")})
-    if "scratch" in arguments.parts:
-        results, _ = compare(Scratch(store, tokenizer, train, test), arguments.seeds)
-        save("Two layers, from scratch", results)
-    if "frozen" in arguments.parts:
-        draw = random.Random(0)
-        train_sample = draw.sample(train, FROZEN_TRAIN_WINDOWS)
-        test_sample = draw.sample(test, FROZEN_TEST_WINDOWS)
-        runs = Frozen(store, tokenizer, train_sample, test_sample)
-        results, models = compare(runs, arguments.seeds)
-        save("SmolLM2-135M, frozen", results)
-        compare_completion(models["causal"], test)
+    # Rows end between statements, and so are shorter than a window.
+    store = build_store(work / "store", base, rows=round(1.25 * BATCH_SIZE * arguments.steps))
+    places = choose_places(VALIDATION if arguments.validate else TEST, base, arguments.names)
+    report(places, run_arms(work, base, arguments.steps, places, arguments.workers))
+    audit_prefixes(store)
+    print(f"This took {(time.monotonic() - started) / 60:.0f} minutes.")
 
 
 if __name__ == "__main__":

@@ -1,114 +1,105 @@
-"""The store that the audit and the comparison share, and its files as windows."""
+"""The store that the models are trained on, and the places in other packages where they are tested."""
 
 import random
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.options import PRESETS, PYTORCH
-from pytorch_semantic_dataset.rows.analysed_file import AnalysedFile
-from pytorch_semantic_dataset.sources.select import select_files, split_of
+from pytorch_semantic_dataset.analysis.python.parser import captures
+from pytorch_semantic_dataset.analysis.python.syntax import ParsedFile
+from pytorch_semantic_dataset.options import Options
+from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.rows.tokens import Tokenizer
+from pytorch_semantic_dataset.sources.corpus import libraries_for
 from pytorch_semantic_dataset.sources.tree import open_source
-from pytorch_semantic_dataset.store.replay import replay_with_ids
-from pytorch_semantic_dataset.training.scoring import Example, examples_of
+from pytorch_semantic_dataset.training.live import LiveAnalysis
 
-BASE = "HuggingFaceTB/SmolLM2-135M"
-CONTEXT = 256
-FILES = 260
-
-
-@dataclass(frozen=True)
-class Item:
-    """A window of CONTEXT tokens from one file. `streams` has its description ids by alignment."""
-
-    file: AnalysedFile
-    example: Example
-    streams: dict
+HERE = Path(__file__).parent
+TRAIN, VALIDATION, TEST = HERE / "train.txt", HERE / "validation.txt", HERE.parent / "recent.txt"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+WINDOW = 256
+# The step in which a completer moves its window. The names of one such stretch share its cache.
+STRETCH = WINDOW // 4
 
 
-def make_embedder(folder):
-    """Save an embedding model that averages the base model's own word vectors, whitened.
+class Place(NamedTuple):
+    """A name after a dot. `group` is as in `evaluate`, and `is_known` says whether ty finds it."""
 
-    A transformer would take hours on two cores.
+    path: str
+    start: int
+    name: str
+    group: str
+    is_known: bool
+
+    @property
+    def span(self):
+        return self.start, self.start + len(self.name)
+
+
+def build_store(folder, base, rows):
+    """Return a store of a seeded sample of the training packages' rows."""
+    return psd.build(
+        folder, "full", source=read_source_list(TRAIN), dependencies=True, analyzer="ty",
+        tokenizer=base, alignment="causal", embedding_model=EMBEDDER, max_length=WINDOW,
+        max_sequences=rows, test_size=0,
+    )  # fmt: skip
+
+
+def open_with_dependencies(source):
+    return libraries_for(Options(dependencies=True)).attach(open_source(source), pins=())
+
+
+def stretches_of(source, tokenizer):
+    """Return the names after a dot that have a whole window before them, by file and stretch.
+
+    Each is given as its start, its end, and the start of its window.
     """
-    from sentence_transformers import SentenceTransformer
-    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(BASE)
-    base = AutoModelForCausalLM.from_pretrained(BASE)
-    words = base.get_input_embeddings().weight.detach().float()
-    words -= words.mean(dim=0)
-    variances, axes = torch.linalg.eigh(words.T @ words)
-    words = torch.nn.functional.normalize(words @ axes @ torch.diag(variances**-0.5) @ axes.T)
-    # The words that nearly every description has would drown the rest.
-    words[tokenizer.encode("name: kind: type: members: definition: module: scope: . ._,_")] *= 0.1
-    model = SentenceTransformer(modules=[StaticEmbedding(tokenizer, words)], device="cpu")
-    model.save(str(folder), create_model_card=False)
-
-
-def open_store(work: Path):
-    """Return the store of a fixed sample of PyTorch's files, and build it if it is not there."""
-    if not (work / "store/manifest.json").exists():
-        make_embedder(work / "embedder")
-        files = select_files(open_source(PYTORCH), PRESETS["default"]).files
-        patterns = [f"/{file.path}" for file in files if file.size_bytes < 80_000]
-        psd.build(
-            work / "store",
-            "full",
-            include=random.Random(0).sample(patterns, FILES),
-            tokenizer=BASE,
-            alignment="causal",
-            embedding_model=work / "embedder",
-        )
-    return psd.Store(work / "store")
+    tree, stretches = open_source(source), defaultdict(list)
+    for file in tree.files:
+        parsed = ParsedFile(tree.layout.read(file.path))
+        tokens = tokenizer.encode(parsed.text)
+        names = captures("(attribute attribute: (identifier) @name)", parsed.root).get("name", [])
+        for name in sorted(names, key=lambda node: node.start_byte):
+            line, column = parsed.position(name)
+            start = parsed.line_starts[line - 1] + column
+            # The token that holds the dot is healed, so the window ends before it.
+            first = int(np.searchsorted(tokens.starts, start)) - 1 - WINDOW
+            if first > 0 and parsed.text[start - 1] == ".":
+                end = start + len(parsed.source(name))
+                key = (source, file.path, (first - 1) // STRETCH)
+                stretches[key].append((start, end, int(tokens.starts[first])))
+    return stretches
 
 
-def load_items(store, split):
-    """Return the split's windows that have the full length, with both streams."""
-    items = []
-    with_span = replay_with_ids(store, split, "span")
-    with_causal = replay_with_ids(store, split, "causal")
-    for (file, span_ids), (_, causal_ids) in zip(with_span, with_causal, strict=True):
-        span_examples = examples_of(file, span_ids, CONTEXT)
-        causal_examples = examples_of(file, causal_ids, CONTEXT)
-        for span, causal in zip(span_examples, causal_examples, strict=True):
-            if len(span.tokens) == CONTEXT:
-                streams = {"span": span.description_ids, "causal": causal.description_ids}
-                items.append(Item(file, span, streams))
-    return items
+def choose_places(listing, base, count):
+    """Return all the names of random stretches, until there are `count`, by source."""
+    tokenizer, stretches = Tokenizer(base), {}
+    for source in read_source_list(listing):
+        stretches |= stretches_of(source, tokenizer)
+    chosen = defaultdict(lambda: defaultdict(list))
+    for source, path, number in random.Random(0).sample(sorted(stretches), len(stretches)):
+        if count <= 0:
+            break
+        chosen[source][path] += stretches[source, path, number]
+        count -= len(stretches[source, path, number])
+    return {source: list(labelled(source, files)) for source, files in sorted(chosen.items())}
 
 
-def load_splits(store, validate):
-    """Return the training and the held-out windows.
-
-    With `validate`, a share of the training files stands in for the test files.
-    """
-    items = load_items(store, "train")
-    if not validate:
-        return items, load_items(store, "test")
-    sides = {"train": [], "test": []}
-    for item in items:
-        sides[split_of(item.file.path, 1, 0.15)].append(item)
-    return sides["train"], sides["test"]
-
-
-def stream_of(items, arm, seed):
-    """Return the description ids that one arm of the comparison gives the model.
-
-    The arm "shuffled" keeps which tokens have a vector under "causal", and mixes up the vectors.
-    """
-    alignment = "span" if arm == "span" else "causal"
-    ids = np.stack([item.streams[alignment] for item in items])
-    if arm == "shuffled":
-        ids[ids > 0] = np.random.default_rng(seed).permutation(ids[ids > 0])
-    elif arm == "none":
-        ids = np.zeros_like(ids)
-    return torch.from_numpy(ids).long()
-
-
-def tokens_of(items):
-    return torch.from_numpy(np.stack([item.example.tokens.ids for item in items])).long()
+def labelled(source, files):
+    """Yield the places of one source, in the order of its text."""
+    with closing(LiveAnalysis("ty", open_with_dependencies(source).layout)) as live:
+        for path, names in sorted(files.items()):
+            text = live.layout.read(path)
+            analysis = live.analysis(path, text, tuple(name[:2] for name in sorted(names)))
+            index_at = dict(zip(analysis.starts, analysis.info_indexes, strict=True))
+            for start, end, window_start in sorted(names):
+                name, info = text[start:end], analysis.symbol_infos[index_at[start]]
+                group = "neither" if info.defined_in in (None, path) else "other_file"
+                if name in re.findall(r"\w+", text[window_start:start]):
+                    group = "seen"
+                yield Place(path, start, name, group, bool(info.module))

@@ -1,18 +1,21 @@
 """The commands `train`, `evaluate` and `complete`, which make and use a model."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import pytorch_semantic_dataset as psd
 
 from ..errors import OptionError
-from ..options import ALIGNMENTS, DECLARATIONS, SPLITS
+from ..options import DECLARATIONS, SPLITS, TRAINING_ALIGNMENTS, TRAINING_PRECISIONS
 from .flags import AsJson, StorePath, choices
 
-ModelPath = Annotated[Path, typer.Argument(help="The output folder of `train`.")]
+ModelPath = Annotated[
+    str, typer.Argument(help="The output folder of `train`, or any causal language model.")
+]
 ContextLength = Annotated[
     int, typer.Option(help="The number of tokens that the model sees at once.")
 ]
@@ -27,14 +30,14 @@ Device = Annotated[
 def train(
     store: StorePath,
     base_model: Annotated[
-        str, typer.Option(help="The causal language model to start from: a Hub name or a folder.")
+        str, typer.Option(help="The causal language model to start from, or an earlier output.")
     ],
     output: Annotated[str, typer.Option(help="The folder for the model and its checkpoints.")],
     alignment: Annotated[
         str,
         typer.Option(
-            help="The stream to train on. span leaks the tokens that are to be predicted.",
-            metavar=choices(ALIGNMENTS),
+            help="The stream to train on. span leaks the next token; none and shuffled are controls.",
+            metavar=choices(TRAINING_ALIGNMENTS),
         ),
     ] = "causal",
     context_length: ContextLength = 512,
@@ -42,17 +45,42 @@ def train(
         int | None, typer.Option(help="The number of training steps.", show_default="one epoch")
     ] = None,
     batch_size: Annotated[
-        int, typer.Option(help="The number of windows in a step, on each device.")
+        int, typer.Option(help="The number of windows in a batch, on each device.")
     ] = 4,
     learning_rate: Annotated[
         float | None,
         typer.Option(
-            help="The peak learning rate.", show_default="1e-4, or 1e-3 with --freeze-base"
+            help="The peak learning rate.",
+            show_default="1e-4, or 1e-3 with --freeze-base or --lora",
         ),
     ] = None,
     freeze_base: Annotated[
         bool, typer.Option("--freeze-base", help="Train only the fusion, and not the base model.")
     ] = False,
+    lora: Annotated[
+        int | None,
+        typer.Option(help="Train LoRA adapters of this rank in place of the base.", metavar="RANK"),
+    ] = None,
+    gradient_accumulation: Annotated[
+        int, typer.Option(help="The number of batches in a step.")
+    ] = 1,
+    eval_steps: Annotated[
+        int | None, typer.Option(help="Show the loss on the test split after every so many steps.")
+    ] = None,
+    precision: Annotated[
+        str,
+        typer.Option(
+            help="The precision of training. auto is bfloat16 on a GPU that has it.",
+            metavar=choices(TRAINING_PRECISIONS),
+        ),
+    ] = "auto",
+    report_to: Annotated[
+        str,
+        typer.Option(help="Experiment trackers with commas between, such as tensorboard,wandb."),
+    ] = "none",
+    save_base: Annotated[
+        bool, typer.Option(help="Save the base's unchanged weights in the finished model too.")
+    ] = True,
     seed: Annotated[
         int, typer.Option(help="The seed of the new weights and of the order of the data.")
     ] = 42,
@@ -60,7 +88,9 @@ def train(
     """Fine-tune a model on a store, or carry on with a stopped run."""
     psd.train(
         store, base_model, output, alignment=alignment, context_length=context_length, steps=steps,
-        batch_size=batch_size, learning_rate=learning_rate, freeze_base=freeze_base, seed=seed,
+        batch_size=batch_size, learning_rate=learning_rate, freeze_base=freeze_base, lora=lora,
+        gradient_accumulation=gradient_accumulation, eval_steps=eval_steps, precision=precision,
+        report_to=report_to, save_base=save_base, seed=seed,
     )  # fmt: skip
     print(output)
 
@@ -68,6 +98,10 @@ def train(
 def evaluate(
     model: ModelPath,
     store: StorePath,
+    baseline: Annotated[
+        str | None,
+        typer.Option(help="Another model to measure on the same places and compare with."),
+    ] = None,
     split: Annotated[
         str, typer.Option(help="The split to measure on.", metavar=choices(SPLITS))
     ] = "test",
@@ -80,14 +114,28 @@ def evaluate(
 ) -> None:
     """Measure a model's losses, and its exact match of names after a dot."""
     metrics = psd.evaluate(
-        model, store, split=split, context_length=context_length, max_files=max_files, device=device
-    )
+        model, store, baseline=baseline, split=split, context_length=context_length,
+        max_files=max_files, device=device,
+    )  # fmt: skip
     if as_json:
         print(json.dumps(metrics))
-        return
-    for name, value in metrics.items():
-        shown = round(value, 4) if isinstance(value, float) else value
-        print(f"{name:20}{shown}")
+    elif baseline is None:
+        for name, value in metrics.items():
+            print(f"{name:20}{_shown(value)}")
+    else:
+        _print_comparison(metrics)
+
+
+def _print_comparison(metrics: Mapping[str, Any]) -> None:
+    print(f"{'':24}{'model':10}{'baseline':10}difference (95% interval)")
+    for name, other in metrics["baseline"].items():
+        gap = metrics["difference"].get(name)
+        interval = "{mean:+.4f} ({low:+.4f} to {high:+.4f})".format(**gap) if gap else ""
+        print(f"{name:24}{_shown(metrics[name]):10}{_shown(other):10}{interval}".rstrip())
+
+
+def _shown(value: object) -> str:
+    return str(round(value, 4) if isinstance(value, float) else value)
 
 
 def complete(
@@ -114,6 +162,9 @@ def complete(
     ] = True,
     max_new_tokens: Annotated[int, typer.Option(help="The most tokens to write.")] = 32,
     context_length: ContextLength = 512,
+    context_tokens: Annotated[
+        int, typer.Option(help="How many of those tokens may go to the relevant definitions.")
+    ] = 0,
     constrain: Annotated[
         bool,
         typer.Option("--constrain", help="After a dot, write only names that the analyzer offers."),
@@ -126,7 +177,7 @@ def complete(
     text = psd.complete(
         model, file, line, column, source=source, dependencies=dependencies, environment=environment,
         gitignore=gitignore, max_new_tokens=max_new_tokens, context_length=context_length,
-        constrain=constrain, device=device,
+        context_tokens=context_tokens, constrain=constrain, device=device,
     )  # fmt: skip
     print(json.dumps({"completion": text}) if as_json else text)
 

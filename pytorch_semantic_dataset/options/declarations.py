@@ -31,6 +31,10 @@ SplitBy = Literal["file", "source"]
 EngineName = Literal["local", "ray"]
 
 ALIGNMENTS: tuple[Alignment, ...] = get_args(Alignment)
+# The two controls, which training takes in place of an alignment.
+NONE, SHUFFLED = "none", "shuffled"
+TRAINING_ALIGNMENTS = (*ALIGNMENTS, NONE, SHUFFLED)
+TRAINING_PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 SPLITS = ("train", "test")
 DESCRIPTION_FIELDS = ("name", "kind", "type", "definition", "docstring", "module", "scope")
 

@@ -2,17 +2,16 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
-import numpy as np
 import torch
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
-from ..errors import DataError
+from ..errors import DataError, OptionError
 from ..options import check_integer
 from ..provenance import Provenance
 from ..store.reader import Store, as_store
-from ..store.vectors import VectorTable
+from ..store.stream_inputs import StreamInputs
 from .config import DatasetConfig
 from .loader import PackedLoader
 from .position import STATE_VERSION, DatasetState, Pass, PositionTracker, check_state
@@ -71,6 +70,7 @@ class PackedDataset(IterableDataset[Window]):
         alignment: str | None = "causal",
         *,
         vectors: bool = True,
+        candidates: bool = False,
         **settings: Any,
     ) -> Self:
         """Pack a store's files, each as one document, together with a semantic stream.
@@ -83,6 +83,8 @@ class PackedDataset(IterableDataset[Window]):
                 None for tokens alone.
             vectors: If false, windows have `description_ids` in place of `semantic_embeddings`, for a
                 model to look up after `model.use_vectors(store.vectors)`.
+            candidates: Whether windows of the causal stream also have `candidate_ids`. A model that is
+                given their provenance gets a pointer, which learns to choose among the listed names.
             **settings: Any other field of `DatasetConfig`, such as `shuffle` or `rank`.
 
         Returns:
@@ -98,6 +100,8 @@ class PackedDataset(IterableDataset[Window]):
             >>> next(iter(dataset))["semantic_embeddings"].shape
             torch.Size([16, 384])
         """
+        if candidates and alignment != "causal":
+            raise OptionError(f"Only the causal alignment has candidates, not {alignment!r}.")
         store = as_store(store)
         id_column = store.id_column(alignment) if alignment else None
         shard_names = store.shard_names("data", store.require_split(split))
@@ -109,13 +113,15 @@ class PackedDataset(IterableDataset[Window]):
         dataset._set_up(config, ShardFormat(split, is_store=True, id_column=id_column))
         if alignment:
             dataset.provenance = store.provenance_of(alignment)
-            dataset._vectors = store.vectors if vectors else None
+            dataset._inputs = StreamInputs(store, vectors=vectors, candidates=candidates)
+            if candidates:
+                dataset.provenance["candidates"] = True
         return dataset
 
     def _set_up(self, config: DatasetConfig, shard_format: ShardFormat) -> None:
         self.config = config
         self.provenance: Provenance | None = None
-        self._vectors: VectorTable | None = None
+        self._inputs: StreamInputs | None = None
         self._token_stream = TokenStream(config, shard_format)
         # A window needs one token beyond its inputs, as its last label.
         self.total_windows = (len(self._token_stream) - 1) // config.context_length
@@ -295,13 +301,9 @@ class PackedDataset(IterableDataset[Window]):
         else:
             window = shifted_window(tokens, ends_document, mask_boundaries=config.mask_boundaries)
 
-        if description_ids is not None:
-            ids = description_ids.astype(np.int64)
-            if self._vectors is None:
-                window["description_ids"] = torch.from_numpy(ids)
-            else:
-                window["semantic_embeddings"] = torch.from_numpy(self._vectors.lookup(ids))
-            window["semantic_positions"] = torch.from_numpy((ids > 0).astype(np.int64))
+        if self._inputs and description_ids is not None:
+            inputs = self._inputs.of(tokens[:-1], description_ids)
+            window.update(cast(Window, {name: torch.from_numpy(inputs[name]) for name in inputs}))
         return window
 
     def _shuffle_of(self, epoch: int) -> Shuffle:

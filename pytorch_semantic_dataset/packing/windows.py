@@ -40,6 +40,8 @@ class Window(FlashLengths):
         semantic_embeddings: Each token's vector, or zeros if it has none. Only from a store.
         description_ids: The ids of those vectors, which replace them if `vectors=False`.
         semantic_positions: 1 where a token has a vector. Only from a store.
+        candidate_ids: For each token, the tokens with which the names in its description go on, and
+            -1 in the unused places. Only with `candidates=True`.
     """
 
     input_ids: Tensor
@@ -50,6 +52,7 @@ class Window(FlashLengths):
     semantic_embeddings: NotRequired[Tensor]
     description_ids: NotRequired[Tensor]
     semantic_positions: NotRequired[Tensor]
+    candidate_ids: NotRequired[Tensor]
 
 
 def pack_sequence(tokens: ArrayLike, boundaries: ArrayLike) -> Window:

@@ -112,6 +112,12 @@ class Tokenizer:
             tokens = self._spell_out(text, tokens, index)
         return tokens
 
+    def first_token(self, text: str) -> int:
+        """Return the first token of a text that goes on from other text."""
+        # Some tokenizers would put a space before a text that stood alone.
+        tokens = self.encode(f"\n{text}")
+        return int(tokens.ids[np.argmax(tokens.ends > 1)])
+
     def encode_ids(self, texts: Sequence[str]) -> list[Ints]:
         """Return the ids that `encode` gives for each text. Leaving out the offsets is much quicker."""
         encodings = self.backend.encode_batch_fast(list(texts), add_special_tokens=False)

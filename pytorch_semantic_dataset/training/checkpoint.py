@@ -1,4 +1,4 @@
-"""Get a model for inference: open a checkpoint, or borrow a model object from the caller."""
+"""Get a model for inference: open a checkpoint or any causal language model, or borrow an object."""
 
 import os
 from collections.abc import Iterator
@@ -6,54 +6,77 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import nn
+from transformers import AutoConfig, AutoModelForCausalLM
+
 from ..embedding.devices import choose_device
-from ..errors import ModelError
+from ..errors import ModelError, first_line
 from ..hub import loading
+from .adapters import without_peft_wrapper
 from .config import SemanticCodeConfig, check_format
 from .model import SemanticCodeModel
 
+# A model object, or the folder or Hub name of one.
+AnyModel = nn.Module | str | os.PathLike[str]
 
-def read_config(model: SemanticCodeModel | str | os.PathLike[str]) -> SemanticCodeConfig:
-    """Return the config of a model object or a checkpoint, without loading any weights."""
-    if isinstance(model, SemanticCodeModel):
-        return model.config
-    folder = _checkpoint_folder(model)
-    with loading("model", str(folder), "train it again"):
-        config = SemanticCodeConfig.from_json_file(folder / "config.json")
+_WANTED = "Give the --output of a finished `train`, or a causal language model"
+_FILES_NAMED = 3
+
+
+def read_config(model: AnyModel) -> SemanticCodeConfig | None:
+    """Return a `SemanticCodeModel`'s config, or None for a plain model, without loading weights."""
+    if isinstance(model, nn.Module):
+        inner = without_peft_wrapper(model)
+        return inner.config if isinstance(inner, SemanticCodeModel) else None
+    config = _any_config(name_of(model))
+    if not isinstance(config, SemanticCodeConfig):
+        return None
     check_format(config)
     return config
 
 
-def open_model(path: str | os.PathLike[str], device: str | None) -> SemanticCodeModel:
-    """Load a checkpoint in eval mode, onto `device` or the best one."""
+def name_of(model: AnyModel) -> str:
+    """Return a model's folder or Hub name. It is empty for an object that came from neither."""
+    if isinstance(model, nn.Module):
+        return str(getattr(model, "name_or_path", ""))
+    return os.path.expanduser(model)
+
+
+def open_model(name: str | os.PathLike[str], device: str | None) -> Any:
+    """Load a checkpoint or a plain model in eval mode, onto `device` or the best one."""
     target = choose_device(device)
-    folder = _checkpoint_folder(path)
-    with loading("model", str(folder), "train it again"):
-        loaded = SemanticCodeModel.from_pretrained(folder)
-    model: SemanticCodeModel = loaded.to(target).eval()
-    return model
+    is_plain = read_config(name) is None
+    # Most CPUs only emulate the half precision that models are published in.
+    dtype = torch.float32 if is_plain and target.type == "cpu" else "auto"
+    with loading("model", name_of(name), "give another"):
+        loaded: Any = AutoModelForCausalLM.from_pretrained(name_of(name), dtype=dtype)
+    return loaded.to(target).eval()
+
+
+def max_positions(model: Any) -> int | None:
+    """Return the most tokens that any model takes in a row, or None if it states no limit."""
+    base = model.language_model if isinstance(model, SemanticCodeModel) else model
+    return getattr(base.config, "max_position_embeddings", None)
 
 
 @contextmanager
-def for_inference(
-    model: SemanticCodeModel | str | os.PathLike[str], device: str | None
-) -> Iterator[SemanticCodeModel]:
+def for_inference(model: AnyModel, device: str | None) -> Iterator[Any]:
     """Yield the model in eval mode on `device`, and then put a model object back as it was.
 
-    Without a `device`, a checkpoint goes to the best one and a model object stays where it is.
+    Without a `device`, a named model goes to the best one and a model object stays where it is.
     """
-    if not isinstance(model, SemanticCodeModel):
+    if not isinstance(model, nn.Module):
         yield open_model(model, device)
         return
-    # mypy cannot follow the decorator that transformers puts on `to`.
-    borrowed: Any = model
-    original_device = model.device
-    original_modes = {module: module.training for module in model.modules()}
+    borrowed = without_peft_wrapper(model)
+    original_device = borrowed.device
+    original_modes = {module: module.training for module in borrowed.modules()}
     target = choose_device(device) if device else original_device
     try:
         if target != original_device:
             borrowed.to(target)
-        yield model.train(False)
+        yield borrowed.train(False)
     finally:
         if target != original_device:
             borrowed.to(original_device)
@@ -61,8 +84,14 @@ def for_inference(
             module.training = mode
 
 
-def _checkpoint_folder(path: str | os.PathLike[str]) -> Path:
-    folder = Path(path).expanduser()
-    if not (folder / "config.json").is_file():
-        raise ModelError(f"{folder} holds no model. Give the --output of a finished `train`.")
-    return folder
+def _any_config(name: str) -> Any:
+    folder = Path(name)
+    if folder.is_dir() and not (folder / "config.json").is_file():
+        held = ", ".join(sorted(path.name for path in folder.iterdir())[:_FILES_NAMED]) or "nothing"
+        raise ModelError(f"{name} holds no model: it has {held}, but no config.json. {_WANTED}.")
+    if not folder.exists() and name.startswith((".", "/")):
+        raise ModelError(f"{name} holds no model: there is no such folder. {_WANTED}.")
+    try:
+        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{name} holds no model ({first_line(error)}). {_WANTED}.") from error

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..errors import DataError, OptionError
 from ..packing.windows import IGNORED, restarting_positions
+from ..rows.candidates import NO_CANDIDATE
 
 Row = Mapping[str, Any]
 
@@ -16,7 +17,10 @@ _SEMANTIC_FIELDS = {
     "semantic_embeddings": torch.float32,
     "semantic_positions": torch.int64,
     "description_ids": torch.int64,
+    "candidate_ids": torch.int64,
 }
+# What fields are padded with, if not with 0.
+_FILLS = {"labels": IGNORED, "shift_labels": IGNORED, "candidate_ids": NO_CANDIDATE}
 
 
 class SemanticDataCollator:
@@ -58,7 +62,8 @@ class SemanticDataCollator:
             The model's keyword arguments, as tensors whose shapes start with (batch, tokens). There are
             always `input_ids` and `labels`. Packed windows add `position_ids`, and other rows an
             `attention_mask`. Shifted windows also add `shift_labels`, which keep their last target.
-            `semantic_embeddings`, `semantic_positions` and `description_ids` come if the rows have them.
+            `semantic_embeddings`, `semantic_positions`, `description_ids` and `candidate_ids` come if
+            the rows have them.
 
         Raises:
             OptionError: There are no rows.
@@ -71,7 +76,7 @@ class SemanticDataCollator:
         _check_same_fields(examples)
         longest = max(len(example["input_ids"]) for example in examples)
         length = longest + (-longest) % self.pad_to_multiple_of
-        fills = {"input_ids": self._pad_id, "labels": IGNORED, "shift_labels": IGNORED}
+        fills = _FILLS | {"input_ids": self._pad_id}
         batch = {}
         for name in examples[0]:
             values = [example[name] for example in examples]

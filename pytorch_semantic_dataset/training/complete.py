@@ -1,22 +1,17 @@
 """Continue a file at a position, as an editor's completion would."""
 
 import os
-from contextlib import closing
 from pathlib import Path
 
 from ..errors import OptionError
-from ..options import Options, check_integer
-from ..sources.corpus import libraries_for
-from ..sources.layout import Layout
+from ..options import check_integer
 from ..sources.tree import open_source
-from .checkpoint import for_inference, read_config
-from .completer import NO_CODE_BEFORE, Completer, stream_options
-from .live import LiveAnalysis
-from .model import SemanticCodeModel
+from .checkpoint import AnyModel
+from .completer import NO_CODE_BEFORE, Completer
 
 
 def complete(
-    model: SemanticCodeModel | str | os.PathLike[str],
+    model: AnyModel,
     file: str | os.PathLike[str],
     line: int,
     column: int,
@@ -27,17 +22,18 @@ def complete(
     gitignore: bool = True,
     max_new_tokens: int = 32,
     context_length: int = 512,
+    context_tokens: int = 0,
     constrain: bool = False,
     device: str | None = None,
 ) -> str:
     """Return the text that a model would write at a position in a Python file.
 
-    Decoding is greedy, and ignores what the file holds after the position. As the text grows, it is
-    analysed and embedded in the same way as the model's training data. The file is not changed.
+    Decoding is greedy, and ignores what the file holds after the position. The file is not changed.
+    Each call loads the model and starts an analyzer; a `Completer` keeps both for many calls.
 
     Args:
-        model: The output folder of `train`, or a model object, which is left as it was found. It must
-            have been trained on the causal alignment, and know its provenance.
+        model: The output folder of `train`, any causal language model's folder or Hub name, or a model
+            object, which is left as it was found.
         file: The Python file.
         line: The position's line, counted from 1.
         column: The position's column, counted in characters from 0.
@@ -49,8 +45,9 @@ def complete(
             effect if the file itself is ignored.
         max_new_tokens: The most tokens to write.
         context_length: The most tokens before the position that the model sees.
-        constrain: Whether a name after a dot must be one that the analyzer offers, wherever the
-            analyzer knows them all.
+        context_tokens: How many of those may go to the definitions that are relevant at the position.
+        constrain: Whether a name after a dot must be one that the analyzer offers, wherever its
+            list can be trusted.
         device: Such as "cpu" or "cuda:1". By default a checkpoint goes to the best device, and a model
             object stays where it is.
 
@@ -61,7 +58,7 @@ def complete(
         OptionError: The file is missing, the position is outside it or has no code before it, or a
             number or the device cannot be used.
         ModelError: The model, its tokenizer or its embedding model cannot be loaded.
-        DataError: The model was not trained on the causal alignment, or its tokenizer or embedding
+        DataError: The model reads a stream other than the causal one, or its tokenizer or embedding
             model has changed since.
 
     Example:
@@ -71,40 +68,28 @@ def complete(
         'art...'
     """
     check_integer("max_new_tokens", max_new_tokens, 1)
-    check_integer("context_length", context_length, 1)
-    seen = Options().changed(
-        {"dependencies": dependencies, "environment": environment, "gitignore": gitignore}
-    )
-    layout, path = _open_project(file, source, seen)
-    prefix = _text_before(layout.read(path), line, column)
-    options = stream_options(read_config(model), device)
-
-    with for_inference(model, device) as opened:
-        completer = Completer(opened, options, context_length)
-        with closing(LiveAnalysis(options.analyzer, layout)) as live:
-            return completer.complete(live, path, prefix, max_new_tokens, constrain=constrain)
-
-
-def _open_project(
-    file: str | os.PathLike[str], source: str | os.PathLike[str] | None, seen: Options
-) -> tuple[Layout, str]:
-    """Return the layout of the project that holds a file, and the file's path within it.
-
-    `seen` says which ignored files and other packages the analyzer sees.
-    """
     file = Path(file).expanduser().resolve()
     root = Path(source).expanduser().resolve() if source else _project_root(file)
+    text, gitignore = _read_as_source(file, root, gitignore=gitignore)
+    prefix = _text_before(text, line, column)
+    with Completer(
+        model, root, context_length=context_length, context_tokens=context_tokens, stride=1,
+        dependencies=dependencies, environment=environment, gitignore=gitignore, device=device,
+    ) as completer:  # fmt: skip
+        return completer.complete(file, prefix, max_new_tokens, constrain)
+
+
+def _read_as_source(file: Path, root: Path, *, gitignore: bool) -> tuple[str, bool]:
+    """Return a file's text as a build reads it, and whether what git ignores can stay hidden."""
     if not (file.is_file() and file.is_relative_to(root)):
         raise OptionError(f"{file} is not a file in {root}. Check the path and the source.")
-    tree = open_source(str(root), gitignore=seen.gitignore)
+    tree = open_source(str(root), gitignore=gitignore)
     path = file.relative_to(root).as_posix()
-    if path not in {known.path for known in tree.files}:
-        if seen.gitignore:
-            return _open_project(file, root, seen.changed({"gitignore": False}))
-        raise OptionError(f"{file} cannot be read as Python source.")
-    if libraries := libraries_for(seen):
-        tree = libraries.attach(tree, pins=())
-    return tree.layout, path
+    if path in {known.path for known in tree.files}:
+        return tree.layout.read(path), gitignore
+    if gitignore:
+        return _read_as_source(file, root, gitignore=False)
+    raise OptionError(f"{file} cannot be read as Python source.")
 
 
 def _project_root(file: Path) -> Path:

@@ -1,256 +1,273 @@
-"""Greedy decoding that computes the causal stream of its own output as it goes.
+"""Complete one text after another, with a model and an analyzer that stay loaded."""
 
-It uses token healing. The last token of the user's text may be the start of a longer one, as `.st`
-is of `.start`. That token is left out of the prompt, and the model must write its text again, in
-tokens of its own choice.
-"""
-
+import os
 import re
-from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Self
 
-import numpy as np
-import torch
+from transformers import LogitsProcessor
 
-from ..analysis.causal.cursor_context import CursorContext
-from ..analysis.symbols import DESCRIPTION_VERSION
-from ..embedding.embedder import Embedder
-from ..errors import DataError, OptionError
-from ..options import DECLARATIONS, Options
-from ..provenance import provenance
+from ..errors import ModelError, OptionError
+from ..options import Options, check_integer
 from ..rows.align import cursors_after
 from ..rows.tokens import Tokenizer
-from .config import SemanticCodeConfig
+from ..sources.corpus import libraries_for
+from ..sources.tree import SourceTree, open_source
+from .checkpoint import AnyModel, for_inference, max_positions, name_of, read_config
+from .constraint import MemberConstraint, Vocabulary
+from .decoding import HEALING_TOKENS, Decoder, Prompt
 from .live import LiveAnalysis
-from .model import SemanticCodeModel
+from .live_context import LiveContext
+from .live_stream import LiveStream, stream_options
 
 NO_CODE_BEFORE = "There is no code before this position for the model to continue."
 
-# How many tokens the model may spend on writing the end of the prefix again.
-_HEALING_TOKENS = 16
-# How many tokens of the prompt are decoded with the new ones, whose text can depend on those before.
-_ANCHOR_TOKENS = 4
-# What a tokenizer decodes a character to while some of its bytes are still to come.
-_PARTIAL_CHARACTER = "\ufffd"
-# A dot, and in group 1 the name that follows it, which may be empty.
-_MEMBER = re.compile(r"\.(?=(\w*))")
-# How far back from new text to look for the dot of the name that it continues, in characters.
-_LONGEST_NAME = 200
-
-
-def stream_options(config: SemanticCodeConfig, device: str | None = None) -> Options:
-    """Return the options that make the stream which a model was trained on. It must be causal."""
-    if not config.provenance or config.provenance["alignment"] != "causal":
-        raise DataError(
-            "Only a model that was trained on the causal alignment, and given its provenance, can "
-            "complete: no other stream can be made for unfinished text."
-        )
-    trained_on = provenance(config.provenance)
-    options = {name: value for name, value in trained_on.items() if name in DECLARATIONS}
-    if trained_on["embedding_precision"] != "float32":
-        # This device may only emulate bfloat16, and float32 gives nearly the same vectors.
-        options["embedding_precision"] = "auto"
-    return Options().changed(options | {"device": device})
-
-
-class _Prompt(NamedTuple):
-    """The tokens that the model starts from, the cursor after each, and the file up to their end."""
-
-    ids: list[int]
-    cursors: tuple[int, ...]
-    text: str
-
-
-class _GrowingText:
-    """The file's text, as the prompt and the tokens that the model has written after it."""
-
-    def __init__(self, prefix: str, prompt: _Prompt, tokenizer: Tokenizer) -> None:
-        self.prefix = prefix
-        self.text = prompt.text
-        self._prompt_text = prompt.text
-        self._decode = partial(tokenizer.backend.decode, skip_special_tokens=False)
-        self._ids = prompt.ids[-_ANCHOR_TOKENS:]
-        self._anchor_length = len(self._decode(self._ids))
-
-    @property
-    def completion(self) -> str:
-        """What has been written beyond the user's prefix."""
-        return self.text[len(self.prefix) :]
-
-    @property
-    def cursor(self) -> int:
-        """The offset after the last token, or 0 if that ends inside a character."""
-        return 0 if self.text.endswith(_PARTIAL_CHARACTER) else len(self.text)
-
-    def with_token(self, token: int) -> str:
-        """Return what the text would be if this token came next."""
-        decoded: str = self._decode([*self._ids, token])
-        return self._prompt_text + decoded[self._anchor_length :]
-
-    def append(self, token: int) -> None:
-        self.text = self.with_token(token)
-        self._ids.append(token)
-
 
 class Completer:
-    """Completes prefixes of files with one model. `options` come from `stream_options`."""
+    """Continues the files of one project with any causal language model. Close it, or use `with`.
 
-    def __init__(self, model: SemanticCodeModel, options: Options, context_length: int) -> None:
-        self._model = model
-        self._options = options
-        self._context_length = context_length
-        self._tokenizer = Tokenizer(options.tokenizer, options.tokenizer_revision)
-        self._embedder = Embedder(options)
-        # A tokenizer or embedding model in a local folder may have changed since training, and
-        # the live analysis is this release's.
-        live_stream = {
-            "tokenizer_revision": self._tokenizer.revision,
-            "embedding_revision": self._embedder.encoder.revision,
-            "description_version": DESCRIPTION_VERSION,
-        }
-        model.check({**provenance(model.config.provenance), **live_stream})
+    The model, its cache and the analyzer stay warm from one call to the next. The project's other files
+    are read once; call `reload` when they have changed. If the analyzer dies, the call goes on without
+    it and warns, and the next call starts another. One thread at a time may use a completer.
 
-    @torch.inference_mode()
+    Args:
+        model: The output folder of `train`, any causal language model's folder or Hub name, or a model
+            object, which is left as it was found. A model that was trained on the causal stream is
+            given that stream.
+        source: The project, in which imports are resolved: a folder, or any other source of a build.
+        tokenizer: The tokenizer of a plain model, or its name, if that is not the model's own name.
+        context_length: The most tokens that the model sees before the cursor, with the context.
+        context_tokens: How many of those may go to the `completion` task's context, which is the
+            definitions that are relevant at the cursor. With 0, the model sees only the file.
+        stride: The window's start moves in steps of this many tokens, so that the cache serves the next
+            call. By default it is a quarter of `context_length`. With 1, the window is always full.
+        dependencies: Whether the analyzer sees the packages that `source` declares, as in a build.
+        environment: An environment whose packages the analyzer sees instead, as in a build.
+        gitignore: Whether to hide from the analyzer what git ignores, as a build does.
+        device: Such as "cpu" or "cuda:1". By default a named model goes to the best device, and a model
+            object stays where it is.
+
+    Raises:
+        OptionError: A number or the device cannot be used.
+        SourceError: The source cannot be read.
+        ModelError: The model, its tokenizer or its embedding model cannot be loaded.
+        DataError: The model reads a stream other than the causal one, or its tokenizer or embedding
+            model has changed since it was trained.
+
+    Example:
+        >>> text = "from garage.core import Engine\\n\\nmotor = Engine()\\nmotor.st"
+        >>> with psd.Completer("base_model", source="my_project") as completer:
+        ...     completer.complete("new.py", text, constrain=True, stop=r"\\W")
+        'art'
+    """
+
+    def __init__(
+        self,
+        model: AnyModel,
+        source: str | os.PathLike[str] = ".",
+        *,
+        tokenizer: Any = None,
+        context_length: int = 512,
+        context_tokens: int = 0,
+        stride: int | None = None,
+        dependencies: bool = False,
+        environment: str | os.PathLike[str] | None = None,
+        gitignore: bool = True,
+        device: str | None = None,
+    ) -> None:
+        check_integer("context_length", context_length, 1)
+        check_integer("context_tokens", context_tokens, 0)
+        if context_tokens >= context_length:
+            raise OptionError(
+                f"context_tokens is {context_tokens}, which leaves no room for code in a "
+                f"context_length of {context_length}."
+            )
+        self._stride = max(1, context_length // 4) if stride is None else stride
+        check_integer("stride", self._stride, 1)
+        self._context_length, self._context_tokens = context_length, context_tokens
+        folder = Path(source).expanduser()
+        self._source = str(folder.resolve()) if folder.exists() else os.fspath(source)
+        self._seen = Options().changed(
+            {"dependencies": dependencies, "environment": environment, "gitignore": gitignore}
+        )
+        self._tree = _open_project(self._source, self._seen)
+        self._contexts: LiveContext | None = None
+
+        config = read_config(model)
+        options = stream_options(config, device) if config else _plain_options(model, tokenizer)
+        with ExitStack() as resources:
+            self._model = resources.enter_context(for_inference(model, device))
+            self._is_borrowed = not isinstance(model, str | os.PathLike)
+            self._tokenizer = Tokenizer(options.tokenizer, options.tokenizer_revision)
+            self._vocabulary = Vocabulary(self._tokenizer)
+            self._live = LiveAnalysis(options.analyzer, self._tree.layout)
+            resources.enter_context(closing(self._live))
+            stream = None
+            if config and config.provenance and config.provenance["alignment"] == "causal":
+                stream = LiveStream(self._model, options, self._tokenizer, self._live)
+            self._decoder = Decoder(self._model, self._vocabulary, stream)
+            # Some plain models expect a token at the start of every text. Our own rows have none.
+            self._start_ids = [] if config else _start_ids(self._tokenizer)
+            self._resources: ExitStack | None = resources.pop_all()
+
     def complete(
         self,
-        live: LiveAnalysis,
-        path: str,
-        prefix: str,
-        max_new_tokens: int,
-        *,
+        path: str | os.PathLike[str],
+        text: str,
+        max_new_tokens: int = 32,
         constrain: bool = False,
-        with_stream: bool = True,
-        stop_at: re.Pattern[str] | None = None,
+        *,
+        stop: str | None = None,
     ) -> str:
-        """Return the text that the model writes after `prefix`.
+        """Return what the model would write after a text, by greedy decoding with token healing.
 
         Args:
-            live: The analysis of the project that holds the file.
-            path: The file, relative to the project.
-            prefix: The file's text up to the cursor.
-            max_new_tokens: The most tokens to write, not counting those that only heal the prefix.
-            constrain: Whether a name after a dot must be one that the analyzer offers.
-            with_stream: If false, every vector is zero, which shows what the base would write.
-            stop_at: Decoding stops as soon as the completion has a match of this.
+            path: The file, relative to the source. It need not exist, and what it holds is not read.
+            text: The file's text up to the cursor, saved or not.
+            max_new_tokens: The most tokens to write.
+            constrain: Whether a name after a dot must be one that the analyzer offers, wherever its
+                list can be trusted.
+            stop: A regular expression, such as "\\\\n". The result ends before its first match.
+
+        Returns:
+            The new text alone.
+
+        Raises:
+            OptionError: The path is outside the source, the text is empty, `max_new_tokens` or `stop`
+                cannot be used, or the completer is closed.
         """
-        most_steps = max_new_tokens + _HEALING_TOKENS
-        prompt = self._prompt(prefix, most_steps)
-        growing = _GrowingText(prefix, prompt, self._tokenizer)
-        offers = partial(_offers, live, path, prefix) if constrain else None
+        check_integer("max_new_tokens", max_new_tokens, 1)
+        try:
+            pattern = re.compile(stop) if stop else None
+        except re.error as error:
+            raise OptionError(
+                f"stop must be a regular expression, not {stop!r}: {error}."
+            ) from error
+        relative = self._begin_request(path)
+        prompt = self._prompt(relative, _as_analysed(text), max_new_tokens + HEALING_TOKENS)
+        offers = partial(self._live.offers, relative) if constrain else None
+        if self._is_borrowed:
+            # Its owner may have trained it since the last call.
+            self._decoder.forget()
+        with for_inference(self._model, None):
+            return self._decoder.write(prompt, max_new_tokens, offers, pattern)
 
-        # The model's cache covers the tokens so far, but the fusion needs all their vectors each time.
-        new_ids, new_cursors = prompt.ids, prompt.cursors
-        contexts: list[CursorContext | None] = []
-        cache = None
-        written = 0
-        for _ in range(most_steps):
-            if with_stream:
-                contexts += live.cursor_contexts(path, growing.text, new_cursors)
-            else:
-                contexts += [None] * len(new_cursors)
+    def constraint(self, path: str | os.PathLike[str], text: str | None = None) -> LogitsProcessor:
+        """Return a logits processor that keeps each name after a dot to those that the analyzer offers.
 
-            ranking, cache = self._rank_next_tokens(new_ids, contexts, cache)
-            token = _first_allowed(ranking, growing, offers)
-            if token is None or token == self._tokenizer.pretrained.eos_token_id:
-                break
+        It serves one call of `generate` on any model with this completer's tokenizer, also with
+        sampling, beams or a batch.
 
-            growing.append(token)
-            new_ids, new_cursors = [token], (growing.cursor,)
-            if growing.completion:
-                written += 1
-            if written == max_new_tokens or (stop_at and stop_at.search(growing.completion)):
-                break
-        return growing.completion.rstrip(_PARTIAL_CHARACTER)
+        Args:
+            path: The file, relative to the source.
+            text: The file's text up to the cursor. Give it unless the prompt is exactly that text.
 
-    def _prompt(self, prefix: str, tokens_to_come: int) -> _Prompt:
-        """Return as much of the prefix's end as fits, without the last token, which is healed."""
+        Returns:
+            What goes into the list `logits_processor`.
+
+        Raises:
+            OptionError: The path is outside the source, or the completer is closed.
+        """
+        relative = self._begin_request(path)
+
+        def offers(text_to_dot: str) -> list[str]:
+            return self._live.offers(relative, _as_analysed(text_to_dot))
+
+        return MemberConstraint(self._vocabulary, offers, text)
+
+    def reload(self) -> None:
+        """Read the project's saved files again."""
+        self._tree = _open_project(self._source, self._seen)
+        self._live.move_to(self._tree.layout)
+        self._contexts = None
+
+    def close(self) -> None:
+        """Stop the analyzer, and put a model object back as it was."""
+        if self._resources:
+            self._resources.close()
+        self._resources = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _begin_request(self, path: str | os.PathLike[str]) -> str:
+        """Get the analyzer ready, and return the path as the source knows it."""
+        if self._resources is None:
+            raise OptionError("This completer is closed. Make another.")
+        root = Path(self._source).absolute()
+        root = root.parent if root.is_file() else root
+        file = (root / Path(path).expanduser()).resolve()
+        if root not in file.parents:
+            raise OptionError(f"{path} is not a file in {self._source}. Check both.")
+        if self._live.has_failed:
+            # Its contexts lack the imports that could not be followed.
+            self._contexts = None
+        self._live.recover()
+        return file.relative_to(root).as_posix()
+
+    def _prompt(self, path: str, prefix: str, tokens_to_come: int) -> Prompt:
+        """Return the context and as much of the prefix's end as fits, without its last token."""
         tokens = self._tokenizer.encode(prefix)
         if not len(tokens):
             raise OptionError(NO_CODE_BEFORE)
         cursors = cursors_after(tokens)
         # The prompt must end between two characters. If no earlier token does, nothing is healed.
-        clean_stops = [index + 1 for index, cursor in enumerate(cursors[:-1]) if cursor]
-        stop = clean_stops[-1] if clean_stops else len(tokens)
+        stop = next((n for n in range(len(tokens) - 1, 0, -1) if cursors[n - 1]), len(tokens))
 
-        room, limit = self._context_length, self._model.max_positions
-        if limit:
-            room = min(room, limit - tokens_to_come)
-        if room < 1:
+        head = self._start_ids + self._tokenizer.encode(self._context(path, prefix)).ids.tolist()
+        length, limit = self._context_length, max_positions(self._model)
+        if limit and limit <= tokens_to_come:
             raise OptionError(f"max_new_tokens must be below the model's {limit} positions.")
-        part = slice(max(0, stop - room), stop)
-        return _Prompt(tokens.ids[part].tolist(), cursors[part], prefix[: cursors[stop - 1]])
-
-    def _rank_next_tokens(
-        self, new_ids: list[int], contexts: list[CursorContext | None], cache: Any
-    ) -> tuple[list[int], Any]:
-        """Run the model on new tokens. Return all ids from the likeliest down, and the new cache."""
-        input_ids = torch.tensor([new_ids], device=self._model.device)
-        output = self._model(
-            input_ids, self._vectors(contexts), cache=cache, use_cache=True, logits_to_keep=1
+        room = min(length, limit - tokens_to_come if limit else length) - len(head)
+        if room < 1:
+            raise OptionError(
+                f"The context of {len(head)} tokens leaves no room for code. Lower it."
+            )
+        start = max(0, stop - room)
+        # With a context, the head changes from call to call, and the cache is of no use.
+        if not self._context_tokens:
+            start += -start % min(self._stride, room)
+        return Prompt(
+            path=path,
+            ids=head + tokens.ids[start:stop].tolist(),
+            cursors=[0] * len(head) + list(cursors[start:stop]),
+            text=prefix[: cursors[stop - 1]],
+            prefix=prefix,
         )
-        return output.logits[0, -1].argsort(descending=True).tolist(), output.cache
 
-    def _vectors(self, contexts: list[CursorContext | None]) -> torch.Tensor:
-        """Return a batch of one row, with each context's vector and zeros where there is none."""
-        fields = self._options.description_fields
-        descriptions = [context.describe(fields) for context in contexts if context is not None]
-        table = self._embedder.embed_after_zeros(descriptions)
-        has_context = np.array([context is not None for context in contexts])
-        table_rows = np.where(has_context, np.cumsum(has_context), 0)
-        return torch.from_numpy(table[table_rows])[None].to(self._model.device)
+    def _context(self, path: str, prefix: str) -> str:
+        if not self._context_tokens:
+            return ""
+        if self._contexts is None:
+            paths = [file.path for file in self._tree.files]
+            self._contexts = LiveContext(self._live, paths, self._context_tokens, self._tokenizer)
+        return f"{self._contexts.at_end(path, prefix)}# {path}\n"
 
 
-def _first_allowed(
-    ranking: list[int], growing: _GrowingText, offers: Callable[[str], list[str]] | None
-) -> int | None:
-    """Return the likeliest token that keeps to the prefix and, if there are any, to the offers."""
-    new_from = max(len(growing.text), len(growing.prefix))
-    for token in ranking:
-        text = growing.with_token(token)
-        if not _keeps_to_prefix(text, growing.prefix):
-            continue
-        if offers is None or _members_are_offered(text, new_from, offers):
-            return token
-    return None
+def _open_project(source: str, seen: Options) -> SourceTree:
+    """Return a source as the analyzer is to see it. `seen` says which ignored files and packages."""
+    tree = open_source(source, gitignore=seen.gitignore)
+    libraries = libraries_for(seen)
+    return libraries.attach(tree, pins=()) if libraries else tree
 
 
-def _keeps_to_prefix(text: str, prefix: str) -> bool:
-    """Return whether `text` starts with the prefix, or can still grow into it."""
-    if text.startswith(prefix):
-        return True
-    whole_characters = text.rstrip(_PARTIAL_CHARACTER)
-    if not prefix.startswith(whole_characters):
-        return False
-    # Part of a character is right only where the prefix goes on with one that has several bytes.
-    next_character = prefix[len(whole_characters) :][:1]
-    return whole_characters == text or not next_character.isascii()
+def _plain_options(model: AnyModel, tokenizer: Any) -> Options:
+    name = getattr(tokenizer, "name_or_path", tokenizer) or name_of(model)
+    if not name:
+        raise ModelError("This model was not loaded by name, so give its tokenizer too.")
+    return Options().changed({"tokenizer": name, "tokenizer_revision": None, "analyzer": "ty"})
 
 
-def _members_are_offered(text: str, new_from: int, offers: Callable[[str], list[str]]) -> bool:
-    """Return whether each name after a dot that reaches the new text is one that is offered there.
-
-    A name at the very end may still grow, so it need only begin like one. Where nothing is offered,
-    any name will do.
-    """
-    for match in _MEMBER.finditer(text, max(0, new_from - _LONGEST_NAME)):
-        name, name_end = match[1], match.end(1)
-        if name_end < new_from:
-            continue
-        offered = offers(text[: match.end()])
-        if name_end == len(text):
-            is_offered = any(candidate.startswith(name) for candidate in offered)
-        else:
-            is_offered = name in offered
-        if offered and not is_offered:
-            return False
-    return True
+def _start_ids(tokenizer: Tokenizer) -> list[int]:
+    start = tokenizer.pretrained.bos_token_id
+    return [start] if tokenizer.pretrained("x").input_ids[0] == start else []
 
 
-def _offers(live: LiveAnalysis, path: str, prefix: str, text_to_dot: str) -> list[str]:
-    """Return the names that may follow a dot, and that begin with what the user has typed there.
-
-    If no member begins like that, nothing is offered, and so what the user has typed stands.
-    """
-    typed = re.split(r"\W", prefix[len(text_to_dot) :], maxsplit=1)[0]
-    return [name for name in live.offers(path, text_to_dot) if name.startswith(typed)]
+def _as_analysed(text: str) -> str:
+    """Return an editor's text with the line endings, and without the mark, that a saved file gets."""
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))

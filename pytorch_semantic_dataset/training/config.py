@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from transformers import PreTrainedConfig
+from transformers import AutoConfig, PreTrainedConfig
 
 from ..errors import DataError, ModelError
+from ..options import NONE, SHUFFLED
 from ..provenance import provenance
 
-# Version 2 adds `adapters` and `frozen_parameters`. A checkpoint with neither is written as 1.
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 DEFAULT_SEMANTIC_DIM = 1024
+POINTER_SIZE = 64
+
+# What libraries such as PEFT expect to read from any model's config.
+_SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads")
 
 # What the model's data and any other must share: the key in a provenance, what to call it in a
 # message, and how to show its value.
@@ -30,10 +34,13 @@ class SemanticCodeConfig(PreTrainedConfig):
         semantic_dim: The width of the semantic vectors.
         fusion_heads: The number of attention heads in the fusion.
         fusion_head_dim: The width of each head.
+        pointer_size: The width of the pointer's hidden layer, or None if the model has no pointer.
         freeze_base: Whether only the fusion is trained.
         provenance: How the training data was made, if the model was told.
         adapters: The base's PEFT adapters, as `describe_adapters` gives them.
         frozen_parameters: The base's frozen parameters, where `freeze_base` does not imply them.
+        left_out: The weights that the checkpoint takes from the base's source, and where that is.
+        vocab_size: The base's, as are `hidden_size`, `num_hidden_layers` and `num_attention_heads`.
     """
 
     model_type = "semantic-code"
@@ -43,11 +50,33 @@ class SemanticCodeConfig(PreTrainedConfig):
     semantic_dim: int = DEFAULT_SEMANTIC_DIM
     fusion_heads: int = 4
     fusion_head_dim: int = 32
+    pointer_size: int | None = None
     freeze_base: bool = False
     provenance: dict[str, Any] | None = None
     adapters: dict[str, Any] | None = None
     frozen_parameters: list[str] | None = None
+    left_out: dict[str, Any] | None = None
     keys_to_ignore_at_inference = ["cache", "aux_loss"]  # noqa: RUF012
+
+    def describe_base(self, base_config: PreTrainedConfig) -> None:
+        """Record the base's config as it is now."""
+        self.base = base_config.to_dict()
+        for name in _SIZES:
+            setattr(self, name, getattr(base_config.get_text_config(), name, None))
+
+    def oldest_format(self) -> int:
+        """Return the oldest version of the checkpoint format that can hold this config."""
+        if self.pointer_size or self.left_out:
+            return 3
+        return 1 if self.adapters is None and self.frozen_parameters is None else 2
+
+
+AutoConfig.register(SemanticCodeConfig.model_type, SemanticCodeConfig, exist_ok=True)
+
+
+def stored_alignment(alignment: str) -> str | None:
+    """Return the store's stream that an alignment or a control is made from, if any."""
+    return {NONE: None, SHUFFLED: "causal"}.get(alignment, alignment)
 
 
 def check_format(config: SemanticCodeConfig) -> None:
@@ -63,16 +92,18 @@ def check_format(config: SemanticCodeConfig) -> None:
 
 def check_data(config: SemanticCodeConfig, data: Any) -> None:
     """Raise a `DataError` unless `data` was made like the data that the model was trained on."""
-    trained_on = config.provenance
     given: dict[str, Any] = dict(provenance(data))
+    trained_on = config.provenance
+    reads_stream = trained_on is None or trained_on["alignment"] != NONE
     if trained_on is not None:
-        for key, name, template in _MUST_MATCH:
+        trained_on = trained_on | {"alignment": stored_alignment(trained_on["alignment"])}
+        for key, name, template in _MUST_MATCH if reads_stream else _MUST_MATCH[:1]:
             if trained_on[key] != given[key]:
                 raise DataError(
                     f"The model was trained with the {name} {template.format(**trained_on)}, but this "
                     f"data has {template.format(**given)}. Build or embed the data with the model's."
                 )
-    if given["embedding_dim"]:
+    if reads_stream and given["embedding_dim"]:
         check_width(config, given["embedding_dim"])
 
 

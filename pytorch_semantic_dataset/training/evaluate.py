@@ -1,40 +1,53 @@
-"""Measure a model on held-out files."""
+"""Measure a model on held-out files, alone or beside a baseline."""
 
 import os
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import groupby, islice
 from numbers import Integral
+from typing import NotRequired
 
 import torch
 
 from ..errors import DataError, OptionError
 from ..options import check_integer
-from ..progress import logger, progress_bar
-from ..provenance import Provenance, provenance
-from ..rows.tokens import Tokenizer
+from ..progress import progress_bar
+from ..rows.analysed_file import AnalysedFile
 from ..store.reader import Store, as_store
 from ..store.replay import replay_with_ids
-from .checkpoint import for_inference, read_config
-from .config import check_data
-from .model import SemanticCodeModel
-from .scoring import Scorer, Scores, examples_of
+from .checkpoint import AnyModel
+from .comparison import Difference, difference
+from .config import stored_alignment
+from .contestant import Contestant
+from .invented import JUDGING_ANALYZER, Span, is_invented, stored_project, with_known_receivers
+from .live import LiveAnalysis
+from .scoring import COMPARISON_MEASURES, MEASURES, Example, Scores, Tally, examples_of, scores_of
+
+# A file, with its examples as each contestant is given them.
+_Round = tuple[AnalysedFile, list[list[Example]]]
 
 
 class Evaluation(Scores):
     """The result of `evaluate`: the scores, and the stream that the model was given.
 
     Attributes:
-        alignment: "causal" or "span".
+        alignment: "causal", "span", "shuffled" or "none".
         leaks: True for "span", under which the scores look better than they are.
+        baseline: The baseline's own evaluation, if there is one.
+        difference: For each mean, the model's minus the baseline's, if there is one.
     """
 
     alignment: str
     leaks: bool
+    baseline: NotRequired["Evaluation"]
+    difference: NotRequired[dict[str, Difference | None]]
 
 
 def evaluate(
-    model: SemanticCodeModel | str | os.PathLike[str],
+    model: AnyModel,
     store: Store | str | os.PathLike[str],
     *,
+    baseline: AnyModel | None = None,
     split: str = "test",
     context_length: int = 512,
     max_files: int | None = None,
@@ -42,12 +55,15 @@ def evaluate(
 ) -> Evaluation:
     """Measure how well a model predicts a store's held-out files, and their names above all.
 
-    The model is given the stream that it was trained on. If it has no provenance, it is given the
-    stream that the store was built for.
+    A model is given the stream that it was trained on, and a plain one none. If it has no provenance,
+    it is given the stream that the store was built for.
 
     Args:
-        model: The output folder of `train`, or a model object, which is left as it was found.
+        model: The output folder of `train`, any causal language model's folder or Hub name, or a model
+            object, which is left as it was found.
         store: A store, or its folder or URL.
+        baseline: Another such model, to measure on the same places. Both then also write out the names
+            that they miss, so a comparison takes several times as long as two evaluations.
         split: The split to measure on.
         context_length: Files are cut into pieces of this many tokens, or the model's limit if lower.
         max_files: Stop after this many files. By default, all are used.
@@ -61,11 +77,18 @@ def evaluate(
         `identifier_tokens`, `member_tokens` and `member_names`. `alignment` names the stream, and
         `leaks` is true if that is "span".
 
+        With a baseline, the exact match is also given for the names that are `seen` in the window, for
+        the others that are defined in an `other_file`, and for those that are `neither`.
+        `nonexistent_members` is the share of `known_receivers` on which the model writes a member that
+        the analyzer cannot find. `baseline` holds all of this for the other model. `difference` has the
+        `mean`, `low` and `high` of each measure: a 95% interval from resampling the files.
+
     Raises:
         OptionError: A number or the device cannot be used.
         StoreError: The store is missing or damaged, or lacks the split, the stream or vectors.
-        ModelError: The model or the store's tokenizer cannot be loaded.
-        DataError: The store was not made like the model's training data, or has nothing to measure.
+        ModelError: A model or the store's tokenizer cannot be loaded.
+        DataError: The store was not made like a model's training data, has another tokenizer than a
+            plain model, or has nothing to measure.
 
     Example:
         >>> result = psd.evaluate("model", "store")
@@ -73,55 +96,100 @@ def evaluate(
         ('causal', False)
         >>> round(result["loss"])  # One step has taught this tiny model next to nothing.
         11
+        >>> list(psd.evaluate("model", "store", baseline="base_model")["difference"]["member_loss"])
+        ['mean', 'low', 'high']
     """
     check_integer("context_length", context_length, 2)
     if max_files is not None and not (isinstance(max_files, Integral) and max_files >= 1):
         raise OptionError(f"max_files must be a whole number of at least 1, not {max_files!r}.")
     store = as_store(store)
-    config = read_config(model)
-    trained_on = provenance(config.provenance or store)
-    alignment = trained_on["alignment"]
-    # Opening the rows checks that the store has the split, the stream and vectors.
-    rows = store.dataset(split, alignment)
-    check_data(config, rows)
-    _warn_if_split_differently(store, trained_on)
+    models = [model] if baseline is None else [model, baseline]
+    contestants = [Contestant(one, store, split) for one in models]
 
-    # The order matters: weights that are moved in inference mode could not be trained afterwards.
-    with for_inference(model, device) as opened, torch.inference_mode():
-        # The model itself warns of another description version, so that it does so only once.
-        opened.check(rows)
-        scores = _score_files(opened, store, split, alignment, context_length, max_files)
-    if scores["loss"] is None:
+    with ExitStack() as stack:
+        for contestant in contestants:
+            stack.enter_context(contestant.loaded(device))
+        # This comes last: weights that are moved in inference mode could not be trained afterwards.
+        stack.enter_context(torch.inference_mode())
+        length = min(context_length, *(one.max_positions or context_length for one in contestants))
+        _play(contestants, store, islice(_rounds(contestants, store, split, length), max_files))
+
+    measures = MEASURES if baseline is None else MEASURES | COMPARISON_MEASURES
+    result, *others = (_evaluation(contestant, measures) for contestant in contestants)
+    if result["loss"] is None:
         raise DataError(f"The {split} split has no two tokens in a row to measure.")
+    if others:
+        ours, theirs = (contestant.tallies for contestant in contestants)
+        result["baseline"] = others[0]
+        result["difference"] = {measure: difference(ours, theirs, measure) for measure in measures}
+    return result
+
+
+def _evaluation(contestant: Contestant, measures: dict[str, str]) -> Evaluation:
+    alignment = contestant.alignment
+    scores = scores_of(contestant.tallies, measures)
     return {**scores, "alignment": alignment, "leaks": alignment == "span"}
 
 
-def _warn_if_split_differently(store: Store, trained_on: Provenance) -> None:
-    own = store.provenance
-    if any(own.get(name) != trained_on.get(name) for name in ("seed", "test_size", "split_by")):
-        logger.warning(
-            "This store is split with another seed, test_size or split_by than the model's data was, "
-            "so the model may have been trained on these files."
-        )
+def _rounds(
+    contestants: list[Contestant], store: Store, split: str, length: int
+) -> Iterator[_Round]:
+    # A model without a stream ignores the ids, and every store has those of "span".
+    alignments = [stored_alignment(one.alignment) or "span" for one in contestants]
+    replays = [replay_with_ids(store, split, alignment) for alignment in alignments]
+    for replayed in zip(*replays, strict=True):
+        yield replayed[0][0], [list(examples_of(file, ids, length)) for file, ids in replayed]
 
 
-def _score_files(
-    model: SemanticCodeModel,
-    store: Store,
-    split: str,
-    alignment: str,
-    context_length: int,
-    max_files: int | None,
-) -> Scores:
-    made = store.provenance
-    scorer = Scorer(Tokenizer(made["tokenizer"], made["tokenizer_revision"]).pretrained)
-    length = min(context_length, model.max_positions or context_length)
-    with progress_bar("Evaluating", None, " tokens") as bar:
-        for file, ids_by_row in islice(replay_with_ids(store, split, alignment), max_files):
-            for example in examples_of(file, ids_by_row, length):
-                input_ids = torch.tensor(example.tokens.ids, dtype=torch.int64, device=model.device)
-                vectors = torch.from_numpy(store.vectors.lookup(example.description_ids))
-                output = model(input_ids[None], vectors[None].to(model.device))
-                scorer.add(example, output.logits[0])
-                bar.update(len(input_ids))
-    return scorer.result()
+def _play(contestants: list[Contestant], store: Store, rounds: Iterator[_Round]) -> None:
+    """Give each contestant a tally of each file."""
+    with ExitStack() as stack:
+        bar = stack.enter_context(progress_bar("Evaluating", None, " tokens"))
+        judge: LiveAnalysis | None = None
+        for source, own_rounds in groupby(rounds, lambda one: one[0].source):
+            if len(contestants) > 1:
+                project = stored_project(store, source)
+                judge = judge or stack.enter_context(
+                    closing(LiveAnalysis(JUDGING_ANALYZER, project))
+                )
+                judge.move_to(project)
+            for file, examples in own_rounds:
+                known = _known_receivers(judge, file, examples[0]) if judge else set()
+                for contestant, own_examples in zip(contestants, examples, strict=True):
+                    contestant.tallies.append(Tally())
+                    for example in own_examples:
+                        exact = contestant.score(file, example)
+                        if judge:
+                            _count_invented(contestant, judge, file, example, exact, known)
+                bar.update(sum(len(example.tokens) for example in examples[0]))
+
+
+def _place(file: AnalysedFile, example: Example, member: range) -> Span:
+    analysis, symbol = file.analysis, example.symbols[member.start]
+    start = analysis.starts[symbol]
+    return start, start + len(analysis.symbol_infos[analysis.info_indexes[symbol]].name)
+
+
+def _known_receivers(judge: LiveAnalysis, file: AnalysedFile, examples: list[Example]) -> set[Span]:
+    judge.recover()
+    places = [
+        _place(file, example, member) for example in examples for member in example.whole_members
+    ]
+    return with_known_receivers(judge, file.path, file.text, places)
+
+
+def _count_invented(
+    contestant: Contestant,
+    judge: LiveAnalysis,
+    file: AnalysedFile,
+    example: Example,
+    exact: list[bool],
+    known: set[Span],
+) -> None:
+    for member, is_exact in zip(example.whole_members, exact, strict=True):
+        place = _place(file, example, member)
+        if place in known:
+            name = "" if is_exact else contestant.write_name(judge.layout, file, example, member)
+            judge.recover()
+            is_absent = is_invented(judge, file.path, file.text, place, name)
+            contestant.tallies[-1].add("nonexistent_members", is_absent)

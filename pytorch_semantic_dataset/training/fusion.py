@@ -5,6 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from .pointer import CandidatePointer
+
 _QUERIES_AT_ONCE = 256
 
 
@@ -13,9 +15,20 @@ class SemanticFusion(nn.Module):
 
     The correction has two parts. One comes from attention over the vectors so far in the same
     document. The other comes straight from the token's own vector, which says most about the next.
+
+    Attributes:
+        pointer: What acts after the output layer, if there is a `pointer_size`. It is kept here, so
+            that whatever trains or saves the fusion does the same for it.
     """
 
-    def __init__(self, hidden_size: int, semantic_dim: int, heads: int, head_dim: int) -> None:
+    def __init__(
+        self,
+        hidden_size: int,
+        semantic_dim: int,
+        heads: int,
+        head_dim: int,
+        pointer_size: int | None = None,
+    ) -> None:
         super().__init__()
         self.heads = heads
         attention_size = heads * head_dim
@@ -25,6 +38,9 @@ class SemanticFusion(nn.Module):
         self.from_context = nn.Linear(attention_size, hidden_size, bias=False)
         self.from_own = nn.Linear(semantic_dim, hidden_size, bias=False)
         self.gate = nn.Linear(2 * hidden_size, hidden_size)
+        self.pointer = None
+        if pointer_size:
+            self.pointer = CandidatePointer(hidden_size, semantic_dim, pointer_size)
         self.close()
 
     def close(self) -> None:

@@ -1,14 +1,15 @@
 """Any causal language model, with the semantic stream fused in before its output layer."""
 
 import os
-from collections.abc import Callable, Mapping
-from threading import get_ident
+from collections.abc import Mapping
+from copy import copy
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import PreTrainedModel
+from transformers import AutoModelForCausalLM, GenerationMixin, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutputWithPast, MoeCausalLMOutputWithPast
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
@@ -16,44 +17,40 @@ from ..errors import DataError, ModelError
 from ..packing.windows import IGNORED
 from ..provenance import provenance
 from ..store.vectors import VectorTable
-from .base_model import (
-    aux_loss_weight,
-    describe_adapters,
-    empty_base,
-    freeze,
-    load_base,
-    undo_freeze,
-)
-from .config import (
-    CHECKPOINT_VERSION,
-    DEFAULT_SEMANTIC_DIM,
-    SemanticCodeConfig,
-    check_data,
-    check_width,
-)
+from .adapters import PROMPT_LEARNING, load_through_peft_wrapper, refuse_adapted_tied_head
+from .base_model import aux_loss_weight, empty_base, freeze, load_base, undo_freeze
+from .config import DEFAULT_SEMANTIC_DIM, POINTER_SIZE, SemanticCodeConfig, check_data, check_width
 from .documents import packed_documents, separating_arguments
 from .fusion import SemanticFusion
+from .hooks import BatchStream, FusionHooks, check_lengths, following_generation
 from .pitfalls import Pitfalls
+from .saving import finish_loading, ready_to_save
 
 
-class SemanticCodeModel(PreTrainedModel):
+class SemanticCodeModel(PreTrainedModel, GenerationMixin):
     """A causal language model that also reads a semantic vector for each token.
 
     Just before the base model's output layer, a small fusion module adds a correction that it makes
-    from the vectors so far. The correction starts at zero, so an untrained model gives exactly the
-    logits of its base. The model works with `Trainer`. It has no `generate`; use `psd.complete`.
+    from the vectors so far. If the data has candidates, a pointer then raises the logits of the names
+    that the analyzer offers. Both start at zero, so an untrained model gives exactly the logits of its
+    base. The model works with `Trainer` and PEFT, and `AutoModelForCausalLM` opens its checkpoints.
 
     Args:
         base_model_name: A transformers causal language model: a Hub name, a folder, or the model
             itself. Its PEFT adapters and frozen layers are kept.
         semantic_dim: The width of the vectors. By default it is the provenance's, or else 1024.
         provenance: How the training data was made, from `psd.provenance(data)`. It is saved with the
-            model, so that `check` can refuse other data. `psd.complete` needs it.
+            model, so that `check` can refuse other data. `psd.Completer` needs it. The model gets a
+            pointer if this says that the data has candidates.
         freeze_base: Whether to train only the fusion.
+        save_base: If false, checkpoints leave out the base's unchanged weights, and take them from
+            `base_source` when they are opened.
+        attn_implementation: The base's kind of attention, such as "eager" or "flash_attention_2".
 
     Attributes:
         language_model: The base model.
         fusion: The module that adds the correction.
+        base_source: The Hub name or folder that the base came from.
 
     Raises:
         ModelError: The base cannot be loaded, or has an adapter that cannot work here.
@@ -75,6 +72,8 @@ class SemanticCodeModel(PreTrainedModel):
     base_model_prefix = "language_model"
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = True
+    # It is the base that accepts or refuses these.
+    _supports_sdpa = _supports_flash_attn = _supports_flex_attn = _supports_attention_backend = True
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)  # type: ignore[no-untyped-call]
@@ -87,6 +86,8 @@ class SemanticCodeModel(PreTrainedModel):
         *,
         provenance: Mapping[str, Any] | None = None,
         freeze_base: bool = False,
+        save_base: bool = True,
+        attn_implementation: str | None = None,
     ) -> None:
         # `from_pretrained` passes a config, and fills in the weights afterwards.
         if isinstance(base_model_name, SemanticCodeConfig):
@@ -94,25 +95,36 @@ class SemanticCodeModel(PreTrainedModel):
             base = empty_base(config)
         else:
             base = load_base(base_model_name)
-            width_in_provenance = provenance.get("embedding_dim") if provenance else None
+            made = dict(provenance or {})
+            has_candidates = made.pop("candidates", False)
             config = SemanticCodeConfig(
-                base=base.config.to_dict(),
-                semantic_dim=semantic_dim or width_in_provenance or DEFAULT_SEMANTIC_DIM,
+                semantic_dim=semantic_dim or made.get("embedding_dim") or DEFAULT_SEMANTIC_DIM,
+                pointer_size=POINTER_SIZE if has_candidates else None,
                 freeze_base=freeze_base,
-                provenance=dict(provenance) if provenance else None,
+                provenance=made or None,
             )
+        config.describe_base(base.config)
         super().__init__(config)
 
         # In training in two stages, the first wrapper's `freeze_base` must not bind the second.
         undo_freeze(base)
         self._has_frozen_base = False
         self.language_model = base
+        self.set_attn_implementation(attn_implementation or base.config._attn_implementation)
+        self.generation_config = base.generation_config
+        self.save_base = save_base
+        self.base_source: str = config.left_out["source"] if config.left_out else base.name_or_path
         hidden_size = base.get_output_embeddings().weight.shape[1]
         self.fusion = SemanticFusion(
-            hidden_size, config.semantic_dim, config.fusion_heads, config.fusion_head_dim
+            hidden_size,
+            config.semantic_dim,
+            config.fusion_heads,
+            config.fusion_head_dim,
+            config.pointer_size,
         )
         self.fusion.to(base.device)
         self.register_buffer("vector_table", None, persistent=False)
+        self.register_load_state_dict_pre_hook(load_through_peft_wrapper)  # type: ignore[no-untyped-call]
         self.post_init()  # type: ignore[no-untyped-call]
         # This tells Trainer that a row's first label is no target, when it counts the targets.
         self.loss_type = "ForCausalLM"
@@ -136,6 +148,7 @@ class SemanticCodeModel(PreTrainedModel):
 
         Raises:
             ModelError: The checkpoint is of another kind or a newer release, or lacks weights.
+                Or it leaves out its base, which cannot be loaded or has changed.
 
         Example:
             >>> psd.SemanticCodeModel.from_pretrained("model").config.provenance["alignment"]
@@ -144,55 +157,71 @@ class SemanticCodeModel(PreTrainedModel):
         wants_info = arguments.pop("output_loading_info", False)
         loaded: Any = super().from_pretrained(*positional, output_loading_info=True, **arguments)
         model, info = loaded
-        # A subclass may add layers of its own, which a checkpoint need not have.
-        required = ("language_model.", "fusion.")
-        if missing := sorted(name for name in info["missing_keys"] if name.startswith(required)):
-            raise ModelError(
-                f"The checkpoint lacks {len(missing)} weights, such as {missing[0]}. If its base had "
-                "adapters that it does not record, make the model as you did for training, and call "
-                "load_state_dict with the content of model.safetensors and strict=False."
-            )
-
-        # Loading has turned every gradient on.
-        frozen_names = model.config.frozen_parameters
-        if frozen_names is not None and not arguments.get("freeze_base"):
-            for name, parameter in model.language_model.named_parameters():
-                if name in frozen_names:
-                    parameter.requires_grad_(False)
-        elif model.config.freeze_base:
-            model.language_model.requires_grad_(False)
+        finish_loading(model, info["missing_keys"], freeze_base=bool(arguments.get("freeze_base")))
         return (model, info) if wants_info else model
 
-    def save_pretrained(self, *positional: Any, **arguments: Any) -> None:
-        """Save all weights, with the base's config, adapters and frozen layers as they are now.
+    def save_pretrained(  # type: ignore[override]
+        self,
+        save_directory: str | os.PathLike[str],
+        *positional: Any,
+        save_base: bool | None = None,
+        **arguments: Any,
+    ) -> None:
+        """Save the weights, with the base's config, adapters and frozen layers as they are now.
 
         Args:
-            *positional: The folder to save into, as for any transformers model.
+            save_directory: The folder to save into.
+            *positional: Those of transformers.
+            save_base: Whether to save the base's unchanged weights too. By default, as the model was
+                told when it was made.
             **arguments: Those of transformers.
+
+        Raises:
+            ModelError: The base is to be left out, but `base_source` cannot be loaded.
         """
-        config = self.config
-        config.base = self.language_model.config.to_dict()
-        config.adapters = describe_adapters(self.language_model)
-        config.frozen_parameters = self._frozen_parameters_to_record()
-        fits_version_1 = config.adapters is None and config.frozen_parameters is None
-        config.format_version = 1 if fits_version_1 else CHECKPOINT_VERSION
+        save_base = self.save_base if save_base is None else save_base
         # Trainer resumes by the weights' present names, and would skip experts saved under older ones.
         arguments.setdefault("save_original_format", False)
-        super().save_pretrained(*positional, **arguments)
+        weights = arguments.pop("state_dict", None)
+        with ready_to_save(self, weights, Path(save_directory), save_base=save_base) as kept:
+            super().save_pretrained(save_directory, *positional, state_dict=kept, **arguments)
 
-    def _frozen_parameters_to_record(self) -> list[str] | None:
-        """Return the names of the base's frozen parameters, or None if `freeze_base` implies them."""
-        # A model that is frozen through and through is merely being used for inference.
-        if not any(parameter.requires_grad for parameter in self.parameters()):
-            return None
-        parameters = dict(self.language_model.named_parameters())
-        frozen = [name for name, parameter in parameters.items() if not parameter.requires_grad]
-        implied = list(parameters) if self.config.freeze_base else []
-        return None if frozen == implied else frozen
+    def add_adapter(self, adapter_config: Any, adapter_name: str | None = None) -> None:
+        """Add a PEFT adapter, which is then trained and saved together with the fusion.
+
+        If the model was opened from a checkpoint, or the config has `modules_to_save=["fusion"]`, only
+        those two are saved, in PEFT's format. Otherwise the adapter goes to `language_model`, and is
+        saved as a part of the whole.
+
+        Args:
+            adapter_config: Such as a `LoraConfig`.
+            adapter_name: A name for it.
+
+        Raises:
+            ModelError: The adapter is of a kind that adds tokens.
+        """
+        if adapter_config.is_prompt_learning:
+            raise ModelError(PROMPT_LEARNING)
+        others = adapter_config.modules_to_save or []
+        if self.name_or_path or "fusion" in others:
+            with_fusion = copy(adapter_config)
+            with_fusion.modules_to_save = sorted({*others, "fusion"})
+            super().add_adapter(with_fusion, adapter_name)
+        else:
+            self.language_model.add_adapter(adapter_config, adapter_name)
+            refuse_adapted_tied_head(self.language_model)
 
     def init_weights(self) -> None:
         """Only tie the weights. The base comes loaded, and the fusion initialises itself."""
         self.tie_weights(recompute_mapping=False)
+
+    def tie_weights(self, missing_keys: set[str] | None = None, **arguments: Any) -> None:  # type: ignore[override]
+        if missing_keys and self.config.left_out:
+            # `from_pretrained` is about to fetch these. Those that are tied must still look missing.
+            missing_keys -= (
+                self.config.left_out["weights"].keys() - self.all_tied_weights_keys.keys()
+            )
+        super().tie_weights(missing_keys, **arguments)
 
     def train(self, mode: bool = True) -> "SemanticCodeModel":
         """Switch between training and eval mode. Under `freeze_base`, the base stays in eval mode.
@@ -225,6 +254,21 @@ class SemanticCodeModel(PreTrainedModel):
     def get_output_embeddings(self) -> Any:
         """Return the base's output layer."""
         return self.language_model.get_output_embeddings()
+
+    def set_input_embeddings(self, value: nn.Module) -> None:
+        self.language_model.set_input_embeddings(value)
+
+    def set_output_embeddings(self, new_embeddings: nn.Module) -> None:
+        self.language_model.set_output_embeddings(new_embeddings)
+
+    def resize_token_embeddings(self, *positional: Any, **arguments: Any) -> Any:
+        embeddings = self.language_model.resize_token_embeddings(*positional, **arguments)
+        self.config.describe_base(self.language_model.config)
+        return embeddings
+
+    def set_attn_implementation(self, *positional: Any, **arguments: Any) -> None:
+        self.language_model.set_attn_implementation(*positional, **arguments)
+        self.config._attn_implementation_internal = self.language_model.config._attn_implementation
 
     def use_vectors(self, vectors: VectorTable) -> None:
         """Copy a store's vectors to the model's device, so that batches can carry `description_ids`.
@@ -262,7 +306,7 @@ class SemanticCodeModel(PreTrainedModel):
 
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         semantic_embeddings: Tensor | None = None,
         semantic_positions: Tensor | None = None,
         attention_mask: Tensor | None = None,
@@ -273,8 +317,10 @@ class SemanticCodeModel(PreTrainedModel):
         document_boundaries: Tensor | None = None,
         source_ids_lens: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
+        candidate_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **base_arguments: Any,
-    ) -> CausalLMOutputWithPast | MoeCausalLMOutputWithPast:
+    ) -> Any:
         """Compute the logits of a batch, and its next-token loss if it has labels.
 
         Args:
@@ -291,15 +337,20 @@ class SemanticCodeModel(PreTrainedModel):
             document_boundaries: Must be None, like `loss_mask`.
             source_ids_lens: Must be None, like `loss_mask`.
             num_items_in_batch: What to divide the summed loss by, under gradient accumulation.
-            **base_arguments: Passed on to the base, such as `use_cache` and `cache`. The exception is
-                `shift_labels`: targets that are shifted already, which are used in place of `labels`.
+            candidate_ids: The tokens for the pointer, as (batch, tokens, candidates), padded with -1.
+            inputs_embeds: The tokens' embeddings, in place of `input_ids`.
+            **base_arguments: Passed on to the base, such as `use_cache`, `cache` and
+                `output_hidden_states`. The exception is `shift_labels`: targets that are shifted
+                already, which are used in place of `labels`.
 
         Returns:
-            The `loss`, `logits` and `cache`, and the `aux_loss` if the base gives one.
+            The `loss` and `logits`, with the `cache`, `hidden_states`, `attentions` and `aux_loss` that
+            the base gives. The last of the hidden states has the fusion's correction in it.
 
         Raises:
-            DataError: The batch was not collated, its vectors have the wrong width or cannot be looked
+            DataError: The batch was not collated, its vectors have the wrong shape or cannot be looked
                 up, or its packed documents come with a cache or with padding on the left.
+            ModelError: PEFT has frozen the fusion before it was trained.
         """
         if any(field is not None for field in (loss_mask, document_boundaries, source_ids_lens)):
             raise DataError("This batch has not been collated. Use SemanticDataCollator.")
@@ -308,49 +359,120 @@ class SemanticCodeModel(PreTrainedModel):
         if targets is None and labels is not None:
             targets = F.pad(labels[:, 1:], (0, 1), value=IGNORED)
 
-        vectors = self._vectors(semantic_embeddings, description_ids)
-        # A training batch has no targets under label smoothing, for which Trainer keeps the labels.
-        if vectors is not None and (self.training or targets is not None):
-            self._pitfalls.check_batch_for_span(input_ids, vectors)
-        if vectors is not None and self.training:
-            self._pitfalls.check_fusion_can_learn(self.fusion)
-
+        tokens = input_ids if inputs_embeds is None else inputs_embeds[..., 0]
+        if tokens is None:
+            raise DataError("The batch has neither input_ids nor inputs_embeds.")
+        wants_tuple = base_arguments.pop("return_dict", None) is False
         base_arguments = {"use_cache": False, "attention_mask": attention_mask} | base_arguments
+        if inputs_embeds is not None:
+            base_arguments["inputs_embeds"] = inputs_embeds
         documents = packed_documents(position_ids, attention_mask)
-        if position_ids is not None and documents is not None:
-            base_arguments = self._for_packed(base_arguments, position_ids.expand_as(input_ids))
-            documents, attention_mask = documents.expand_as(input_ids), None
 
-        # A hook keeps whatever the base does around its output layer, such as capping the logits.
-        hook = self._fusion_hook(vectors, semantic_positions, attention_mask, documents)
-        with self.get_output_embeddings().register_forward_pre_hook(hook):
+        vectors = self._vectors(semantic_embeddings, description_ids, candidate_ids)
+        if vectors is not None:
+            check_lengths(vectors, tokens, base_arguments.get("cache"), is_training=self.training)
+            # A training batch has no targets under label smoothing, for which Trainer keeps the labels.
+            if input_ids is not None and (self.training or targets is not None):
+                self._pitfalls.check_batch_for_span(input_ids, vectors)
+            if self.training:
+                is_inside_peft = hasattr(self, "peft_config")
+                self._pitfalls.check_fusion_can_learn(self.fusion, is_inside_peft=is_inside_peft)
+        if position_ids is not None and documents is not None:
+            base_arguments = self._for_packed(base_arguments, position_ids.expand_as(tokens))
+            documents, attention_mask = documents.expand_as(tokens), None
+
+        stream = BatchStream.of(
+            vectors, semantic_positions, attention_mask, documents, candidate_ids
+        )
+        hooks = FusionHooks(self.fusion, stream)
+        with hooks.on(self.get_output_embeddings()):
             output = self.language_model(
                 input_ids=input_ids, position_ids=position_ids, **base_arguments
             )
 
         aux_loss = output.get("aux_loss")
-        loss: Any = None
+        loss = None
         if targets is not None:
             loss = self._loss(output.logits, targets, aux_loss, num_items_in_batch)
         if labels is None and num_items_in_batch is not None:
             self._pitfalls.check_trainers_own_loss(has_aux_loss=aux_loss is not None)
-        fields = {"loss": loss, "logits": output.logits, "cache": output.get("cache")}
-        if aux_loss is None:
-            return CausalLMOutputWithPast(**fields)
-        return MoeCausalLMOutputWithPast(**fields, aux_loss=aux_loss)
+        fields: dict[str, Any] = {
+            "loss": loss,
+            "logits": output.logits,
+            "cache": output.get("cache"),
+            "hidden_states": hooks.with_correction(output.get("hidden_states")),
+            "attentions": output.get("attentions"),
+        }
+        result: Any = CausalLMOutputWithPast(**fields)
+        if aux_loss is not None:
+            result = MoeCausalLMOutputWithPast(**fields, aux_loss=aux_loss)
+        return result.to_tuple() if wants_tuple else result
 
-    def _vectors(self, embeddings: Tensor | None, description_ids: Tensor | None) -> Tensor | None:
+    def generate(  # type: ignore[override]
+        self,
+        *positional: Any,
+        semantic_embeddings: Tensor | None = None,
+        semantic_positions: Tensor | None = None,
+        description_ids: Tensor | None = None,
+        candidate_ids: Tensor | None = None,
+        **arguments: Any,
+    ) -> Any:
+        """Generate as any transformers model does, with the stream of the prompt if that is given.
+
+        The new tokens get no vectors, because each would need a new analysis. `psd.Completer` makes it.
+
+        Args:
+            *positional: Those of transformers, such as the prompts' ids.
+            semantic_embeddings: The prompts' vectors, as for `forward`. Without any, the base runs alone.
+            semantic_positions: As for `forward`.
+            description_ids: As for `forward`.
+            candidate_ids: As for `forward`.
+            **arguments: Those of transformers, such as `do_sample`, `num_beams` and `logits_processor`.
+
+        Returns:
+            What the base's `generate` returns.
+
+        Raises:
+            DataError: The vectors have the wrong width, or are not as many as the prompts' tokens.
+
+        Example:
+            >>> import torch
+            >>> model = psd.SemanticCodeModel.from_pretrained("model")
+            >>> model.generate(torch.tensor([[5, 6, 7]]), min_new_tokens=2, max_new_tokens=2).shape
+            torch.Size([1, 5])
+        """
+        base = self.language_model
+        base.generation_config = self.generation_config
+        vectors = self._vectors(semantic_embeddings, description_ids, candidate_ids)
+        if vectors is None:
+            return base.generate(*positional, **arguments)
+        named = (arguments.get(name) for name in ("inputs", "input_ids", "inputs_embeds"))
+        prompts = next((one for one in (*positional[:1], *named) if one is not None), None)
+        if prompts is not None:
+            check_lengths(vectors, prompts, None, is_training=False)
+        mask = arguments.get("attention_mask")
+        stream = BatchStream.of(vectors, semantic_positions, mask, None, candidate_ids)
+        hooks = FusionHooks(self.fusion, stream)
+        with hooks.on(self.get_output_embeddings()), following_generation(base, hooks):
+            return base.generate(*positional, **arguments)
+
+    def _vectors(
+        self, embeddings: Tensor | None, description_ids: Tensor | None, candidates: Tensor | None
+    ) -> Tensor | None:
         """Return a batch's vectors, given or looked up, or None if it has none."""
-        if embeddings is not None:
-            check_width(self.config, embeddings.shape[-1])
-            return embeddings
-        if description_ids is None:
-            return None
-        if self.vector_table is None:
-            raise DataError(
-                "The batch has description_ids. Call model.use_vectors(store.vectors) first."
-            )
-        return F.embedding(description_ids, self.vector_table)
+        if embeddings is None:
+            if description_ids is None:
+                return None
+            if self.vector_table is None:
+                raise DataError(
+                    "The batch has description_ids. Call model.use_vectors(store.vectors) first."
+                )
+            embeddings = F.embedding(description_ids, self.vector_table)
+        check_width(self.config, embeddings.shape[-1])
+        self._pitfalls.check_candidates(
+            has_pointer=bool(self.config.pointer_size), has_candidates=candidates is not None
+        )
+        return embeddings
 
     def _for_packed(self, base_arguments: dict[str, Any], position_ids: Tensor) -> dict[str, Any]:
         """Return the base's arguments, changed so that it keeps packed documents apart."""
@@ -358,31 +480,6 @@ class SemanticCodeModel(PreTrainedModel):
             raise DataError("A cache cannot keep packed documents apart. Give one document a row.")
         self._pitfalls.check_packed_batch(wants_cache=bool(base_arguments["use_cache"]))
         return base_arguments | separating_arguments(self.language_model, position_ids)
-
-    def _fusion_hook(
-        self,
-        vectors: Tensor | None,
-        semantic_positions: Tensor | None,
-        attention_mask: Tensor | None,
-        documents: Tensor | None,
-    ) -> Callable[[nn.Module, tuple[Tensor, ...]], Tensor | None]:
-        """Return a hook that fuses this batch's vectors into the input of the output layer."""
-        own_thread = get_ident()
-
-        def fuse(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
-            # DataParallel's replicas share their hooks, but each runs in a thread of its own.
-            if vectors is None or get_ident() != own_thread:
-                return None
-            has_vector = (
-                vectors.any(dim=-1) if semantic_positions is None else semantic_positions > 0
-            )
-            if attention_mask is not None:
-                has_vector = has_vector & (attention_mask > 0)
-            numbers = torch.zeros_like(has_vector) if documents is None else documents
-            fused: Tensor = self.fusion(inputs[0], vectors, has_vector, numbers)
-            return fused
-
-        return fuse
 
     def _loss(
         self,
@@ -414,3 +511,4 @@ def _register_as_causal(model_class: type) -> None:
 
 
 _register_as_causal(SemanticCodeModel)
+AutoModelForCausalLM.register(SemanticCodeConfig, SemanticCodeModel, exist_ok=True)

@@ -1,13 +1,14 @@
-"""Warn of set-ups under which a `SemanticCodeModel` runs without an error, but learns badly."""
+"""Warn of, or refuse, set-ups under which a `SemanticCodeModel` runs without an error, but learns badly."""
 
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ..errors import DataError, ModelError
 from ..progress import logger
 from ..provenance import Provenance
-from .base_model import describe_adapters
+from .adapters import describe_adapters
 from .documents import why_documents_mix
 from .fusion import SemanticFusion
 from .leak import SpanDetector
@@ -52,14 +53,30 @@ class Pitfalls:
         if describe_adapters(base):
             self._warn_once("freeze_base freezes the adapters too. Leave it out to train them.")
 
-    def check_fusion_can_learn(self, fusion: SemanticFusion) -> None:
-        """Warn if the fusion was frozen before it had learnt anything."""
-        # DataParallel's replicas list no parameters, and are not frozen for that.
-        is_frozen = {parameter.requires_grad for parameter in fusion.parameters()} == {False}
-        if is_frozen and not fusion.from_own.weight.any():
+    def check_fusion_can_learn(self, fusion: SemanticFusion, *, is_inside_peft: bool) -> None:
+        """Warn if the fusion was frozen before it had learnt anything. Refuse if PEFT has done that."""
+        # DataParallel's replicas have no leaves for weights, and are not frozen for that.
+        weight = fusion.from_own.weight
+        if not isinstance(weight, nn.Parameter) or weight.requires_grad or weight.any():
+            return
+        if is_inside_peft:
+            raise ModelError(
+                "PEFT has frozen the untrained fusion, and would not save it. Give its config "
+                'modules_to_save=["fusion"], or add the adapter with model.add_adapter(config).'
+            )
+        self._warn_once("The fusion is frozen and untrained, so the semantic stream has no effect.")
+
+    def check_candidates(self, *, has_pointer: bool, has_candidates: bool) -> None:
+        """Warn if a pointer is given no candidates, and refuse candidates where there is no pointer."""
+        if has_candidates and not has_pointer:
+            raise DataError(
+                "The batch has candidate_ids, but the model has no pointer. Make the model with "
+                "provenance=psd.provenance(windows), or the windows without candidates."
+            )
+        if has_pointer and not has_candidates:
             self._warn_once(
-                "The fusion is frozen and untrained, so the semantic stream has no effect. Add "
-                'adapters to the base before wrapping it, or give PEFT modules_to_save=["fusion"].'
+                "The batch has no candidate_ids, so the model's pointer has no effect. Use the "
+                "windows of PackedDataset.from_store(store, candidates=True)."
             )
 
     def check_packed_batch(self, *, wants_cache: bool) -> None:

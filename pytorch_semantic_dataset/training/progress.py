@@ -46,5 +46,9 @@ class _ShowProgress(TrainerCallback):
             self._progress.set_note(f"loss {loss:.3f}")
             announce(f"Step {state.global_step:,} of {state.max_steps:,}: loss {loss:.3f}")
 
+    def on_evaluate(self, args: Any, state: TrainerState, control: Any, **details: Any) -> None:
+        loss = details["metrics"]["eval_loss"]
+        announce(f"Step {state.global_step:,} of {state.max_steps:,}: held-out loss {loss:.3f}")
+
     def on_train_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         self._open_stage.close()

@@ -6,10 +6,10 @@ most there.
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,21 @@ from torch.nn import functional as F
 from ..rows.align import NO_SYMBOL
 from ..rows.analysed_file import AnalysedFile
 from ..rows.tokens import Ints, Tokens
+
+# Each measure, and the name of the count that it is a mean over.
+MEASURES = {
+    "loss": "tokens",
+    "identifier_loss": "identifier_tokens",
+    "member_loss": "member_tokens",
+    "member_exact_match": "member_names",
+}
+# Those that only a comparison with a baseline takes.
+COMPARISON_MEASURES = {
+    "seen_exact_match": "seen_names",
+    "other_file_exact_match": "other_file_names",
+    "neither_exact_match": "neither_names",
+    "nonexistent_members": "known_receivers",
+}
 
 
 @dataclass(frozen=True)
@@ -90,6 +105,12 @@ class Scores(TypedDict):
         identifier_tokens: The number behind `identifier_loss`.
         member_tokens: The number behind `member_loss`.
         member_names: The number of names behind `member_exact_match`.
+        seen_exact_match: `member_exact_match` over the `seen_names`, which stand earlier in the window.
+        other_file_exact_match: The same over the `other_file_names`, which do not, and are defined in
+            another file of the source.
+        neither_exact_match: The same over the rest, the `neither_names`.
+        nonexistent_members: The share of the `known_receivers` on which the model writes a name that
+            the analyzer cannot find.
     """
 
     loss: float | None
@@ -100,60 +121,91 @@ class Scores(TypedDict):
     identifier_tokens: int
     member_tokens: int
     member_names: int
+    seen_exact_match: NotRequired[float | None]
+    other_file_exact_match: NotRequired[float | None]
+    neither_exact_match: NotRequired[float | None]
+    nonexistent_members: NotRequired[float | None]
+    seen_names: NotRequired[int]
+    other_file_names: NotRequired[int]
+    neither_names: NotRequired[int]
+    known_receivers: NotRequired[int]
+
+
+@dataclass
+class Tally:
+    """The sum of each measure over one file, and the number of things that were summed."""
+
+    sums: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, measure: str, total: Any, count: int = 1) -> None:
+        self.sums[measure] += total
+        self.counts[measure] += count
+
+    def add_name(self, group: str, *, is_exact: bool) -> None:
+        """Count a name after a dot, overall and in its group."""
+        self.add("member_exact_match", is_exact)
+        self.add(f"{group}_exact_match", is_exact)
+
+
+def scores_of(tallies: Iterable[Tally], measures: dict[str, str]) -> Scores:
+    """Return the means of these measures over all files, and then their counts."""
+    whole = Tally()
+    for tally in tallies:
+        whole.sums.update(tally.sums)
+        whole.counts.update(tally.counts)
+    counts = {name: whole.counts[measure] for measure, name in measures.items()}
+    means = {
+        measure: whole.sums[measure] / counts[name] if counts[name] else None
+        for measure, name in measures.items()
+    }
+    return cast(Scores, means | counts)
+
+
+def group_of(file: AnalysedFile, symbol: int, window_start: int) -> str:
+    """Return "seen", "other_file" or "neither" for a member, by where a model could know it from."""
+    info = file.analysis.symbol_infos[file.analysis.info_indexes[symbol]]
+    if info.name in re.findall(r"\w+", file.text[window_start : file.analysis.starts[symbol]]):
+        return "seen"
+    return "neither" if info.defined_in in (None, file.path) else "other_file"
 
 
 class Scorer:
-    """Adds up losses and exact matches over examples. It takes a transformers tokenizer."""
+    """Scores a model's logits on examples. It takes a transformers tokenizer."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._bracket = tokenizer.encode("(", add_special_tokens=False)
-        self._sums: Counter[str] = Counter()
-        self._counts: Counter[str] = Counter()
 
-    def add(self, example: Example, logits: torch.Tensor) -> None:
-        """Score an example by its logits, of which `logits[i]` predicts token i + 1."""
+    def add(
+        self, tally: Tally, file: AnalysedFile, example: Example, logits: torch.Tensor
+    ) -> list[bool]:
+        """Add an example to a tally, and return whether each of its whole members was written exactly.
+
+        `logits[i]` predicts token i + 1.
+        """
         targets = torch.tensor(example.tokens.ids[1:], dtype=torch.int64, device=logits.device)
-        losses = F.cross_entropy(logits[:-1].float(), targets, reduction="none")
-        guesses = logits[:-1].argmax(dim=-1)
-        self.add_predictions(example, losses.cpu().numpy(), guesses.cpu().numpy())
-
-    def add_predictions(
-        self, example: Example, losses: NDArray[Any], guesses: NDArray[Any]
-    ) -> None:
-        """Score an example by the loss and the likeliest id for each of its tokens but the first."""
+        losses = F.cross_entropy(logits[:-1].float(), targets, reduction="none").cpu().numpy()
         masks = {
-            "all": np.ones_like(example.is_member),
-            "identifier": example.symbols != NO_SYMBOL,
-            "member": example.is_member,
+            "loss": np.ones_like(example.is_member),
+            "identifier_loss": example.symbols != NO_SYMBOL,
+            "member_loss": example.is_member,
         }
-        for kind, mask in masks.items():
-            self._sums[kind] += losses[mask[1:]].sum(dtype=float).item()
-            self._counts[kind] += int(mask[1:].sum())
+        for measure, mask in masks.items():
+            tally.add(measure, losses[mask[1:]].sum(dtype=float).item(), int(mask[1:].sum()))
 
+        guesses = logits[:-1].argmax(dim=-1).cpu().numpy()
         is_right = guesses == example.tokens.ids[1:]
+        exact = []
         for member in example.whole_members:
             # Greedy decoding writes the name if it gets each of its tokens, and then ends the name.
-            gets_all_tokens = is_right[member.start - 1 : member.stop - 1].all()
-            next_guess = int(guesses[member.stop - 1])
-            if gets_all_tokens and not self._continues_name(next_guess):
-                self._sums["names"] += 1
-            self._counts["names"] += 1
-
-    def result(self) -> Scores:
-        return {
-            "loss": self._mean("all"),
-            "identifier_loss": self._mean("identifier"),
-            "member_loss": self._mean("member"),
-            "member_exact_match": self._mean("names"),
-            "tokens": self._counts["all"],
-            "identifier_tokens": self._counts["identifier"],
-            "member_tokens": self._counts["member"],
-            "member_names": self._counts["names"],
-        }
-
-    def _mean(self, kind: str) -> float | None:
-        return self._sums[kind] / self._counts[kind] if self._counts[kind] else None
+            gets_all_tokens = bool(is_right[member.start - 1 : member.stop - 1].all())
+            exact.append(
+                gets_all_tokens and not self._continues_name(int(guesses[member.stop - 1]))
+            )
+            group = group_of(file, example.symbols[member.start], example.tokens.starts[0])
+            tally.add_name(group, is_exact=exact[-1])
+        return exact
 
     def _continues_name(self, token: int) -> bool:
         """Return whether a token starts with a letter, a digit or an underscore."""

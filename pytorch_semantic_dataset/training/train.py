@@ -1,56 +1,36 @@
 """Fine-tune a `SemanticCodeModel` on a store."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from accelerate.utils import broadcast_object_list, wait_for_everyone
 from safetensors import SafetensorError
-from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
+from torch.utils.data import Subset
+from transformers import Trainer, TrainerCallback, TrainingArguments
+from transformers.integrations import TensorBoardCallback
 
 from ..digests import value_digest
-from ..embedding.devices import choose_device, has_bfloat16
-from ..errors import DataError, ModelError, OptionError, first_line
+from ..errors import ModelError, OptionError, first_line
 from ..location import locate_on_disk
 from ..options import check_integer
 from ..outputs.staging import StagingArea
-from ..packing.dataset import PackedDataset
 from ..progress import announce, quiet_libraries
 from ..store.reader import Store, as_store
-from .checkpoint import open_model
+from .checkpoint import open_model, read_config
 from .collator import SemanticDataCollator
 from .model import SemanticCodeModel
 from .progress import showing_progress
 from .run_folder import RunFolder
+from .settings import Settings, training_arguments
+from .starting_point import starting_model
 from .vocabulary import check_embedding_count, shared_tokenizer
+from .windows import TrainingWindows
 
-# How many times in a run a checkpoint is saved and the loss is shown.
-_SAVES = 10
-
-
-@dataclass(frozen=True)
-class _Settings:
-    """What defines a run, beside its data. The output folder records these under the same names."""
-
-    base_model: str
-    alignment: str
-    context_length: int
-    steps: int | None
-    batch_size: int
-    learning_rate: float
-    freeze_base: bool
-    seed: int
-
-    def __post_init__(self) -> None:
-        check_integer("batch_size", self.batch_size, 1)
-        if self.steps is not None:
-            check_integer("steps", self.steps, 1)
-        if not self.learning_rate > 0:
-            raise OptionError(f"learning_rate must be above 0, not {self.learning_rate}.")
+# How many windows of the test split `eval_steps` measures the loss on.
+_EVAL_WINDOWS = 64
 
 
 def train(
@@ -64,24 +44,39 @@ def train(
     batch_size: int = 4,
     learning_rate: float | None = None,
     freeze_base: bool = False,
+    lora: int | None = None,
+    gradient_accumulation: int = 1,
+    eval_steps: int | None = None,
+    precision: str = "auto",
+    report_to: str | Sequence[str] = "none",
+    save_base: bool = True,
     seed: int = 42,
 ) -> SemanticCodeModel:
     """Wrap a language model in a `SemanticCodeModel`, and fine-tune it on a store's train split.
 
-    A checkpoint is saved after each tenth of the run, and the latest two are kept. Called again with
-    the same arguments, it carries on from the last whole checkpoint, or returns the finished model.
-    Under `torchrun`, all processes train together.
+    A checkpoint is saved after each tenth of the run, and the latest two are kept. With `freeze_base` or
+    `lora` they leave out the base. Called again with the same arguments, it carries on from the last
+    whole checkpoint, or returns the finished model. Under `torchrun`, all processes train together.
 
     Args:
         store: A store, or its folder or URL.
-        base_model: A causal language model's Hub name or folder. Its tokenizer must be the store's.
+        base_model: A causal language model's Hub name or folder, or an earlier `output` to go on from.
+            Its tokenizer must be the store's.
         output: A local folder for the model and its checkpoints: new, empty, or this run's own.
-        alignment: The stream to train on: "causal", or "span", which leaks the next token.
+        alignment: The stream to train on: "causal", or "span", which leaks the next token. The two
+            controls are "none", for no stream, and "shuffled", for the vectors of random tokens.
         context_length: The number of tokens in a window.
         steps: The number of optimiser steps. By default, training takes one epoch.
-        batch_size: The number of windows in a step, on each device.
-        learning_rate: The peak rate. By default it is 1e-4, or 1e-3 with `freeze_base`.
+        batch_size: The number of windows in a batch, on each device.
+        learning_rate: The peak rate. By default it is 1e-4, or 1e-3 with `freeze_base` or `lora`.
         freeze_base: Whether to train only the fusion.
+        lora: If given, LoRA adapters of this rank on all linear layers are trained in the base's place.
+        gradient_accumulation: The number of batches in a step.
+        eval_steps: Show the loss on 64 windows of the test split after every so many steps.
+        precision: "float32", or "bfloat16" or "float16" for mixed precision. "auto" is bfloat16 on a
+            GPU that has it, and else float32.
+        report_to: The experiment trackers, such as "tensorboard" or "wandb", as in `Trainer`.
+        save_base: If false, the finished model leaves out the base too.
         seed: Decides the order of the windows and the fusion's first weights.
 
     Returns:
@@ -91,7 +86,8 @@ def train(
         OptionError: A setting cannot be used, or `output` holds something else, is in use by another
             run or cannot be written.
         StoreError: The store is missing or damaged, or lacks a train split, the stream or vectors.
-        DataError: The train split is shorter than one window, or the base has other token ids.
+        DataError: The train split is shorter than one window, the base has other token ids, or an
+            earlier output was trained on another stream.
         ModelError: The base model or a tokenizer cannot be loaded.
 
     Example:
@@ -105,8 +101,10 @@ def train(
     store = as_store(store)
     folder = locate_on_disk(output, "train")
     if learning_rate is None:
-        learning_rate = 1e-3 if freeze_base else 1e-4
-    settings = _Settings(
+        learning_rate = 1e-3 if freeze_base or lora else 1e-4
+    if eval_steps is not None:
+        check_integer("eval_steps", eval_steps, 1)
+    settings = Settings(
         base_model=os.fspath(base_model),
         alignment=alignment,
         context_length=context_length,
@@ -115,92 +113,61 @@ def train(
         learning_rate=learning_rate,
         freeze_base=freeze_base,
         seed=seed,
+        lora=lora,
+        gradient_accumulation=gradient_accumulation,
+        precision=precision,
+        save_base=save_base,
     )
-    dataset = _training_windows(store, settings)
+    windows = TrainingWindows(store, "train", settings)
+    held_out = TrainingWindows(store, "test", settings) if eval_steps else None
     run = _open_run(folder, store, settings)
     if run.holds_model:
         # If the saved model does not load, training resumes and saves it again.
         with suppress(ModelError):
-            finished = open_model(folder, device=None)
+            finished: SemanticCodeModel = open_model(folder, device=None)
             announce(f"{folder} holds the finished model of this run already.")
             return finished
 
     checkpoint = run.latest_checkpoint()
-    arguments = _training_arguments(folder, settings)
+    arguments = training_arguments(folder, settings, eval_steps, report_to)
     with ExitStack() as stack:
         # Under torchrun only the first process has the folder and a staging area.
         staging = stack.enter_context(run.transaction()) if arguments.should_save else None
         tokenizer = shared_tokenizer(store, settings.base_model)
-        model = _new_model(store, dataset, tokenizer, settings)
+        # A run that an earlier release began goes on without a pointer.
+        begun = read_config(checkpoint) if checkpoint else None
+        for data in filter(None, (windows, held_out)):
+            data.add_stream(with_candidates=begun is None or bool(begun.pointer_size))
+        model = starting_model(settings, windows.provenance)
+        _check_model_fits(model, store, tokenizer, settings)
         # Not before now, or a mistake in the base model's name would claim the folder.
         if staging:
             run.record_settings(staging)
-        _run_trainer(model, dataset, tokenizer, arguments, checkpoint, run, staging)
+        trainer = _trainer(model, windows, held_out, tokenizer, arguments, run, staging)
+        with showing_progress(trainer), _failed_saves_as_os_errors():
+            model.save_base = not settings.keeps_base
+            trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
+            model.save_base = save_base
+            trainer.save_model()
         if staging:
             run.keep(staging)
     return model
 
 
-def _training_windows(store: Store, settings: _Settings) -> PackedDataset:
-    dataset = PackedDataset.from_store(
-        store,
-        settings.context_length,
-        "train",
-        settings.alignment,
-        seed=settings.seed,
-        shuffle=True,
-        mask_boundaries=True,
-    )
-    if not len(dataset):
-        raise DataError(
-            f"The train split has no window of {settings.context_length} tokens. "
-            "Lower context_length."
-        )
-    return dataset
-
-
-def _open_run(folder: Path, store: Store, settings: _Settings) -> RunFolder:
+def _open_run(folder: Path, store: Store, settings: Settings) -> RunFolder:
     """Return the output folder, or raise an error if it holds anything but this same run."""
     files = store.manifest.files
     # A shard's name has its digest in it, so a rebuild with the same rows and vectors is the same data.
     shards = sorted(name for name in files if name.startswith(("data/", "vectors/")))
     # The first two releases took a digest of all files.
     earlier_data = value_digest(files)
-    return RunFolder(folder, {"data": value_digest(shards), **asdict(settings)}, earlier_data)
+    return RunFolder(folder, {"data": value_digest(shards), **settings.record()}, earlier_data)
 
 
-def _training_arguments(folder: Path, settings: _Settings) -> TrainingArguments:
-    device = choose_device(None)
-    return TrainingArguments(
-        str(folder),
-        max_steps=settings.steps or -1,
-        num_train_epochs=1,
-        per_device_train_batch_size=settings.batch_size,
-        learning_rate=settings.learning_rate,
-        # Trainer takes a number below 1 for a share of all steps.
-        warmup_steps=0.05,
-        save_steps=1 / _SAVES,
-        logging_steps=1 / _SAVES,
-        # The windows are shuffled already, in an order that is quick to read.
-        train_sampling_strategy="sequential",
-        bf16=has_bfloat16(device),
-        dataloader_pin_memory=torch.cuda.is_available(),
-        # Without this, the processes of torchrun do not find each other on a CPU.
-        use_cpu=device.type == "cpu",
-        seed=settings.seed,
-        report_to="none",
-        disable_tqdm=True,
-    )
-
-
-def _new_model(
-    store: Store, dataset: PackedDataset, tokenizer: Any, settings: _Settings
-) -> SemanticCodeModel:
-    """Load and wrap the base model, and check that it can take the store's ids and the windows."""
-    set_seed(settings.seed)
-    model = SemanticCodeModel(
-        settings.base_model, provenance=dataset.provenance, freeze_base=settings.freeze_base
-    )
+def _check_model_fits(
+    model: SemanticCodeModel, store: Store, tokenizer: Any, settings: Settings
+) -> None:
+    """Raise an error unless the model can take the store's ids and the windows."""
     embedding_count = model.get_input_embeddings().num_embeddings
     check_embedding_count(store, tokenizer, settings.base_model, embedding_count)
     if model.max_positions and settings.context_length > model.max_positions:
@@ -208,19 +175,18 @@ def _new_model(
             f"context_length is {settings.context_length}, but {settings.base_model} takes at most "
             f"{model.max_positions}."
         )
-    return model
 
 
-def _run_trainer(
+def _trainer(
     model: SemanticCodeModel,
-    dataset: PackedDataset,
+    windows: TrainingWindows,
+    held_out: TrainingWindows | None,
     tokenizer: Any,
     arguments: TrainingArguments,
-    checkpoint: Path | None,
     run: RunFolder,
     staging: StagingArea | None,
-) -> None:
-    """Train from the checkpoint or the start, and save the finished model into the staging area."""
+) -> Trainer:
+    """Return a trainer that saves into the staging area."""
     # Every process saves its part of a checkpoint, into the first process's staging area.
     (arguments.output_dir,) = broadcast_object_list([str(staging.folder) if staging else None])
     with quiet_libraries():
@@ -228,13 +194,16 @@ def _run_trainer(
             model,
             arguments,
             SemanticDataCollator(tokenizer),
-            dataset.map_style(),
+            windows,
+            Subset(held_out, range(min(len(held_out), _EVAL_WINDOWS))) if held_out else None,
             processing_class=tokenizer,
             callbacks=[_KeepCheckpoints(run, staging)],
         )
-    with showing_progress(trainer), _failed_saves_as_os_errors():
-        trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
-        trainer.save_model()
+    for callback in trainer.callback_handler.callbacks:
+        # Its log stays open, so it cannot be moved out of the staging area with each checkpoint.
+        if isinstance(callback, TensorBoardCallback):
+            callback.logging_dir = callback.logging_dir or str(run.path / "runs")
+    return trainer
 
 
 class _KeepCheckpoints(TrainerCallback):

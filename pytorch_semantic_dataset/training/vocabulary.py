@@ -17,7 +17,7 @@ def shared_tokenizer(store: Store, base_model: str) -> Any:
     """
     options = store.manifest.options
     tokenizer = Tokenizer(options["tokenizer"], options["tokenizer_revision"]).pretrained
-    remedy = "choose a base model that comes with its tokenizer"
+    remedy = "choose a model that comes with its tokenizer"
     base_vocabulary = Tokenizer(base_model, remedy=remedy).pretrained.get_vocab()
     differing_ids = {
         id_ for token, id_ in tokenizer.get_vocab().items() if base_vocabulary.get(token) != id_
@@ -26,7 +26,7 @@ def shared_tokenizer(store: Store, base_model: str) -> Any:
     def mismatch(difference: str) -> DataError:
         return DataError(
             f"The store's tokenizer is {options['tokenizer']}, but {base_model} {difference}. "
-            f"Build the store with --tokenizer {base_model}."
+            f"Build the store with --tokenizer {base_model}, or choose another model."
         )
 
     if not differing_ids.issubset(tokenizer.added_tokens_decoder):

@@ -1,5 +1,6 @@
 """What is known at a cursor, and the description that is embedded for it."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,11 @@ from ..codec import decode_fields, encode_fields
 
 # The index of a cursor at which there is nothing to describe.
 NO_CONTEXT = -1
+# The lists that end a description.
+_LISTS = re.compile(
+    r"(?:(?:^| )members: ((?: ?\.\w+)+)\.)?(?:(?:^| )completions: ((?: ?\.\w+)+)\.)?"
+    r"(?:(?:^| )parameters: ([\w*, ]+)\.)?$"
+)
 
 
 class CursorContext(NamedTuple):
@@ -46,6 +52,14 @@ class CursorContext(NamedTuple):
             parts["parameters"] = self.parameters
         sentences = [f"{label}: {value}." for label, value in parts.items() if value]
         return " ".join(sentences) or "unknown."
+
+
+def listed_names(description: str) -> tuple[list[str], list[str], list[str]]:
+    """Return the members, completions and parameters in a description, without the starred ones."""
+    members, completions, parameters = (
+        re.findall(r"(?<![\w*])\w+", names) for names in _LISTS.findall(description)[0]
+    )
+    return members, completions, parameters
 
 
 @dataclass(frozen=True)

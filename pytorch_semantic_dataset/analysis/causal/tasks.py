@@ -1,10 +1,8 @@
-"""The tasks that a worker runs for the causal stream: scan a text, probe it, and rank members."""
+"""The task that a worker runs for the causal stream: scan a text, probe it, and rank members."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
-
-import orjson
 
 from ...sources.layout import Layout
 from ..analyzers.resolver import Resolver
@@ -38,7 +36,7 @@ class CausalTask:
     ) -> bytes:
         text = layout.read(self.path) if self.text is None else self.text
         events = list(read(text, self.cursors))
-        answers = _probe(layout.root / self.path, text, events, resolver, definition_index)
+        answers = probe(layout.root / self.path, text, events, resolver, definition_index)
 
         indexes = []
         distinct: dict[CursorContext, int] = {}
@@ -51,29 +49,7 @@ class CausalTask:
         return result.to_bytes()
 
 
-@dataclass(frozen=True)
-class CompletionTask:
-    """The task of listing the names that may follow the dot at the end of `text`.
-
-    Its result is a sorted JSON list, which is empty unless all such names are known.
-    """
-
-    path: str
-    text: str
-    reach: ClassVar[Reach] = Reach.CODE_AND_LISTINGS
-
-    def __call__(
-        self, layout: Layout, resolver: Resolver | None, definition_index: DefinitionIndex
-    ) -> bytes:
-        state = list(read(self.text, [len(self.text)]))[-1]
-        if not isinstance(state, CursorState) or state.expression is None:
-            return orjson.dumps([])
-        answers = _probe(layout.root / self.path, self.text, [state], resolver, definition_index)
-        members = answers.members.get((state.point, state.expression), NO_MEMBERS)
-        return orjson.dumps(sorted(members.names) if members.is_complete else [])
-
-
-def _probe(
+def probe(
     file: Path,
     text: str,
     events: list[Mention | CursorState | None],

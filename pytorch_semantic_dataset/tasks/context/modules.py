@@ -52,6 +52,12 @@ class Modules:
             self._leads[path] = {(row["name"], row["imported"]): Lead(**row) for row in rows}
         return self._leads[path]
 
+    def forget(self, path: str) -> None:
+        """Drop what has been read from a file, because it has changed."""
+        self._scopes.pop(path, None)
+        self._leads.pop(path, None)
+        self._targets.clear()
+
     def target(self, lead: Lead) -> Binding | None:
         """Return the class, function or variable that an import leads to, if there is one to show."""
         if lead not in self._targets:

@@ -37,6 +37,13 @@ class Usage:
 
         return rank
 
+    def replace(self, old: StoredFile | None, new: StoredFile) -> None:
+        """Count a test file in place of its earlier text. Call this before the files are changed."""
+        counts = self._counts_by_split["test"]
+        counts.subtract(set(_MEMBER.findall(old.text if old else "")))
+        counts.update(set(_MEMBER.findall(new.text)))
+        self._latest = ("", {})
+
     @cached_property
     def _counts_by_split(self) -> dict[str, Counter[str]]:
         counts: dict[str, Counter[str]] = {"train": Counter(), "test": Counter()}

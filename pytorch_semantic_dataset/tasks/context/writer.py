@@ -48,6 +48,7 @@ class ContextWriter:
     ) -> None:
         self._source, self._budget, self._count_tokens = source, budget, count_tokens
         self._usage = Usage(source.files.values())
+        self._modules = Modules(source)
 
     def at_cursor(self, file: StoredFile, parsed: ParsedFile, name: Node) -> tuple[str, list[str]]:
         """Return the context and the candidates for a cursor just before a name that follows a dot.
@@ -104,6 +105,16 @@ class ContextWriter:
         )
         return outline.text()
 
+    def replace(self, file: StoredFile) -> None:
+        """Take this for the file at its path from now on, as an editor does with an unsaved text."""
+        old = self._source.files.get(file.path)
+        self._usage.replace(old, file)
+        self._source.files[file.path] = file
+        self._source.parsed.cache_clear()
+        if old is None:
+            self._modules = Modules(self._source)
+        self._modules.forget(file.path)
+
     def _hidden_files(self, file: StoredFile) -> frozenset[str]:
         """A training row sees no test file, so it cannot quote what a test row must predict."""
         return self._test_files if file.split == "train" else frozenset()
@@ -111,10 +122,6 @@ class ContextWriter:
     @cached_property
     def _test_files(self) -> frozenset[str]:
         return frozenset(path for path, file in self._source.files.items() if file.split == "test")
-
-    @cached_property
-    def _modules(self) -> Modules:
-        return Modules(self._source)
 
 
 def _callee(parsed: ParsedFile, lineage: list[Node]) -> Expression:

@@ -1,0 +1,99 @@
+"""Train the models, and let each arm write the names through `psd.Completer`."""
+
+import random
+from contextlib import closing
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+from data import WINDOW
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.training.invented import is_invented
+from pytorch_semantic_dataset.training.live import LiveAnalysis
+
+LORA_RANK = 8
+BATCH_SIZE = 2
+NAME_TOKENS = 16
+
+
+class Arm(NamedTuple):
+    """`alignment` is what its model is trained with. None stands for the base as it is."""
+
+    label: str
+    alignment: str | None
+    has_context: bool = False
+    is_constrained: bool = False
+
+
+TUNED = Arm("Tuned without a stream", "none")
+ARMS = (
+    Arm("The base", None),
+    TUNED,
+    Arm("Shuffled stream", "shuffled"),
+    Arm("Context as text", "none", has_context=True),
+    Arm("Constraint", "none", is_constrained=True),
+    Arm("Stream", "causal"),
+    Arm("Stream and constraint", "causal", is_constrained=True),
+    Arm("Stream, context and constraint", "causal", has_context=True, is_constrained=True),
+)
+
+
+def train(work, base, alignment, steps):
+    psd.train(
+        work / "store", base, work / alignment, alignment=alignment, context_length=WINDOW,
+        steps=steps, batch_size=BATCH_SIZE, lora=LORA_RANK, save_base=False,
+    )  # fmt: skip
+
+
+def write_names(work, base, arms, source, places):
+    """Return for each arm and place the name that is written, and whether it is invented.
+
+    The arms have one model and one kind of prompt, so they share a completer and its cache. The last
+    entry of each result says whether the constraint had a list there.
+    """
+    alignment, context_tokens = arms[0].alignment, WINDOW // 2 if arms[0].has_context else 0
+    results = {arm.label: [] for arm in arms}
+    with (
+        psd.Completer(
+            model_of(work, base, alignment), source, dependencies=True, context_length=WINDOW,
+            context_tokens=context_tokens,
+        ) as completer,
+        closing(LiveAnalysis("ty", completer._live.layout)) as judge,
+    ):  # fmt: skip
+        if alignment == "shuffled":
+            shuffle_stream(completer, psd.Store(work / "store"))
+        for place in places:
+            text = judge.layout.read(place.path)
+            prefix = text[: place.start]
+            for arm in arms:
+                name = completer.complete(
+                    place.path, prefix, NAME_TOKENS, arm.is_constrained, stop=r"\W"
+                )
+                invented = place.is_known and is_invented(judge, place.path, text, place.span, name)
+                offers = completer._live.offers(place.path, prefix) if arm.is_constrained else []
+                assert not (completer._live.has_failed or judge.has_failed)
+                results[arm.label].append(
+                    (name, invented, place.name in offers if offers else None)
+                )
+    return results
+
+
+def model_of(work, base, alignment):
+    if alignment != "shuffled":
+        return work / alignment if alignment else base
+    # A completer refuses this control, since it has no stream to give it. `shuffle_stream` makes one.
+    model = psd.SemanticCodeModel.from_pretrained(work / alignment)
+    model.config.provenance["alignment"] = "causal"
+    return model
+
+
+def shuffle_stream(completer, store):
+    """Give each token that has a description that of a random training token instead."""
+    texts = [None, *store.table("descriptions")["description"].to_pylist()]
+    ids = pc.list_flatten(store.table("data")[store.id_column("causal")]).to_pylist()
+    pool, draw = [texts[id_] for id_ in ids if id_], random.Random(0)
+    stream = completer._decoder.stream
+    describe = stream.describe
+    stream.describe = lambda *where: [true and draw.choice(pool) for true in describe(*where)]
+    # Nothing trains this model meanwhile, so its cache can be kept.
+    completer._is_borrowed = False

@@ -1,0 +1,151 @@
+"""Keep the name after a dot to those that the analyzer offers, by masking the tokens that leave them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from transformers import LogitsProcessor
+
+from ..rows.tokens import Tokenizer
+
+# Gives the names that may follow a text which ends in a dot, or none if any name may.
+Offers = Callable[[str], list[str]]
+
+# What a tokenizer decodes a character to while some of its bytes are still to come.
+PARTIAL_CHARACTER = "\ufffd"
+# A token such as `.start` or `)._` is checked if it is within this many nats of the likeliest. Each
+# kind of them costs a question to the analyzer, and most are far too unlikely to be drawn.
+_MARGIN = 12.0
+_LONGEST_NAME = 200
+_OPEN_MEMBER = re.compile(r"\.(\w*)\Z")
+_NEW_MEMBER = re.compile(r"(.*?\.)(\w.*)", re.DOTALL)
+_WORD = re.compile(r"(\w*)(.*)", re.DOTALL)
+
+
+class _Spellings:
+    """Some tokens, by how their text would go on with a name."""
+
+    def __init__(self, texts: Iterable[tuple[int, str]]) -> None:
+        # Tokens that are all part of the name, and those that end it, by their part of it.
+        self._within: dict[str, list[int]] = defaultdict(list)
+        self._ending: dict[str, list[int]] = defaultdict(list)
+        ids = []
+        for token, text in texts:
+            word, rest = _WORD.findall(text)[0]
+            if not rest.startswith(PARTIAL_CHARACTER):
+                (self._ending if rest else self._within)[word].append(token)
+            ids.append(token)
+        self.ids = torch.tensor(ids)
+
+    def writing(self, rests: Iterable[str]) -> Iterator[int]:
+        """Yield the tokens that write a start of one of these rests of names, or all of it and more."""
+        for rest in rests:
+            yield from self._ending.get(rest, ())
+            for length in range(1, len(rest) + 1):
+                yield from self._within.get(rest[:length], ())
+
+
+class Vocabulary:
+    """The text of each of a tokenizer's tokens, which is worked out on first use."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+
+    def decode(self, ids: list[int]) -> str:
+        text: str = self.tokenizer.backend.decode(ids, skip_special_tokens=False)
+        return text
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each token's text. It is decoded after a bracket, as some tokenizers drop a first space."""
+        backend, bracket = self.tokenizer.backend, self.tokenizer.encode("(").ids.tolist()
+        pairs = [[*bracket, token] for token in range(backend.get_vocab_size())]
+        decoded = backend.decode_batch(pairs, skip_special_tokens=False)
+        return [text.partition("(")[2] for text in decoded]
+
+    def agreeing_with(self, wanted: str) -> list[int]:
+        """Return the tokens whose text is a start of `wanted`, or starts with it."""
+        near = self._by_first_character.get(wanted[0], ())
+        return [token for token, text in near if text.startswith(wanted) or wanted.startswith(text)]
+
+    @cached_property
+    def _by_first_character(self) -> dict[str, list[tuple[int, str]]]:
+        groups = defaultdict(list)
+        for token, text in enumerate(self.texts):
+            groups[text[:1]].append((token, text))
+        return groups
+
+    @cached_property
+    def spellings(self) -> _Spellings:
+        return _Spellings(enumerate(self.texts))
+
+    @cached_property
+    def with_new_member(self) -> dict[str, _Spellings]:
+        """The tokens that hold a dot and the start of a name, by their text up to that dot."""
+        groups = defaultdict(list)
+        for token, text in enumerate(self.texts):
+            if match := _NEW_MEMBER.fullmatch(text):
+                groups[match[1]].append((token, match[2]))
+        return {lead: _Spellings(tails) for lead, tails in groups.items()}
+
+
+def constrained(scores: Tensor, text: str, vocabulary: Vocabulary, offers: Offers) -> Tensor:
+    """Return the scores of the token after `text`, with -inf for each that leaves the offered names.
+
+    A name that has left them already, as one that the user has typed may, is free. So is everything,
+    if no token with a finite score would be left.
+    """
+    masked = scores.clone()
+    if match := _OPEN_MEMBER.search(text, max(0, len(text) - _LONGEST_NAME)):
+        typed, names = match[1], offers(text[: match.start(1)])
+        if rests := [name.removeprefix(typed) for name in names if name.startswith(typed)]:
+            # A character outside ASCII may have no token of its own, but only tokens for its bytes.
+            wide = [
+                vocabulary.tokenizer.first_token(rest) for rest in rests if not rest[:1].isascii()
+            ]
+            allowed = list({*vocabulary.spellings.writing(rests), *wide})
+            masked.fill_(-torch.inf)
+            masked[allowed] = scores[allowed]
+
+    groups = vocabulary.with_new_member
+    best = {lead: float(masked[group.ids].max()) for lead, group in groups.items()}
+    for lead in sorted(best, key=best.__getitem__, reverse=True):
+        if best[lead] <= float(masked.max()) - _MARGIN:
+            break
+        if names := offers(text + lead):
+            allowed = list(set(groups[lead].writing(names)))
+            kept = masked[allowed]
+            masked[groups[lead].ids] = -torch.inf
+            masked[allowed] = kept
+    return masked if masked.isfinite().any() else scores
+
+
+class MemberConstraint(LogitsProcessor):
+    """The logits processor that `Completer.constraint` returns.
+
+    Args:
+        vocabulary: That of the model which generates.
+        offers: The analyzer's names for the file.
+        text: The file's text where the prompt ends, or None if the prompt is that text.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, offers: Offers, text: str | None) -> None:
+        self._vocabulary, self._offers, self._text = vocabulary, offers, text
+        self._prompt_lengths: list[int] | None = None
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+        # Padding and the token that begins a text are no part of the file.
+        texts = self._vocabulary.tokenizer.backend.decode_batch(input_ids.tolist())
+        if self._text is not None:
+            lengths = self._prompt_lengths = self._prompt_lengths or list(map(len, texts))
+            texts = [
+                self._text + text[length:] for text, length in zip(texts, lengths, strict=True)
+            ]
+        rows = [
+            constrained(row, text, self._vocabulary, self._offers)
+            for row, text in zip(scores, texts, strict=True)
+        ]
+        return torch.stack(rows)

@@ -1,0 +1,131 @@
+"""One model under evaluation: the stream that it is given, and its tally on each file."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import torch
+
+from ..options import NONE
+from ..progress import logger
+from ..provenance import provenance
+from ..rows.align import cursors_after
+from ..rows.analysed_file import AnalysedFile
+from ..rows.tokens import Tokenizer
+from ..sources.layout import Layout
+from ..store.reader import Store
+from .checkpoint import AnyModel, for_inference, max_positions, name_of, read_config
+from .config import check_data, stored_alignment
+from .constraint import Vocabulary
+from .controls import inputs_for
+from .decoding import HEALING_TOKENS, Decoder, Prompt
+from .live import LiveAnalysis
+from .live_stream import LiveStream, stream_options
+from .scoring import Example, Scorer, Tally
+from .vocabulary import check_embedding_count, shared_tokenizer
+
+_NAME_TOKENS = 16
+_END_OF_NAME = re.compile(r"\W")
+
+
+class Contestant:
+    """Making one checks that the model suits the store, and loads no weights.
+
+    Attributes:
+        alignment: The stream or control that the model is given.
+        tallies: One for each file so far.
+    """
+
+    def __init__(self, model: AnyModel, store: Store, split: str) -> None:
+        self._given, self._store, self._split = model, store, split
+        self._config = config = read_config(model)
+        self.alignment = NONE
+        self.tallies: list[Tally] = []
+        store.require_split(split)
+        if config:
+            trained_on = provenance(config.provenance or store)
+            self.alignment = trained_on["alignment"]
+            stored = stored_alignment(self.alignment)
+            # Opening the rows checks that the store has the stream and vectors.
+            self._data = store.dataset(split, stored) if stored else store
+            check_data(config, self._data)
+            splitting = ("seed", "test_size", "split_by")
+            if any(store.provenance.get(name) != trained_on.get(name) for name in splitting):
+                logger.warning(
+                    "This store is split with another seed, test_size or split_by than the model's "
+                    "data was, so the model may have been trained on these files."
+                )
+        elif name_of(model):
+            shared_tokenizer(store, name_of(model))
+
+    @contextmanager
+    def loaded(self, device: str | None) -> Iterator[None]:
+        """Keep the model ready for the length of a block."""
+        store, made = self._store, self._store.provenance
+        with ExitStack() as self._resources:
+            self._model: Any = self._resources.enter_context(for_inference(self._given, device))
+            self._device, self._tokenizer = (
+                device,
+                Tokenizer(made["tokenizer"], made["tokenizer_revision"]),
+            )
+            if self._config:
+                # The model itself warns of another description version, so that it does so only once.
+                self._model.check(self._data)
+            else:
+                count = self._model.get_input_embeddings().num_embeddings
+                name = name_of(self._given) or "the model"
+                check_embedding_count(store, self._tokenizer.pretrained, name, count)
+            has_pointer = bool(self._config and self._config.pointer_size)
+            self._inputs = inputs_for(store, self._split, self.alignment, candidates=has_pointer)
+            self._scorer = Scorer(self._tokenizer.pretrained)
+            self._decoder: Decoder | None = None
+            self._live: LiveAnalysis | None = None
+            yield
+
+    @property
+    def max_positions(self) -> int | None:
+        return max_positions(self._model)
+
+    def score(self, file: AnalysedFile, example: Example) -> list[bool]:
+        """Add an example to the latest tally, and return whether each of its members was exact."""
+        ids = example.tokens.ids
+        inputs = self._inputs.of(ids, example.description_ids) if self._inputs else {}
+        inputs["input_ids"] = ids.astype("int64")
+        batch = {
+            name: torch.from_numpy(inputs[name])[None].to(self._model.device) for name in inputs
+        }
+        logits = self._model(**batch, use_cache=False).logits[0]
+        return self._scorer.add(self.tallies[-1], file, example, logits)
+
+    def write_name(
+        self, project: Layout, file: AnalysedFile, example: Example, member: range
+    ) -> str:
+        """Return the name that the model writes in the place of a member of an example."""
+        limit = self.max_positions
+        start = max(0, member.start + _NAME_TOKENS + HEALING_TOKENS - limit) if limit else 0
+        part = slice(min(start, member.start - 1), member.start)
+        cursors = list(cursors_after(example.tokens)[part])
+        prompt = Prompt(
+            path=file.path,
+            ids=example.tokens.ids[part].tolist(),
+            cursors=cursors,
+            text=file.text[: example.tokens.starts[member.start]],
+            prefix=file.text[: file.analysis.starts[example.symbols[member.start]]],
+        )
+        return self._decoder_for(project).write(prompt, _NAME_TOKENS, stop=_END_OF_NAME)
+
+    def _decoder_for(self, project: Layout) -> Decoder:
+        """Return the decoder. Only the causal stream can be made for a name that is being written."""
+        if self._decoder is None:
+            stream = None
+            if self._config and self._config.provenance and self.alignment == "causal":
+                options = stream_options(self._config, self._device)
+                self._live = LiveAnalysis(options.analyzer, project)
+                self._resources.enter_context(closing(self._live))
+                stream = LiveStream(self._model, options, self._tokenizer, self._live)
+            self._decoder = Decoder(self._model, Vocabulary(self._tokenizer), stream)
+        if self._live:
+            self._live.move_to(project)
+            self._live.recover()
+        return self._decoder

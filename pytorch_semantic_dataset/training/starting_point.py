@@ -1,0 +1,59 @@
+"""The model that a run starts from: a plain base, or the output of an earlier run."""
+
+from typing import Any
+
+from transformers import set_seed
+
+from ..errors import OptionError
+from ..options import NONE
+from ..provenance import Provenance
+from .adapters import describe_adapters, import_peft
+from .base_model import load_base
+from .config import stored_alignment
+from .model import SemanticCodeModel
+from .settings import Settings
+
+
+def starting_model(settings: Settings, made: Provenance) -> SemanticCodeModel:
+    """Load the base and wrap it for data that was made in this way, with the right parts frozen."""
+    set_seed(settings.seed)
+    base = load_base(settings.base_model)
+    earlier = base if isinstance(base, SemanticCodeModel) else None
+    if earlier:
+        base = earlier.language_model
+        # The earlier run's `freeze_base` does not bind this one.
+        if earlier.config.freeze_base and not describe_adapters(base):
+            base.requires_grad_(True)
+    if settings.lora:
+        _add_lora(base, settings.lora, settings.base_model)
+
+    model = SemanticCodeModel(base, provenance=made, freeze_base=settings.freeze_base)
+    if earlier:
+        model.base_source = settings.base_model
+        _take_over_fusion(model, earlier)
+    if settings.alignment == NONE:
+        model.fusion.requires_grad_(False)
+    return model
+
+
+def _add_lora(base: Any, rank: int, name: str) -> None:
+    """Put LoRA on every linear layer, unless the base has adapters of this rank to go on with."""
+    if adapters := describe_adapters(base):
+        ranks = [adapters["configs"][active].get("r") for active in adapters["active"]]
+        if ranks != [rank]:
+            raise OptionError(
+                f"lora is {rank}, but {name} has adapters of rank {', '.join(map(str, ranks))} "
+                "already. Give that rank, or none, to go on with them."
+            )
+        return
+    peft = import_peft("lora needs PEFT")
+    base.add_adapter(peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"))
+
+
+def _take_over_fusion(model: SemanticCodeModel, earlier: SemanticCodeModel) -> None:
+    """Copy the earlier fusion, if both runs have a stream. A pointer that it lacks starts at zero."""
+    made, made_earlier = model.config.provenance or {}, earlier.config.provenance or {}
+    if NONE in (made.get("alignment"), made_earlier.get("alignment")):
+        return
+    earlier.check(made | {"alignment": stored_alignment(made["alignment"])})
+    model.fusion.load_state_dict(earlier.fusion.state_dict(), strict=False)

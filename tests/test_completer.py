@@ -1,0 +1,251 @@
+"""The warm completer: its cache, its constraint, its context, and life without an analyzer."""
+
+import re
+import shutil
+
+import psutil
+import pytest
+import torch
+from helpers import GARAGE, write_tree
+from models import as_if_trained, tiny_base
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.errors import ModelError, OptionError
+from pytorch_semantic_dataset.rows.candidates import Candidates
+from pytorch_semantic_dataset.rows.tokens import Tokenizer
+
+PROJECT = {
+    "shop/__init__.py": "",
+    "shop/lamps.py": (
+        "class Lamp:\n"
+        '    """A light."""\n\n'
+        "    def flicker_twice(self, pause: float) -> None: ...\n\n"
+        "    def größe(self) -> int: ...\n"
+    ),
+    "shop/lazy.py": "known = 1\n\n\ndef __getattr__(name): ...\n",
+    "shop/main.py": "from shop.lamps import Lamp\n\nlamp = Lamp()\nlamp.saved_but_gone\n",
+}
+LAMP = "from shop.lamps import Lamp\n\nlamp = Lamp()\n"
+ROOM = "class Room:\n    def sweep(self): ...\n\n    def tidy(self):\n        "
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return write_tree(tmp_path_factory.mktemp("shop"), PROJECT)
+
+
+@pytest.fixture(scope="module")
+def plain(base_model, project):
+    with psd.Completer(base_model, project) as completer:
+        yield completer
+
+
+@pytest.fixture(scope="module")
+def with_stream(base_model, causal_store, tmp_path_factory):
+    """A checkpoint whose every token depends on the stream."""
+    windows = psd.PackedDataset.from_store(causal_store, 16, candidates=True)
+    model = as_if_trained(psd.SemanticCodeModel(base_model, provenance=psd.provenance(windows)))
+    model.save_pretrained(folder := tmp_path_factory.mktemp("with-stream"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("text", "member"),
+    [
+        (f"{LAMP}lamp.", "flicker_twice"),
+        (f"{LAMP}print(f'{{{{ {{1}} {{lamp.", "flicker_twice"),
+        ("import os\nos.", "getcwd"),
+        ("from shop import lamps\nlamps.", "Lamp"),
+        (f"{ROOM}return self.", "sweep"),
+        (f"{ROOM}print(\n            self.", "sweep"),
+        (f"{LAMP}lamp.inherited()\nlamp.", "inherited"),
+        (f"{LAMP}print('{{lamp.", None),
+        (f"{LAMP}print(f'{{{{lamp.", None),
+        (f"{LAMP}# lamp.", None),
+        ("from shop import lazy\nlazy.", None),
+        ("def use(thing):\n    thing.", None),
+        ("def use(kind: type):\n    kind.", None),
+        ("from absent import Base\nclass Own(Base):\n    size = 1\nOwn().", None),
+        (f"{ROOM}self.", None),
+        (f"{ROOM}self.a, self.", None),
+        ("from absent import Base\n" + ROOM.replace("Room", "Room(Base)") + "return self.", None),
+    ],
+)
+def test_names_are_offered_only_where_the_list_can_be_trusted(plain, text, member):
+    offers = plain._live.offers("shop/main.py", text)
+    assert member in offers if member else offers == []
+    assert "saved_but_gone" not in offers
+
+
+@pytest.mark.parametrize(
+    ("typed", "rest"), [("f", "licker_twice"), ("g", "röße"), ("grö", "ße"), ("flicker_twice", "")]
+)
+def test_a_plain_model_writes_an_offered_name_in_an_unsaved_file(plain, typed, rest):
+    text = f"{LAMP}lamp.{typed}"
+    assert plain.complete("shop/new.py", text, constrain=True, stop=r"\W") == rest
+    as_saved_on_windows = "\ufeff" + text.replace("\n", "\r\n")
+    assert plain.complete("shop/new.py", as_saved_on_windows, 4) == plain.complete(
+        "shop/new.py", text, 4
+    )
+
+
+@pytest.mark.parametrize("joins_dots", [False, True])
+@pytest.mark.parametrize("has_header", [False, True])
+def test_the_constraint_serves_any_generate(
+    project, base_model, qwen_tokenizer, joins_dots, has_header
+):
+    tokenizer = AutoTokenizer.from_pretrained(qwen_tokenizer if joins_dots else base_model)
+    tokenizer.pad_token = tokenizer.eos_token
+    model = tiny_base(vocab_size=len(tokenizer) + 8).eval()
+    # With Qwen's tokenizer, the dot is written together with the start of the name.
+    text = f"{LAMP}lamp" if joins_dots else f"{LAMP}lamp."
+    dots = [(token,) for piece, token in tokenizer.get_vocab().items() if re.match(r"\.\w", piece)]
+    prompt = tokenizer(
+        ["# Only its end:\n" + text[-5:] if has_header else text], return_tensors="pt"
+    )
+    length = prompt.input_ids.shape[1]
+
+    def start_with_a_dot(input_ids, scores):
+        if joins_dots and input_ids.shape[1] == length:
+            scores[:, dots] += 50
+        return scores
+
+    torch.manual_seed(0)
+    with psd.Completer(model, project, tokenizer=tokenizer) as completer:
+        constraint = completer.constraint("shop/main.py", text if has_header else None)
+        written = model.generate(
+            **prompt, do_sample=True, num_return_sequences=6, max_new_tokens=20, eos_token_id=None,
+            logits_processor=[start_with_a_dot, constraint],
+        )  # fmt: skip
+        offers = completer._live.offers("shop/main.py", f"{LAMP}lamp.")
+    names = {re.match(r"\.?(\w*)", new)[1] for new in tokenizer.batch_decode(written[:, length:])}
+    assert len(names) > 1 and names <= set(offers)
+
+
+def test_a_warm_completer_writes_what_a_new_one_does(with_stream, garage):
+    text = GARAGE["garage/trip0.py"]
+    edited = text.replace("motor", "engine")
+    requests = [
+        ("garage/trip0.py", text[:-30]),
+        ("garage/trip0.py", text[:-12]),
+        ("garage/trip0.py", text[:-40]),
+        ("garage/trip0.py", edited[:-12]),
+        ("garage/other.py", text[:-12]),
+    ]
+    model = AutoModelForCausalLM.from_pretrained(with_stream)
+    with psd.Completer(with_stream, garage, context_length=32) as warm:
+        answers = [warm.complete(*request, 3) for request in requests]
+    for request, answer in list(zip(requests, answers, strict=True))[1:]:
+        with psd.Completer(model, garage, context_length=32) as new:
+            assert new.complete(*request, 3) == answer
+    assert len(set(answers)) > 2
+
+
+def test_typing_on_runs_only_the_new_tokens(plain):
+    lengths = []
+    embeddings = plain._model.get_input_embeddings()
+    with embeddings.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1])):
+        plain.complete("a.py", "total = 0\n" * 300, 1)
+        first, lengths[:] = lengths[0], []
+        plain.complete("a.py", "total = 0\n" * 300 + "total", 1)
+    assert 384 <= first <= 512 and max(lengths) <= 2
+
+
+def test_a_sliding_window_is_not_rolled_back(project, base_model):
+    model = tiny_base("gemma2", vocab_size=49152, head_dim=8, sliding_window=4).eval()
+    with psd.Completer(model, project, tokenizer=base_model) as completer:
+        # A borrowed model's cache is otherwise dropped at each call.
+        completer._is_borrowed = False
+        assert completer.complete("a.py", LAMP, 4) == completer.complete("a.py", LAMP, 4)
+
+
+def test_the_context_is_the_completion_tasks(causal_store, base_model, garage):
+    rows = psd.task(causal_store, "completion", "test", context_tokens=96)
+    assert any(rows["context"])
+    with psd.Completer(base_model, garage, context_tokens=96) as completer:
+        for row in rows:
+            prompt = completer._prompt(row["file_path"], row["prompt"], 1)
+            head = f"{row['context']}# {row['file_path']}\n"
+            assert completer._vocabulary.decode(prompt.ids) == head + prompt.text
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("lamp.fl", "def flicker_twice"),
+        ("if any([lamp.", "def flicker_twice"),
+        ("x = 1 if lamp.", "def flicker_twice"),
+        ("try:\n    lamp.flicker_twice(", "pause: float"),
+        ("# lamp.", None),
+    ],
+)
+def test_the_context_of_an_unfinished_statement(base_model, project, line, shown):
+    with psd.Completer(base_model, project, context_tokens=96) as completer:
+        context = completer._context("shop/new.py", LAMP + line)
+    assert shown in context if shown else context == "# shop/new.py\n"
+
+
+def test_reload_reads_the_other_files_again(base_model, project, tmp_path):
+    folder = shutil.copytree(project, tmp_path / "shop")
+    with psd.Completer(base_model, folder) as completer:
+        write_tree(folder, {"shop/lamps.py": "class Lamp:\n    def fade(self): ...\n"})
+        request = (folder / "shop/main.py", f"{LAMP}lamp.f", 8, True)
+        assert completer.complete(*request, stop=r"\W") == "licker_twice"
+        completer.reload()
+        assert completer.complete(*request, stop=r"\W") == "ade"
+
+
+def test_completion_goes_on_without_a_dead_analyzer_and_then_restarts_it(
+    with_stream, base_model, project, caplog
+):
+    request = ("shop/main.py", f"{LAMP}lamp.f", 8)
+    with psd.Completer(with_stream, project, context_tokens=64) as completer:
+        completer.complete("shop/lazy.py", "known.", 1)
+        (worker,) = completer._live._pool._workers
+        psutil.Process(worker._process.pid).kill()
+        alone = completer.complete(*request, constrain=True)
+        assert alone and not alone.startswith("licker_twice")
+        assert caplog.text.count("Going on without it") == 1
+        assert completer.complete(*request, constrain=True).startswith("licker_twice")
+        assert "flicker_twice" in completer._context(*request[:2])
+
+
+def test_mistakes_name_both_sides(plain, base_model, project):
+    with pytest.raises(OptionError, match=rf"\.\./out\.py is not a file in {project}"):
+        plain.complete("../out.py", "x")
+    with pytest.raises(OptionError, match="no code before"):
+        plain.complete("a.py", "")
+    with pytest.raises(OptionError, match="regular expression"):
+        plain.complete("a.py", "x", stop="(")
+    with pytest.raises(ModelError, match=r"it has shop, but no config.json.*causal language model"):
+        psd.Completer(project, project)
+    with pytest.raises(ModelError, match="give its tokenizer"):
+        psd.Completer(tiny_base(), project)
+    with pytest.raises(OptionError, match=r"is 64, which leaves no room.*of 64"):
+        psd.Completer(base_model, project, context_length=64, context_tokens=64)
+    with psd.Completer(base_model, project) as completer:
+        pass
+    with pytest.raises(OptionError, match="closed"):
+        completer.complete("a.py", "x")
+
+
+@pytest.mark.parametrize(
+    ("text", "description", "expected"),
+    [
+        ("motor", "name: motor. type: Engine. members: ._hot .start.", ["._", "."]),
+        ("motor.", "name: motor. type: Engine. members: .power .start.", ["power", "start"]),
+        ("motor.get", "type: unknown. completions: .get_size .getter.", ["_", "ter"]),
+        ("motor.get", "type: str. members: .upper. completions: .getter .other.", [".", "ter"]),
+        ("start(", "parameters: speed, *args, **more.", ["speed"]),
+        ("start(1,", "parameters: speed.", [" speed"]),
+        ("motor", "name: members. type: unknown.", []),
+    ],
+)
+def test_candidates_are_the_tokens_that_go_on_with_the_listed_names(
+    base_model, text, description, expected
+):
+    tokenizer = Tokenizer(base_model)
+    ids = tokenizer.encode(text).ids
+    found = Candidates(tokenizer).of(ids, [*[None] * (len(ids) - 1), description])
+    assert [tokenizer.backend.decode([token]) for token in found[found >= 0]] == expected
