@@ -256,7 +256,15 @@ def test_a_model_object_goes_to_the_device_and_comes_back_as_it_was(
     assert model.get_output_embeddings().weight.grad.any()
 
 
-def test_completion_sees_the_stored_stream(trained, causal_store, garage, monkeypatch):
+@pytest.mark.parametrize("has_pointer", [True, False])
+def test_completion_sees_the_stored_stream(
+    trained, causal_store, base_model, garage, monkeypatch, has_pointer
+):
+    model = (
+        trained
+        if has_pointer
+        else psd.SemanticCodeModel(base_model, provenance=psd.provenance(causal_store))
+    )
     seen = []
 
     def record_inputs(*arguments, real=LiveStream.inputs):
@@ -264,19 +272,27 @@ def test_completion_sees_the_stored_stream(trained, causal_store, garage, monkey
         return seen[-1]
 
     monkeypatch.setattr(LiveStream, "inputs", record_inputs)
-    psd.complete(trained, garage / "garage/trip0.py", 7, 17, source=garage, max_new_tokens=1)
+    psd.complete(model, garage / "garage/trip0.py", 7, 17, source=garage, max_new_tokens=1)
     table = causal_store.table("data", file_path="garage/trip0.py")
     rows = table["causal_description_ids"].to_pylist()
     ids = np.concatenate(rows)
     stored = StreamInputs(causal_store, candidates=True).of(
         np.concatenate(table["input_ids"].to_pylist()), ids
     )
-    vectors, candidates = (
-        seen[0][name][0].numpy() for name in ("semantic_embeddings", "candidate_ids")
+    vectors = seen[0]["semantic_embeddings"][0].numpy()
+    assert len(vectors) > 30
+    # A model with a pointer reads only the last token's vector.
+    read = slice(-1 if has_pointer else 0, None)
+    np.testing.assert_allclose(
+        vectors[read], stored["semantic_embeddings"][: len(vectors)][read], atol=1e-3
     )
-    assert len(vectors) > 30 and vectors.any() and candidates[-1].max() >= 0
-    np.testing.assert_allclose(vectors, stored["semantic_embeddings"][: len(vectors)], atol=1e-3)
-    assert candidates[-1].tolist() == stored["candidate_ids"][len(vectors) - 1].tolist()
+    assert vectors[read].any()
+    if has_pointer:
+        candidates = seen[0]["candidate_ids"][0, -1].tolist()
+        assert (
+            max(candidates) >= 0
+            and candidates == stored["candidate_ids"][len(vectors) - 1].tolist()
+        )
 
 
 def test_constrained_names_are_those_that_the_analyzer_offers(trained, tmp_path, cli):

@@ -32,7 +32,7 @@ class SemanticCodeConfig(PreTrainedConfig):
         format_version: The oldest version of the checkpoint format that can hold this model.
         base: The base model's whole config, so that a checkpoint needs nothing from the Hub.
         semantic_dim: The width of the semantic vectors.
-        fusion_heads: The number of attention heads in the fusion.
+        fusion_heads: The number of attention heads in the fusion. With 0, it reads only a token's own vector.
         fusion_head_dim: The width of each head.
         pointer_size: The width of the pointer's hidden layer, or None if the model has no pointer.
         freeze_base: Whether only the fusion is trained.
@@ -66,7 +66,7 @@ class SemanticCodeConfig(PreTrainedConfig):
 
     def oldest_format(self) -> int:
         """Return the oldest version of the checkpoint format that can hold this config."""
-        if self.pointer_size or self.left_out:
+        if self.pointer_size or self.left_out or not self.fusion_heads:
             return 3
         return 1 if self.adapters is None and self.frozen_parameters is None else 2
 

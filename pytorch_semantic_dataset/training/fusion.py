@@ -1,4 +1,4 @@
-"""Gated, causal cross-attention from a language model's hidden states to the semantic stream."""
+"""A gated correction of a language model's hidden states, made from the semantic stream."""
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,8 @@ _QUERIES_AT_ONCE = 256
 class SemanticFusion(nn.Module):
     """Adds a gated correction to the hidden states, which is exactly zero until it is trained.
 
-    The correction has two parts. One comes from attention over the vectors so far in the same
-    document. The other comes straight from the token's own vector, which says most about the next.
+    One part of the correction comes straight from the token's own vector, which says most about the
+    next. If there are `heads`, another comes from attention over the vectors so far in the document.
 
     Attributes:
         pointer: What acts after the output layer, if there is a `pointer_size`. It is kept here, so
@@ -33,9 +33,10 @@ class SemanticFusion(nn.Module):
         self.heads = heads
         attention_size = heads * head_dim
         self.project = nn.Linear(semantic_dim, hidden_size, bias=False)
-        self.query = nn.Linear(hidden_size, attention_size, bias=False)
-        self.key_value = nn.Linear(hidden_size, 2 * attention_size, bias=False)
-        self.from_context = nn.Linear(attention_size, hidden_size, bias=False)
+        if heads:
+            self.query = nn.Linear(hidden_size, attention_size, bias=False)
+            self.key_value = nn.Linear(hidden_size, 2 * attention_size, bias=False)
+            self.from_context = nn.Linear(attention_size, hidden_size, bias=False)
         self.from_own = nn.Linear(semantic_dim, hidden_size, bias=False)
         self.gate = nn.Linear(2 * hidden_size, hidden_size)
         self.pointer = None
@@ -45,8 +46,9 @@ class SemanticFusion(nn.Module):
 
     def close(self) -> None:
         """Set the correction to zero, so that the hidden states pass through unchanged."""
-        nn.init.zeros_(self.from_context.weight)
         nn.init.zeros_(self.from_own.weight)
+        if self.heads:
+            nn.init.zeros_(self.from_context.weight)
 
     def forward(
         self, hidden: Tensor, vectors: Tensor, has_vector: Tensor, documents: Tensor
@@ -66,12 +68,12 @@ class SemanticFusion(nn.Module):
         states = F.rms_norm(hidden.to(dtype), hidden.shape[-1:], eps=1e-6)
         projected = self.project(vectors)
 
-        keys, values = map(self._split_heads, self.key_value(projected).chunk(2, dim=-1))
-        queries = self._split_heads(self.query(states))
-        context = self._attend(queries, keys, values, has_vector, documents)
-        context = context.transpose(1, 2).flatten(2)
-
-        correction = self.from_context(context) + self.from_own(vectors[:, -query_count:])
+        correction = self.from_own(vectors[:, -query_count:])
+        if self.heads:
+            keys, values = map(self._split_heads, self.key_value(projected).chunk(2, dim=-1))
+            queries = self._split_heads(self.query(states))
+            context = self._attend(queries, keys, values, has_vector, documents)
+            correction = self.from_context(context.transpose(1, 2).flatten(2)) + correction
         gate = torch.sigmoid(self.gate(torch.cat([states, projected[:, -query_count:]], dim=-1)))
         fused: Tensor = hidden + (gate * correction).to(hidden.dtype)
         return fused

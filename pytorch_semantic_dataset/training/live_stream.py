@@ -47,6 +47,7 @@ class LiveStream:
         self._fields, self._live = options.description_fields, live
         self._embedder = Embedder(options)
         self._candidates = Candidates(tokenizer) if model.config.pointer_size else None
+        self._looks_back = bool(model.config.fusion_heads)
         self._nothing = (None, np.zeros(self._embedder.width, dtype=np.float32))
         self._subject: object = None
         self._text = ""
@@ -65,12 +66,13 @@ class LiveStream:
     ) -> dict[str, torch.Tensor]:
         """Return the model's keyword arguments for one row of tokens. A cursor of 0 gets no vector."""
         self._keep_what_holds(path, text)
-        if new := tuple(sorted(set(cursors) - self._by_cursor.keys() - {0})):
+        # Only the last token's logits are read, and they may need no other token's vector.
+        needed = cursors if self._looks_back else cursors[-1:]
+        if new := tuple(sorted(set(needed) - self._by_cursor.keys() - {0})):
             self._add(new, self.describe(path, text, new))
         known = [self._by_cursor.get(cursor, self._nothing) for cursor in cursors]
         inputs = {"semantic_embeddings": np.stack([vector for _, vector in known])}
         if self._candidates:
-            # Only the last token's logits are read.
             descriptions = [*[None] * (len(ids) - 1), known[-1][0]]
             inputs["candidate_ids"] = self._candidates.of(ids, descriptions)
         return {name: torch.from_numpy(values)[None] for name, values in inputs.items()}

@@ -31,7 +31,7 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
     """A causal language model that also reads a semantic vector for each token.
 
     Just before the base model's output layer, a small fusion module adds a correction that it makes
-    from the vectors so far. If the data has candidates, a pointer then raises the logits of the names
+    from the vectors. If the data has candidates, a pointer then raises the logits of the names
     that the analyzer offers. Both start at zero, so an untrained model gives exactly the logits of its
     base. The model works with `Trainer` and PEFT, and `AutoModelForCausalLM` opens its checkpoints.
 
@@ -99,10 +99,12 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
             has_candidates = made.pop("candidates", False)
             config = SemanticCodeConfig(
                 semantic_dim=semantic_dim or made.get("embedding_dim") or DEFAULT_SEMANTIC_DIM,
-                pointer_size=POINTER_SIZE if has_candidates else None,
                 freeze_base=freeze_base,
                 provenance=made or None,
             )
+            if has_candidates:
+                # Beside a pointer, attention over the earlier vectors was found to add nothing.
+                config.pointer_size, config.fusion_heads = POINTER_SIZE, 0
         config.describe_base(base.config)
         super().__init__(config)
 

@@ -51,9 +51,12 @@ def _add_lora(base: Any, rank: int, name: str) -> None:
 
 
 def _take_over_fusion(model: SemanticCodeModel, earlier: SemanticCodeModel) -> None:
-    """Copy the earlier fusion, if both runs have a stream. A pointer that it lacks starts at zero."""
+    """Use the earlier fusion, if both runs have a stream. A pointer that it lacks starts at zero."""
     made, made_earlier = model.config.provenance or {}, earlier.config.provenance or {}
     if NONE in (made.get("alignment"), made_earlier.get("alignment")):
         return
     earlier.check(made | {"alignment": stored_alignment(made["alignment"])})
-    model.fusion.load_state_dict(earlier.fusion.state_dict(), strict=False)
+    pointer, model.fusion = model.fusion.pointer, earlier.fusion.requires_grad_(True)
+    model.config.fusion_heads = earlier.config.fusion_heads
+    if model.fusion.pointer is None:
+        model.fusion.pointer = pointer
