@@ -100,7 +100,7 @@ def test_the_constraint_serves_any_generate(
     model = tiny_base(vocab_size=len(tokenizer) + 8).eval()
     # With Qwen's tokenizer, the dot is written together with the start of the name.
     text = f"{LAMP}lamp" if joins_dots else f"{LAMP}lamp."
-    dots = [(token,) for piece, token in tokenizer.get_vocab().items() if re.match(r"\.\w", piece)]
+    dots = [(token,) for piece, token in tokenizer.get_vocab().items() if re.match(r"\..", piece)]
     prompt = tokenizer(
         ["# Only its end:\n" + text[-5:] if has_header else text], return_tensors="pt"
     )
@@ -115,7 +115,7 @@ def test_the_constraint_serves_any_generate(
     with psd.Completer(model, project, tokenizer=tokenizer) as completer:
         constraint = completer.constraint("shop/main.py", text if has_header else None)
         written = model.generate(
-            **prompt, do_sample=True, num_return_sequences=6, max_new_tokens=20, eos_token_id=None,
+            **prompt, do_sample=True, num_return_sequences=6, max_new_tokens=16, eos_token_id=None,
             logits_processor=[start_with_a_dot, constraint],
         )  # fmt: skip
         offers = completer._live.offers("shop/main.py", f"{LAMP}lamp.")

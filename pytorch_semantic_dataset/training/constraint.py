@@ -16,12 +16,11 @@ Offers = Callable[[str], list[str]]
 
 # What a tokenizer decodes a character to while some of its bytes are still to come.
 PARTIAL_CHARACTER = "\ufffd"
-# A token such as `.start` or `)._` is checked if it is within this many nats of the likeliest. Each
-# kind of them costs a question to the analyzer, and most are far too unlikely to be drawn.
-_MARGIN = 12.0
+# Tokens that are further than this many nats below the likeliest are taken never to be drawn.
+_SAMPLING_MARGIN = 12.0
 _LONGEST_NAME = 200
 _OPEN_MEMBER = re.compile(r"\.(\w*)\Z")
-_NEW_MEMBER = re.compile(r"(.*?\.)(\w.*)", re.DOTALL)
+_NEW_MEMBER = re.compile(r"(.*?\.)(.+)", re.DOTALL)
 _WORD = re.compile(r"(\w*)(.*)", re.DOTALL)
 
 
@@ -84,19 +83,30 @@ class Vocabulary:
 
     @cached_property
     def with_new_member(self) -> dict[str, _Spellings]:
-        """The tokens that hold a dot and the start of a name, by their text up to that dot."""
+        """The tokens that hold a dot and what follows it, by their text up to that dot."""
         groups = defaultdict(list)
         for token, text in enumerate(self.texts):
             if match := _NEW_MEMBER.fullmatch(text):
                 groups[match[1]].append((token, match[2]))
         return {lead: _Spellings(tails) for lead, tails in groups.items()}
 
+    @cached_property
+    def leads(self) -> dict[int, str]:
+        """For each of those tokens, its text up to the dot."""
+        groups = self.with_new_member
+        return {token: lead for lead in groups for token in groups[lead].ids.tolist()}
 
-def constrained(scores: Tensor, text: str, vocabulary: Vocabulary, offers: Offers) -> Tensor:
+
+def constrained(
+    scores: Tensor, text: str, vocabulary: Vocabulary, offers: Offers, margin: float = 0
+) -> Tensor:
     """Return the scores of the token after `text`, with -inf for each that leaves the offered names.
 
     A name that has left them already, as one that the user has typed may, is free. So is everything,
     if no token with a finite score would be left.
+
+    A token such as `.start` or `)._` brings a dot of its own, which costs a question to the analyzer.
+    So it is checked only if its score is within `margin` of the best.
     """
     masked = scores.clone()
     if match := _OPEN_MEMBER.search(text, max(0, len(text) - _LONGEST_NAME)):
@@ -110,17 +120,21 @@ def constrained(scores: Tensor, text: str, vocabulary: Vocabulary, offers: Offer
             masked.fill_(-torch.inf)
             masked[allowed] = scores[allowed]
 
-    groups = vocabulary.with_new_member
-    best = {lead: float(masked[group.ids].max()) for lead, group in groups.items()}
-    for lead in sorted(best, key=best.__getitem__, reverse=True):
-        if best[lead] <= float(masked.max()) - _MARGIN:
-            break
-        if names := offers(text + lead):
-            allowed = list(set(groups[lead].writing(names)))
-            kept = masked[allowed]
-            masked[groups[lead].ids] = -torch.inf
-            masked[allowed] = kept
-    return masked if masked.isfinite().any() else scores
+    checked: set[str | None] = {None}
+    while masked.isfinite().any():
+        likely = (masked >= masked.max() - margin).nonzero()[:, 0].tolist()
+        leads = set(map(vocabulary.leads.get, likely)) - checked
+        if not leads:
+            return masked
+        checked |= leads
+        for lead in filter(None, leads):
+            if names := offers(text + lead):
+                group = vocabulary.with_new_member[lead]
+                allowed = list(set(group.writing(names)))
+                kept = masked[allowed]
+                masked[group.ids] = -torch.inf
+                masked[allowed] = kept
+    return scores
 
 
 class MemberConstraint(LogitsProcessor):
@@ -145,7 +159,7 @@ class MemberConstraint(LogitsProcessor):
                 self._text + text[length:] for text, length in zip(texts, lengths, strict=True)
             ]
         rows = [
-            constrained(row, text, self._vocabulary, self._offers)
+            constrained(row, text, self._vocabulary, self._offers, _SAMPLING_MARGIN)
             for row, text in zip(scores, texts, strict=True)
         ]
         return torch.stack(rows)
