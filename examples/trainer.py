@@ -13,9 +13,10 @@ import pytorch_semantic_dataset as psd
 store, base = sys.argv[1:]
 
 # Trainer shuffles, divides and resumes the data itself, so it takes the windows by index.
-windows = psd.PackedDataset.from_store(store, context_length=128, alignment="causal").map_style()
+windows = psd.PackedDataset.from_store(store, context_length=128, candidates=True).map_style()
 
 # The provenance is saved with the model, so that `evaluate` and `complete` can make the same stream.
+# It also says that the windows have candidates, so the model gets a pointer.
 model = psd.SemanticCodeModel(base, provenance=psd.provenance(windows), freeze_base=True)
 
 trainer = Trainer(

@@ -1,11 +1,16 @@
 """Fuse the semantic stream into a language model, and train, evaluate and use that model.
 
-model        `SemanticCodeModel`, which wraps a `base_model` and adds the `fusion`; see also `config`
-documents    keeps packed documents apart in the base model
-pitfalls     warns of set-ups that would train badly, such as the span alignment that `leak` detects
-collator     pads rows and windows into batches
-train        runs a Trainer in a `run_folder`, once `vocabulary` has compared the tokenizers
-checkpoint   opens what training saved
-evaluate     measures a model on held-out files, with `scoring`
-complete     continues a file with the `completer`, whose stream comes from the `live` analysis
+model         `SemanticCodeModel`, which wraps a `base_model` with its `adapters`; see also `config`
+fusion        corrects the hidden states, and holds the `pointer`; `hooks` bring both into the base
+saving        what a checkpoint records, with the weights that are `left_out`; see also `auto_classes`
+documents     keeps packed documents apart in the base model
+pitfalls      warns of set-ups that would train badly, such as the span alignment that `leak` detects
+collator      pads rows and windows into batches
+train         runs a Trainer in a `run_folder`, with `settings`, `windows` and a `starting_point`
+controls      the streams that say nothing, for comparisons
+vocabulary    compares a model's tokenizer with a store's
+checkpoint    opens any model for inference
+evaluate      measures each `contestant` by `scoring`; a `comparison` also counts `invented` members
+completer     continues texts by `decoding`, under a `constraint`; `complete` does so once
+live          the analysis of a growing text, from which come the `live_stream` and the `live_context`
 """

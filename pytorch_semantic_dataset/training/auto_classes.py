@@ -37,4 +37,4 @@ class _ImportedOnUse:
     def _from_config(*positional: Any, **arguments: Any) -> Any:
         from .model import SemanticCodeModel
 
-        return SemanticCodeModel._from_config(*positional, **arguments)
+        return SemanticCodeModel._from_config(*positional, **arguments)  # type: ignore[no-untyped-call]

@@ -150,7 +150,7 @@ class MemberConstraint(LogitsProcessor):
         self._vocabulary, self._offers, self._text = vocabulary, offers, text
         self._prompt_lengths: list[int] | None = None
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         # Padding and the token that begins a text are no part of the file.
         texts = self._vocabulary.tokenizer.backend.decode_batch(input_ids.tolist())
         if self._text is not None:

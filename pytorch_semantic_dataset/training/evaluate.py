@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import groupby, islice
 from numbers import Integral
-from typing import NotRequired
+from typing import NotRequired, cast
 
 import torch
 
@@ -128,7 +128,7 @@ def evaluate(
 def _evaluation(contestant: Contestant, measures: dict[str, str]) -> Evaluation:
     alignment = contestant.alignment
     scores = scores_of(contestant.tallies, measures)
-    return {**scores, "alignment": alignment, "leaks": alignment == "span"}
+    return cast(Evaluation, {**scores, "alignment": alignment, "leaks": alignment == "span"})
 
 
 def _rounds(

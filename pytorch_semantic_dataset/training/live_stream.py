@@ -1,9 +1,11 @@
 """The causal stream of a text that is being written, as a model's inputs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from rapidfuzz.distance import Prefix
 
 from ..analysis.symbols import DESCRIPTION_VERSION
@@ -71,7 +73,8 @@ class LiveStream:
         if new := tuple(sorted(set(needed) - self._by_cursor.keys() - {0})):
             self._add(new, self.describe(path, text, new))
         known = [self._by_cursor.get(cursor, self._nothing) for cursor in cursors]
-        inputs = {"semantic_embeddings": np.stack([vector for _, vector in known])}
+        inputs: dict[str, NDArray[Any]] = {}
+        inputs["semantic_embeddings"] = np.stack([vector for _, vector in known])
         if self._candidates:
             descriptions = [*[None] * (len(ids) - 1), known[-1][0]]
             inputs["candidate_ids"] = self._candidates.of(ids, descriptions)

@@ -162,7 +162,7 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
         finish_loading(model, info["missing_keys"], freeze_base=bool(arguments.get("freeze_base")))
         return (model, info) if wants_info else model
 
-    def save_pretrained(  # type: ignore[override]
+    def save_pretrained(
         self,
         save_directory: str | os.PathLike[str],
         *positional: Any,
@@ -186,7 +186,9 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
         arguments.setdefault("save_original_format", False)
         weights = arguments.pop("state_dict", None)
         with ready_to_save(self, weights, Path(save_directory), save_base=save_base) as kept:
-            super().save_pretrained(save_directory, *positional, state_dict=kept, **arguments)
+            if kept is not None:
+                arguments["state_dict"] = kept
+            super().save_pretrained(save_directory, *positional, **arguments)
 
     def add_adapter(self, adapter_config: Any, adapter_name: str | None = None) -> None:
         """Add a PEFT adapter, which is then trained and saved together with the fusion.
@@ -410,7 +412,7 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
             result = MoeCausalLMOutputWithPast(**fields, aux_loss=aux_loss)
         return result.to_tuple() if wants_tuple else result
 
-    def generate(  # type: ignore[override]
+    def generate(
         self,
         *positional: Any,
         semantic_embeddings: Tensor | None = None,

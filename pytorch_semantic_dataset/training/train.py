@@ -10,7 +10,7 @@ from accelerate.utils import broadcast_object_list, wait_for_everyone
 from safetensors import SafetensorError
 from torch.utils.data import Subset
 from transformers import Trainer, TrainerCallback, TrainingArguments
-from transformers.integrations import TensorBoardCallback
+from transformers.integrations.integration_utils import TensorBoardCallback
 
 from ..digests import value_digest
 from ..errors import ModelError, OptionError, first_line
