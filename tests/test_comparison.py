@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import write_tree
+from models import trainable
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.errors import DataError, OptionError
+from pytorch_semantic_dataset.errors import DataError, ModelError, OptionError
 from pytorch_semantic_dataset.sources.tree import open_source
 from pytorch_semantic_dataset.store.stream_inputs import StreamInputs
 from pytorch_semantic_dataset.training.comparison import difference
@@ -81,7 +82,7 @@ def test_a_member_is_invented_only_if_the_whole_file_cannot_have_it(tmp_path):
         assert with_known_receivers(live, "lamp.py", text, [use, proxied]) == {use, proxied}
         cases = [(use, "shine"), (use, "below"), (use, ""), (target, "volts"), (proxied, "any")]
         verdicts = [is_invented(live, "lamp.py", text, *case) for case in cases]
-    assert verdicts == [True, False, False, False, False]
+    assert verdicts == [True, False, True, False, False]
 
 
 def test_the_interval_resamples_files_and_not_names():
@@ -168,6 +169,16 @@ def test_a_frozen_run_does_not_bind_the_next(causal_store, base_model, tmp_path)
     assert not torch.equal(
         first.get_input_embeddings().weight, second.get_input_embeddings().weight
     )
+
+
+def test_adapters_that_one_run_froze_are_trained_by_the_next(causal_store, base_model, tmp_path):
+    psd.train(causal_store, base_model, tmp_path / "a", lora=2, **QUICK)
+    psd.train(causal_store, tmp_path / "a", tmp_path / "b", freeze_base=True, **QUICK)
+    model = psd.train(causal_store, tmp_path / "b", tmp_path / "c", **QUICK)
+    names = trainable(model.language_model)
+    assert names and all("lora_" in name for name in names)
+    with pytest.raises(ModelError, match="SemanticCodeModel already"):
+        psd.SemanticCodeModel(tmp_path / "c")
 
 
 def test_a_run_that_began_without_a_pointer_carries_on_without(

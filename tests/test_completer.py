@@ -68,6 +68,7 @@ def with_stream(base_model, causal_store, tmp_path_factory):
         ("def use(kind: type):\n    kind.", None),
         ("from absent import Base\nclass Own(Base):\n    size = 1\nOwn().", None),
         (f"{ROOM}self.", None),
+        (f"{ROOM}if ready: self.", None),
         (f"{ROOM}self.a, self.", None),
         ("from absent import Base\n" + ROOM.replace("Room", "Room(Base)") + "return self.", None),
     ],
@@ -150,6 +151,17 @@ def test_typing_on_runs_only_the_new_tokens(plain):
         first, lengths[:] = lengths[0], []
         plain.complete("a.py", "total = 0\n" * 300 + "total", 1)
     assert 384 <= first <= 512 and max(lengths) <= 2
+
+
+def test_a_model_that_is_smaller_than_its_settings_and_in_training(project, base_model):
+    model = tiny_base(vocab_size=49000, max_position_embeddings=117).train()
+    with psd.Completer(model, project, tokenizer=base_model, context_length=4096) as completer:
+        lengths = [
+            len(completer._prompt("a.py", "x = 1\n" * lines, 17).ids) for lines in range(30, 60)
+        ]
+        assert min(lengths) >= 75 and max(lengths) <= 100
+        assert completer.complete("a.py", f"{LAMP}lamp.f", 8, True, stop=r"\W") == "licker_twice"
+        assert model.training
 
 
 def test_a_sliding_window_is_not_rolled_back(project, base_model):

@@ -214,8 +214,11 @@ def test_a_merged_adapter_saves_as_a_whole_model(batch, tokenizer, tmp_path):
     torch.testing.assert_close(loaded(**batch).logits, expected, atol=1e-4, rtol=0)
 
 
-def test_an_adapter_on_a_checkpoint_is_saved_with_the_fusion_alone(batch, tokenizer, tmp_path):
-    pointing().save_pretrained(tmp_path / "first")
+def test_an_adapter_on_a_plain_checkpoint_is_saved_with_the_fusion_alone(
+    batch, tokenizer, tmp_path
+):
+    del batch["candidate_ids"]
+    psd.SemanticCodeModel(tiny_base(), WIDTH).save_pretrained(tmp_path / "first")
     model = AutoModelForCausalLM.from_pretrained(tmp_path / "first")
     model.add_adapter(lora())
     trainer(model, rows_of(batch), tokenizer, tmp_path).train()
@@ -263,6 +266,20 @@ def test_a_checkpoint_leaves_out_just_the_weights_that_have_not_changed(own_base
     whole = AutoModelForCausalLM.from_pretrained(tmp_path / "whole")
     torch.testing.assert_close(whole(**batch).logits, model.eval()(**batch).logits)
     assert json.loads((tmp_path / "light/config.json").read_text())["format_version"] == 3
+
+
+def test_a_light_checkpoint_with_an_adapter_takes_another(own_base, batch, tmp_path):
+    model = pointing(own_base, save_base=False)
+    for name in ("first", "second"):
+        model.add_adapter(lora(init_lora_weights=False, target_modules=["q_proj"]), name)
+        expected = model.eval()(**batch).logits
+        model.save_pretrained(tmp_path / name, save_base=False)
+        model = AutoModelForCausalLM.from_pretrained(tmp_path / name)
+        torch.testing.assert_close(model(**batch).logits, expected, atol=1e-5, rtol=0)
+    model.disable_adapters()
+    torch.testing.assert_close(
+        model(**batch).logits, pointing(own_base)(**batch).logits, atol=1e-5, rtol=0
+    )
 
 
 def test_a_base_that_is_gone_or_changed_is_named(own_base, tmp_path):

@@ -9,6 +9,7 @@ PROMPT_LEARNING = (
     "Prompt learning adds tokens that have no place in the semantic stream. "
     "Use an adapter that changes layers, such as LoRA."
 )
+MERGE_FIRST = "Open it with PeftModel.from_pretrained, and save the result of merge_and_unload() as a whole model."
 # How the names of the base's weights begin, without and with a `PeftModel` around the base.
 _PLAIN_PREFIX = "language_model."
 _WRAPPED_PREFIX = "language_model.base_model.model."

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from ..embedding.devices import choose_device
 from ..errors import ModelError, first_line
 from ..hub import loading
-from .adapters import without_peft_wrapper
+from .adapters import MERGE_FIRST, without_peft_wrapper
 from .config import SemanticCodeConfig, check_format
 from .model import SemanticCodeModel
 
@@ -61,8 +61,8 @@ def max_positions(model: Any) -> int | None:
 
 
 @contextmanager
-def for_inference(model: AnyModel, device: str | None) -> Iterator[Any]:
-    """Yield the model in eval mode on `device`, and then put a model object back as it was.
+def on_device(model: AnyModel, device: str | None) -> Iterator[Any]:
+    """Yield the model on `device`, and then put a model object back where it was.
 
     Without a `device`, a named model goes to the best one and a model object stays where it is.
     """
@@ -71,15 +71,24 @@ def for_inference(model: AnyModel, device: str | None) -> Iterator[Any]:
         return
     borrowed = without_peft_wrapper(model)
     original_device = borrowed.device
-    original_modes = {module: module.training for module in borrowed.modules()}
     target = choose_device(device) if device else original_device
     try:
         if target != original_device:
             borrowed.to(target)
-        yield borrowed.train(False)
+        yield borrowed
     finally:
         if target != original_device:
             borrowed.to(original_device)
+
+
+@contextmanager
+def in_eval_mode(model: nn.Module) -> Iterator[None]:
+    """Keep a model in eval mode for a block, and then give each of its modules its own mode back."""
+    original_modes = {module: module.training for module in model.modules()}
+    try:
+        model.train(False)
+        yield
+    finally:
         for module, mode in original_modes.items():
             module.training = mode
 
@@ -87,6 +96,8 @@ def for_inference(model: AnyModel, device: str | None) -> Iterator[Any]:
 def _any_config(name: str) -> Any:
     folder = Path(name)
     if folder.is_dir() and not (folder / "config.json").is_file():
+        if (folder / "adapter_config.json").is_file():
+            raise ModelError(f"{name} holds only an adapter. {MERGE_FIRST}")
         held = ", ".join(sorted(path.name for path in folder.iterdir())[:_FILES_NAMED]) or "nothing"
         raise ModelError(f"{name} holds no model: it has {held}, but no config.json. {_WANTED}.")
     if not folder.exists() and name.startswith((".", "/")):

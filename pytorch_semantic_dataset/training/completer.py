@@ -15,7 +15,7 @@ from ..rows.align import cursors_after
 from ..rows.tokens import Tokenizer
 from ..sources.corpus import libraries_for
 from ..sources.tree import SourceTree, open_source
-from .checkpoint import AnyModel, for_inference, max_positions, name_of, read_config
+from .checkpoint import AnyModel, in_eval_mode, max_positions, name_of, on_device, read_config
 from .constraint import MemberConstraint, Vocabulary
 from .decoding import HEALING_TOKENS, Decoder, Prompt
 from .live import LiveAnalysis
@@ -37,12 +37,13 @@ class Completer:
             object, which is left as it was found. A model that was trained on the causal stream is
             given that stream.
         source: The project, in which imports are resolved: a folder, or any other source of a build.
-        tokenizer: The tokenizer of a plain model, or its name, if that is not the model's own name.
+        tokenizer: The folder or Hub name of a plain model's tokenizer, if that is not the model's own.
+            A tokenizer object stands for its name.
         context_length: The most tokens that the model sees before the cursor, with the context.
         context_tokens: How many of those may go to the `completion` task's context, which is the
             definitions that are relevant at the cursor. With 0, the model sees only the file.
         stride: The window's start moves in steps of this many tokens, so that the cache serves the next
-            call. By default it is a quarter of `context_length`. With 1, the window is always full.
+            call. By default it is a quarter of the window. With 1, the window is always full.
         dependencies: Whether the analyzer sees the packages that `source` declares, as in a build.
         environment: An environment whose packages the analyzer sees instead, as in a build.
         gitignore: Whether to hide from the analyzer what git ignores, as a build does.
@@ -84,8 +85,9 @@ class Completer:
                 f"context_tokens is {context_tokens}, which leaves no room for code in a "
                 f"context_length of {context_length}."
             )
-        self._stride = max(1, context_length // 4) if stride is None else stride
-        check_integer("stride", self._stride, 1)
+        if stride is not None:
+            check_integer("stride", stride, 1)
+        self._stride = stride
         self._context_length, self._context_tokens = context_length, context_tokens
         folder = Path(source).expanduser()
         self._source = str(folder.resolve()) if folder.exists() else os.fspath(source)
@@ -98,7 +100,7 @@ class Completer:
         config = read_config(model)
         options = stream_options(config, device) if config else _plain_options(model, tokenizer)
         with ExitStack() as resources:
-            self._model = resources.enter_context(for_inference(model, device))
+            self._model = resources.enter_context(on_device(model, device))
             self._is_borrowed = not isinstance(model, str | os.PathLike)
             self._tokenizer = Tokenizer(options.tokenizer, options.tokenizer_revision)
             self._vocabulary = Vocabulary(self._tokenizer)
@@ -151,7 +153,7 @@ class Completer:
         if self._is_borrowed:
             # Its owner may have trained it since the last call.
             self._decoder.forget()
-        with for_inference(self._model, None):
+        with in_eval_mode(self._model):
             return self._decoder.write(prompt, max_new_tokens, offers, pattern)
 
     def constraint(self, path: str | os.PathLike[str], text: str | None = None) -> LogitsProcessor:
@@ -231,7 +233,7 @@ class Completer:
         start = max(0, stop - room)
         # With a context, the head changes from call to call, and the cache is of no use.
         if not self._context_tokens:
-            start += -start % min(self._stride, room)
+            start += -start % min(self._stride or max(1, room // 4), room)
         return Prompt(
             path=path,
             ids=head + tokens.ids[start:stop].tolist(),

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from transformers import LogitsProcessor
 
 from ..rows.tokens import Tokenizer
@@ -65,6 +66,10 @@ class Vocabulary:
         decoded = backend.decode_batch(pairs, skip_special_tokens=False)
         return [text.partition("(")[2] for text in decoded]
 
+    def padded(self, scores: Tensor) -> Tensor:
+        """Return the scores with -inf for any added tokens that the model has no logits for."""
+        return F.pad(scores, (0, max(0, len(self.texts) - scores.shape[-1])), value=-torch.inf)
+
     def agreeing_with(self, wanted: str) -> list[int]:
         """Return the tokens whose text is a start of `wanted`, or starts with it."""
         near = self._by_first_character.get(wanted[0], ())
@@ -120,14 +125,14 @@ def constrained(
             masked.fill_(-torch.inf)
             masked[allowed] = scores[allowed]
 
-    checked: set[str | None] = {None}
+    checked: set[str] = set()
     while masked.isfinite().any():
         likely = (masked >= masked.max() - margin).nonzero()[:, 0].tolist()
-        leads = set(map(vocabulary.leads.get, likely)) - checked
+        leads = {vocabulary.leads[token] for token in likely if token in vocabulary.leads} - checked
         if not leads:
             return masked
         checked |= leads
-        for lead in filter(None, leads):
+        for lead in leads:
             if names := offers(text + lead):
                 group = vocabulary.with_new_member[lead]
                 allowed = list(set(group.writing(names)))
@@ -160,6 +165,6 @@ class MemberConstraint(LogitsProcessor):
             ]
         rows = [
             constrained(row, text, self._vocabulary, self._offers, _SAMPLING_MARGIN)
-            for row, text in zip(scores, texts, strict=True)
+            for row, text in zip(self._vocabulary.padded(scores), texts, strict=True)
         ]
-        return torch.stack(rows)
+        return torch.stack(rows)[:, : scores.shape[1]]

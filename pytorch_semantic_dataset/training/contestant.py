@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
 
 import torch
 
@@ -15,7 +14,7 @@ from ..rows.analysed_file import AnalysedFile
 from ..rows.tokens import Tokenizer
 from ..sources.layout import Layout
 from ..store.reader import Store
-from .checkpoint import AnyModel, for_inference, max_positions, name_of, read_config
+from .checkpoint import AnyModel, in_eval_mode, max_positions, name_of, on_device, read_config
 from .config import check_data, stored_alignment
 from .constraint import Vocabulary
 from .controls import inputs_for
@@ -42,6 +41,9 @@ class Contestant:
         self._config = config = read_config(model)
         self.alignment = NONE
         self.tallies: list[Tally] = []
+        self._resources = ExitStack()
+        self._decoder: Decoder | None = None
+        self._live: LiveAnalysis | None = None
         store.require_split(split)
         if config:
             trained_on = provenance(config.provenance or store)
@@ -61,14 +63,14 @@ class Contestant:
 
     @contextmanager
     def loaded(self, device: str | None) -> Iterator[None]:
-        """Keep the model ready for the length of a block."""
+        """Keep the model ready for the length of a block. The other methods work only within it."""
         store, made = self._store, self._store.provenance
-        with ExitStack() as self._resources:
-            self._model: Any = self._resources.enter_context(for_inference(self._given, device))
-            self._device, self._tokenizer = (
-                device,
-                Tokenizer(made["tokenizer"], made["tokenizer_revision"]),
-            )
+        self._device = device
+        with self._resources:
+            self._model = self._resources.enter_context(on_device(self._given, device))
+            self._resources.enter_context(in_eval_mode(self._model))
+            self._tokenizer = Tokenizer(made["tokenizer"], made["tokenizer_revision"])
+            self._scorer = Scorer(self._tokenizer.pretrained)
             if self._config:
                 # The model itself warns of another description version, so that it does so only once.
                 self._model.check(self._data)
@@ -78,9 +80,6 @@ class Contestant:
                 check_embedding_count(store, self._tokenizer.pretrained, name, count)
             has_pointer = bool(self._config and self._config.pointer_size)
             self._inputs = inputs_for(store, self._split, self.alignment, candidates=has_pointer)
-            self._scorer = Scorer(self._tokenizer.pretrained)
-            self._decoder: Decoder | None = None
-            self._live: LiveAnalysis | None = None
             yield
 
     @property

@@ -140,8 +140,7 @@ class Decoder:
         output = self._model(**on_device, cache=cache, use_cache=True, logits_to_keep=1)
         if output.get("cache") is not None:
             self._cache, self._cached_ids = output.cache, list(growing.ids)
-        scores: Tensor = output.logits[0, -1].float().cpu()
-        return scores
+        return self._vocabulary.padded(output.logits[0, -1].float().cpu())
 
     def _take_cache_for(self, ids: list[int]) -> tuple[Any, int]:
         """Return a cache of the first of these tokens but never the last, and how many it holds."""

@@ -11,7 +11,7 @@ import torch
 
 from ..errors import DataError, OptionError
 from ..options import check_integer
-from ..progress import progress_bar
+from ..progress import logger, progress_bar
 from ..rows.analysed_file import AnalysedFile
 from ..store.reader import Store, as_store
 from ..store.replay import replay_with_ids
@@ -22,6 +22,8 @@ from .contestant import Contestant
 from .invented import JUDGING_ANALYZER, Span, is_invented, stored_project, with_known_receivers
 from .live import LiveAnalysis
 from .scoring import COMPARISON_MEASURES, MEASURES, Example, Scores, Tally, examples_of, scores_of
+
+_FEW_FILES = 20
 
 # A file, with its examples as each contestant is given them.
 _Round = tuple[AnalysedFile, list[list[Example]]]
@@ -120,6 +122,10 @@ def evaluate(
         raise DataError(f"The {split} split has no two tokens in a row to measure.")
     if others:
         ours, theirs = (contestant.tallies for contestant in contestants)
+        if len(ours) < _FEW_FILES:
+            logger.warning(
+                "With only %d files to resample, the intervals are too narrow.", len(ours)
+            )
         result["baseline"] = others[0]
         result["difference"] = {measure: difference(ours, theirs, measure) for measure in measures}
     return result
@@ -189,7 +195,9 @@ def _count_invented(
     for member, is_exact in zip(example.whole_members, exact, strict=True):
         place = _place(file, example, member)
         if place in known:
-            name = "" if is_exact else contestant.write_name(judge.layout, file, example, member)
-            judge.recover()
-            is_absent = is_invented(judge, file.path, file.text, place, name)
+            is_absent = False
+            if not is_exact:
+                name = contestant.write_name(judge.layout, file, example, member)
+                judge.recover()
+                is_absent = is_invented(judge, file.path, file.text, place, name)
             contestant.tallies[-1].add("nonexistent_members", is_absent)

@@ -5,7 +5,7 @@ Hooks keep whatever the base does around that layer, such as capping the logits.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from threading import get_ident
 from typing import Any
 
@@ -61,12 +61,10 @@ class BatchStream:
             padding = (0, 0) * (values.dim() - 2) + (0, tokens - values.shape[1])
             return F.pad(values, padding, value=fill).repeat_interleave(rows // len(values), dim=0)
 
-        resized = BatchStream(
-            resize(self.vectors), resize(self.has_vector), resize(self.documents), None
+        candidates = None if self.candidates is None else resize(self.candidates, NO_CANDIDATE)
+        return BatchStream(
+            resize(self.vectors), resize(self.has_vector), resize(self.documents), candidates
         )
-        if self.candidates is None:
-            return resized
-        return replace(resized, candidates=resize(self.candidates, NO_CANDIDATE))
 
 
 def check_lengths(vectors: Tensor, tokens: Tensor, cache: Any, *, is_training: bool) -> None:

@@ -42,10 +42,15 @@ def with_known_receivers(
 
 
 def is_invented(live: LiveAnalysis, path: str, text: str, place: Span, name: str) -> bool:
-    """Return whether the analyzer knows nothing of a name that is put in the place of a member."""
+    """Return whether the analyzer knows nothing of a name that is put in the place of a member.
+
+    What is no name at all, such as an empty text, counts as invented too.
+    """
     start, end = place
-    if not name or name == text[start:end]:
+    if name == text[start:end]:
         return False
+    if not name.isidentifier():
+        return True
     changed = f"{text[:start]}{name}{text[end:]}"
     analysis = live.analysis(path, changed, ((start, start + len(name)),))
     if analysis is None:

@@ -51,6 +51,8 @@ def restore_left_out(model: nn.Module, record: Mapping[str, Any]) -> None:
     with loading("base model", source, "correct left_out.source in the checkpoint's config.json"):
         by_digest = _weights_by_digest(source, record["revision"], record["dtype"])
     own = model.state_dict()
+    # An adapter that has been loaded on top of the checkpoint has renamed some weights.
+    own = {name.replace(".base_layer.", "."): weight for name, weight in own.items()} | own
     for name, digest in record["weights"].items():
         if digest not in by_digest:
             raise ModelError(

@@ -37,8 +37,7 @@ class LiveContext:
 
     def at_end(self, path: str, text: str) -> str:
         """Return the context for a cursor at the end of a text. In a string or comment it is empty."""
-        if self._edited not in (None, path):
-            assert self._edited is not None
+        if self._edited and self._edited != path:
             self._writer.replace(self._saved.get(self._edited) or self._file(self._edited, ""))
         before_name = text.removesuffix(_TYPED.findall(text.rpartition("\n")[2])[0])
         # A cursor that follows no dot is taken for one after a value of which nothing is known.
@@ -71,6 +70,8 @@ class _ReadOnUse(dict[str, pa.Table]):
         self._read = read
 
     def __missing__(self, name: str) -> pa.Table:
+        if name != "imports":
+            raise KeyError(name)
         return self._read()
 
 

@@ -95,6 +95,11 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
             base = empty_base(config)
         else:
             base = load_base(base_model_name)
+            if isinstance(base, SemanticCodeModel):
+                raise ModelError(
+                    "This base is a SemanticCodeModel already. Open it with from_pretrained, or wrap "
+                    "its language_model."
+                )
             made = dict(provenance or {})
             has_candidates = made.pop("candidates", False)
             config = SemanticCodeConfig(
@@ -193,9 +198,9 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
     def add_adapter(self, adapter_config: Any, adapter_name: str | None = None) -> None:
         """Add a PEFT adapter, which is then trained and saved together with the fusion.
 
-        If the model was opened from a checkpoint, or the config has `modules_to_save=["fusion"]`, only
-        those two are saved, in PEFT's format. Otherwise the adapter goes to `language_model`, and is
-        saved as a part of the whole.
+        The adapter goes to `language_model`, and is saved as a part of the whole. But if the config has
+        `modules_to_save=["fusion"]`, or the model was opened from a checkpoint of format 1, only the
+        adapter and the fusion are saved, in PEFT's format.
 
         Args:
             adapter_config: Such as a `LoraConfig`.
@@ -207,13 +212,28 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
         if adapter_config.is_prompt_learning:
             raise ModelError(PROMPT_LEARNING)
         others = adapter_config.modules_to_save or []
-        if self.name_or_path or "fusion" in others:
+        # Earlier releases saved an adapter on such a checkpoint alone, and programs load it that way.
+        is_plain_checkpoint = self.name_or_path and self.config.oldest_format() == 1
+        if is_plain_checkpoint or "fusion" in others:
             with_fusion = copy(adapter_config)
             with_fusion.modules_to_save = sorted({*others, "fusion"})
             super().add_adapter(with_fusion, adapter_name)
         else:
             self.language_model.add_adapter(adapter_config, adapter_name)
             refuse_adapted_tied_head(self.language_model)
+
+    def set_adapter(self, adapter_name: list[str] | str) -> None:
+        self._adapted().set_adapter(adapter_name)
+
+    def enable_adapters(self) -> None:
+        self._adapted().enable_adapters()
+
+    def disable_adapters(self) -> None:
+        self._adapted().disable_adapters()
+
+    def _adapted(self) -> Any:
+        """Return the model that `add_adapter` has put the adapters on."""
+        return super() if self._hf_peft_config_loaded else self.language_model
 
     def init_weights(self) -> None:
         """Only tie the weights. The base comes loaded, and the fusion initialises itself."""

@@ -108,7 +108,7 @@ def _trackers(report_to: str | Sequence[str]) -> list[str]:
     given = report_to.split(",") if isinstance(report_to, str) else report_to
     names = [name.strip() for name in given if name != "none"]
     try:
-        for callback in get_reporting_integration_callbacks(names):  # type: ignore[no-untyped-call]
+        for callback in get_reporting_integration_callbacks(names):
             callback()
     except (ValueError, RuntimeError, ImportError) as error:
         raise OptionError(f"report_to cannot be {report_to!r}: {first_line(error)}") from error

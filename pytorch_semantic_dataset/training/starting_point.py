@@ -4,10 +4,10 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..errors import OptionError
+from ..errors import ModelError, OptionError
 from ..options import NONE
 from ..provenance import Provenance
-from .adapters import describe_adapters, import_peft
+from .adapters import MERGE_FIRST, describe_adapters, import_peft
 from .base_model import load_base
 from .config import stored_alignment
 from .model import SemanticCodeModel
@@ -20,9 +20,13 @@ def starting_model(settings: Settings, made: Provenance) -> SemanticCodeModel:
     base = load_base(settings.base_model)
     earlier = base if isinstance(base, SemanticCodeModel) else None
     if earlier:
+        if hasattr(earlier, "peft_config"):
+            raise ModelError(f"{settings.base_model} holds only an adapter. {MERGE_FIRST}")
         base = earlier.language_model
         # The earlier run's `freeze_base` does not bind this one.
-        if earlier.config.freeze_base and not describe_adapters(base):
+        if adapters := describe_adapters(base):
+            base.set_adapter(adapters["active"])
+        elif earlier.config.freeze_base:
             base.requires_grad_(True)
     if settings.lora:
         _add_lora(base, settings.lora, settings.base_model)

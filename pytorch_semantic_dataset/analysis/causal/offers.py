@@ -21,7 +21,7 @@ _FALLBACK = ".__getattr__"
 _INHERITED = ".__module__.upper()"
 _OWN_CLASS = ("self", "cls", "super()")
 # A line on which the name after the last dot may be about to be assigned to.
-_TARGETS_SO_FAR = re.compile(r"\s*(?:[\w.]+, *)*\w+\.")
+_TARGETS_SO_FAR = re.compile(r"(?:.*[:;])?\s*(?:[\w.]+, *)*\w+\.")
 _F_PREFIX = re.compile(r"(?<!\w)(?:[fF][rR]?|[rR][fF])\Z")
 _OPEN_FIELD = re.compile(r"(?<!\{)(?:\{\{)*\{([^{}]+)\Z")
 
@@ -54,10 +54,18 @@ class CompletionTask:
         used = {
             mention.name
             for mention in earlier
-            if isinstance(mention, Mention)
-            and (mention.receiver, mention.point.owner) == (state.expression, state.point.owner)
+            if isinstance(mention, Mention) and _has_same_receiver(mention, state)
         }
         return orjson.dumps(sorted(answers.members[state.point, state.expression].names | used))
+
+
+def _has_same_receiver(mention: Mention, state: CursorState) -> bool:
+    """`self` means one thing in a whole class, and any other name only in one function."""
+    if mention.receiver != state.expression:
+        return False
+    if str(state.expression).partition(".")[0] in _OWN_CLASS:
+        return mention.point.owner == state.point.owner
+    return mention.point.scope == state.point.scope
 
 
 def _is_trusted(state: CursorState, answers: Answers, text: str) -> bool:
@@ -76,9 +84,8 @@ def _is_trusted(state: CursorState, answers: Answers, text: str) -> bool:
         return False
     if receiver in _OWN_CLASS:
         # The class is still being written. Most of its new members begin as targets.
-        may_be_target = _TARGETS_SO_FAR.fullmatch(text.rpartition("\n")[2]) and not open_brackets(
-            text
-        )
+        line = text.rpartition("\n")[2]
+        may_be_target = _TARGETS_SO_FAR.fullmatch(line) and not open_brackets(text)
         return members.are_all_so_far and not may_be_target
     return members.is_complete
 
