@@ -3,6 +3,7 @@
 model         `SemanticCodeModel`, which wraps a `base_model` with its `adapters`; see also `config`
 fusion        corrects the hidden states, and holds the `pointer`; `hooks` bring both into the base
 saving        what a checkpoint records, with the weights that are `left_out`; see also `auto_classes`
+loss          the next-token loss
 documents     keeps packed documents apart in the base model
 pitfalls      warns of set-ups that would train badly, such as the span alignment that `leak` detects
 collator      pads rows and windows into batches

@@ -8,7 +8,6 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
-from ..errors import ModelError
 from ..hub import loading
 from .adapters import add_recorded_adapters, refuse_adapted_tied_head, without_peft_wrapper
 from .config import SemanticCodeConfig, check_format
@@ -56,14 +55,3 @@ def undo_freeze(base: nn.Module) -> None:
     """Unfreeze what `freeze` has frozen, if anything. What was frozen before that stays so."""
     for parameter in _FROZEN_BY_WRAPPER.pop(base, ()):
         parameter.requires_grad_(True)
-
-
-def aux_loss_weight(base: Any) -> float:
-    """Return the factor with which a mixture of experts adds its auxiliary loss to its own."""
-    for holder in (base, base.config.get_text_config()):
-        for name in ("router_aux_loss_coef", "aux_loss_coef"):
-            if hasattr(holder, name):
-                return float(getattr(holder, name))
-    raise ModelError(
-        "This base gives an auxiliary loss, but no weight for it. Set its config.router_aux_loss_coef."
-    )

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,21 @@ from ..errors import DataError, ModelError
 from ..packing.windows import IGNORED
 from ..provenance import provenance
 from ..store.vectors import VectorTable
-from .adapters import PROMPT_LEARNING, load_through_peft_wrapper, refuse_adapted_tied_head
-from .base_model import aux_loss_weight, empty_base, freeze, load_base, undo_freeze
+from .adapters import (
+    AdaptersOnBase,
+    load_through_peft_wrapper,
+)
+from .base_model import empty_base, freeze, load_base, undo_freeze
 from .config import DEFAULT_SEMANTIC_DIM, POINTER_SIZE, SemanticCodeConfig, check_data, check_width
 from .documents import packed_documents, separating_arguments
 from .fusion import SemanticFusion
 from .hooks import BatchStream, FusionHooks, check_lengths, following_generation
+from .loss import next_token_loss
 from .pitfalls import Pitfalls
 from .saving import finish_loading, ready_to_save
 
 
-class SemanticCodeModel(PreTrainedModel, GenerationMixin):
+class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
     """A causal language model that also reads a semantic vector for each token.
 
     Just before the base model's output layer, a small fusion module adds a correction that it makes
@@ -194,46 +197,6 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
             if kept is not None:
                 arguments["state_dict"] = kept
             super().save_pretrained(save_directory, *positional, **arguments)
-
-    def add_adapter(self, adapter_config: Any, adapter_name: str | None = None) -> None:
-        """Add a PEFT adapter, which is then trained and saved together with the fusion.
-
-        The adapter goes to `language_model`, and is saved as a part of the whole. But if the config has
-        `modules_to_save=["fusion"]`, or the model was opened from a checkpoint of format 1, only the
-        adapter and the fusion are saved, in PEFT's format.
-
-        Args:
-            adapter_config: Such as a `LoraConfig`.
-            adapter_name: A name for it.
-
-        Raises:
-            ModelError: The adapter is of a kind that adds tokens.
-        """
-        if adapter_config.is_prompt_learning:
-            raise ModelError(PROMPT_LEARNING)
-        others = adapter_config.modules_to_save or []
-        # Earlier releases saved an adapter on such a checkpoint alone, and programs load it that way.
-        is_plain_checkpoint = self.name_or_path and self.config.oldest_format() == 1
-        if is_plain_checkpoint or "fusion" in others:
-            with_fusion = copy(adapter_config)
-            with_fusion.modules_to_save = sorted({*others, "fusion"})
-            super().add_adapter(with_fusion, adapter_name)
-        else:
-            self.language_model.add_adapter(adapter_config, adapter_name)
-            refuse_adapted_tied_head(self.language_model)
-
-    def set_adapter(self, adapter_name: list[str] | str) -> None:
-        self._adapted().set_adapter(adapter_name)
-
-    def enable_adapters(self) -> None:
-        self._adapted().enable_adapters()
-
-    def disable_adapters(self) -> None:
-        self._adapted().disable_adapters()
-
-    def _adapted(self) -> Any:
-        """Return the model that `add_adapter` has put the adapters on."""
-        return super() if self._hf_peft_config_loaded else self.language_model
 
     def init_weights(self) -> None:
         """Only tie the weights. The base comes loaded, and the fusion initialises itself."""
@@ -417,7 +380,9 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
         aux_loss = output.get("aux_loss")
         loss = None
         if targets is not None:
-            loss = self._loss(output.logits, targets, aux_loss, num_items_in_batch)
+            loss = next_token_loss(
+                self.language_model, output.logits, targets, aux_loss, num_items_in_batch
+            )
         if labels is None and num_items_in_batch is not None:
             self._pitfalls.check_trainers_own_loss(has_aux_loss=aux_loss is not None)
         fields: dict[str, Any] = {
@@ -504,28 +469,6 @@ class SemanticCodeModel(PreTrainedModel, GenerationMixin):
             raise DataError("A cache cannot keep packed documents apart. Give one document a row.")
         self._pitfalls.check_packed_batch(wants_cache=bool(base_arguments["use_cache"]))
         return base_arguments | separating_arguments(self.language_model, position_ids)
-
-    def _loss(
-        self,
-        logits: Tensor,
-        targets: Tensor,
-        aux_loss: Tensor | None,
-        targets_in_step: Tensor | int | None,
-    ) -> Tensor:
-        """Return the mean next-token loss, plus the weighted auxiliary loss if there is one.
-
-        Under gradient accumulation, `targets_in_step` counts the targets of all the step's batches,
-        and each batch adds its share of both losses.
-        """
-        total = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum")
-        targets_in_batch = (targets != IGNORED).sum()
-        if aux_loss is not None:
-            weighted = aux_loss_weight(self.language_model) * aux_loss
-            total = (
-                total + targets_in_batch * torch.as_tensor(weighted, device=total.device).float()
-            )
-        count = targets_in_batch if targets_in_step is None else targets_in_step
-        return total / torch.as_tensor(count, device=total.device).clamp(min=1)
 
 
 def _register_as_causal(model_class: type) -> None:
