@@ -172,7 +172,11 @@ def test_a_frozen_run_does_not_bind_the_next(causal_store, base_model, tmp_path)
 
 
 def test_adapters_that_one_run_froze_are_trained_by_the_next(causal_store, base_model, tmp_path):
-    psd.train(causal_store, base_model, tmp_path / "a", lora=2, **QUICK)
+    first = psd.train(causal_store, base_model, tmp_path / "a", lora=2, learning_rate=0.1, **QUICK)
+    # A model that is opened for inference has its adapters merged.
+    assert psd.evaluate(tmp_path / "a", causal_store) == pytest.approx(
+        psd.evaluate(first, causal_store)
+    )
     psd.train(causal_store, tmp_path / "a", tmp_path / "b", freeze_base=True, **QUICK)
     model = psd.train(causal_store, tmp_path / "b", tmp_path / "c", **QUICK)
     names = trainable(model.language_model)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from data import WINDOW
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.training.adapters import merge_lora
 from pytorch_semantic_dataset.training.invented import is_invented
 from pytorch_semantic_dataset.training.live import LiveAnalysis
 
@@ -84,6 +85,7 @@ def model_of(work, base, alignment):
     # A completer refuses this control, since it has no stream to give it. `shuffle_stream` makes one.
     model = psd.SemanticCodeModel.from_pretrained(work / alignment)
     model.config.provenance["alignment"] = "causal"
+    merge_lora(model)
     return model
 
 

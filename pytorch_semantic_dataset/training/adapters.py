@@ -1,9 +1,12 @@
 """PEFT adapters on the base model: adding them, recording them, and refusing those that cannot work."""
 
 import json
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
+import torch
+from torch import nn
 from transformers import PreTrainedModel
 
 from ..errors import ModelError
@@ -112,6 +115,20 @@ def add_recorded_adapters(base: Any, adapters: dict[str, Any]) -> None:
             config.init_lora_weights = True
         base.add_adapter(config, name)
     base.set_adapter(adapters["active"])
+
+
+def merge_lora(model: nn.Module) -> None:
+    """Add LoRA's weights to those of their layers, which makes inference about as quick as without."""
+    if not any(hasattr(module, "peft_config") for module in model.modules()):
+        return
+    from peft.tuners.lora import LoraLayer
+
+    for layer in model.modules():
+        # In half precision, most of a small update would be rounded away.
+        if isinstance(layer, LoraLayer) and layer.weight.dtype == torch.float32:
+            # Some variants of LoRA cannot be merged, and stay as they are.
+            with suppress(NotImplementedError):
+                layer.merge()
 
 
 def import_peft(reason: str) -> Any:

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from ..embedding.devices import choose_device
 from ..errors import ModelError, first_line
 from ..hub import loading
-from .adapters import MERGE_FIRST, without_peft_wrapper
+from .adapters import MERGE_FIRST, merge_lora, without_peft_wrapper
 from .config import SemanticCodeConfig, check_format
 from .model import SemanticCodeModel
 
@@ -67,7 +67,9 @@ def on_device(model: AnyModel, device: str | None) -> Iterator[Any]:
     Without a `device`, a named model goes to the best one and a model object stays where it is.
     """
     if not isinstance(model, nn.Module):
-        yield open_model(model, device)
+        opened = open_model(model, device)
+        merge_lora(opened)
+        yield opened
         return
     borrowed = without_peft_wrapper(model)
     original_device = borrowed.device
