@@ -12,12 +12,12 @@ from helpers import git, last_named, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.errors import SourceError
-from pytorch_semantic_dataset.options import Options, resolve_options
+from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.sources import folder as folders
 from pytorch_semantic_dataset.sources.corpus import open_corpus
 from pytorch_semantic_dataset.sources.python_files import has_python_shebang
 from pytorch_semantic_dataset.sources.tree import open_source
-from pytorch_semantic_dataset.training.complete import _open_project
+from pytorch_semantic_dataset.training.complete import _read_as_source
 from pytorch_semantic_dataset.training.live import LiveAnalysis
 
 IGNORED = "ignored by git"
@@ -385,8 +385,8 @@ def test_a_file_can_be_completed_even_if_it_is_ignored(tmp_path):
         ("a.py", False, True),
         ("b.py", True, True),
     ]:
-        layout, path = _open_project(tmp_path / name, None, Options(gitignore=gitignore))
-        assert (path, (layout.root / "b.py").exists()) == (name, sees_b)
+        text, hides_ignored = _read_as_source(tmp_path / name, tmp_path, gitignore=gitignore)
+        assert (text, not hides_ignored) == ((tmp_path / name).read_text(), sees_b)
 
 
 def test_a_flag_turns_gitignore_off(tmp_path, cli):
