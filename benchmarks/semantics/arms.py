@@ -35,6 +35,7 @@ ARMS = (
     Arm("Constraint", "none", is_constrained=True),
     Arm("Stream", "causal"),
     Arm("Stream and constraint", "causal", is_constrained=True),
+    Arm("Stream, context and constraint", "causal", has_context=True, is_constrained=True),
 )
 
 
