@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import GARAGE, write_tree
+from helpers import GARAGE, REPO, write_tree
 from pages import code_blocks, substituted
 
 import pytorch_semantic_dataset as psd
@@ -51,12 +51,10 @@ def terminal(cli, tmp_path, monkeypatch):
 
 
 def measures_in(output):
-    return dict(line.split() for line in output.splitlines())
+    return {name: values for name, *values in map(str.split, output.splitlines())}
 
 
-def test_the_tutorial_leads_from_a_repository_to_a_measured_model(
-    terminal, tmp_path, base_model, capsys
-):
+def test_the_tutorial_leads_from_a_repository_to_a_measured_model(terminal, tmp_path, base_model):
     page = "docs/tutorial.md"
     project = write_tree(tmp_path / "my project", GARAGE | {"garage/settings.py": SETTINGS})
     # The two blocks that install this package and fetch the sample are left out.
@@ -67,12 +65,11 @@ def test_the_tutorial_leads_from_a_repository_to_a_measured_model(
     session = substituted(session, "--steps 40", "--steps 4")
 
     results = [result for block in session.split("\0") for result in terminal(block)]
-    (comparison,) = code_blocks(page, "python")
-    exec(substituted(comparison, BASE, base_model), {})
-    baseline = measures_in(capsys.readouterr().out)
 
     commands = " ".join(command for command, _ in results)
-    assert commands == "--version build stats show show search report train evaluate complete"
+    assert commands == (
+        "--version build stats show show search report train evaluate evaluate complete"
+    )
     outputs = dict(results)
     assert psd.__version__ in outputs["--version"]
     assert psd.Store("store").alignments == ("span", "causal")
@@ -87,13 +84,13 @@ def test_the_tutorial_leads_from_a_repository_to_a_measured_model(
     assert (tmp_path / "report.html").exists()
     assert outputs["complete"].strip()
 
-    trained = measures_in(outputs["evaluate"])
-    (shown,) = (block for block in code_blocks(page, "text") if "member_names" in block)
-    assert list(trained) == list(measures_in(shown))
-    assert (trained["alignment"], trained["leaks"]) == ("causal", "False")
-    assert int(trained["member_names"]) > 0
+    alone, compared = (measures_in(output) for command, output in results if command == "evaluate")
+    assert [name for name in alone if f"`{name}`" not in (REPO / page).read_text()] == []
+    assert (alone["alignment"], alone["leaks"]) == (["causal"], ["False"])
+    assert int(*alone["member_names"]) > 0
     # The other measures rest on too few tokens here to be sure to improve.
-    assert float(trained["loss"]) < float(baseline["loss"])
+    loss, loss_of_base = compared["loss"][:2]
+    assert float(*alone["loss"]) == float(loss) < float(loss_of_base)
 
 
 def test_the_worked_example_of_the_streams_is_what_show_prints(terminal, tmp_path):
