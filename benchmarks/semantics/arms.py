@@ -27,14 +27,16 @@ class Arm(NamedTuple):
 
 
 TUNED = Arm("Tuned without a stream", "none")
+CONSTRAINT = Arm("Constraint", "none", is_constrained=True)
+STREAM_AND_CONSTRAINT = Arm("Stream and constraint", "causal", is_constrained=True)
 ARMS = (
     Arm("The base", None),
     TUNED,
     Arm("Shuffled stream", "shuffled"),
     Arm("Context as text", "none", has_context=True),
-    Arm("Constraint", "none", is_constrained=True),
+    CONSTRAINT,
     Arm("Stream", "causal"),
-    Arm("Stream and constraint", "causal", is_constrained=True),
+    STREAM_AND_CONSTRAINT,
     Arm("Stream, context and constraint", "causal", has_context=True, is_constrained=True),
 )
 

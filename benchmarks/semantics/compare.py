@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
-from arms import ARMS, BATCH_SIZE, TUNED, train, write_names
+from arms import ARMS, BATCH_SIZE, CONSTRAINT, STREAM_AND_CONSTRAINT, TUNED, train, write_names
 from audit import audit_prefixes
 from data import TEST, VALIDATION, build_store, choose_places
 
@@ -72,6 +72,12 @@ def tallies_of(places, results):
     return list(by_file.values())
 
 
+def interval(tallies, baseline, measure):
+    """Return the interval of a difference as text, in points."""
+    gap = difference(tallies, baseline, measure)
+    return f"({100 * gap['low']:+.1f} to {100 * gap['high']:+.1f})"
+
+
 def report(places, results):
     """Print each arm's shares, and in brackets its difference from the tuned base, with its interval."""
     tallies = {arm: tallies_of(places, results[arm.label]) for arm in ARMS}
@@ -83,13 +89,13 @@ def report(places, results):
         for measure in MEASURES:
             cell = f"{100 * sum(tally.sums[measure] for tally in own) / counts[measure]:.1f}"
             if arm != TUNED:
-                gap = {
-                    end: 100 * at for end, at in difference(own, tallies[TUNED], measure).items()
-                }
-                cell += " ({low:+.1f} to {high:+.1f})".format(**gap)
+                cell += " " + interval(own, tallies[TUNED], measure)
             cells.append(cell)
         print(f"| {arm.label} |", " | ".join(cells), "|")
-    lists = [has for own in results["Constraint"].values() for _, _, has in own if has is not None]
+    added = [interval(tallies[STREAM_AND_CONSTRAINT], tallies[CONSTRAINT], one) for one in MEASURES]
+    print("| What the stream adds to the constraint |", " | ".join(added), "|")
+    constrained = results[CONSTRAINT.label].values()
+    lists = [has for own in constrained for _, _, has in own if has is not None]
     print(
         f"The constraint applies at {len(lists) / counts['member_exact_match']:.1%} of the names. "
         f"Its list holds the right one at {sum(lists) / len(lists):.1%} of those."
