@@ -16,7 +16,7 @@ import datasets
 import huggingface_hub
 
 PACKAGE = "pytorch_semantic_dataset"
-VERSION = "0.6.0"
+VERSION = "0.7.0"
 
 
 class PytorchSemanticDataset(datasets.GeneratorBasedBuilder):  # type: ignore[misc]

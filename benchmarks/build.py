@@ -89,9 +89,9 @@ def main():
     parser.add_argument("--causal", action="store_true", help="also build the causal stream, whole")
     arguments = parser.parse_args()
     tree = open_source(PYTORCH)
-    candidates = [file.path for file in select_files(tree, PRESETS["default"]).files]
+    candidates = [file.path for file in select_files(tree, PRESETS["default"], originals={}).files]
     sample = sorted(random.Random(0).sample(candidates, arguments.files))
-    everything = [file.path for file in select_files(tree, PRESETS["full"]).files]
+    everything = [file.path for file in select_files(tree, PRESETS["full"], originals={}).files]
 
     show(
         "Run",

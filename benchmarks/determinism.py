@@ -39,7 +39,7 @@ def main():
     options = resolve_options(
         "default", {"analyzer": arguments.analyzer, "source": arguments.source}
     )
-    files = select_files(open_source(options.source), options).files
+    files = select_files(open_source(options.source), options, originals={}).files
     paths = random.Random(0).sample([file.path for file in files], arguments.files)
     first = analyse(sorted(paths), replace(options, workers=2))
     second = analyse(paths, replace(options, workers=3))

@@ -220,7 +220,7 @@ def test_a_benchmarks_texts_are_found_whatever_their_layout(tmp_path, caplog):
         {"task_id": "Cars/1", "solutions": ["return x + y"]},
     ]
     (tmp_path / "b.jsonl").write_text("\n".join(map(json.dumps, records)))
-    benchmark = Benchmark(str(tmp_path / "b.jsonl"))
+    benchmark = Benchmark([str(tmp_path / "b.jsonl")])
     assert "1 record cannot be looked for" in caplog.text
     reformatted = (
         'def f(cars):\n\n  return sorted(\n    c["name"] for c in cars if c["fuel"]<0.5\n  )'
@@ -238,4 +238,4 @@ def test_a_benchmark_that_would_check_too_little_is_refused(tmp_path, content, m
     if content:
         (tmp_path / "b.jsonl").write_text(content)
     with pytest.raises(OptionError, match=message):
-        Benchmark(str(tmp_path / "b.jsonl"))
+        Benchmark([str(tmp_path / "b.jsonl")])

@@ -167,7 +167,7 @@ def test_a_store_from_before_the_sources_table_opens_whole(tmp_path, embedder):
     old = psd.Store(shutil.copytree(DATA / "release-5/store", tmp_path / "store"))
     psd.verify(old)
     tables, options = tables_of(old), old.manifest.build_options()
-    assert (options.clean, options.licences, options.decontaminate) == (False, (), None)
+    assert (options.clean, options.licences, options.decontaminate) == (False, (), ())
     assert "clean" not in json.loads(old.manifest.to_json())["options"]
     assert len(psd.task(old, "types", split="all")) > 0
     with pytest.raises(StoreError, match=r"no `sources` table.*build the store again"):

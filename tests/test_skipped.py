@@ -17,13 +17,14 @@ def test_each_file_without_rows_is_recorded(options, tmp_path):
     source = write_tree(tmp_path / "project", GARAGE | extra)
     changes = {"source": source, "exclude": "setup.py", "min_bytes": 0, "max_bytes": 2000}
     store = psd.build(tmp_path / "store", **options | changes)
-    assert [tuple(row.values()) for row in store.table("skipped").to_pylist()] == [
+    rows = store.table("skipped").to_pylist()
+    assert [tuple(filter(None, row.values())) for row in rows] == [
         ("project", ".tox", "hidden folder or virtual environment"),
         ("project", "garage/__init__.py", "empty"),
         ("project", "garage/bad.py", "undecodable"),
         ("project", "garage/core.pyi", "stub"),
         ("project", "garage/huge.py", "too large"),
-        ("project", "garage/twin.py", "copy of another file"),
+        ("project", "garage/twin.py", "copy of another file", "project", "garage/core.py"),
         ("project", "setup.py", "not included"),
     ]
     embedded = psd.embed(store.path, options["embedding_model"], description_fields="name")

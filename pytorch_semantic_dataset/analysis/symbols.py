@@ -9,7 +9,7 @@ from .codec import decode_fields, encode_fields
 from .python.boundaries import Boundaries
 
 # Raise this once in any release that would describe the same code otherwise, in either stream.
-DESCRIPTION_VERSION = 3
+DESCRIPTION_VERSION = 4
 
 # A row of a table, by the names of its columns.
 Record = dict[str, Any]

@@ -16,7 +16,8 @@ from .flags import SourceList, StorePath, choices, show_value, with_option_flags
 # The other options are about rows and vectors, which `analyze` does not make.
 _ANALYZE_FLAGS = (
     "dependencies", "environment", "gitignore", "include", "exclude", "min_bytes", "max_bytes",
-    "columns", "clean", "licences", "decontaminate", "analyzer", "description_fields", "workers", "deadline",
+    "columns", "keep_secrets", "clean", "licences", "decontaminate", "analyzer",
+    "description_fields", "workers", "deadline",
 )  # fmt: skip
 
 

@@ -16,8 +16,11 @@ from .flags import AsJson, StorePath, choices
 def audit(
     store: Annotated[str, typer.Argument(help="A store's folder or URL, or a dense export.")],
     against: Annotated[
-        str | None,
-        typer.Option(help="A JSON Lines or Parquet file of benchmark texts to look for."),
+        list[str] | None,
+        typer.Option(
+            help="A file of benchmark texts to look for. It may be given several times.",
+            metavar="<str>",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -100,9 +100,14 @@ def as_absolute_path(name: str, value: object) -> object:
     return value
 
 
-def as_path_or_url(name: str, value: object) -> object:
-    """Return a URL as it is, and a path as `as_absolute_path` does."""
-    return value if isinstance(value, str) and is_url(value) else as_absolute_path(name, value)
+def as_paths_or_urls(name: str, value: object) -> tuple[object, ...]:
+    """Return one or more places without repeats: URLs as they are, and paths made absolute."""
+    places = as_strings(name, value)
+    for place in places:
+        check_text(name, place)
+    return tuple(
+        dict.fromkeys(one if is_url(one) else as_absolute_path(name, one) for one in places)
+    )
 
 
 def none_from_text(name: str, value: object) -> object:

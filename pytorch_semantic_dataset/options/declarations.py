@@ -168,11 +168,17 @@ class Options:
         check=checks.at_least(1),
         tied_to_source=True,
     )
+    keep_secrets: bool = option(
+        default=False,
+        topic=Topic.POLICY,
+        help="Leave keys, tokens and passwords in the code. Otherwise they are replaced before the "
+        "analysis.",
+        check=checks.check_bool,
+    )
     clean: bool = option(
         default=False,
         topic=Topic.POLICY,
-        help="Replace secrets and e-mail addresses before the analysis. Generated, vendored and "
-        "minified files give no rows.",
+        help="Replace e-mail addresses too. Generated, vendored and minified files give no rows.",
         check=checks.check_bool,
     )
     licences: tuple[str, ...] = option(
@@ -182,12 +188,12 @@ class Options:
         normalise=checks.as_sorted_words,
         unset_means="any licence",
     )
-    decontaminate: str | None = option(
-        default=None,
+    decontaminate: tuple[str, ...] = option(
+        default=(),
         topic=Topic.POLICY,
-        help="A JSON Lines or Parquet file of benchmark texts. Files that hold one give no rows.",
-        check=checks.check_text,
-        normalise=checks.as_path_or_url,
+        help="A file of benchmark texts, such as JSON Lines or Parquet. Files that hold one give no "
+        "rows. It may be given several times.",
+        normalise=checks.as_paths_or_urls,
     )
     analyzer: AnalyzerName = option(
         default="jedi",

@@ -73,9 +73,10 @@ class AnalyzeOptions(EmbedOptions, ProblemOptions, total=False):
     exclude: Strings | None
     min_bytes: int
     max_bytes: int
+    keep_secrets: bool
     clean: bool
     licences: Strings | None
-    decontaminate: StrPath | None
+    decontaminate: StrPath | Sequence[StrPath] | None
     tokenizer: StrPath
     tokenizer_revision: str | None
     max_length: int

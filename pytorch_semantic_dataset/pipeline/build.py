@@ -14,7 +14,6 @@ from ..garbage import collecting_seldom
 from ..location import Location, locate
 from ..options import BuildOptions, Options, resolve_options
 from ..origin import package_origin
-from ..policy.licences import SourceLicences
 from ..progress import announce, counted
 from ..rows.statistics import Statistics
 from ..sources.corpus import Corpus, Pins, not_fetched, open_corpus
@@ -134,7 +133,7 @@ def _count_licences(pipeline: Pipeline) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for source, jobs in groupby(pipeline.plan.jobs, lambda job: job.source):
         tree = pipeline.corpus.trees[source]
-        licences = SourceLicences(tree.metadata.licence, tree.licences)
+        licences = tree.source_licences()
         counts.update(
             licences.of_file(job.path, tree.layout.read(job.path)).expression for job in jobs
         )

@@ -76,7 +76,7 @@ class Pipeline:
         options = self.options.shaping_data() | {
             "source": specs if len(specs) > 1 else specs[0],
             "import_roots": self.corpus.import_roots,
-            "decontaminate": self.options.decontaminate and address_of(self.options.decontaminate),
+            "decontaminate": list(map(address_of, self.options.decontaminate)),
             "max_similarity": self.options.similarity_limit,
             **tokenizer_options(self._pinned_tokenizer),
             **embedding_options(self.embedder),

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -32,8 +32,8 @@ class Overlap(NamedTuple):
 class Benchmark:
     """The texts of a benchmark: every string of its records, and the docstrings within those."""
 
-    def __init__(self, path: str) -> None:
-        """Read a JSON Lines or Parquet file, or a folder, glob or URL of them.
+    def __init__(self, paths: Sequence[str]) -> None:
+        """Read JSON Lines or Parquet files, or folders, globs or URLs of them.
 
         Raises:
             OptionError: It cannot be read whole, or has no text that is long enough.
@@ -42,7 +42,8 @@ class Benchmark:
         by_start: dict[str, dict[str, str]] = defaultdict(dict)
         without_text = 0
         try:
-            for record in read_records(path, lambda name, columns: columns):
+            records = (one for path in paths for one in read_records(path, lambda _, names: names))
+            for record in records:
                 texts = list(_labelled_texts(record))
                 without_text += not texts
                 for label, text in texts:
@@ -50,7 +51,9 @@ class Benchmark:
         except SourceError as error:
             raise OptionError(f"The benchmark cannot be used. {error}") from error
         if not by_start:
-            raise OptionError(f"The benchmark {path} has no text of {LEAST_TOKENS} tokens or more.")
+            raise OptionError(
+                f"The benchmark {', '.join(paths)} has no text of {LEAST_TOKENS} tokens or more."
+            )
         if without_text:
             logger.warning(
                 "In the benchmark, %s cannot be looked for, having no text of %d tokens or more.",

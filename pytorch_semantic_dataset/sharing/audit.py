@@ -1,13 +1,14 @@
 """`audit`: list what a data policy asks about in a store or an export."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from ..literals import line_at
 from ..location import Url, locate
+from ..options.checks import as_strings, path_as_text
+from ..options.keywords import StrPath
 from ..policy.authorship import authorship_mark
 from ..policy.licences import SourceLicences
 from ..policy.matches import Match
@@ -33,7 +34,7 @@ class _Code(NamedTuple):
 
 
 def audit(
-    store: Store | str | os.PathLike[str] | Url, *, against: str | os.PathLike[str] | None = None
+    store: Store | StrPath | Url, *, against: StrPath | Sequence[StrPath] | None = None
 ) -> Audit:
     """List the secrets, e-mail addresses, licences, and generated or vendored files of some data.
 
@@ -41,7 +42,7 @@ def audit(
 
     Args:
         store: A store, its path or URL, or the folder of an export.
-        against: A JSON Lines or Parquet file of benchmark texts to look for.
+        against: A file of benchmark texts to look for, or a list of such files.
 
     Returns:
         A dict that can be written as JSON. `findings` has the `kind`, `source`, `file_path`, `line`
@@ -58,7 +59,8 @@ def audit(
         >>> result["passed"], result["counts"]["secret"], result["licences"][0]["file_path"]
         (True, 0, 'garage/core.py')
     """
-    benchmark = Benchmark(os.fspath(against)) if against else None
+    benchmarks = as_strings("against", path_as_text(against))
+    benchmark = Benchmark(benchmarks) if benchmarks else None
     location = store.path if isinstance(store, Store) else locate(store)
     if isinstance(location, Path) and (card := card_of_export(location)):
         findings, licences = _audit_code(_code_of_export(location, card), benchmark, None)

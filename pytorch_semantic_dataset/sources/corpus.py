@@ -186,13 +186,8 @@ def _select_from_all(
     trees: dict[str, SourceTree], options: Options, keep_copies: bool
 ) -> dict[str, Selection]:
     """Choose the files of each source. Of files with one text, the first source's is the original."""
-    selections = {}
-    chosen_texts: set[str] = set()
-    for name, tree in trees.items():
-        selection = select_files(tree, options, keep_copies=keep_copies, chosen_before=chosen_texts)
-        chosen_texts.update(file.text_digest for file in selection.files)
-        selections[name] = selection
-    return selections
+    originals: dict[str, tuple[str, str]] | None = None if keep_copies else {}
+    return {name: select_files(tree, options, originals=originals) for name, tree in trees.items()}
 
 
 def _with_distinct_names(trees: Iterable[SourceTree]) -> Iterator[SourceTree]:

@@ -112,7 +112,7 @@ class Screen:
     def _screened(
         self, tree: SourceTree, matches: _Matches, libraries: Mapping[Path, Path]
     ) -> SourceTree:
-        licences = SourceLicences(tree.metadata.licence, tree.licences)
+        licences = tree.source_licences()
         withheld, new_texts, emptied = {}, {}, set()
         for file in tree.files:
             text = tree.layout.read(file.path)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,10 +12,10 @@ from pathspec import GitIgnoreSpec
 from ..errors import OptionError
 from ..options import Options
 from .copying import SourceFile
-from .entries import Skip
 from .python_files import is_stub
 from .tree import SourceTree
 
+COPY = "copy of another file"
 # Reasons for which the plan of a build leaves out a file that was selected.
 NEAR_COPY = "near copy of a training file"
 NOT_DRAWN = "not drawn under max_sequences"
@@ -23,11 +23,16 @@ EMPTY = "empty"
 
 
 class SkippedFile(NamedTuple):
-    """A file that gives no rows, or a folder that is not entered."""
+    """A file that gives no rows, or a folder that is not entered.
+
+    For a copy or a near copy, the last two fields name the file that it repeats.
+    """
 
     source: str
     file_path: str
     reason: str
+    original_source: str | None = None
+    original_path: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,23 +55,21 @@ def select_files(
     tree: SourceTree,
     options: Options,
     *,
-    keep_copies: bool = False,
-    chosen_before: Container[str] = (),
+    originals: MutableMapping[str, tuple[str, str]] | None = None,
 ) -> Selection:
     """Choose the files of a source that give rows.
 
     Args:
         tree: The source.
         options: Its `include`, `exclude`, `min_bytes` and `max_bytes` decide.
-        keep_copies: Whether to choose a file even if one with the same text has been chosen.
-        chosen_before: The text digests of the files that were chosen from other sources.
+        originals: The source and path of each file that has been chosen, by the digest of its text.
+            Their copies are left out, and this source's files are added. Without it, copies stay.
 
     Raises:
         OptionError: A glob cannot be read.
     """
     is_included = _matcher("include", options.include or ("*",))
     is_excluded = _matcher("exclude", options.exclude)
-    chosen_texts: set[str] = set()
 
     def is_chosen_by_name(path: str) -> bool:
         return is_included(path) and not is_excluded(path)
@@ -89,24 +92,23 @@ def select_files(
             return "too small"
         if file.size_bytes > options.max_bytes:
             return "too large"
-        is_copy = file.text_digest in chosen_texts or file.text_digest in chosen_before
-        if is_copy and not keep_copies:
-            return "copy of another file"
         return None
 
     chosen = []
-    skips = list(tree.skipped)
+    skipped = [SkippedFile(tree.name, skip.path, skip.reason) for skip in tree.skipped]
     # Ignored files are among the tree's skips already.
     files = [file for file in tree.files if not file.is_ignored]
     # Of a module and a script with one text, such as a link to it, the module is the original.
     for file in sorted(files, key=lambda file: not file.path.endswith(".py")):
         if reason := reason_to_skip(file):
-            skips.append(Skip(file.path, reason))
+            skipped.append(SkippedFile(tree.name, file.path, reason))
+        elif originals and (original := originals.get(file.text_digest)):
+            skipped.append(SkippedFile(tree.name, file.path, COPY, *original))
         else:
             chosen.append(file)
-            chosen_texts.add(file.text_digest)
+            if originals is not None:
+                originals[file.text_digest] = tree.name, file.path
 
-    skipped = (SkippedFile(tree.name, skip.path, skip.reason) for skip in skips)
     private_paths = frozenset(file.path for file in tree.files if is_private(file))
     return Selection(
         tuple(sorted(chosen, key=lambda file: file.path)), tuple(skipped), private_paths

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 
 from ..cache import cache_folder, unusable_cache
+from ..policy.licences import SourceLicences
 from .copying import Copy, SourceFile, make_copy
 from .entries import Entry, Skip
 from .fetch import Fetched, fetch
@@ -73,6 +74,10 @@ class SourceTree:
     def pin_key(self) -> str:
         """What tells this source from the others in a later build, which keeps its dependencies."""
         return self.name if self.is_repository else self.spec
+
+    def source_licences(self) -> SourceLicences:
+        """Return what tells the licence of each of its files."""
+        return SourceLicences(self.metadata.licence, self.licences)
 
 
 def open_source(source: str, *, gitignore: bool = True) -> SourceTree:

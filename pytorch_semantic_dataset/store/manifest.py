@@ -11,6 +11,7 @@ from ..credentials import without_credentials
 from ..errors import StoreError
 from ..location import Location
 from ..options import ROWS, Options
+from ..options.checks import as_strings
 from ..origin import Origin
 from ..outputs.output import is_inside
 from ..outputs.staging import FileEntry
@@ -19,7 +20,7 @@ from ..sources.source_records import SourceRecord
 from ..sources.tree import Dependency
 
 FORMAT = "pytorch-semantic-dataset"
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 MANIFEST = "manifest.json"
 CARD = "README.md"
 LICENCES = "licences/"
@@ -31,7 +32,8 @@ LOCK = ".semantic-dataset.lock"
 # The options that came with a format version, with the values that earlier releases behaved by.
 _OPTIONS_SINCE: dict[int, dict[str, Any]] = {
     4: {"environment": None, "import_roots": [], "gitignore": False},
-    6: {"columns": None, "clean": False, "licences": [], "decontaminate": None},
+    6: {"columns": None, "clean": False, "licences": [], "decontaminate": []},
+    7: {"keep_secrets": True},
 }
 
 
@@ -249,7 +251,7 @@ def shareable_options(options: Mapping[str, Any]) -> dict[str, Any]:
     if options.get("environment"):
         shareable["environment"] = PurePath(options["environment"]).name or "."
     if options.get("decontaminate"):
-        shareable["decontaminate"] = _shareable_name(options["decontaminate"])
+        shareable["decontaminate"] = list(map(_shareable_name, options["decontaminate"]))
     return shareable
 
 
@@ -289,3 +291,7 @@ def _upgrade(content: dict[str, Any]) -> None:
         stats.update(unseen_names=0, unseen_packages={})
     if content["format_version"] < 6:
         stats.update(replaced={}, licences={})
+    if content["format_version"] == 6:
+        options = content["options"]
+        benchmarks = as_strings("decontaminate", options["decontaminate"])
+        options.update(keep_secrets=not options["clean"], decontaminate=list(benchmarks))

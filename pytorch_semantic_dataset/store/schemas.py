@@ -43,7 +43,10 @@ SCHEMAS = {
         "name": pa.string(), "imported": pa.string(), "kind": pa.string(), "definition": pa.string(),
         "module": pa.string(), "defined_in": pa.string(), "defined_line": pa.int32(),
     }),
-    "skipped": pa.schema({"source": pa.string(), "file_path": pa.string(), "reason": pa.string()}),
+    "skipped": pa.schema({
+        "source": pa.string(), "file_path": pa.string(), "reason": pa.string(),
+        "original_source": pa.string(), "original_path": pa.string(),
+    }),
     "sources": pa.schema({
         "source": pa.string(), "version": pa.string(), "digest": pa.string(), "licence": pa.string(),
         "notices": _records_of("path", "text"), "dependencies": _records_of("name", "digest"),

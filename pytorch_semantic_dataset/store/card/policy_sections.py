@@ -5,7 +5,7 @@ from ...policy.matches import EMAIL_PLACEHOLDER, SECRET_PLACEHOLDER, list_matche
 from ...policy.spdx import UNKNOWN_LICENCE
 from ...progress import counted
 from ...sources.screening import CONTAMINATED, NO_LICENCE, OTHER_LICENCE
-from ...sources.select import NEAR_COPY, NOT_DRAWN
+from ...sources.select import COPY, NEAR_COPY, NOT_DRAWN
 from ..manifest import LICENCES, SOURCES_OF_EXPORT, Manifest, shareable_options
 from .markdown import code_span, table
 
@@ -20,7 +20,7 @@ _EXPLANATIONS = {
     CONTAMINATED: "It holds a text of the benchmark that the code was checked against.",
     NEAR_COPY: "It would have put training code into the test split.",
     NOT_DRAWN: "The rows are a sample.",
-    "copy of another file": "The first file with the same text gives the rows.",
+    COPY: "The first file with the same text gives the rows.",
     "not included": "It was not chosen, by `include` or `exclude`.",
     "stub": "Stubs only inform the analyzer.",
     "too large": "It is over the limit on size.",
@@ -35,9 +35,8 @@ def removed_section(manifest: Manifest, *, is_export: bool) -> str:
     if options["licences"]:
         parts.append(f"Only code under {', '.join(map(code_span, options['licences']))} was kept.")
     if options["decontaminate"]:
-        parts.append(
-            f"The code was checked for the texts of {code_span(options['decontaminate'])}."
-        )
+        benchmarks = ", ".join(map(code_span, options["decontaminate"]))
+        parts.append(f"The code was checked for the texts of {benchmarks}.")
     if not skipped:
         return "\n\n".join([*parts, "Every Python file of the sources gave rows."])
     rows = [

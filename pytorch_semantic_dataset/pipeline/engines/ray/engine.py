@@ -141,7 +141,7 @@ class RayEngine:
         if location:
             leave_marker(location)
         # Actors have no use for the list of sources, which can be long and hold passwords.
-        options = replace(options, source=Options.source, decontaminate=None)
+        options = replace(options, source=Options.source, decontaminate=())
         return Context(options, self._cache_server, location, installed_software(options))
 
     def _options_for(self, embedder: Embedder, resources: EmbeddingResources) -> Options:
