@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 from ..errors import SourceError
 from .entries import Entry, Skip
@@ -86,7 +88,7 @@ def _zip_members(zipped: zipfile.ZipFile) -> Iterator[Member]:
                 name=name,
                 size=info.file_size,
                 is_regular=not stat.S_ISLNK(info.external_attr >> 16),
-                read=partial(zipped.read, info),
+                open=partial(zipped.open, info),
                 is_encrypted=bool(info.flag_bits & 1),
             )
             if member.is_regular and may_be_script(str(member.path)):
@@ -113,7 +115,7 @@ def _tar_members(tar: tarfile.TarFile) -> Iterator[Member]:
     for item in tar:
         if item.isdir():
             continue
-        member = Member(item.name, item.size, item.isreg(), read=partial(_untar, tar, item))
+        member = Member(item.name, item.size, item.isreg(), open=partial(_untar, tar, item))
         file = tar.extractfile(item) if member.is_regular else None
         if file:
             start = b""
@@ -123,7 +125,7 @@ def _tar_members(tar: tarfile.TarFile) -> Iterator[Member]:
             if member.is_wanted and member.size <= room:
                 data = start + file.read()
                 room -= len(data)
-                member = replace(member, read=partial(bytes, data))
+                member = replace(member, open=partial(BytesIO, data))
         yield member
     _check_end(tar)
 
@@ -139,6 +141,5 @@ def _check_end(tar: tarfile.TarFile) -> None:
         raise tarfile.ReadError("a member's header cannot be read")
 
 
-def _untar(tar: tarfile.TarFile, item: tarfile.TarInfo) -> bytes:
-    file = tar.extractfile(item)
-    return file.read() if file else b""
+def _untar(tar: tarfile.TarFile, item: tarfile.TarInfo) -> IO[bytes]:
+    return tar.extractfile(item) or BytesIO()

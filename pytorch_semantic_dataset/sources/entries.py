@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from ..errors import SourceError
 from .metadata import METADATA_FILE
@@ -76,9 +77,9 @@ def is_wanted(path: str) -> bool:
 
 
 def read_entry(
-    path: str, size: int, read: Callable[[], bytes], *, is_text: bool = False
+    path: str, size: int, open_file: Callable[[], IO[bytes]], *, is_text: bool = False
 ) -> Entry | Skip:
-    """Return a file's entry. `read` is only called if its size and its name are acceptable."""
+    """Return a file's entry. It is only opened if its size and its name are acceptable."""
     if size > MAX_FILE_BYTES:
         return Skip(path, "too large", f"it is over {MAX_FILE_BYTES // 2**20} MiB")
     if "\0" in path:
@@ -87,4 +88,5 @@ def read_entry(
         return Skip(path, "undecodable", "its name is not UTF-8")
     if len(path.encode()) > MAX_PATH_BYTES:
         return Skip(path, "unusable name", f"its path is over {MAX_PATH_BYTES} bytes long")
-    return Entry(path, read(), is_text=is_text)
+    with open_file() as file:
+        return Entry(path, file.read(), is_text=is_text)

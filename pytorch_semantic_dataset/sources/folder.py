@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -246,6 +246,6 @@ def _file_entry(root: Path, file: Path, path: str) -> Entry | Skip:
         status = file.stat()
         if not stat.S_ISREG(status.st_mode):
             return Skip(path, "unreadable", "it is not a regular file")
-        return read_entry(path, status.st_size, file.read_bytes)
+        return read_entry(path, status.st_size, partial(open, file, "rb"))
     except OSError as error:
         return Skip(path, "unreadable", str(error.strerror))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import IO
 
 from .entries import MAX_PATH_BYTES, Entry, Skip, is_wanted, read_entry
 from .foreign_folders import SUBMODULE_LIST, missing_submodule, skip_if_foreign, submodule_paths
@@ -21,7 +22,7 @@ class Member:
     name: str
     size: int
     is_regular: bool
-    read: Callable[[], bytes]
+    open: Callable[[], IO[bytes]]
     is_encrypted: bool = False
     is_script: bool = False
     is_text: bool = False
@@ -116,6 +117,6 @@ def _member_entry(member: Member) -> Entry | Skip:
     if member.is_encrypted:
         return Skip(str(path), "unreadable", "it is encrypted")
     try:
-        return read_entry(str(path), member.size, member.read, is_text=member.is_text)
+        return read_entry(str(path), member.size, member.open, is_text=member.is_text)
     except NotImplementedError:
         return Skip(str(path), "unreadable", "Python does not know its compression method")

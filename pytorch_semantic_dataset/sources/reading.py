@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from ..errors import SourceError
@@ -27,7 +28,7 @@ def read_entries(
         elif not location.is_file():
             raise SourceError(f"The source {location} is not a regular file. Save it as one.")
         elif _is_python_file(location):
-            yield read_entry(location.name, location.stat().st_size, location.read_bytes)
+            yield read_entry(location.name, location.stat().st_size, partial(open, location, "rb"))
         else:
             yield from archive_entries(location)
     except OSError as error:

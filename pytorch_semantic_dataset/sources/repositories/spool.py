@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 
@@ -61,7 +62,7 @@ class Spool:
         number = self._numbers.setdefault(name, len(self._numbers))
         if name in self.repositories and self.repositories[name].is_too_large:
             return
-        member = Member(row.path, 0, is_regular=True, read=bytes)
+        member = Member(row.path, 0, is_regular=True, open=BytesIO)
         path = str(member.path)
         data = _as_bytes(row.content) if member.is_wanted or may_be_script(path) else b""
         is_counted = member.is_counted or (may_be_script(path) and has_python_shebang(data or b""))
@@ -87,7 +88,7 @@ class Spool:
         members, folders = [], Folders(may_be_wrapped=False)
         for path_bytes, same_path in groupby(rows, lambda row: row[0]):
             path = path_bytes.decode(errors="surrogatepass")
-            member = Member(path, 0, is_regular=True, read=bytes)
+            member = Member(path, 0, is_regular=True, open=BytesIO)
             if member.is_safe:
                 folders.add(member.path)
             is_taken = False
@@ -99,16 +100,16 @@ class Spool:
                 elif is_taken:
                     yield Skip(path, "duplicate name", "an earlier row has the same path")
                 else:
-                    is_taken, read = True, partial(self._content, row_id)
-                    members.append(replace(member, size=size, read=read, is_text=bool(is_text)))
+                    is_taken, opener = True, partial(self._content, row_id)
+                    members.append(replace(member, size=size, open=opener, is_text=bool(is_text)))
         yield from member_entries(members, folders)
 
     def close(self) -> None:
         self._database.close()
 
-    def _content(self, row_id: int) -> bytes:
+    def _content(self, row_id: int) -> BytesIO:
         query = "SELECT content FROM files WHERE rowid = ?"
-        return bytes(self._database.execute(query, (row_id,)).fetchone()[0])
+        return BytesIO(self._database.execute(query, (row_id,)).fetchone()[0])
 
 
 def _as_bytes(value: object) -> bytes | None:
