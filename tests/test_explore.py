@@ -32,19 +32,20 @@ def test_stats_add_up(store, cli):
 
 def test_stats_name_skipped_files(options, tmp_path, cli):
     vendored = [f"vendor/[red]\x1b{n:02}.py" for n in range(13)]
-    source = write_tree(
-        tmp_path / "shop", {"core.py": CORE, "empty.py": ""} | dict.fromkeys(vendored, CORE)
-    )
+    files = {"core.py": CORE, "twin.py": CORE, "empty.py": ""}
+    source = write_tree(tmp_path / "shop", files | dict.fromkeys(vendored, CORE))
     changes = {"source": source, "exclude": ["vendor/*"], "embedding_model": None}
     store = psd.build(tmp_path / "store", **options | changes)
     figures = json.loads(cli("stats", store.path, "--json").out)
-    assert figures["skipped"] == {"too small": 1, "not included": 13}
-    assert sorted(figures["skipped_files"], key=lambda file: file["file_path"]) == [
-        {"source": "shop", "file_path": "empty.py", "reason": "too small"},
-        *({"source": "shop", "file_path": path, "reason": "not included"} for path in vendored),
+    assert figures["skipped"] == {"too small": 1, "not included": 13, "copy of another file": 1}
+    assert sorted(tuple(file.values()) for file in figures["skipped_files"]) == [
+        ("shop", "empty.py", "too small", None, None),
+        ("shop", "twin.py", "copy of another file", "shop", "core.py"),
+        *(("shop", path, "not included", None, None) for path in vendored),
     ]
     printed = cli("stats", store.path).out
     assert "Skipped: too small\n  empty.py  in shop\n" in printed
+    assert "  twin.py  in shop  repeats core.py  in shop\n" in printed
     assert printed.count("vendor/[red]␛") == 10 and "and 3 more, which --json" in printed
 
 

@@ -26,6 +26,7 @@ ids = [{"10, " * 600}configure_everything]
 '''
 # Too large to be drawn at once.
 LARGE = "first = 1\n" + f"#{' padding' * 10}\n" * 900 + "needle = first\n"
+TALL = "".join(f"step{n:02} = {f'step{n - 90:02}' if n >= 90 else n}\n" for n in range(180))
 SKIPPED = [f"vendor/<i>{n}.py" for n in range(40)]
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -36,6 +37,11 @@ BROWSER = (
 def report(tmp_path_factory, options):
     folder = tmp_path_factory.mktemp("report")
     files = GARAGE | {HOSTILE_PATH: HOSTILE.encode(), "wordy.py": WORDY, "large.py": LARGE}
+    files |= {
+        "tall.py": TALL,
+        "twin & co.py": GARAGE["garage/core.py"],
+        ".tox/lib/tool.py": "x = 1\n",
+    }
     source = write_tree(folder / "source", files | dict.fromkeys(SKIPPED, "x = 1\n"))
     changes = {
         "source": source, "exclude": ["vendor/*"], "alignment": "causal", "embedding_model": None,
@@ -56,7 +62,7 @@ def browser():
 @pytest.fixture
 def page(browser, report):
     """The report in a new tab. The test fails on any log message, error, dialog or network request."""
-    page, problems = browser.new_page(), []
+    page, problems = browser.new_context().new_page(), []
 
     def on_dialog(dialog):
         problems.append("a script ran")
@@ -72,7 +78,7 @@ def page(browser, report):
     page.on("request", on_request)
     page.goto(report.as_uri())
     yield page
-    page.close()
+    page.context.close()
     assert problems == []
 
 
@@ -110,7 +116,7 @@ def style(locator, name):
 
 
 def test_the_overview_has_its_figures_in_light_and_dark(page):
-    for text in ("12files", "Row lengths", "Coverage by package", "Coverage by kind", "too small"):
+    for text in ("13files", "Row lengths", "Coverage by package", "Coverage by kind", "too small"):
         expect(page.locator("#overview")).to_contain_text(text)
     light = style(page.locator("body"), "backgroundColor")
     page.emulate_media(color_scheme="dark")
@@ -355,10 +361,168 @@ def test_every_skipped_file_is_named(page):
     expect(page.locator("#skipped details", has_text="too small")).to_contain_text("__init__.py")
 
 
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def focused(page):
+    return page.locator(":focus")
+
+
+def test_the_address_has_the_line_of_the_name_that_was_reached_or_left(page):
+    visit(page, "file=garage/trip0.py&line=4")
+    name_on(page, 7, "start").click()
+    expect_file(page, "garage/core.py")
+    assert address_of(page) == "file=garage/core.py&line=10"
+    page.go_back()
+    expect(name_on(page, 7, "start").locator("..")).to_be_focused()
+    assert address_of(page) == "file=garage/trip0.py&line=7"
+    for keys, line, name in ((["Tab"] * 2, 8, "total"), (["Shift+Tab"], 7, "mile")):
+        press(page, *keys)
+        expect(page.locator("#name")).to_have_text(name)
+        expect(page.locator(".target")).to_have_attribute("data-line", str(line))
+        assert address_of(page) == f"file=garage/trip0.py&line={line}"
+
+
+def test_keys_mark_a_line(page):
+    open_file(page, "large.py")
+    for keys, line in ((["ArrowDown"] * 3, 3), (["End", "ArrowUp"], 901), (["Home", "ArrowUp"], 1)):
+        press(page, *keys)
+        expect(page.locator(f'.target[data-line="{line}"]')).to_be_in_viewport()
+        assert address_of(page) == f"file=large.py&line={line}"
+    # A browser would ignore this many changes of the address, and say so.
+    for _ in range(205):
+        page.keyboard.down("ArrowDown")
+    page.keyboard.up("ArrowDown")
+    assert address_of(page) == "file=large.py&line=206"
+
+
+def test_the_panel_shows_only_the_stream_that_is_chosen(page):
+    visit(page, "file=garage/trip0.py&alignment=causal")
+    page.locator('[data-line="7"] a', has_text="motor").click()
+    expect(page.locator("#embedded")).to_contain_text("members: .power .start.")
+    open_file(page, "garage/core.py")
+    page.check("#span")
+    page.go_back()
+    expect_file(page, "garage/trip0.py")
+    expect(page.locator("#span")).to_be_checked()
+    expect(page.locator("#details")).not_to_contain_text("members:")
+    expect(page.locator("#unpin")).to_be_hidden()
+    name_on(page, 7, "motor").click()
+    page.go_back()
+    expect(page.locator("#embedded")).to_contain_text("name: motor. kind: parameter.")
+    page.check("#causal")
+    expect(page.locator("#embedded")).to_contain_text("members: .power .start.")
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda page: press(page, "PageDown", "PageDown"),
+        lambda page: (press(page, "Tab"), scroll_to(page, 1500)),
+        lambda page: (scroll_to(page, 1500), page.check("#causal")),
+        lambda page: (scroll_to(page, 1500), page.check("#tokens"), press(page, "Tab", "Tab")),
+    ],
+    ids=["Page Down", "scrolling", "the stream's switch", "another switch"],
+)
+def test_tab_goes_on_in_the_part_that_is_shown(page, move):
+    open_file(page, "tall.py")
+    move(page)
+    top = page.locator("#code").evaluate("node => node.scrollTop")
+    press(page, "Tab")
+    expect(page.locator("#code a:focus")).to_be_in_viewport()
+    assert page.locator("#code").evaluate("node => node.scrollTop") == top > 500
+
+
+def test_tab_reaches_names_that_are_not_drawn_and_leaves_the_code_at_its_ends(page):
+    open_file(page, "large.py")
+    press(page, "Tab", "Tab")
+    expect(focused(page)).to_have_text("needle")
+    expect(focused(page)).to_be_in_viewport()
+    press(page, "Tab", "Tab")
+    expect(page.locator("#details")).to_be_focused()
+    press(page, "Shift+Tab")
+    expect(page.locator('[data-line="902"] a').last).to_be_focused()
+    press(page, *["Shift+Tab"] * 3)
+    expect(page.locator("#span")).to_be_focused()
+
+
+def test_keys_lead_from_the_code_to_every_control_and_back(page):
+    press(page, "/")
+    expect_file(page, HOSTILE_PATH)
+    page.keyboard.type("trip")
+    press(page, "ArrowDown", "ArrowDown", "Enter")
+    expect_file(page, "garage/trip1.py")
+    press(page, "Tab", "Escape", "Space", "Escape")
+    expect(focused(page)).to_have_text("garage")
+    assert address_of(page) == "file=garage/trip1.py&line=1&tokens=on&filter=trip"
+    press(page, "p")
+    expect(page.locator("#details")).to_be_focused()
+    # The list of files is one stop.
+    press(page, "Escape", "/", "Tab", "Tab")
+    expect(page.locator("#tokens")).to_be_focused()
+
+
+def test_a_skipped_file_is_found_with_its_reason_and_its_original(page):
+    expect(page.locator("#skipped")).to_contain_text("twin & co.py repeats garage/core.py")
+    page.click("#to-files")
+    page.fill("#filter", ".tox/lib/tool.py")
+    expect(page.locator("#paths a")).to_contain_text("hidden folder")
+    page.fill("#filter", "twin")
+    expect(page.locator("#paths a small")).to_have_text("copy of another file: garage/core.py")
+    page.press("#filter", "Enter")
+    expect(page.locator("#code")).to_contain_text("copy of another file. It repeats garage/core.py")
+    press(page, "Tab", "Enter")
+    expect(page.locator('[data-line="4"]')).to_have_text("class Engine:")
+
+
+def test_a_tab_that_a_key_opens_has_the_present_settings(page):
+    visit(page, "file=garage/trip0.py")
+    page.locator('[data-line="7"] a', has_text="start").focus()
+    press(page, "Escape", "Space", "Escape")
+    with page.context.expect_page() as opened:
+        press(page, "Control+Enter")
+    expect_file(opened.value, "garage/core.py")
+    assert address_of(opened.value) == "file=garage/core.py&line=10&tokens=on"
+
+
+def test_a_double_click_and_a_held_key_act_once(page):
+    # The definition comes to lie where the use was, with other names around it.
+    visit(page, "file=tall.py&line=150")
+    use, steps = name_on(page, 150, "step59"), page.evaluate("history.length")
+    use.dblclick()
+    assert address_of(page) == "file=tall.py&line=60"
+    assert page.evaluate("[history.length, getSelection().toString()]") == [steps + 1, ""]
+    expect(page.locator("#name")).to_have_text("step59")
+    expect(page.locator("#unpin")).to_be_visible()
+    page.dblclick("#theme")
+    page.keyboard.down("Enter")
+    page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    assert address_of(page).endswith("&theme=light")
+
+
+def test_the_panel_shows_each_name_from_its_top(page):
+    page.set_viewport_size({"width": 800, "height": 330})
+    open_file(page, "wordy.py")
+    press(page, "Tab")
+    assert page.locator("#details").evaluate("node => (node.scrollTop = 20, node.scrollTop)") == 20
+    press(page, "Tab")
+    expect(page.locator("#name")).to_have_text("argument_0")
+    assert page.locator("#details").evaluate("node => node.scrollHeight > node.clientHeight + 20")
+    expect(page.locator("#details")).to_have_js_property("scrollTop", 0)
+
+
 def test_an_older_store_says_how_to_name_its_skipped_files(page, tmp_path):
     page.goto(psd.report(DATA / "release-2" / "store", tmp_path / "old.html").as_uri())
     for text in ("too small", "Building it again records their names"):
         expect(page.locator("#skipped")).to_contain_text(text)
+    visit(page, "file=&alignment=causal&filter=__init__")
+    expect(page.locator("#paths")).to_contain_text("does not name its skipped files")
+    page.goto(psd.report(DATA / "release-6" / "store", tmp_path / "six.html").as_uri())
+    visit(page, "file=&filter=__init__")
+    expect(page.locator("#paths a small")).to_have_text("too small")
 
 
 def test_only_an_earlier_report_is_replaced(store, tmp_path):

@@ -32,11 +32,17 @@ class Coverage(TypedDict):
 
 
 class SkippedFile(TypedDict):
-    """A file that gave no rows, or a folder that was not entered, and why."""
+    """A file that gave no rows, or a folder that was not entered, and why.
+
+    For a copy or a near copy, the last two keys name the file that it repeats. They are None for any
+    other file, and in a store from before release 0.7.0.
+    """
 
     source: str
     file_path: str
     reason: str
+    original_source: str | None
+    original_path: str | None
 
 
 # How many `rows` have a length in tokens between `from` and `to`, both included.
@@ -105,7 +111,8 @@ def stats(store: Store | str | os.PathLike[str]) -> Figures:
         >>> figures["by_kind"]["class_def"]
         {'identifiers': 1, 'with_definition': 1, 'with_type': 1}
         >>> figures["skipped_files"]
-        [{'source': 'my_project', 'file_path': 'garage/__init__.py', 'reason': 'too small'}]
+        [{'source': 'my_project', 'file_path': 'garage/__init__.py', 'reason': 'too small',
+          'original_source': None, 'original_path': None}]
     """
     store = as_store(store)
     by_package: dict[str, Counter[str]] = defaultdict(Counter)

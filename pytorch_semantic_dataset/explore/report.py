@@ -9,7 +9,7 @@ import json
 import os
 from collections.abc import Iterator
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,12 +19,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from ..digests import digests_of
 from ..errors import StoreError
 from ..location import locate_on_disk
+from ..options import ALIGNMENTS
 from ..outputs.output import Digests, Output, OutputKind, with_record
 from ..progress import counted, progress_bar
 from ..store.manifest import shareable_options
 from ..store.reader import Store, as_store
 from ..store.replay import replay_files
-from .figures import NAMES_NOT_RECORDED, skipped_by_reason, stats
+from .figures import NAMES_NOT_RECORDED, SkippedFile, skipped_by_reason, stats
 from .view import file_view
 
 _RECORD = ".semantic-dataset-report"
@@ -87,27 +88,40 @@ def _render_page(store: Store, folder: str) -> str:
     title = ", ".join(sources) if len(sources) <= 3 else f"{sources[0]} and {len(sources) - 1} more"
     files = store.table("files", ["source", "file_path"]).to_pylist()
     figures = stats(store)
-    skipped_labels = {
-        reason: [store.label(file["source"], file["file_path"]) for file in group]
+    skipped = {
+        reason: [_labelled(file, store) for file in group]
         for reason, group in skipped_by_reason(figures).items()
     }
-    skipped_counts = {reason: len(labels) for reason, labels in skipped_labels.items()}
+    skipped_counts = {reason: len(group) for reason, group in skipped.items()}
+    names_skipped_files = figures["skipped_files"] is not None
     return _template().render(
         title=title,
         options={**shareable_options(store.manifest.options), "source": ", ".join(sources)},
         figures=figures,
         # A store of an earlier release has counts without names.
         skipped_counts=skipped_counts | figures["skipped"],
-        skipped_labels=skipped_labels,
+        skipped=skipped,
         names_not_recorded=NAMES_NOT_RECORDED,
         has_causal="causal" in store.alignments,
         # The page's scripts get this as their constant `site`.
         site={
             "title": title,
             "paths": [store.label(file["source"], file["file_path"]) for file in files],
+            "skipped": list(chain(*skipped.values())) if names_skipped_files else None,
+            "alignments": [name for name in ALIGNMENTS if name in store.alignments],
             "folder": quote(folder),
         },
     )
+
+
+def _labelled(file: SkippedFile, store: Store) -> dict[str, str | None]:
+    """Return a skipped file's label, its reason, and the label of the file that it repeats."""
+    source, path = file["original_source"], file["original_path"]
+    return {
+        "label": store.label(file["source"], file["file_path"]),
+        "reason": file["reason"],
+        "original": store.label(source, path) if source and path else None,
+    }
 
 
 def _template() -> Template:

@@ -55,11 +55,20 @@ def _draw_skipped(figures: Figures) -> Iterator[Text]:
     for reason, files in skipped_by_reason(figures).items():
         yield Text(f"\nSkipped: {escape_controls(reason)}", "bold")
         for file in files[:_SKIPPED_LISTED_PER_REASON]:
-            path = escape_controls(file["file_path"]).replace("\n", "␊")
-            yield Text.assemble(f"  {path}", (f"  in {escape_controls(file['source'])}", "dim"))
+            line = Text("  ") + _file_name(file["source"], file["file_path"])
+            if file["original_source"] and file["original_path"]:
+                line += Text("  repeats ") + _file_name(
+                    file["original_source"], file["original_path"]
+                )
+            yield line
         rest = len(files) - _SKIPPED_LISTED_PER_REASON
         if rest > 0:
             yield Text(f"  and {rest:,} more, which --json and `report` list", "dim")
+
+
+def _file_name(source: str, path: str) -> Text:
+    on_one_line = escape_controls(path).replace("\n", "␊")
+    return Text.assemble(on_one_line, (f"  in {escape_controls(source)}", "dim"))
 
 
 def draw_file(view: FileView, alignment: str, lines: range, *, with_tokens: bool) -> Iterator[Text]:

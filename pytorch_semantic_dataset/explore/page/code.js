@@ -137,6 +137,21 @@ class Listing {
     return line?.querySelector(`a[data-start="${Number(start)}"]`);
   }
 
+  // Returns where the unit that holds this character begins, or null if there is no such unit.
+  unitStart(at) {
+    return at !== null && this.#isInUnit(at) ? this.nextUnitStart(at, -1) : null;
+  }
+
+  // Returns the nearest start of a unit from this character on, in a direction of 1 or -1. Null if there is none.
+  nextUnitStart(from, direction) {
+    const { length } = this.file.characters;
+    for (let at = Math.min(from, length + Math.min(direction, 0)); at >= 0 && at < length; at += direction) {
+      const continues = this.#isInUnit(at - 1) && this.#unitAt(at - 1) === this.#unitAt(at);
+      if (this.#isInUnit(at) && !continues) return at;
+    }
+    return null;
+  }
+
   drawNear() {
     for (const part of this.#near) this.#draw(part);
   }
@@ -222,6 +237,11 @@ class Listing {
     return causal[tokenAt[at]] ? tokenAt[at] : -1;
   }
 
+  // A token can hold line ends, but each line has its own link for it.
+  #isInUnit(at) {
+    return this.#unitAt(at) >= 0 && this.file.characters[at] !== "\n";
+  }
+
   // Returns the nodes for a range of characters: a span for each run of one unit, token and style.
   // The spans of a unit are wrapped in its link.
   #text(start, end) {
@@ -242,7 +262,7 @@ class Listing {
         continue;
       }
       if (at === start || unit !== this.#unitAt(at - 1)) {
-        link = Object.assign(this.makeLink(at), { tabIndex: 0 });
+        link = Object.assign(this.makeLink(at), { tabIndex: -1 });
         link.dataset.start = at;
         nodes.push(link);
       }

@@ -1,8 +1,15 @@
-// The panel that describes a name or a token. It follows the pointer until a click pins it.
+// The panel that describes a name or a token. It follows the pointer and the cursor until a click pins it.
 
-// Details have a `title`, some `facts` by their labels, and the `embedded` text.
-// These are the ones that the panel holds on to, if any.
-let pinned = null;
+// The `key` of the details on show.
+let describedKey;
+
+// Returns the details of the name or token that begins at this character of the file on show.
+// They have a `title`, some `facts` by their labels, the `embedded` text, and the stream that they are of.
+function detailsAt(start) {
+  const { alignment, file } = state;
+  const details = listing.isCausal ? tokenDetails(listing.file, start, listing.linkAt(start).textContent) : symbolDetails(listing.file, start);
+  return { ...details, alignment, key: `${alignment} ${start} ${file}` };
+}
 
 // Returns the label of the file that defines a symbol, or null if the store lacks that file.
 function definingFile(view, info) {
@@ -42,18 +49,19 @@ function tokenDetails(file, start, text) {
 }
 
 // Fills the panel. Without details, it says how it is used.
-function showDetails(details, { pin = false } = {}) {
-  pinned = pin ? details : null;
-  $("unpin").hidden = !pinned;
+function renderPanel() {
+  const start = listing?.unitStart(state.cursor) ?? null;
+  const details = state.details ?? (start === null ? null : detailsAt(start));
+  $("unpin").hidden = !state.isPinned;
+  $("span-hint").hidden = state.alignment !== "span";
+  $("causal-hint").hidden = state.alignment !== "causal";
+  if (details?.key === describedKey) return;
+  describedKey = details?.key;
   $("hint").hidden = Boolean(details);
   $("described").hidden = !details;
   $("name").textContent = details?.title ?? "";
   $("embedded").textContent = details?.embedded ?? "";
   const facts = Object.entries(details?.facts ?? {}).filter(([, value]) => value);
   $("facts").replaceChildren(...facts.flatMap(([label, value]) => [element("dt", {}, label), element("dd", {}, value)]));
-}
-
-// Lets the panel follow the pointer again. It shows the same details until then.
-function unpin() {
-  if (pinned) showDetails(pinned);
+  $("details").scrollTop = 0;
 }
