@@ -67,6 +67,26 @@ def test_roles(code, expected):
     assert roles(code) == expected
 
 
+@pytest.mark.parametrize(
+    "subject",
+    [" [v]", "[v, *w]", " (v).a", "(v)[0], w", " [\n')', v\n]", " \\\n[v]", " (v)", " -v"],
+)
+def test_match_and_case_are_keywords_whatever_follows(subject):
+    for pattern in ("[a]", "(a, b)", "-1", "[a] if a", "*a, b"):
+        for rest in (
+            " pass",
+            " x = 1\n    case [b]: x",
+            "\n        match [a]:\n          case (b): x",
+        ):
+            parsed = ParsedFile(f"match{subject}:  # é\n    case {pattern}:{rest}\n")
+            assert not parsed.root.has_error
+            assert not {"match", "case"} & {each.name for each in parsed.identifiers()}, parsed.text
+
+
+def test_match_is_a_name_in_an_annotated_assignment():
+    assert roles("match [v]: int\ncase [a]: int = 1") == "match v int case a int"
+
+
 def test_keywords_near_a_syntax_error_are_not_names():
     code = (
         "match value:\n    pass\n    case Dot(:\n        match = 1\n    case _: return\nmatch it\n"

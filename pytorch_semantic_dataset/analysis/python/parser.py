@@ -19,6 +19,9 @@ from ...literals import STRING
 _KEYWORD_AS_NAME = re.compile(rb"type(?=[ \t]*[(\[])|print(?=[ \t]*>>)")
 # In `return a, *(b or c)`, the grammar wants a name after the star.
 _STAR_BEFORE_VALUE = re.compile(rb"((?:[,=\[]|\b(?:return|yield|in))\s*)\*(?= *[(\[{'\"])")
+# `match [v]:` and a `case [a]: ...` below it would be read as one annotated assignment to `match[v]`.
+_BRACKET_AFTER_MATCH = re.compile(rb"match(?:[ \t]|\\\n)*(?=[(\[])")
+_FIRST_CASE = re.compile(rb"case\b")
 _TOKEN = re.compile(
     STRING.encode()
     + rb"|\\\n"
@@ -34,6 +37,13 @@ def parse(data: bytes) -> Node:
     """Return the `module` node of UTF-8 code. Code with errors is parsed as far as it can be."""
     data = _KEYWORD_AS_NAME.sub(lambda name: name[0][:-1] + b"_", data)
     root = Parser(_python()).parse(data).root_node
+    if brackets := list(_misread_subjects(data, root)):
+        # Before a brace, `match` can only be the keyword.
+        braced = bytearray(data)
+        for opener, closer in brackets:
+            braced[opener], braced[closer] = b"{}"
+        data = bytes(braced)
+        root = Parser(_python()).parse(data).root_node
     if not root.has_error:
         return root
     misread = list(_misread_tokens(data))
@@ -51,6 +61,28 @@ def parse(data: bytes) -> Node:
 def captures(patterns: str, root: Node) -> dict[str, list[Node]]:
     """Return the nodes that a query in tree-sitter's language captures, by the names of the captures."""
     return QueryCursor(_query(patterns)).captures(root)
+
+
+def _misread_subjects(data: bytes, root: Node) -> Iterator[tuple[int, int]]:
+    """Yield the offsets of the first pair of brackets after each keyword `match` that passed for a name."""
+    for keyword in _BRACKET_AFTER_MATCH.finditer(data):
+        start = keyword.start()
+        if data[data.rfind(b"\n", 0, start) + 1 : start].strip():
+            continue
+        node = root.descendant_for_byte_range(start, start + 1)
+        if node is None or node.type != "identifier":
+            continue
+        depth, closer = 0, None
+        for token in _TOKEN.finditer(data, keyword.end()):
+            kind = token.lastgroup
+            depth += (kind == "opener") - (kind == "closer")
+            if depth == 0 and closer is None:
+                closer = token.start()
+            if depth < 0 or (depth == 0 and kind == "gap"):
+                has_colon = data[start : token.start()].rstrip().endswith(b":")
+                if closer and has_colon and _FIRST_CASE.match(data, token.end()):
+                    yield keyword.end(), closer
+                break
 
 
 def _misread_tokens(data: bytes) -> Iterator[re.Match[bytes]]:
