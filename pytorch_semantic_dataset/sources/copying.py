@@ -10,7 +10,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from .decode import UndecodableError, decode_project_file, decode_source
 from .entries import Entry, Skip, printable
 from .fetch import Fetched
 from .import_roots import CODE_FOLDERS, ImportingFile, imports_from_top, read_importing_files
-from .notebooks import UnusableNotebookError, is_notebook, notebook_module
+from .notebooks import INVALID_CELL, UnusableNotebookError, is_notebook, notebook_module
 from .project_files import is_project_file
 
 # The folder that makes a package of a source with relative imports at its top, and no `__init__.py`.
@@ -207,7 +207,7 @@ class _ScratchCopy:
         path = entry.path
         is_python = as_python or entry.is_python
         try:
-            data = as_utf8(_python_text(entry)) if is_python else entry.data
+            data = as_utf8(self._python_text(entry)) if is_python else entry.data
             digest = self._write(path, data)
         except UnusableNotebookError as error:
             self.skipped.append(Skip(path, error.reason, str(error)))
@@ -248,6 +248,13 @@ class _ScratchCopy:
                 self._make_parent(target)
                 os.replace(os.path.join(self.folder, file.path), target)
 
+    def _python_text(self, entry: Entry) -> str:
+        if not is_notebook(entry.path):
+            return decode_source(entry.data, "utf-8-sig" if entry.is_text else None)
+        module = notebook_module(entry.data)
+        self.skipped += _cell_skips(entry.path, module.skipped_cells)
+        return module.text
+
     def _write(self, path: str, data: bytes) -> str:
         """Write a file, and return its digest. Of an archive's members of one name, the last counts."""
         target = os.path.join(self.folder, path)
@@ -282,11 +289,16 @@ def _has_digest(target: str, digest: str) -> bool:
         return hashlib.sha256(opened.read()).hexdigest() == digest
 
 
-def _python_text(entry: Entry) -> str:
-    if is_notebook(entry.path):
-        # JSON can hold null bytes and lone surrogates, which are no more text here than in a file.
-        return decode_source(notebook_module(entry.data).encode(errors="surrogatepass"), "utf-8")
-    return decode_source(entry.data, "utf-8-sig" if entry.is_text else None)
+def _cell_skips(path: str, reasons: Mapping[int, str]) -> Iterator[Skip]:
+    """Yield the skips of a notebook's cells. One warning tells of all those with syntax errors."""
+    invalid = [number for number, reason in reasons.items() if reason == INVALID_CELL]
+    for number, reason in reasons.items():
+        detail = ""
+        if [number] == invalid[:1]:
+            detail = "it has a syntax error, so IPython would not run it"
+            if others := ", ".join(map(str, invalid[1:])):
+                detail += f". The same goes for cell{'s' * (len(invalid) > 2)} {others}"
+        yield Skip(f"{path}, cell {number}", reason, detail)
 
 
 def as_utf8(text: str) -> bytes:

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import IO
 
 from ..errors import SourceError
+from .json_parts import PartsTooLargeError
 from .metadata import METADATA_FILE
+from .notebooks import UnusableNotebookError, is_notebook, without_outputs
 from .notices import may_be_notice
 from .project_files import is_project_file
 from .python_files import has_python_shebang, has_python_suffix, may_be_script
@@ -22,7 +24,7 @@ class Entry:
 
     Attributes:
         path: Its path, relative to the source.
-        data: Its content.
+        data: Its content. Of a notebook, that is only the code and the languages.
         is_ignored: Whether git ignores it, so that it is only for the analyzer to see. A `Skip`
             counts it or its folder.
         is_text: Whether it came as text. `data` is then UTF-8, whatever a coding line in it says.
@@ -41,10 +43,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Skip:
-    """A file or folder that is left out.
+    """A file, a folder or a notebook's cell that is left out.
 
     Attributes:
-        path: Its path, relative to the source.
+        path: Its path, relative to the source. That of a cell is like `a.ipynb, cell 3`.
         reason: The few words by which such files are counted.
         detail: What a warning says about it. Without one there is no warning.
     """
@@ -79,14 +81,24 @@ def is_wanted(path: str) -> bool:
 def read_entry(
     path: str, size: int, open_file: Callable[[], IO[bytes]], *, is_text: bool = False
 ) -> Entry | Skip:
-    """Return a file's entry. It is only opened if its size and its name are acceptable."""
-    if size > MAX_FILE_BYTES:
-        return Skip(path, "too large", f"it is over {MAX_FILE_BYTES // 2**20} MiB")
+    """Return a file's entry. It is only opened if its size and its name are acceptable.
+
+    Only the code of a notebook counts toward the limit, so one of any size is opened.
+    """
+    limit = f"{MAX_FILE_BYTES // 2**20} MiB"
+    if size > MAX_FILE_BYTES and not is_notebook(path):
+        return Skip(path, "too large", f"it is over {limit}")
     if "\0" in path:
         return Skip(path, "unusable name", "its name holds a null byte")
     if printable(path) != path:
         return Skip(path, "undecodable", "its name is not UTF-8")
     if len(path.encode()) > MAX_PATH_BYTES:
         return Skip(path, "unusable name", f"its path is over {MAX_PATH_BYTES} bytes long")
-    with open_file() as file:
-        return Entry(path, file.read(), is_text=is_text)
+    try:
+        with open_file() as file:
+            data = without_outputs(file, MAX_FILE_BYTES) if is_notebook(path) else file.read()
+    except PartsTooLargeError:
+        return Skip(path, "too large", f"its code is over {limit}")
+    except UnusableNotebookError as error:
+        return Skip(path, error.reason, str(error))
+    return Entry(path, data, is_text=is_text)

@@ -4,34 +4,74 @@ Each cell follows a line like `# %% cell 3`, which counts all the notebook's cel
 its lines, so any position in the module can be traced to a line of a cell.
 """
 
+import json
 import re
-import textwrap
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
 
-from ..errors import first_line
-from ..literals import STRING, STRING_OR_COMMENT
-from .decode import normalise_line_ends
+from .cells import CellReader, ForeignCellError, InvalidCellError
+from .decode import decode_source
+from .json_parts import InvalidJsonError, Shape, read_parts
 
 BROKEN, NOT_PYTHON = "broken notebook", "notebook in another language"
+INVALID_CELL, FOREIGN_CELL = "cell with a syntax error", "cell in another language"
 
 _MARKER = re.compile(r"^# %% cell (\d+)$", re.MULTILINE)
-_CELL_MAGIC = re.compile(r"\s*%%(\w+).*")
-# The body of any other cell magic, such as `%%bash` or `%%writefile`, is not run as Python.
-_PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "debug")
-_REST_OF_LINE = r"(?:\\\n|[^\n])*"
-# What IPython takes for itself at the start of a statement.
-_MAGIC = re.compile(
-    rf"""(?P<indent>[ \t]*) (?:
-        (?P<timer> %time [ ]+ ) (?=[^-\s])
-      | (?P<targets> (?:[\w.,\ ] | \[[^\]\n]*\])+ = [ ]* ) [!%] {_REST_OF_LINE}
-      | [!%?] {_REST_OF_LINE}
-      | [\w.*]+ \?{{1,2}} [ ]* (?:\#.*)? $
-      | (?:cd|ls|pip|conda|pwd|cat|mkdir) [ ]+ (?!(?:if|in|is|and|or|not)\b)
-        (?:[\w"'~] | [-./][\w.]) {_REST_OF_LINE}
-    )""",
-    re.VERBOSE | re.MULTILINE,
+
+_DATABRICKS = "application/vnd.databricks.v1+notebook"
+# Where a cell names its language: the metadata of VS Code, Synapse and .NET, and format 3.
+_CELL_LANGUAGES = (
+    ("metadata", "vscode", "languageId"), ("metadata", "microsoft", "language"),
+    ("metadata", "dotnet_interactive", "language"), ("metadata", "language"), ("language",),
+)  # fmt: skip
+# Where a notebook's metadata names the language that it is run in, the most trusted first.
+_KERNEL_LANGUAGES = (
+    (_DATABRICKS, "language"),
+    ("microsoft", "language"),
+    ("kernelspec", "language"),
 )
-_TOKEN = re.compile(rf"{STRING}|#[^\n]*|\\\n|[()\[\]{{}}\n]", re.DOTALL)
+# What the kernel that ran last said of itself.
+_LANGUAGE_INFO = ("name", "mimetype", "file_extension")
+_PYTHON = re.compile(r"python|pyspark|pypy|^\.?py\d?$")
+# A kernel may have any name. These are the usual ones of other languages.
+_FOREIGN_KERNEL = re.compile(
+    r"(?:ir|r|xr|julia|scala|spark(?:r?kernel)?|apache_toree|almond|bash|sql|octave|matlab|java"
+    r"|javascript|typescript|deno|kotlin|rust|ruby|haskell|gophernotes|swift|xcpp|sagemath|\.net)"
+    r"(?:[-_.\d]|$)"
+)
+
+
+def _is_code(cell: dict[str, Any]) -> bool:
+    return bool(cell.get("cell_type", "code") == "code")
+
+
+_LANGUAGE: Shape = {"language": True, "languageId": True}
+# Formats 2 and 3 keep their cells in worksheets, and call the source `input`.
+_CELLS: Shape = [
+    {
+        "cell_type": True,
+        "source": _is_code,
+        "input": True,
+        "language": True,
+        "metadata": {
+            "vscode": _LANGUAGE,
+            "microsoft": _LANGUAGE,
+            "dotnet_interactive": _LANGUAGE,
+            "language": True,
+        },
+    }
+]
+_WITHOUT_OUTPUTS: Shape = {
+    "cells": _CELLS,
+    "worksheets": [{"cells": _CELLS}],
+    "metadata": {
+        _DATABRICKS: _LANGUAGE,
+        "microsoft": _LANGUAGE,
+        "kernelspec": {"language": True, "name": True},
+        "language_info": dict.fromkeys(_LANGUAGE_INFO, True),
+        "language": True,
+    },
+}
 
 
 class UnusableNotebookError(ValueError):
@@ -40,6 +80,13 @@ class UnusableNotebookError(ValueError):
     def __init__(self, reason: str, detail: str = "") -> None:
         super().__init__(detail)
         self.reason = reason
+
+
+class NotebookModule(NamedTuple):
+    """The module of a notebook, and why some of its cells are empty there, by their numbers."""
+
+    text: str
+    skipped_cells: dict[int, str]
 
 
 class CellPosition(NamedTuple):
@@ -53,23 +100,48 @@ def is_notebook(path: str) -> bool:
     return path.lower().endswith(".ipynb")
 
 
-def notebook_module(data: bytes) -> str:
-    """Return the module of a notebook's file, or raise an UnusableNotebookError."""
+def without_outputs(file: IO[bytes], limit: int) -> bytes:
+    """Return a notebook's file with only its code and its languages. The rest is never held.
+
+    Raises:
+        UnusableNotebookError: The file is not JSON.
+        PartsTooLargeError: Its code takes over `limit` characters of it.
+    """
     try:
-        notebook = _read(data)
-        language = _language(notebook.metadata)
-        cells = [
-            f"# %% cell {number}\n{_without_magics(normalise_line_ends(cell.source)).rstrip()}\n"
-            for number, cell in enumerate(notebook.cells, 1)
-            if cell.cell_type == "code" and cell.source.strip()
-        ]
-    # nbformat lets all kinds escape from a file of the wrong shape.
-    except Exception as error:
-        detail = f"it cannot be read as a notebook ({first_line(error).partition(':')[0]})"
-        raise UnusableNotebookError(BROKEN, detail) from error
-    if "python" not in language.lower():
+        notebook = read_parts(file, _WITHOUT_OUTPUTS, limit)
+    except InvalidJsonError as error:
+        raise _broken(str(error)) from error
+    text = json.dumps(notebook, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")
+
+
+def notebook_module(data: bytes) -> NotebookModule:
+    """Return the module of a notebook's JSON. It is not validated, as Jupyter opens invalid ones too.
+
+    Raises:
+        UnusableNotebookError: It is no notebook, or is in another language.
+        UndecodableError: Its code is not text.
+    """
+    notebook = json.loads(data)
+    cells, metadata = list(_code_cells(notebook)), notebook.get("metadata")
+    if not _is_python_notebook(metadata):
         raise UnusableNotebookError(NOT_PYTHON)
-    return "\n".join(cells)
+    reader = CellReader(is_databricks=bool(_text_at(metadata, _DATABRICKS, "language")))
+    pieces, skipped = [], {}
+    for number, cell, source in cells:
+        code = ""
+        try:
+            if not _is_python_cell(cell):
+                raise ForeignCellError
+            code = reader.python(source)
+        except ForeignCellError:
+            skipped[number] = FOREIGN_CELL
+        except InvalidCellError:
+            skipped[number] = INVALID_CELL
+        # An exported script that was pasted into a cell must not pass for further cells.
+        code = _MARKER.sub(r"#  %% cell \1", code)
+        pieces.append(f"# %% cell {number}\n{code}\n")
+    return NotebookModule("\n".join(pieces), skipped)
 
 
 def cell_positions(module: str) -> dict[int, CellPosition]:
@@ -83,56 +155,45 @@ def cell_positions(module: str) -> dict[int, CellPosition]:
     return positions
 
 
-def _read(data: bytes) -> Any:
-    """Return a notebook in format 4. It is not validated, since Jupyter opens invalid ones too."""
-    import nbformat  # slow to import
-
-    return nbformat.convert(nbformat.reader.reads(data.decode("utf-8-sig")), 4)
-
-
-def _language(metadata: Any) -> str:
-    kernel, info = metadata.get("kernelspec") or {}, metadata.get("language_info") or {}
-    return str(info.get("name") or kernel.get("language") or "python")
-
-
-def _without_magics(cell: str) -> str:
-    """Return a cell's Python. A magic leaves an empty line, or what the code around it needs."""
-    # An exported script that was pasted into a cell must not pass for further cells.
-    cell = _MARKER.sub(r"#  %% cell \1", cell)
-    if magic := _CELL_MAGIC.match(cell):
-        if magic[1] not in _PYTHON_CELL_MAGICS:
-            return ""
-        cell = "\n" * magic[0].count("\n") + cell[magic.end() :]
-    pieces, position, opens_block = [], 0, False
-    while position < len(cell):
-        stand_in = ""
-        if magic := _MAGIC.match(cell, position):
-            stand_in = _stand_in(magic, opens_block) + "\n" * magic[0].count("\n")
-            position = magic.end()
-        end = _end_of_statement(cell, position)
-        pieces.append(stand_in + cell[position:end])
-        position = end
-        if code := STRING_OR_COMMENT.sub("", pieces[-1]).strip():
-            opens_block = code.endswith(":")
-    # IPython also runs a cell that is indented as a whole.
-    code = "".join(pieces)
-    return textwrap.dedent(code) if code.lstrip("\n").startswith((" ", "\t")) else code
+def _code_cells(notebook: Any) -> Iterator[tuple[int, Any, str]]:
+    """Yield each cell that has code, with its number and that code."""
+    try:
+        sheets = [notebook] if "cells" in notebook else notebook["worksheets"]
+        for number, cell in enumerate((cell for sheet in sheets for cell in sheet["cells"]), 1):
+            if cell["cell_type"] == "code":
+                source = "".join(cell["input" if "input" in cell else "source"] or "")
+                # JSON can hold null bytes and lone surrogates, which are no text here either.
+                if (text := decode_source(source.encode(errors="surrogatepass"), "utf-8")).strip():
+                    yield number, cell, text
+    except (KeyError, TypeError) as error:
+        raise _broken("its cells are missing or malformed") from error
 
 
-def _stand_in(magic: re.Match[str], starts_block: bool) -> str:
-    indent = magic["indent"]
-    if magic["timer"]:
-        return indent
-    if magic["targets"]:
-        return f"{indent}{magic['targets']}..."
-    return f"{indent}pass" if starts_block else ""
+def _is_python_notebook(metadata: Any) -> bool:
+    # The chosen kernel outranks `language_info`, which is only renewed when a kernel runs.
+    for keys in _KERNEL_LANGUAGES:
+        if language := _text_at(metadata, *keys):
+            return bool(_PYTHON.search(language))
+    kernel = _text_at(metadata, "kernelspec", "name")
+    if _FOREIGN_KERNEL.match(kernel) and not _PYTHON.search(kernel):
+        return False
+    names = [_text_at(metadata, "language_info", key) for key in _LANGUAGE_INFO]
+    names.append(_text_at(metadata, "language"))
+    return not any(names) or any(map(_PYTHON.search, names))
 
 
-def _end_of_statement(cell: str, start: int) -> int:
-    """Return the offset after the next line end that is outside all brackets and strings."""
-    depth = 0
-    for token in _TOKEN.finditer(cell, start):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0] == "\n" and depth <= 0:
-            return token.end()
-    return len(cell)
+def _is_python_cell(cell: Any) -> bool:
+    language = next(filter(None, (_text_at(cell, *keys) for keys in _CELL_LANGUAGES)), "")
+    # VS Code writes "plaintext" when it has no extension for the kernel's language.
+    return language in ("", "plaintext") or bool(_PYTHON.search(language))
+
+
+def _text_at(value: Any, *keys: str) -> str:
+    """Return the string below some keys in lower case, or an empty one if there is none."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value.lower() if isinstance(value, str) else ""
+
+
+def _broken(cause: str) -> UnusableNotebookError:
+    return UnusableNotebookError(BROKEN, f"it cannot be read as a notebook, since {cause}")

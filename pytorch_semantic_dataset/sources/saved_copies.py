@@ -53,7 +53,9 @@ def copy_of_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
 
 def saved_copies_table() -> str:
     """Return the name of the cache's table. Python decides which archives and encodings can be read."""
-    return value_digest(code_digest("sources"), platform.python_version(), version("nbformat"))[:32]
+    # The grammar helps to tell which cells of a notebook are valid.
+    grammar = version("tree-sitter"), version("tree-sitter-python")
+    return value_digest(code_digest("sources"), platform.python_version(), grammar)[:32]
 
 
 class _HeldEntries:

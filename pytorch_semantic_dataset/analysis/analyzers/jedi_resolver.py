@@ -21,6 +21,7 @@ from ..python.syntax import Identifier, Position
 from . import jedi_environment, jedi_repairs, jedi_unknown
 from .jedi_text import text_for_jedi
 from .jedi_types import type_of_values
+from .notebook_text import as_run
 from .resolver import DefinitionLocation, Failure
 from .ty_stubs import DocumentedStubs
 
@@ -68,7 +69,7 @@ class JediResolver:
             self._file = file
         search_path = list(map(str, self._layout.search_path))
         project = jedi.Project(self._layout.root, sys_path=search_path, smart_sys_path=False)
-        text = text_for_jedi(text)
+        text = text_for_jedi(as_run(file, text))
         self._script = jedi.Script(text, path=file, project=project, environment=self._environment)
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:

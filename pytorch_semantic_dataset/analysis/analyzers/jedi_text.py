@@ -17,9 +17,8 @@ from tree_sitter import Node
 
 from ..python.roles import alias_parts, pattern_parts, roles_within
 from ..python.syntax import DEFINITIONS, ParsedFile, Position, ancestors
+from .notebook_text import UNBOUND
 
-# A letter that no real name has.
-_UNBOUND = "ǂ"
 _MAY_NEED_REWRITING = re.compile(r"^[ \t]*(?:case\b.*[:(\[{\\]|type \w+ *[=\[])", re.MULTILINE)
 # Jedi would skip the cases that it thinks are decided by a constant.
 _CONSTANTS = ("string", "concatenated_string", "integer", "float", "true", "false", "none")
@@ -81,7 +80,7 @@ def _case_edits(parsed: ParsedFile, case: Node) -> Iterator[_Edit]:
         elif part.type in _CONSTANTS and "\n" not in (code := parsed.source(part)):
             is_piece = part.parent is not None and part.parent.type == "concatenated_string"
             if not is_piece:
-                yield parsed.position(part), _UNBOUND.rjust(len(code))
+                yield parsed.position(part), UNBOUND.rjust(len(code))
 
 
 def _capture_edits(parsed: ParsedFile, cases: list[Node]) -> Iterator[_Edit]:
@@ -104,4 +103,4 @@ def _capture_edits(parsed: ParsedFile, cases: list[Node]) -> Iterator[_Edit]:
             start <= identifier.position < end for start, end in reaches[identifier.name]
         )
         if is_variable and is_in_reach and (identifier.scope, identifier.name) not in shadowing:
-            yield identifier.position, _UNBOUND
+            yield identifier.position, UNBOUND

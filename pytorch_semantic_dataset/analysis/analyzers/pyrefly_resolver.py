@@ -23,6 +23,7 @@ from .editor import (
     protocol_position,
     saved_text,
 )
+from .notebook_text import as_run
 from .pyrefly_setup import start_pyrefly, unedited
 from .resolver import NO_VALUE, AnalyzerDiedError, DefinitionLocation, Failure
 
@@ -33,6 +34,7 @@ _DEF = re.compile(r"\s*(?:async\s+)?def\s+")
 _CONSTRUCTOR = re.compile(
     r"(?:\[.*?\])?\((?:self: |_?cls: builtins\.type\[)(?:typing\.Self@)?(?P<cls>\w+\.[\w.]+)"
 )
+_FAILED_ON_FILE = "pyrefly failed on a whole file"
 _CALL_METHOD = re.compile(r"def (?P<cls>[\w.]+)\.__call__\b")
 
 
@@ -57,6 +59,7 @@ class PyreflyResolver:
         self._saved_lines = lru_cache(256)(_lines_if_wide)
 
     def open(self, file: Path, text: str) -> None:
+        text = as_run(file, text)
         self._file, self._lines = file, text.split("\n")
         # pyrefly ignores a script without the usual ending.
         is_usual = file.suffix in (".py", ".pyi")
@@ -73,10 +76,9 @@ class PyreflyResolver:
             return []
         asked = [protocol_position(self._in_utf16(position)) for position in positions]
         reply = self._editor.ask("types/provide-type", positions=asked)
-        if reply is Failure.FAILED:
-            raise AnalyzerDiedError("pyrefly failed on a whole file")
-        if reply is None:
-            return [None] * len(positions)
+        # It has an item even for a position without a type, so null is no answer either.
+        if reply is Failure.FAILED or reply is None:
+            raise AnalyzerDiedError(_FAILED_ON_FILE)
         return [_plain_form(item["value"], self._module) or None for item in reply["contents"]]
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
@@ -118,9 +120,11 @@ class PyreflyResolver:
             "end": protocol_position((len(self._lines) + 1, 0)),
         }
         notes = self._editor.ask("textDocument/inlayHint", range=whole)
+        if notes is Failure.FAILED:
+            raise AnalyzerDiedError(_FAILED_ON_FILE)
         results = sorted(
             (note["position"]["line"] + 1, "".join(part["value"] for part in note["label"][1:]))
-            for note in (notes if isinstance(notes, list) else ())
+            for note in notes or ()
             if note["label"][0]["value"] == " -> "
         )
 

@@ -22,6 +22,7 @@ from ..python.syntax import Identifier, ParsedFile
 from ..python.type_names import normalise_type
 from .editor import Editor, file_of, location_of, parameter_names, saved_text
 from .language_server import LanguageServer
+from .notebook_text import as_run
 from .resolver import DefinitionLocation, Failure, UnreadableSourceError
 from .ty_members import MemberLists
 
@@ -83,6 +84,7 @@ class TyResolver:
         self._check_hovers()
 
     def open(self, file: Path, text: str) -> None:
+        text = as_run(file, text)
         # Where inference runs in a circle, ty's answer depends on where it came in. An edit makes it
         # forget what it worked out about this file on behalf of others.
         if text == self._saved_text(file):

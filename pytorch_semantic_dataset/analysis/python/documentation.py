@@ -17,6 +17,8 @@ from .syntax import ParsedFile
 
 # Sphinx's mark for a comment that is documentation.
 _DOC_COMMENT = "#:"
+# The start of a cell, in the module of a notebook or in a script that was exported from one.
+_CELL_MARKER = re.compile(r"#\s*(?:%%|In ?\[[\d ]*\]:|<codecell>|COMMAND -{3})")
 # A comment that is meant for a tool, and says nothing about the code.
 _DIRECTIVE = re.compile(
     r"#\s*(?:!|-\*-|noqa|nosec|pragma|codespell|lint-|pyre-|@manual|(?:en)?coding[:=]|vim?:"
@@ -121,10 +123,11 @@ def _string_value(file: ParsedFile, statement: Node | None) -> str | None:
 
 
 def _comments_above(file: ParsedFile, node: Node) -> list[str]:
-    """Return the comment lines just above a node that begins its line."""
+    """Return the comment lines just above a node that begins its line, within its cell."""
     above: list[str] = []
     for line in range(node.start_point.row, 0, -1):
-        if not file.lines[line - 1].lstrip().startswith("#"):
+        text = file.lines[line - 1].lstrip()
+        if not text.startswith("#") or _CELL_MARKER.match(text):
             break
         above.append(_comment_on(file, line))
     return above[::-1] if above and _starts_its_line(file, node) else []
