@@ -15,14 +15,16 @@ from helpers import TOKENIZER, last_named, run_python, wait_until, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset import cache
 from pytorch_semantic_dataset.analysis.analyzers.jedi_resolver import JediResolver
+from pytorch_semantic_dataset.analysis.analyzers.language_server import LanguageServer
 from pytorch_semantic_dataset.analysis.analyzers.registry import ANALYZERS, Analyzer
-from pytorch_semantic_dataset.analysis.analyzers.resolver import DefinitionLocation
+from pytorch_semantic_dataset.analysis.analyzers.resolver import DefinitionLocation, Failure
 from pytorch_semantic_dataset.analysis.analyzers.ty_resolver import TyResolver
 from pytorch_semantic_dataset.analysis.annotate import AnnotateTask, annotate
 from pytorch_semantic_dataset.analysis.causal.cursor_context import CursorContexts
 from pytorch_semantic_dataset.analysis.causal.tasks import CausalTask
 from pytorch_semantic_dataset.analysis.definition_index import DefinitionIndex
 from pytorch_semantic_dataset.analysis.pool import WorkerPool, _Worker
+from pytorch_semantic_dataset.analysis.python.syntax import ParsedFile
 from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
 from pytorch_semantic_dataset.analysis.worker import ResolverState
 from pytorch_semantic_dataset.cache import DiskCache, open_disk_cache
@@ -151,6 +153,58 @@ def test_a_language_server_that_dies_is_restarted(garage):
         assert not FileAnalysis.from_bytes(first).cut_short
     finally:
         pool.close()
+
+
+def answering(monkeypatch, method, replies):
+    """Put these replies in place of a server's first ones to a method. Return those not yet used."""
+    exchange, left = LanguageServer._exchange, list(replies)
+
+    def replaced(server, asked, questions):
+        real = exchange(server, asked, questions)
+        return [left.pop(0) if asked == method and left else reply for reply in real]
+
+    monkeypatch.setattr(LanguageServer, "_exchange", replaced)
+    return left
+
+
+REQUEST_FAILED = {"error": {"code": -32803, "message": "no such thing"}}
+
+
+def test_a_failed_request_is_only_repeated_if_the_queue_was_full(tmp_path, monkeypatch):
+    layout = open_source(str(write_tree(tmp_path / "source", {"m.py": "a = 1\n"}))).layout
+    names = ParsedFile("a = 1\n").identifiers()
+    with closing(TyResolver(layout, tmp_path)) as resolver:
+        resolver.open(layout.root / "m.py", "a = 1\n")
+        left = answering(monkeypatch, "textDocument/hover", [REQUEST_FAILED] * 2)
+        assert resolver.infer(names) == [Failure.FAILED] and len(left) == 1
+        left[:] = [{"error": {"code": -32803, "message": "ty is busy: too many queued requests"}}]
+        assert resolver.infer(names) == ["Literal[1]"] and not left
+
+
+@pytest.mark.parametrize(
+    ("method", "reply"),
+    [
+        ("types/provide-type", REQUEST_FAILED),
+        ("types/provide-type", {"result": None}),
+        ("textDocument/inlayHint", REQUEST_FAILED),
+    ],
+)
+def test_a_failure_on_a_whole_file_is_no_answer(tmp_path, monkeypatch, method, reply):
+    text = "@staticmethod\ndef one(): return 1\n"
+    layout = open_source(str(write_tree(tmp_path / "source", {"m.py": text}))).layout
+    answering(monkeypatch, method, [reply])
+    with closing(ResolverState("auto", layout, tmp_path)) as state:
+        first, second = (state.run(AnnotateTask("m.py")) for _ in range(2))
+    assert first == second
+    assert FileAnalysis.from_bytes(first).symbol_infos[-1].type == "() -> int"
+
+
+def test_a_failure_of_the_second_analyzer_is_counted(tmp_path, monkeypatch):
+    layout = open_source(str(write_tree(tmp_path / "source", {"m.py": "a\n"}))).layout
+    monkeypatch.setattr(TyResolver, "_check_hovers", lambda resolver: None)
+    answering(monkeypatch, "textDocument/hover", [REQUEST_FAILED])
+    with closing(ResolverState("auto", layout, tmp_path)) as state:
+        assert FileAnalysis.from_bytes(state.run(AnnotateTask("m.py"))).failures == 1
 
 
 def test_a_symbol_that_the_analyzer_fails_on_is_kept_and_counted(tmp_path, monkeypatch):

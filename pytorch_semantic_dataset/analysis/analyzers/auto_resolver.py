@@ -127,6 +127,8 @@ class AutoResolver:
         for index, other in zip(unsure, others, strict=True):
             own_worth, ty_worth = _worth(answers[index]), _worth(other)
             is_preferred = index in called and (ty_worth in _STANDING or ty_worth == own_worth)
+            if other is Failure.FAILED:
+                is_preferred = own_worth is _Worth.NO_ANSWER
             if is_preferred or ty_worth > own_worth:
                 answers[index] = other
         return answers
@@ -186,7 +188,9 @@ def _improved(
     others = second_opinion()([identifiers[index] for index in indexes]) if indexes else []
     improved = list(answers)
     for index, other in zip(indexes, others, strict=True):
-        if worth(other) > worth(answers[index]):
+        own_worth = worth(answers[index])
+        # Where one does not know and the other fails, it is not known that there is no answer.
+        if worth(other) > own_worth or (other is Failure.FAILED and not own_worth):
             improved[index] = other
     return improved
 

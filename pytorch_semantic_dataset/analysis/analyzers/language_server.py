@@ -16,8 +16,10 @@ from .resolver import AnalyzerDiedError, Failure
 # Requests are sent in groups of this size, and at most two groups are unanswered at a time. ty turns
 # requests away above 2,048 queued ones. So few also fit the pipe, so a write never blocks.
 _GROUP_SIZE = 64
-# Cancelled, content modified, cancelled by the server, and queue full: all worth asking again.
-_TRANSIENT_ERRORS = (-32800, -32801, -32802, -32803)
+# Cancelled, content modified, and cancelled by the server: all worth asking again.
+_TRANSIENT_ERRORS = (-32800, -32801, -32802)
+# This error lasts, but ty also gives it when its queue is full, with these words.
+_REQUEST_FAILED, _QUEUE_IS_FULL = -32803, "too many queued requests"
 _ATTEMPTS = 5
 _LENGTH_HEADER = b"Content-Length:"
 
@@ -55,7 +57,7 @@ class LanguageServer:
             for index, reply in zip(asked, replies, strict=True):
                 if "error" not in reply:
                     results[index] = reply.get("result")
-                elif reply["error"]["code"] in _TRANSIENT_ERRORS:
+                elif _is_transient(reply["error"]):
                     unanswered.append(index)
             if not unanswered:
                 return results
@@ -114,3 +116,9 @@ class LanguageServer:
             raise AnalyzerDiedError("the language server stopped")
         message: dict[str, Any] = orjson.loads(body)
         return message
+
+
+def _is_transient(error: dict[str, Any]) -> bool:
+    if error["code"] == _REQUEST_FAILED:
+        return _QUEUE_IS_FULL in error["message"]
+    return error["code"] in _TRANSIENT_ERRORS
