@@ -50,8 +50,13 @@ class Url:
     def __truediv__(self, name: str) -> "Url":
         return Url(f"{self.address}/{name}", self.query) if name else self
 
+    @property
+    def is_in_hub_repo(self) -> bool:
+        """Whether this lies in a repo of the Hugging Face Hub, where every change is a commit."""
+        return self.address.startswith("hf://") and not self.address.startswith("hf://buckets/")
+
     def is_file(self) -> bool:
-        with self._opened() as (system, path):
+        with self.opened() as (system, path):
             # fsspec's own `isfile` would also say no when the request is refused.
             try:
                 return bool(system.info(path)["type"] == "file")
@@ -59,29 +64,36 @@ class Url:
                 return False
 
     def size(self) -> int:
-        with self._opened() as (system, path):
+        with self.opened() as (system, path):
             return int(system.size(path))
 
     def digest(self) -> str:
         """Return the file's SHA-256, for which all of it is read."""
-        with self._opened() as (system, path), system.open(path, "rb") as file:
+        with self.opened() as (system, path), system.open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def read_bytes(self) -> bytes:
-        with self._opened() as (system, path):
+        with self.opened() as (system, path):
             return bytes(system.cat_file(path))
 
     def write_bytes(self, data: bytes) -> None:
-        with self._opened(to_write=True) as (system, path):
+        with self.opened(to_write=True) as (system, path):
             system.pipe_file(path, data)
 
     def upload(self, file: Path) -> None:
-        with self._opened(to_write=True) as (system, path):
+        with self.opened(to_write=True) as (system, path):
             system.put_file(str(file), path)
 
     def move(self, target: "Url") -> None:
-        with target._opened(to_write=True) as (_, new_path), self._opened() as (system, path):
-            system.mv(path, new_path)
+        with target.opened(to_write=True) as (_, new_path), self.opened() as (system, path):
+            # fsspec's general `mv` would read both paths as globs.
+            try:
+                system.cp_file(path, new_path)
+            except NotImplementedError:
+                # A file system that cannot copy, such as SFTP, has a `mv` of its own, which renames.
+                system.mv(path, new_path)
+            else:
+                system.rm_file(path)
 
     def cached_copy(self, sha256: str) -> Path | None:
         """Return a copy of this file in the cache, which is downloaded if need be.
@@ -98,7 +110,7 @@ class Url:
                     return copy
                 if not self.is_file():
                     return None
-                with self._opened() as (system, path):
+                with self.opened() as (system, path):
                     system.get_file(path, str(download))
                 return download.replace(copy) if file_digest(download) == sha256 else None
         except OSError as error:
@@ -106,18 +118,18 @@ class Url:
 
     def names(self) -> set[str]:
         """Return the relative path of every file below this. A file gives one empty name."""
-        with self._opened() as (system, path):
+        with self.opened() as (system, path):
             files = (found for found in system.find(path) if not found.endswith("/"))
             return {file.removeprefix(path).lstrip("/") for file in files}
 
     def remove(self, names: Iterable[str]) -> None:
         """Remove the files that have these paths below this."""
         for name in names:
-            with (self / name)._opened() as (system, path):
+            with (self / name).opened() as (system, path):
                 system.rm_file(path)
 
     @contextmanager
-    def _opened(self, *, to_write: bool = False) -> Iterator[tuple[Any, str]]:
+    def opened(self, *, to_write: bool = False) -> Iterator[tuple[Any, str]]:
         """Yield fsspec's file system and this path in it. Any error becomes an UnreachableError."""
         try:
             system, path = _fsspec().url_to_fs(self.address + self.query)

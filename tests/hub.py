@@ -21,6 +21,8 @@ class Hub:
         requests: The path of each request.
         commits: The paths that each commit touched.
         commit_failures: The HTTP statuses with which to answer the next commits.
+        read_only: The repos that refuse uploads.
+        before_commits: Functions of which one is called as each commit arrives, to act in between.
     """
 
     def __init__(self):
@@ -31,6 +33,8 @@ class Hub:
         self.requests = []
         self.commits = []
         self.commit_failures = []
+        self.read_only = set()
+        self.before_commits = []
 
     def commit(self, repo):
         """Return the repo's commit hash, which changes with its content."""
@@ -138,6 +142,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.reply({"url": f"{self.hub.endpoint}/datasets/{repo}"})
 
     def preupload(self, _):
+        if self.repo in self.hub.read_only:
+            return self.reply({"error": "You may not write here"}, 403)
         modes = {"uploadMode": "regular", "shouldIgnore": False}
         self.reply(
             {"files": [{"path": f["path"], **modes} for f in json.loads(self.body)["files"]]}
@@ -146,7 +152,11 @@ class _Handler(BaseHTTPRequestHandler):
     def commit(self, _):
         if self.hub.commit_failures:
             return self.reply({"error": "Refused"}, self.hub.commit_failures.pop(0))
-        _, *operations = map(json.loads, self.body.splitlines())
+        if self.hub.before_commits:
+            self.hub.before_commits.pop(0)()
+        header, *operations = map(json.loads, self.body.splitlines())
+        if header["value"].get("parentCommit") not in (None, self.hub.commit(self.repo)):
+            return self.reply({"error": "A commit has happened since"}, 412)
         self.hub.commits.append([operation["value"]["path"] for operation in operations])
         for operation in operations:
             if operation["key"] == "file":

@@ -12,8 +12,10 @@ import torch
 from helpers import as_flags, assert_same_rows, tables_of
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.digests import digests_of
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.location import Url, locate
+from pytorch_semantic_dataset.outputs.output import Output, OutputKind
 from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
 from pytorch_semantic_dataset.store.transaction import StoreOutput
 
@@ -97,6 +99,31 @@ def test_an_empty_folder_of_either_kind_can_be_built_into(s3_url, tmp_path, opti
     )  # as a console makes one
     for url in (s3_url, f"memory://{tmp_path.name}/new/store"):
         psd.verify(psd.build(url, **options | {"embedding_model": None}))
+
+
+@pytest.mark.parametrize(
+    ("root", "name"),
+    [("s3://stores", "run[1]"), ("memory://stores", "run["), ("memory://stores", "r*n?")],
+)
+def test_no_name_is_read_as_a_glob(s3_server, tmp_path, root, name):
+    folder = locate(f"{root}/{tmp_path.name}")
+    neighbours = {"run1/record": b"Mine.", "run1/a[1]": b"Mine.", f"{name}/a1": b"Mine."}
+    record, recorded = folder / name / "record", {}
+    for version in (b"first", b"second"):
+        output = Output(folder / name, OutputKind("test", StoreError, "is in use"), recorded.copy)
+        with output.transaction() as staging:
+            for file in ("a[1]", "record"):
+                staging.add_bytes(file, version)
+            digests = digests_of(staging.files)
+            for file, content in neighbours.items():
+                (folder / file).write_bytes(content)
+            output.commit(staging, "record")
+        recorded |= digests
+        assert record.read_bytes() == version
+    assert {file: (folder / file).read_bytes() for file in folder.names()} == neighbours | {
+        f"{name}/a[1]": b"second",
+        f"{name}/record": b"second",
+    }
 
 
 @pytest.mark.parametrize("login", ["me:secret@h", "me@corp:se/cret@h", "secret@h"])

@@ -25,5 +25,6 @@ A write has five steps:
         staging.add_text("record.json", json.dumps(staging.files))
         output.commit(staging, "record.json")
 
-`storage.py` gives folders and URLs the same file operations.
+`storage.py` gives folders and URLs the same file operations. In a repo of the Hub, `hub_commit.py`
+takes the place of steps 2 to 5.
 """

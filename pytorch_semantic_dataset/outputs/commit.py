@@ -124,15 +124,10 @@ class Commit:
         This is for what `Output.reserve` cannot foresee: a damaged shard, or a file that appeared
         during the run.
         """
-        candidates = (f"{name}.kept-{number}" for number in count(1))
-        new_name = next(free for free in candidates if not self.storage.exists(free))
+        new_name = free_name(name, self.storage.exists)
         self.storage.move(name, new_name)
         self._undo.callback(self.storage.move, new_name, name)
-        logger.warning(
-            "%s is damaged or not from an earlier run, and its name is needed. It is kept as %s.",
-            self.location / name,
-            posixpath.basename(new_name),
-        )
+        warn_of_kept_file(self.location / name, new_name)
 
     def _roll_back(self, *, keep_journal: bool) -> None:
         """Reverse the moves, unless another run has taken over or the new record is in place.
@@ -149,7 +144,24 @@ class Commit:
         if self.old.is_unchanged(name):
             self.storage.remove(name)
         elif self.storage.exists(name):
-            logger.warning(
-                "%s is no longer needed, but was changed or lies behind a link, so it is left.",
-                self.location / name,
-            )
+            warn_of_left_file(self.location / name)
+
+
+def free_name(name: str, is_taken: Callable[[str], bool]) -> str:
+    """Return the name under which to keep a file that is in the way: the first free `NAME.kept-N`."""
+    candidates = (f"{name}.kept-{number}" for number in count(1))
+    return next(free for free in candidates if not is_taken(free))
+
+
+def warn_of_kept_file(file: Location, new_name: str) -> None:
+    logger.warning(
+        "%s is damaged or not from an earlier run, and its name is needed. It is kept as %s.",
+        file,
+        posixpath.basename(new_name),
+    )
+
+
+def warn_of_left_file(file: Location) -> None:
+    logger.warning(
+        "%s is no longer needed, but was changed or lies behind a link, so it is left.", file
+    )

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 from ..digests import digests_of
 from ..errors import SemanticDatasetError
-from ..location import Location
+from ..location import Location, Url
 from .commit import Commit
+from .hub_commit import HubCommit
 from .ownership import Digests, OwnFiles, is_inside, with_record
 from .staging import StagingArea, attach_staging_area
 from .storage import storage_at
@@ -72,6 +73,9 @@ class Output:
         self._storage = storage_at(location)
         self._work = WorkFolder(self._storage, posixpath.join(home, WORK_FOLDER), self._busy_error)
         self._journal = posixpath.join(home, journal_name(kind))
+        self._hub = None
+        if isinstance(location, Url) and location.is_in_hub_repo:
+            self._hub = HubCommit(location, recorded, self._journal, self._changed_error)
         with self._explaining_failures():
             is_not_a_folder = self._storage.obstacle("") is not None
             if is_not_a_folder or (recorded() is None and self._is_in_use(home)):
@@ -116,8 +120,10 @@ class Output:
         return [name for name in present if not own.is_unchanged(name)]
 
     def touch(self, name: str) -> None:
-        """Make an empty file, unless something has that name."""
-        if not self._storage.exists(name):
+        """Make an empty file, unless something has that name. On the Hub it comes with the commit."""
+        if self._hub:
+            self._hub.empty_files.add(name)
+        elif not self._storage.exists(name):
             self._storage.write(name, b"")
 
     @contextmanager
@@ -125,7 +131,12 @@ class Output:
         """Keep other runs out, and yield a staging area. What is not committed inside is discarded.
 
         Where there are no locks, a later run takes over, and this one fails before it changes anything.
+        On the Hub, the run that commits first wins.
         """
+        if self._hub:
+            with self._explaining_failures(), self._hub.staging() as staging:
+                yield staging
+            return
         with (
             self._explaining_failures(),
             self._work.claimed(),
@@ -144,7 +155,7 @@ class Output:
         record: str,
         *,
         kept: Iterable[str] = (),
-        merged: Mapping[str, bytes] | None = None,
+        merged: Callable[[], Mapping[str, bytes]] = dict,
     ) -> None:
         """Move the staged files into place, and then remove the outdated ones.
 
@@ -154,9 +165,14 @@ class Output:
             staging: The area that `transaction` gave. Afterwards it is empty, and can be used again.
             record: The staged file that lists the others. It moves last.
             kept: The files of earlier runs that the new record still lists.
-            merged: For staged files that people may edit, the content with those edits carried over.
-                It is written in place of the staged file, whatever the output holds under that name.
+            merged: Returns, for staged files that people may edit, the content with those edits
+                carried over. It is written in place of the staged file, whatever the output holds
+                under that name.
         """
+        if self._hub:
+            self._hub.send(staging, kept, merged)
+            staging.files = {}
+            return
         commit = Commit(
             location=self.location,
             storage=self._storage,
@@ -169,7 +185,7 @@ class Output:
         )
         self._work.require_latest()
         self.reserve(folders=map(posixpath.dirname, staging.files))
-        commit.switch(merged or {})
+        commit.switch(merged())
         staging.files = {}
         commit.clean_up(kept)
 
@@ -185,6 +201,12 @@ class Output:
     def _busy_error(self) -> SemanticDatasetError:
         return self._kind.error(
             f"Another {self._kind.name} is writing to {self.location}. Wait for it to end."
+        )
+
+    def _changed_error(self) -> SemanticDatasetError:
+        return self._kind.error(
+            f"Someone else has changed the repo of {self.location} during this {self._kind.name}, so "
+            "nothing was written. Run the same command again."
         )
 
     def _in_the_way_error(self, name: str, problem: str) -> SemanticDatasetError:

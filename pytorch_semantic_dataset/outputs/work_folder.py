@@ -19,6 +19,12 @@ from .storage import Storage
 WORK_FOLDER = ".semantic-dataset"
 # Release 0.1.0 called a staging area a draft.
 _STAGING_NAME = re.compile(r"(staging|draft)-[0-9a-f]{32}")
+_LATEST = "latest"
+
+
+def is_left_by_a_run(entry: str) -> bool:
+    """Return whether an entry of the work folder is a run's staging area or its claim."""
+    return entry == _LATEST or bool(_STAGING_NAME.fullmatch(entry))
 
 
 class WorkFolder:
@@ -37,7 +43,7 @@ class WorkFolder:
         self._storage = storage
         self._busy_error = busy_error
         self._run_id = uuid.uuid4().hex
-        self._latest = f"{name}/latest"
+        self._latest = f"{name}/{_LATEST}"
         self.staging = f"{name}/staging-{self._run_id}"
 
     @contextmanager

@@ -68,7 +68,10 @@ class StoreOutput:
         staging.add_text(CARD, card)
         files = dict(sorted((kept | staging.files).items()))
         staging.add_text(MANIFEST, replace(manifest, files=files, card=card).to_json())
-        merged = {CARD: str(self._with_edits(Card.parse(card))).encode()}
+
+        def merged() -> dict[str, bytes]:
+            return {CARD: str(self._with_edits(Card.parse(card))).encode()}
+
         self._output.commit(staging, MANIFEST, kept=kept, merged=merged)
 
     def _holds(self, name: str, text: str) -> bool:
@@ -95,6 +98,6 @@ class StoreOutput:
 
 def _is_new_hub_repo(store: Location) -> bool:
     """Whether this is a repo with no more than the Hub puts in a new one, which can include a card."""
-    if not (isinstance(store, Url) and store.address.startswith("hf://")):
+    if not (isinstance(store, Url) and store.is_in_hub_repo):
         return False
     return store.names() <= {".gitattributes", CARD}
