@@ -98,7 +98,7 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
     assert (usage["bytes"], usage["outdated_bytes"], usage["left_alone"]) == (size, 0, [])
     empty = {name for name, figures in usage["kinds"].items() if not figures["entries"]}
     # Only a file that is some seconds old has its digest kept.
-    assert empty - {"digests"} == {"shipped", "published", "scratch"}
+    assert empty - {"digests"} == {"shipped", "scratch"}
     assert cache("clean", "--dry-run")["freed_bytes"] == size == sum(files_in(cold_cache).values())
     assert cache("clean")["freed_bytes"] == size
     assert files_in(cold_cache) == {}
@@ -133,7 +133,6 @@ def test_prune_removes_what_other_versions_and_killed_runs_left(cold_cache, copy
 
 def test_kinds_and_ages_choose(cold_cache, copy, garage, cache):
     make_table("vectors", OLD)
-    make_table("published", "cards")
     make_old(cold_cache, days=10)
     open_source(str(garage))
     assert cache("prune", "--older-than", "2w")["removed"] == []
@@ -141,8 +140,6 @@ def test_kinds_and_ages_choose(cold_cache, copy, garage, cache):
     (removed,) = cache("prune", "--older-than", "9d")["removed"]
     assert removed["path"] == f"vectors/{OLD}.sqlite"
     cache("clean")
-    assert list(files_in(cold_cache)) == ["published/cards.sqlite"]
-    cache("clean", "published")
     assert files_in(cold_cache) == {}
 
 

@@ -6,6 +6,7 @@ import shutil
 from functools import partial
 
 import datasets
+import fsspec
 import huggingface_hub
 import pytest
 from helpers import DATA, REPO, run_python, write_tree
@@ -14,8 +15,11 @@ from hub import running_hub
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.sharing import upload
+from pytorch_semantic_dataset.sharing.publish import _files_to_upload
 from pytorch_semantic_dataset.store.card.edits import Card
 from pytorch_semantic_dataset.store.card.text import loading_from_hub
+from pytorch_semantic_dataset.store.manifest import LOCK
+from pytorch_semantic_dataset.store.transaction import StoreOutput
 
 
 @pytest.fixture
@@ -98,39 +102,147 @@ def test_every_damaged_file_is_named(own_store):
         psd.publish(own_store, "lab/data", dry_run=True)
 
 
-def test_a_store_is_built_into_a_new_repo(options, tokenizer, tmp_path):
-    tokenizer.save_pretrained(tmp_path / "tokenizer")
-    settings = options | {"tokenizer": "tokenizer", "embedding_model": None}
-    code = f"""
-        import pytorch_semantic_dataset as psd
-        psd.verify(psd.build("hf://datasets/lab/new", **{settings!r}))
-    """
-    with running_hub() as hub:
-        files = {
-            ".gitattributes": b"*.npy filter=lfs",
-            "README.md": b"---\nlicense: mit\n---\nMine.",
-        }
-        hub.repos["lab/new"] = files
-        run_python(
-            code, cwd=tmp_path, env=hub.environment(tmp_path / "hf") | {"HF_TOKEN": "stand-in"}
-        )
+@pytest.fixture
+def into_hub(hub, options, monkeypatch):
+    """A function that builds into a URL that begins with `hf://datasets/`, on the stand-in."""
+    monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": hub.endpoint, "token": "stand-in"})
+
+    def build(place, **changes):
+        return psd.build(f"hf://datasets/{place}", **options | {"embedding_model": None} | changes)
+
+    return build
+
+
+def test_a_store_is_built_into_a_new_repo_in_one_commit(hub, into_hub):
+    files = hub.repos["lab/new"] = {
+        ".gitattributes": b"*.npy filter=lfs",
+        "README.md": b"---\nlicense: mit\n---\nMine.",
+    }
+    store = into_hub("lab/new")
+    psd.verify(store)
+    assert len(hub.commits) == 1
+    assert files.keys() == {*store.manifest.files, "manifest.json", LOCK, ".gitattributes"}
     card = Card.parse(files["README.md"].decode())
     assert card.metadata["license"] == "mit" and "license_name" not in card.metadata
     assert card.body.startswith("Mine.\n\n# Semantic code dataset")
     assert files[".gitattributes"] == b"*.npy filter=lfs"
 
 
-def test_edits_on_the_hub_survive_publishing_again(hub, own_store, options, caplog):
-    psd.publish(own_store, "lab/data")
-    hub.repos["lab/data"]["README.md"] += b"\nAdded on the Hub.\n"
-    for max_length in (20, 32):
-        psd.publish(psd.build(own_store, **options | {"max_length": max_length}), "lab/data")
-        card = loading_from_hub((own_store / "README.md").read_text(), "lab/data")
-        assert hub.repos["lab/data"]["README.md"].decode() == f"{card}\nAdded on the Hub.\n"
+def test_a_rebuild_in_a_repo_is_one_commit_that_harms_nothing(hub, into_hub, options):
+    files = hub.repos["lab/new"] = {"notes.txt": b"Beside it."}
+    old = into_hub("lab/new/run[1]")
+    changed, damaged = old.shard_names("data")[0], old.shard_names("sources")[0]
+    mine = {changed: b"Changed.", f"{damaged}.kept-1": b"Damaged.", "notes.txt": b"Mine."}
+    litter = {f".semantic-dataset/staging-{'0' * 32}/a": b"", ".semantic-dataset/latest": b"0"}
+    planted = {changed: b"Changed.", damaged: b"Damaged.", "notes.txt": b"Mine."} | litter
+    files |= {f"run[1]/{name}": content for name, content in planted.items()}
+    files["run[1]/README.md"] += b"\nCite me.\n"
+    new = into_hub("lab/new/run[1]", max_length=20, embedding_model=options["embedding_model"])
+    assert len(hub.commits) == 2
+    assert new.path.names() == {*new.manifest.files, "manifest.json", LOCK, *mine}
+    assert {name: files[f"run[1]/{name}"] for name in mine} == mine
+    assert files["run[1]/README.md"].decode() == f"{new.manifest.card}\nCite me.\n"
+    psd.export(new, "hf://datasets/lab/new/dense")
+    assert len(hub.commits) == 3 and "dense/README.md" in files
+
+
+def test_a_build_writes_over_nothing_that_reached_the_repo_in_between(hub, into_hub):
+    files = hub.repos["lab/new"] = {}
+    old = into_hub("lab/new")
+    output = StoreOutput(old.path)
+    with pytest.raises(StoreError, match="Someone else"), output.transaction() as staging:
+        new = into_hub("lab/new", max_length=20)
+        output.commit(staging, old.manifest)
+    hub.before_commits = [lambda: files.update({"README.md": files["README.md"] + b"Late.\n"})]
+    with pytest.raises(StoreError, match="Someone else"):
+        into_hub("lab/new")
+    assert psd.Store(old.path).manifest == new.manifest and files["README.md"].endswith(b"Late.\n")
+
+
+@pytest.mark.parametrize("repo", ["lab/missing", "lab/theirs"])
+def test_a_repo_that_takes_no_upload_is_refused_before_the_long_work(
+    hub, into_hub, cold_cache, repo
+):
+    hub.repos["lab/theirs"], hub.read_only = {}, {"lab/theirs"}
+    with pytest.raises(StoreError, match=f"Cannot use hf://datasets/{repo}"):
+        into_hub(repo)
+    assert not list(cold_cache.glob("analysis/*"))
+
+
+@pytest.fixture(scope="module")
+def versions(store, options, tmp_path_factory):
+    """Two stores of one source and their exports, by kind. Their cards have other figures."""
+    folder = tmp_path_factory.mktemp("versions")
+    stores = [store, psd.build(folder / "store", **options | {"max_length": 20})]
+    return {
+        "store": [one.path for one in stores],
+        "export": [psd.export(one, folder / f"export{n}") for n, one in enumerate(stores)],
+    }
+
+
+def send(folder):
+    """Publish without the audit, which is slow on a cold cache. Return the files' names."""
+    files = _files_to_upload(folder, "lab/data")
+    upload.upload(files, "lab/data", public=False)
+    return files.keys()
+
+
+def as_published(folder):
+    return loading_from_hub((folder / "README.md").read_text(), "lab/data").encode()
+
+
+@pytest.mark.parametrize("kinds", [("store", "store"), ("export", "export"), ("export", "store")])
+def test_edits_on_the_hub_survive_from_any_machine(
+    hub, versions, kinds, tmp_path, monkeypatch, caplog
+):
+    def edited(card):
+        return card.replace(b"tags:\n", b"tags:\n- cars\n") + b"\nAdded on the Hub.\n"
+
+    first = shutil.copytree(versions[kinds[0]][0], tmp_path / "first")
+    card = first / "README.md"
+    card.write_text(card.read_text().replace("## Figures", "Taken back later.\n\n## Figures"))
+    send(first)
+    files = hub.repos["lab/data"]
+    files["README.md"] = edited(files["README.md"])
+    for machine, folder in enumerate([versions[kinds[1]][1], first]):
+        monkeypatch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / f"machine{machine}"))
+        assert send(folder) == files.keys()
+        on_hub, wanted = (
+            Card.parse(text.decode()) for text in (files["README.md"], edited(as_published(folder)))
+        )
+        assert (on_hub.metadata, on_hub.body) == (wanted.metadata, wanted.body)
     assert not caplog.text
-    hub.repos["lab/other"] = {"README.md": b"From elsewhere."}
-    psd.publish(own_store, "lab/other")
-    assert "history keeps it" in caplog.text
+
+
+def test_edits_survive_in_a_store_that_an_earlier_release_uploaded(hub, store, caplog):
+    old = DATA / "release-6/store"
+    names = [path.relative_to(old).as_posix() for path in old.rglob("*") if path.is_file()]
+    files = hub.repos["lab/data"] = {name: (old / name).read_bytes() for name in names}
+    files["README.md"] = as_published(old) + b"\nAdded on the Hub.\n"
+    send(store.path)
+    wanted = Card.parse(f"{as_published(store.path).decode()}\nAdded on the Hub.\n")
+    assert Card.parse(files["README.md"].decode()).body == wanted.body and not caplog.text
+
+
+def test_a_card_that_cannot_be_told_from_ours_is_kept_beside_the_new(hub, store, caplog):
+    old = as_published(DATA / "release-6/export") + b"\nAdded on the Hub.\n"
+    files = hub.repos["lab/data"] = {"README.md": old}
+    send(store.path)
+    assert (files["README.md"], files["README.md.kept-1"]) == (as_published(store.path), old)
+    assert "kept as README.md.kept-1" in caplog.text
+
+
+def test_a_card_that_was_written_on_the_hub_stays_even_if_it_comes_late(hub, store):
+    files = hub.repos["lab/data"] = {"README.md": b"---\nconfigs: 7\n---\n"}
+    with pytest.raises(StoreError, match=r"^The YAML at the top of the README\.md of lab/data"):
+        send(store.path)
+    del files["README.md"]
+    hub.before_commits = [lambda: files.update({"README.md": b"\xef\xbb\xbfMine.\r\n"})]
+    for _ in range(2):
+        send(store.path)
+        card = Card.parse(files["README.md"].decode())
+        assert card.body == f"Mine.\n{Card.parse(as_published(store.path).decode()).body}"
+        assert card.configs == Card.parse(store.manifest.card).configs
 
 
 def test_an_exports_card_may_list_its_shards_by_a_glob(tmp_path):

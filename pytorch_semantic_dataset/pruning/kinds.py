@@ -49,13 +49,11 @@ class Kind:
         forms: The sorts of entries in it.
         current_tables: Returns the names of its only tables that this installation can read. None
             if an entry's name does not show that.
-        can_be_made_again: Without this, it is only removed if the user names it.
     """
 
     holds: str
     forms: tuple[Form, ...]
     current_tables: Callable[[], set[str]] | None = None
-    can_be_made_again: bool = True
 
 
 def _tables(name: str) -> Form:
@@ -203,7 +201,5 @@ KINDS = {
         "decoded tokens of packed shards",
         (Form(r"[0-9a-f]{64}\.tokens", lambda entry, files: True, is_folder=False),),
     ),
-    # These tell edits that were made on the Hub from our own text.
-    "published": Kind("the cards last published", (_tables("cards"),), can_be_made_again=False),
     "scratch": Kind("temporary folders", ()),
 }

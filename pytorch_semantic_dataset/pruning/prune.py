@@ -34,10 +34,10 @@ class Removal:
 
 
 def chosen_kinds(names: Collection[str]) -> set[str]:
-    """Return the named kinds, or without names all that can be made again. Refuse an unknown one."""
+    """Return the named kinds, or without names all of them. Refuse an unknown one."""
     for name in names:
         check_choice("kind", name, KINDS)
-    return set(names) or {name for name, kind in KINDS.items() if kind.can_be_made_again}
+    return set(names or KINDS)
 
 
 def time_before(age: str) -> float:

@@ -10,15 +10,15 @@ from ..location import Location, locate
 from ..pipeline.verify import verify
 from ..policy.matches import SECRET
 from ..progress import announce, counted, logger
-from ..store.card.edits import Card, read_card, with_licence_name, without_tokens
-from ..store.card.text import loading_from_hub
-from ..store.manifest import CARD, MANIFEST, shareable_options
+from ..store.card.edits import Card, read_card
+from ..store.manifest import CARD, shareable_options
 from ..store.reader import Store
 from .audit import audit
 from .exported import card_of_export, listed_files
 from .findings import finding_line, summary
+from .hub_card import card_files, card_for_the_hub
 from .script import script_files
-from .upload import SCRIPT, Files, files_below, upload
+from .upload import SCRIPT, Files, card_in, files_below, upload
 
 _SECRETS_LISTED = 10
 
@@ -98,7 +98,8 @@ def _files_to_upload(location: Location, repo: str) -> Files:
     """Tell a script, an export and a store apart, and return the checked files of the one that it is."""
     if isinstance(location, Path):
         if location.name == SCRIPT:
-            return script_files(location, repo)
+            files = script_files(location, repo)
+            return files | card_files(card_in(files))
         if card := card_of_export(location):
             return _export_files(location, card, repo)
     # The store is opened unchecked, so that `verify` can name every damaged file at once.
@@ -114,18 +115,13 @@ def _store_files(store: Store, repo: str) -> Files:
         logger.warning("The card lists %s, which you need to upload yourself.", ", ".join(others))
     shareable = replace(manifest, options=shareable_options(manifest.options))
     files: Files = {name: store.checked_path(name) for name in manifest.files if name != CARD}
-    return files | {CARD: _for_the_hub(card, repo), MANIFEST: shareable.to_json().encode()}
+    return files | card_files(card_for_the_hub(card, repo), shareable)
 
 
 def _export_files(folder: Path, card: Card, repo: str) -> Files:
     """Return the files that an export's card lists, its licence notices and the card itself."""
     files = files_below(folder, [*listed_files(folder, card), *folder.glob("licences/**/*")])
-    return files | {CARD: _for_the_hub(card, repo)}
-
-
-def _for_the_hub(card: Card, repo: str) -> bytes:
-    """Return the card's text for a repo, with the faults of earlier releases mended."""
-    return loading_from_hub(str(with_licence_name(without_tokens(card))), repo).encode()
+    return files | card_files(card_for_the_hub(card, repo))
 
 
 def _audit_counts(location: Location, *, refuses_secrets: bool) -> dict[str, int] | None:

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import LocalTokenNotFoundError, OfflineModeIsEnabled
 
-from ..cache import local_cache
-from ..errors import OptionError, StoreError, first_line
+from ..errors import OptionError, SemanticDatasetError, StoreError, first_line
+from ..outputs.hub_commit import BRANCH_HAS_MOVED, status_of
 from ..outputs.staging import is_shard
 from ..progress import logger
 from ..scratch import scratch_folder
-from ..store.card.edits import Card, merge_cards, read_card
 from ..store.manifest import CARD, MANIFEST
 from ..store.schemas import SCHEMAS
+from .hub_card import SENT_CARD, with_edits
 
 PACKAGE = "pytorch_semantic_dataset"
 SCRIPT = f"{PACKAGE}.py"
@@ -34,11 +34,18 @@ def files_below(folder: Path, paths: Iterable[Path]) -> Files:
     return {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
 
 
+def card_in(files: Files) -> bytes:
+    """Return the card among the files, which is always given by its content."""
+    card = files[CARD]
+    assert isinstance(card, bytes)
+    return card
+
+
 def upload(files: Files, repo: str, *, public: bool) -> None:
     """Add the files, which include a card, and remove what an earlier upload no longer needs.
 
     The files that name the others go last, and removals after them. So if a long upload of data is
-    stopped, the repo still loads as it did before.
+    stopped, the repo still loads as it did before. Edits of the card that were made on the Hub stay.
     """
     hub = HfApi()
     _request(repo, hub.create_repo, repo, repo_type="dataset", private=not public, exist_ok=True)
@@ -46,18 +53,8 @@ def upload(files: Files, repo: str, *, public: bool) -> None:
     present = {file.rfilename for file in existing.siblings or ()}
     _check_visibility(repo, is_public=not existing.private, wants_public=public)
     _check_script_and_data_stay_apart(repo, present, files)
-
-    # The card that was last sent from here is cached, to tell edits on the Hub from our own text.
-    sent_cards = local_cache("published", "cards")
-    key = f"{hub.endpoint}/{repo}".encode()
-    card = files[CARD]
-    assert isinstance(card, bytes)
-    if CARD in present:
-        last_sent = sent_cards.get([key]).get(key)
-        files = files | {CARD: _with_edits(card, _download_card(hub, repo), last_sent, repo)}
     for names in _plan_commits(files, present):
         _request(repo, _commit, hub, repo, names, files)
-    sent_cards.put({key: card})
 
 
 def _check_visibility(repo: str, *, is_public: bool, wants_public: bool) -> None:
@@ -77,31 +74,14 @@ def _check_script_and_data_stay_apart(repo: str, present: set[str], files: Files
         raise OptionError(f"A script and data cannot share {repo}: `datasets` 4 would refuse both.")
 
 
-def _download_card(hub: HfApi, repo: str) -> Card | None:
-    with scratch_folder() as folder:
-        _request(repo, hub.hf_hub_download, repo, CARD, repo_type="dataset", local_dir=folder)
-        return read_card(folder)
-
-
-def _with_edits(card: bytes, on_hub: Card | None, last_sent: bytes | None, repo: str) -> bytes:
-    """Return the card with the edits that were made on the Hub since `last_sent` was published."""
-    if on_hub and last_sent:
-        merged = merge_cards(Card.parse(last_sent.decode()), on_hub, Card.parse(card.decode()))
-        return str(merged).encode()
-    if str(on_hub).encode() != card:
-        logger.warning(
-            "The card of %s was not published from this machine, and is replaced. "
-            "The repo's history keeps it.",
-            repo,
-        )
-    return card
-
-
 def _plan_commits(files: Files, present: set[str]) -> list[list[str]]:
     """Return the names that each commit adds or removes, in order."""
     # These name or import the other files, so they change together, in one commit.
-    entry_points = [name for name in files if name in (CARD, MANIFEST, SCRIPT)]
-    outdated = sorted(name for name in present - files.keys() if _is_from_an_upload(name))
+    entry_points = [
+        name for name in (CARD, SENT_CARD, MANIFEST, SCRIPT) if name in files or name in present
+    ]
+    others = present - files.keys() - set(entry_points)
+    outdated = sorted(filter(_is_from_an_upload, others))
     groups = [[name] for name in files if name not in entry_points]
     groups.append(entry_points)
     groups += [[name] for name in outdated]
@@ -117,19 +97,42 @@ def _plan_commits(files: Files, present: set[str]) -> list[list[str]]:
 def _is_from_an_upload(name: str) -> bool:
     """Return whether a file in the repo has a name that only `publish` would give it."""
     is_in_table = posixpath.dirname(name) in (*SCHEMAS, "vectors")
-    return (is_in_table and is_shard(name)) or name == MANIFEST or name.startswith(f"{PACKAGE}/")
+    return (is_in_table and is_shard(name)) or name.startswith(f"{PACKAGE}/")
 
 
 def _commit(hub: HfApi, repo: str, names: list[str], files: Files) -> None:
     """Make one commit, which adds the names that are in `files` and removes the others."""
+    parent = None
+    if CARD in names:
+        # The Hub's card is read last of all, and the commit fails if the repo has changed since.
+        parent, cards = _merged_card(hub, repo, files)
+        names, files = list(dict.fromkeys([*names, *cards])), files | cards
     # The client changes its operations, so each try needs new ones.
     operations: list[Any] = [
         CommitOperationAdd(name, files[name]) if name in files else CommitOperationDelete(name)
         for name in names
     ]
     hub.create_commit(
-        repo, operations, commit_message="Publish with semantic-dataset", repo_type="dataset"
+        repo,
+        operations,
+        commit_message="Publish with semantic-dataset",
+        repo_type="dataset",
+        parent_commit=parent,
     )
+
+
+def _merged_card(hub: HfApi, repo: str, files: Files) -> tuple[str | None, dict[str, bytes]]:
+    """Return the repo's last commit, and the files to put on top of it for the card."""
+    info = hub.dataset_info(repo)
+    present = {file.rfilename for file in info.siblings or ()}
+    if CARD not in present:
+        return info.sha, {}
+    with scratch_folder() as folder:
+        for name in present & {CARD, SENT_CARD, MANIFEST}:
+            hub.hf_hub_download(
+                repo, name, repo_type="dataset", revision=info.sha, local_dir=folder
+            )
+        return info.sha, with_edits(card_in(files), repo, folder, present.__contains__)
 
 
 def _request(repo: str, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
@@ -138,6 +141,8 @@ def _request(repo: str, call: Callable[..., T], *arguments: Any, **keywords: Any
     while True:
         try:
             return call(*arguments, **keywords)
+        except SemanticDatasetError:
+            raise
         # The client raises many unrelated kinds of error.
         except Exception as error:
             diagnosis = _diagnose(error)
@@ -158,7 +163,7 @@ class _Diagnosis(NamedTuple):
 
 def _diagnose(error: Exception) -> _Diagnosis:
     """Return what the user can do about a failed request, and whether it may pass by itself."""
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    status = status_of(error)
     if status == 401 or isinstance(error, LocalTokenNotFoundError):
         return _Diagnosis("Log in with `hf auth login`.")
     if status in (403, 404):
@@ -167,6 +172,10 @@ def _diagnose(error: Exception) -> _Diagnosis:
         )
     if isinstance(error, OfflineModeIsEnabled):
         return _Diagnosis("Unset HF_HUB_OFFLINE.")
+    if status == BRANCH_HAS_MOVED:
+        return _Diagnosis(
+            "Others are changing the repo. Run the same command again.", may_pass=True
+        )
     if status in (408, 429) or (status or 0) >= 500:
         return _Diagnosis("The Hub is busy. Run the same command again later.", may_pass=True)
     if status or isinstance(error, ValueError):

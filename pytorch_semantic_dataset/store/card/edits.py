@@ -90,17 +90,20 @@ class Card:
 def read_card(folder: Location) -> Card | None:
     """Return a folder's card, if it has one. Raise a StoreError if it cannot be understood."""
     path = folder / CARD
-    if not path.is_file():
-        return None
+    return decode_card(path.read_bytes(), str(path)) if path.is_file() else None
+
+
+def decode_card(content: bytes, name: str) -> Card:
+    """Return the card that a file holds. If it cannot be understood, raise a StoreError with this name."""
     try:
-        card = Card.parse(normalise_line_ends(path.read_bytes().decode("utf-8-sig")))
+        card = Card.parse(normalise_line_ends(content.decode("utf-8-sig")))
         # This walks the YAML, so that one of a wrong shape is refused before the long work.
         card.data_files()
     except UnicodeDecodeError as error:
-        raise StoreError(f"{path} is not UTF-8. Save it as UTF-8, or move it away.") from error
+        raise StoreError(f"{name} is not UTF-8. Save it as UTF-8, or move it away.") from error
     except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
         raise StoreError(
-            f"The YAML at the top of {path} cannot be read ({first_line(error)}). "
+            f"The YAML at the top of {name} cannot be read ({first_line(error)}). "
             "Mend it, or move the card away."
         ) from error
     return card
