@@ -1,12 +1,8 @@
 """`pretokenize` and `load_problems`: the formats that are read, the rows, and the errors."""
 
-import bz2
 import gzip
-import io
 import json
-import lzma
 import re
-import shutil
 from collections import Counter
 
 import datasets
@@ -14,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from data_files import arrow, feather, json_lines, parquet
 from helpers import DATA, TOKENIZER, run_python, write_tree
 from hub import running_hub
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -22,7 +19,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast, Trainer, Traini
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, OptionError
 from pytorch_semantic_dataset.problems.prompts import to_problem
-from pytorch_semantic_dataset.problems.readers import read_records
+from pytorch_semantic_dataset.problems.readers import read_problems
 
 AWKWARD = [json.loads(line) for line in (DATA / "awkward-problems.jsonl").read_text().splitlines()]
 RECORDS = [
@@ -36,24 +33,12 @@ RECORDS = [
 ]
 
 
-def json_lines(records):
-    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+LINES = json_lines(RECORDS).encode()
+PROBLEMS = [to_problem("", record, Counter()) for record in RECORDS]
 
 
-def parquet(records):
-    pq.write_table(pa.Table.from_pylist(records), buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def arrow(records, new_writer=pa.ipc.new_stream, schema=None):
-    table = pa.Table.from_pylist(records, schema)
-    with new_writer(buffer := io.BytesIO(), table.schema) as writer:
-        writer.write_table(table, max_chunksize=2)
-    return buffer.getvalue()
-
-
-def fields_in(path):
-    return [record.fields for record in read_records(path)]
+def problems_in(path):
+    return list(read_problems(str(path), Counter()))
 
 
 def run(folder, data, tokenizer=TOKENIZER, **options):
@@ -127,6 +112,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, expected):
         "crlf.jsonl": lines.replace("\n", "\r\n\r\n").encode(),
         "lists.jsonl": json_lines(unpacked).encode(),
         "array.json": json.dumps(RECORDS, indent=2).encode(),
+        "all.feather.gz": gzip.compress(feather(RECORDS)),
     }
     write_tree(tmp_path, files)
     names = {
@@ -158,34 +144,6 @@ def test_a_folder_is_read_whole_but_for_its_held_out_files(tmp_path, expected, c
     assert "test.jsonl" in caplog.text
 
 
-FORMATS = {
-    "jsonl": json_lines(RECORDS).encode(),
-    "json": json.dumps(RECORDS, indent=1).encode("utf-16"),
-    "parquet": parquet(RECORDS),
-    "arrow": arrow(RECORDS),
-    "feather": arrow(RECORDS, pa.ipc.new_file),
-}
-COMPRESSIONS = {
-    "": bytes,
-    ".gz": gzip.compress,
-    ".bz2": bz2.compress,
-    ".xz": lzma.compress,
-    ".zst": lambda content: pa.compress(content, "zstd", asbytes=True),
-}
-
-
-@pytest.mark.parametrize("compression", COMPRESSIONS)
-@pytest.mark.parametrize("suffix", FORMATS)
-def test_every_format_is_read_by_its_content_and_refused_when_torn(tmp_path, suffix, compression):
-    name, content = f"in.{suffix}{compression}", COMPRESSIONS[compression](FORMATS[suffix])
-    files = {f"folder/{name}": content, "blob": content, "misnamed.gz": content}
-    write_tree(tmp_path, files | {"torn": content[:-20]})
-    for path in ("folder", *files):
-        assert fields_in(tmp_path / path) == RECORDS, path
-    with pytest.raises(DataError, match="torn"):
-        fields_in(tmp_path / "torn")
-
-
 TACO = {
     "README.md": b"# TACO",
     "ALL/test-00000-of-00001.parquet": parquet(RECORDS[:1]),
@@ -206,38 +164,76 @@ LAYOUTS = {
     "a repo on the Hub": {"dataset_infos.json": "{}", "data/train-0.parquet": parquet(RECORDS)},
     "partitions": {
         "split=test/part-0.json.gz": gzip.compress(json_lines(RECORDS[:1]).encode()),
-        "split=train/part-0.json.gz": gzip.compress(FORMATS["jsonl"]),
+        "split=train/part-0.json.gz": gzip.compress(LINES),
         "split=train/_SUCCESS": "",
     },
-    "backups and logs beside the problems": {
-        "train.jsonl": FORMATS["jsonl"],
-        "train.ndjson": FORMATS["jsonl"],
-        "old_backup.jsonl.gz": gzip.compress(FORMATS["jsonl"]),
-        "log.ndjson": "{}",
+    "backups beside the problems": {
+        "train.jsonl": LINES,
+        "train.ndjson": LINES,
+        "old_backup.jsonl.gz": gzip.compress(LINES),
     },
     "a test file of another name": dict.fromkeys(
-        ["train.jsonl.gz", "taco_test.jsonl.gz"], gzip.compress(FORMATS["jsonl"])
+        ["train.jsonl.gz", "taco_test.jsonl.gz"], gzip.compress(LINES)
     ),
-    "a name that only ends like a split": {"train_val.jsonl": FORMATS["jsonl"]},
-    "a copy from macOS": {"in.JSONL": FORMATS["jsonl"], "._in.jsonl": b"\0\5\26\7"},
+    "a name that only ends like a split": {"train_val.jsonl": LINES},
+    "a copy from macOS": {"in.JSONL": LINES, "._in.jsonl": b"\0\5\26\7"},
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_folder_gives_each_training_problem_once(tmp_path, layout):
-    assert fields_in(write_tree(tmp_path, LAYOUTS[layout])) == RECORDS
+    assert problems_in(write_tree(tmp_path, LAYOUTS[layout])) == PROBLEMS
 
 
 def test_a_clone_of_tacos_repo_gives_the_same_rows(tmp_path, expected):
     assert run(tmp_path, write_tree(tmp_path / "taco", TACO))[0] == expected
 
 
-def test_compressed_copies_and_missing_shards_are_named(tmp_path, caplog):
-    name, content = "data-00000-of-00003.jsonl", FORMATS["jsonl"]
-    write_tree(tmp_path, {name: content, f"{name}.gz": gzip.compress(content)})
-    assert fields_in(tmp_path) == RECORDS
-    assert f"as they may be copies: {name}.gz" in caplog.text
-    assert "lacks 2 of its shards, such as data-00001-of-00003.jsonl" in caplog.text
+def test_files_of_several_formats_are_all_read_and_only_true_copies_are_dropped(tmp_path):
+    files = {
+        "a.jsonl": json_lines(RECORDS[:1] * 2),
+        "a.parquet": parquet(RECORDS[:2]),
+        "b.jsonl.gz": gzip.compress(json_lines(RECORDS[2:]).encode()),
+    }
+    notes = Counter()
+    assert list(read_problems(str(write_tree(tmp_path, files)), notes)) == PROBLEMS[:1] + PROBLEMS
+    assert notes == {"copies of problems in another format": 1}
+
+
+def test_all_that_a_layout_leaves_out_is_named(tmp_path, caplog):
+    files = dict.fromkeys(["train/a.jsonl", "train/more/b.jsonl", "c.jsonl", "README.md"], LINES)
+    assert problems_in(write_tree(tmp_path, files)) == PROBLEMS
+    assert [message.rpartition(": ")[2] for message in caplog.messages] == ["c.jsonl.", "more."]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["data-00000-of-00003.jsonl"], "lacks 2 of its shards, such as data-00001-of-00003.jsonl"),
+        (["a.jsonl", "b.csv"], "Cannot read b.csv of"),
+    ],
+)
+def test_a_part_of_the_problems_is_read_only_by_a_glob(tmp_path, files, message):
+    with pytest.raises(DataError, match=f"{message}.*with a glob"):
+        problems_in(write_tree(tmp_path, dict.fromkeys(files, LINES)))
+    assert problems_in(tmp_path / "*.jsonl") == PROBLEMS
+
+
+def test_a_link_is_read_by_its_own_name(tmp_path, expected):
+    (tmp_path / "link.parquet").symlink_to(
+        write_tree(tmp_path, {"blob": parquet(RECORDS)}) / "blob"
+    )
+    assert run(tmp_path, tmp_path / "link.parquet")[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("tests", "kind"),
+    [('{"fn_name": "add", "inputs": [[1,', "Call-Based"), ("{'fn_name': 'add'}", "Call-Based"),
+     ('{"fn_name": null}', "Standard Input"), ('{"fn_name": ""}', "Standard Input"),
+     (json.dumps({"inputs": ['{"fn_name": "add"}']}), "Standard Input")],
+)  # fmt: skip
+def test_the_format_line_is_right_even_if_the_tests_are_not_json(tests, kind):
+    assert kind in to_problem("", RECORDS[0] | {"input_output": tests}, Counter()).prompt
 
 
 def test_typed_columns_give_the_same_prompts_as_json_text(tmp_path):
@@ -249,7 +245,7 @@ def test_typed_columns_give_the_same_prompts_as_json_text(tmp_path):
     })  # fmt: skip
     record = {"question": "Add.", "solutions": ["1 + 1"], "input_output": {"fn_name": "add"}}
     write_tree(tmp_path, {"in.arrow": arrow([record], schema=schema)})
-    assert [to_problem(record, Counter()) for record in read_records(tmp_path)] == [
+    assert problems_in(tmp_path) == [
         ("\nQUESTION:\nAdd.\nUse Call-Based format\nANSWER:\n", ["1 + 1"])
     ]
 
@@ -257,25 +253,16 @@ def test_typed_columns_give_the_same_prompts_as_json_text(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("in.parquet", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("in.arrow", b"", "is empty"),
-        ("in.arrow", arrow([{"text": "a"}]), "row 1 has no column question"),
-        ("in.arrow", arrow(RECORDS).replace("é".encode(), b"\xff\xff"), "Cannot read .*in.arrow"),
-        ("in.jsonl", b"question,solutions\n", "neither Parquet nor Arrow"),
+        ("in.arrow", arrow([{"text": "a"}]), "in.arrow has no column question"),
+        ("in.jsonl", b"question,solutions\n", "line 1 is not JSON"),
+        ("in.zip", b"PK", "Cannot read in.zip.*unpack"),
         ("state.json", b"{}", "not what save_to_disk writes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_file_that_cannot_be_read_is_explained(tmp_path, name, content, message):
     with pytest.raises(DataError, match=message):
-        fields_in(write_tree(tmp_path, {name: content}))
-
-
-@pytest.mark.parametrize("kind", ["zip", "gztar"])
-def test_an_archive_is_not_taken_for_text_in_another_encoding(tmp_path, kind):
-    folder = write_tree(tmp_path / "in", {"in.jsonl": FORMATS["jsonl"]})
-    with pytest.raises(DataError, match="Unpack a zip or tar archive"):
-        fields_in(tmp_path / shutil.make_archive(tmp_path / "apps", kind, folder))
+        problems_in(write_tree(tmp_path, {name: content}))
 
 
 def test_cut_and_dropped_rows_are_counted(tmp_path, expected):
@@ -334,22 +321,22 @@ def test_trainer_takes_the_loss_on_solutions_only(tmp_path, embedder, tokenizer,
 
 @pytest.mark.parametrize(
     ("last_line", "message"),
-    [(b"{oops", "line 4 is not JSON"), (b'{"question": "q"}', "line 4 has no column solutions"),
-     (b"3", "line 4 is not a JSON object"), (b'{"question": "caf\xe9"}', "line 4 is not UTF-8")],
+    [(b"{oops", ", line 4 is not JSON"), (b'{"question": "q"}', ":4 has no column solutions"),
+     (b"3", ", line 4 is not a JSON object"), (b'{"question": "caf\xe9"}', ", line 4 is not UTF-8")],
 )  # fmt: skip
 def test_a_failed_run_names_the_line_and_keeps_the_earlier_output(
     tmp_path, expected, last_line, message
 ):
     run(tmp_path, RECORDS)
     write_tree(tmp_path, {"in.jsonl": json_lines(RECORDS).encode() + last_line})
-    with pytest.raises(DataError, match=f"in.jsonl, {message}"):
+    with pytest.raises(DataError, match=f"in.jsonl{message}"):
         run(tmp_path, tmp_path / "in.jsonl")
     assert datasets.load_from_disk(str(tmp_path / "out")).to_list() == expected
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "out"]
 
 
 def test_mistakes_are_explained(tmp_path):
-    with pytest.raises(DataError, match="nowhere does not exist"):
+    with pytest.raises(DataError, match=r"There is no file at .*nowhere"):
         run(tmp_path, tmp_path / "nowhere")
     with pytest.raises(OptionError, match="With semantic"):
         run(tmp_path, RECORDS, analyzer="ty")
@@ -395,22 +382,24 @@ def test_the_hubs_parquet_files_and_a_gated_tokenizer(tmp_path, tokenizer, expec
 def test_without_the_hub_a_whole_cached_copy_is_used(tmp_path, layout, suffix):
     code = """
         import json
+        from collections import Counter
         from pytorch_semantic_dataset.errors import DataError
-        from pytorch_semantic_dataset.problems.readers import read_records
+        from pytorch_semantic_dataset.problems.readers import read_problems
         try:
-            print(json.dumps([record.fields for record in read_records(None)]))
+            print(json.dumps(list(read_problems(None, Counter()))))
         except DataError as error:
             print(error)
     """
+    wanted = [list(problem) for problem in PROBLEMS]
     with running_hub() as hub:
         hub.repos["BAAI/TACO"] = {name: TACO[name] for name in TACO if name.startswith(layout)}
         online = hub.environment(tmp_path / "hf")
         offline = online | {"HF_HUB_OFFLINE": "1"}
         assert "the cache holds no whole copy" in run_python(code, cwd=tmp_path, env=offline)
-        assert json.loads(run_python(code, cwd=tmp_path, env=online)) == RECORDS
-        assert json.loads(run_python(code, cwd=tmp_path, env=offline)) == RECORDS
+        assert json.loads(run_python(code, cwd=tmp_path, env=online)) == wanted
+        assert json.loads(run_python(code, cwd=tmp_path, env=offline)) == wanted
         # The Hub answers, but with an error.
         hub.repos.clear()
-        assert json.loads(run_python(code, cwd=tmp_path, env=online)) == RECORDS
+        assert json.loads(run_python(code, cwd=tmp_path, env=online)) == wanted
         next(tmp_path.rglob(f"*-00001-of-00002{suffix}")).unlink()
         assert "the cache holds no whole copy" in run_python(code, cwd=tmp_path, env=offline)

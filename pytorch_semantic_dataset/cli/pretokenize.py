@@ -27,7 +27,7 @@ def pretokenize(
         str, _flag("tokenizer_dir", "The tokenizer, as a Hub name or a folder.")
     ] = "bigcode/starcoder",
     data_path: Annotated[
-        str | None, _flag("data_path", "The file or folder that holds the problems.", "BAAI/TACO")
+        str | None, _flag("data_path", "A file, folder, glob or URL of problems.", "BAAI/TACO")
     ] = None,
     cache_dir: Annotated[str, _flag("cache_dir", "The folder that the output goes in.")] = ".",
     dataset_name: Annotated[

@@ -2,8 +2,7 @@
 
 `pretokenize.py` drives these steps:
 
-    readers.py    finds the files that hold training problems; `download.py` fetches TACO's
-    records.py    reads one file, of any format, as raw records
+    readers.py    finds and reads the training problems; `download.py` fetches TACO's
     prompts.py    makes a prompt and its solutions of each record
     encode.py     tokenizes them
     semantics.py  gives each solution a semantic stream, if that was asked for

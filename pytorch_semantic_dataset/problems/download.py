@@ -1,6 +1,8 @@
 """Get TACO's training shards from the Hub or, when that cannot be reached, from its local cache."""
 
 import fnmatch
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from huggingface_hub import CachedRevisionInfo, HfApi, scan_cache_dir
@@ -8,13 +10,13 @@ from huggingface_hub.errors import CacheNotFound
 
 from ..errors import DataError, first_line
 from ..progress import loading_stage, logger
-from .records import missing_shards
 
 HUB_DATASET = "BAAI/TACO"
 
 # The repo holds the same problems twice, and the Parquet files are the smaller download. The last
 # pattern is where the Hub puts a dataset that is pushed anew.
 _LAYOUTS = ("ALL/train*.parquet", "train/*.arrow", "data/train*.parquet")
+_NUMBERED = re.compile(r"(?P<prefix>.*-)(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\..*)")
 
 
 def taco_shards() -> list[Path]:
@@ -37,6 +39,22 @@ def taco_shards() -> list[Path]:
     if not shards:
         raise DataError(f"{HUB_DATASET} has no shards to train on. Give a local data_path.")
     return shards
+
+
+def missing_shards(paths: Iterable[Path]) -> list[str]:
+    """Return the names that are absent from a series of files such as `data-00000-of-00009.arrow`."""
+    series: dict[tuple[str, str, str], set[int]] = {}
+    for path in paths:
+        if match := _NUMBERED.fullmatch(path.name):
+            key = match["prefix"], match["count"], match["suffix"]
+            series.setdefault(key, set()).add(int(match["number"]))
+    missing = []
+    for (prefix, count, suffix), numbers in series.items():
+        # A complete series may count from 1, so only one that is too short has gaps.
+        if len(numbers) < int(count):
+            absent = sorted(set(range(int(count))) - numbers)
+            missing += [f"{prefix}{number:05}-of-{count}{suffix}" for number in absent]
+    return missing
 
 
 def _download() -> list[Path]:

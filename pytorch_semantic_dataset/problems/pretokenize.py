@@ -30,8 +30,8 @@ from ..store.card.pins import install_command
 from ..store.interner import Interner
 from .encode import ProblemEncoder, Solution
 from .output import FORMAT_VERSION, SUMMARY, problems_output, write_rows
-from .prompts import Problem, to_problem
-from .readers import read_records
+from .prompts import Problem
+from .readers import read_problems
 from .semantics import with_description_ids
 
 _CHARACTERS_IN_BATCH = 2**18
@@ -64,7 +64,7 @@ def pretokenize(
 
     Args:
         tokenizer_dir: The tokenizer, as a Hub name or a folder.
-        data_path: A file or folder of problems. By default, TACO's training split from the Hub.
+        data_path: A file, folder, glob or URL of problems. By default, TACO's training split.
         cache_dir: The folder that the output goes in.
         dataset_name: The name of the output's own folder.
         num_workers: How many threads tokenize, and processes analyse. By default, one for each core.
@@ -101,9 +101,9 @@ def pretokenize(
     settings = PROBLEM_DEFAULTS.changed(given)
     if semantic and settings.embedding_model is None:
         raise OptionError("A semantic stream for problems needs an embedding_model.")
-    source = Path(data_path).expanduser().resolve() if data_path else None
+    source = os.fspath(data_path) if data_path else None
     folder = locate_on_disk(os.path.join(cache_dir, dataset_name), "pretokenize").resolve()
-    if source and source.is_relative_to(folder):
+    if source and Path(source).expanduser().resolve().is_relative_to(folder):
         raise OptionError(
             f"The output {folder} would replace the input. Choose another dataset_name."
         )
@@ -111,18 +111,17 @@ def pretokenize(
 
 
 def _pretokenize(
-    source: Path | None, folder: Path, options: Options, semantic: bool
+    source: str | None, folder: Path, options: Options, semantic: bool
 ) -> PretokenizeResult:
     output = problems_output(folder, semantic)
-    records = read_records(source)
+    notes: Counter[str] = Counter()
+    problems = read_problems(source, notes)
     if source:
-        # Reading one record shows a wrong path or format before any model is loaded.
-        records = chain(list(islice(records, 1)), records)
+        # Reading one problem shows a wrong path or format before any model is loaded.
+        problems = chain(list(islice(problems, 1)), problems)
     tokenizer = Tokenizer(options.tokenizer, remedy="choose another with --tokenizer_dir")
     encoder = ProblemEncoder(tokenizer, options.max_length, with_offsets=semantic)
-    notes: Counter[str] = Counter()
     with output.transaction() as staging, _without_tokenizer_threads():
-        problems = (to_problem(record, notes) for record in records)
         solutions = _encode(problems, encoder, options.worker_count, notes)
         summary: dict[str, Any] = {
             "format_version": FORMAT_VERSION,

@@ -2,25 +2,32 @@
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from ..errors import DataError, first_line
-from ..progress import logger
-from .download import taco_shards
-from .records import ACCEPTED_INPUTS, COLUMNS, Record, file_records, missing_shards
+from ..digests import value_digest
+from ..errors import DataError, SourceError, first_line
+from ..location import is_url
+from ..records import read_records
+from ..records.files import (
+    Suffix,
+    is_bookkeeping,
+    name_left_out,
+    refuse_other_data,
+    suffix_in_folder,
+    suffix_of,
+)
+from .download import missing_shards, taco_shards
+from .prompts import COLUMNS, Problem, to_problem
 
+_ACCEPTED_INPUTS = (
+    "a save_to_disk folder, a folder of APPS problems, or files that end in .parquet, .arrow, .json "
+    "or .jsonl"
+)
 # Where a folder without files of its own keeps them: as a partition, in TACO's repo, on the Hub.
 _INNER_FOLDERS = ("split=train", "ALL", "data")
-_PLAIN_SUFFIXES = (".json", ".jsonl", ".parquet")
-_FORMATS = "parquet|arrow|arrows|feather|ipc|json|jsonl|ndjson"
-_COMPRESSIONS = "gz|gzip|bz2|xz|zst|zstd"
-_DATA_FILE = re.compile(
-    rf"(?P<uncompressed>[^.].*\.(?:{_FORMATS}))(?:\.(?:{_COMPRESSIONS}))?", re.IGNORECASE
-)
-# What `datasets` keeps beside its shards. A cache file holds the same problems again.
-_BOOKKEEPING = re.compile(r"dataset_(?:info|infos|dict)\.json|cache-[0-9a-f]{16}.*\.arrow")
 # A name in which one word is that of a held-out split. The prefix is what comes before that word.
 _HELD_OUT = re.compile(r"(?P<prefix>(?:.*?[-_.])??)(?:test|val|valid|validation)[-_.]")
 # The file that holds each column, in the folder of an APPS problem.
@@ -32,51 +39,100 @@ _APPS_FILES = {
 }
 
 
-def read_records(data_path: Path | None) -> Iterator[Record]:
-    """Yield the training records of a file or folder, or else TACO's. Each has all of `COLUMNS`."""
-    paths = taco_shards() if data_path is None else [data_path]
-    for path in paths:
-        for record in _local_records(path):
-            _check_columns(record)
-            yield record
+def read_problems(data_path: str | None, notes: Counter[str]) -> Iterator[Problem]:
+    """Yield the training problems of a file, folder, glob or URL, or else TACO's.
 
+    What is left out is counted in `notes`, by reason.
 
-def _check_columns(record: Record) -> None:
-    remedy = f"Each record needs {', '.join(COLUMNS)}."
-    if not isinstance(record.fields, dict):
-        raise DataError(f"{record.where} is not a JSON object. {remedy}")
-    if missing := [column for column in COLUMNS if column not in record.fields]:
-        raise DataError(f"{record.where} has no column {', '.join(missing)}. {remedy}")
-
-
-def _local_records(path: Path) -> Iterator[Record]:
+    Raises:
+        DataError: They cannot be found or read, or a record lacks a column.
+    """
     try:
-        if path.is_file():
-            yield from file_records(path)
-        elif path.is_dir():
-            yield from _folder_records(path)
+        if data_path is None:
+            yield from _problems_once(taco_shards(), notes)
+        elif not is_url(data_path) and (folder := Path(data_path).expanduser()).is_dir():
+            yield from _problems_once(_training_paths(folder), notes)
         else:
-            raise DataError(f"{path} does not exist. Give {ACCEPTED_INPUTS}.")
+            yield from _table_problems(data_path, notes)
+    except SourceError as error:
+        raise DataError(str(error)) from error
     except OSError as error:
-        raise DataError(f"Cannot read {path}: {first_line(error)}.") from error
+        raise DataError(f"Cannot read {data_path}: {first_line(error)}.") from error
 
 
-def _folder_records(folder: Path) -> Iterator[Record]:
-    """Return the records of a folder, which is read by the first layout that fits it."""
+def _problems_once(paths: list[Path], notes: Counter[str]) -> Iterator[Problem]:
+    """Yield the problems of files and APPS folders, but for those that another format has given.
+
+    People keep a converted or compressed copy beside their data, and names cannot tell it from more data.
+    """
+    has_several_formats = len({suffix_of(path.name) for path in paths}) > 1
+    first_format: dict[str, Suffix | None] = {}
+    for path in paths:
+        suffix, own_notes = suffix_of(path.name), Counter[str]()
+        read = _apps_problems if path.is_dir() else _table_problems
+        for problem in read(str(path), own_notes):
+            if has_several_formats and (
+                first_format.setdefault(value_digest(problem), suffix) != suffix
+            ):
+                notes["copies of problems in another format"] += 1
+            else:
+                notes.update(own_notes)
+                yield problem
+            own_notes.clear()
+
+
+def _table_problems(path: str, notes: Counter[str]) -> Iterator[Problem]:
+    for where, fields in read_records(path, _require_columns, strict=True):
+        assert fields is not None
+        _require_columns(where, fields)
+        yield to_problem(where, fields, notes)
+
+
+def _require_columns(where: str, columns: Collection[str]) -> Collection[str]:
+    if missing := [column for column in COLUMNS if column not in columns]:
+        raise DataError(
+            f"{where} has no column {', '.join(missing)}. Each record needs {', '.join(COLUMNS)}."
+        )
+    return COLUMNS
+
+
+def _training_paths(folder: Path) -> list[Path]:
+    """Return the data files or the APPS problems in and below a folder, and name what is left out."""
+    names = sorted(path.name for path in folder.iterdir())
+    chosen = _chosen_entries(folder, names)
+    others = sorted(set(names) - {path.name for path in chosen})
+    name_left_out(str(folder), others, "they are not its training problems")
+    paths = []
+    for path in chosen:
+        is_problem = (path / _APPS_FILES["question"]).exists()
+        paths += _training_paths(path) if path.is_dir() and not is_problem else [path]
+    return paths
+
+
+def _chosen_entries(folder: Path, names: list[str]) -> list[Path]:
+    """Return those files and folders in a folder that hold its problems, by the first layout that fits."""
     if (folder / "state.json").exists():
-        return chain.from_iterable(map(file_records, _saved_files(folder)))
+        return _saved_files(folder)
     if (folder / "train").is_dir():
-        return _folder_records(folder / "train")
+        return [folder / "train"]
     if any(folder.glob("*/question.txt")):
-        problems = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
-        return map(_apps_record, problems)
-    if files := _training_files(folder):
-        # Each may be a folder too, because Spark names a folder of shards like a file.
-        return chain.from_iterable(map(_local_records, files))
-    for name in _INNER_FOLDERS:
-        if (folder / name).is_dir():
-            return _folder_records(folder / name)
-    raise DataError(f"{folder} holds no training problems. Give {ACCEPTED_INPUTS}.")
+        problems = [folder / name for name in names if not is_bookkeeping(name)]
+        return _apps_folders(filter(Path.is_dir, problems))
+    # Each may be a folder too, because Spark names a folder of shards like a file.
+    data_names = [name for name in names if suffix_in_folder(name)]
+    files = [folder / name for name in data_names if not _is_held_out(name, data_names)]
+    inner = [folder / name for name in _INNER_FOLDERS if (folder / name).is_dir()]
+    if inner and not files:
+        return inner[:1]
+    refuse_other_data(str(folder), (name for name in names if not _is_held_out(name, names)))
+    if not files:
+        raise DataError(f"{folder} holds no training problems. Give {_ACCEPTED_INPUTS}.")
+    if missing := missing_shards(files):
+        raise DataError(
+            f"{folder} lacks {len(missing)} of its shards, such as {missing[0]}. Fetch them, or "
+            "name those that you have with a glob."
+        )
+    return files
 
 
 def _saved_files(folder: Path) -> list[Path]:
@@ -91,31 +147,6 @@ def _saved_files(folder: Path) -> list[Path]:
         ) from error
 
 
-def _training_files(folder: Path) -> list[Path]:
-    """Return a folder's data files in order of name, and warn of those that are left out or missing."""
-    names = sorted(path.name for path in folder.iterdir() if _is_data_file(path.name))
-    if held_out := [name for name in names if _is_held_out(name, names)]:
-        logger.warning(
-            "Left out of %s, as they are not for training: %s.", folder, ", ".join(held_out)
-        )
-    names = [name for name in names if name not in held_out]
-    chosen = _without_copies(names)
-    if copies := [name for name in names if name not in chosen]:
-        logger.warning(
-            "Left out of %s, as they may be copies: %s. To use them, give all files one format.",
-            folder,
-            ", ".join(copies),
-        )
-    files = [folder / name for name in chosen]
-    if missing := missing_shards(files):
-        logger.warning("%s lacks %d of its shards, such as %s.", folder, len(missing), missing[0])
-    return files
-
-
-def _is_data_file(name: str) -> bool:
-    return bool(_DATA_FILE.fullmatch(name)) and not _BOOKKEEPING.fullmatch(name)
-
-
 def _is_held_out(name: str, neighbours: list[str]) -> bool:
     """Return whether a file is named like `test.jsonl`, or like `taco-test.arrow` beside one for training."""
     match = _HELD_OUT.match(name)
@@ -128,24 +159,20 @@ def _is_held_out(name: str, neighbours: list[str]) -> bool:
     return has_training_file and not name.startswith("train")
 
 
-def _without_copies(names: list[str]) -> list[str]:
-    """Return the names of data files without those that probably hold the same problems again."""
-    # Beside plain JSON or Parquet, a file in another format is most often a copy or a backup.
-    plain = [name for name in names if name.lower().endswith(_PLAIN_SUFFIXES)]
-    by_uncompressed_name: dict[str, str] = {}
-    for name in plain or names:
-        match = _DATA_FILE.fullmatch(name)
-        assert match
-        by_uncompressed_name.setdefault(match["uncompressed"], name)
-    return list(by_uncompressed_name.values())
+def _apps_folders(folders: Iterable[Path]) -> list[Path]:
+    problems = list(folders)
+    for folder in problems:
+        if not (folder / _APPS_FILES["question"]).exists():
+            raise DataError(f"{folder} has no question.txt. Add it, or move the folder away.")
+    return problems
 
 
-def _apps_record(folder: Path) -> Record:
-    """Return the record of one problem in APPS's own layout, where each column is a file."""
-    fields = {column: _read_text(folder / name) for column, name in _APPS_FILES.items()}
-    if fields["question"] is None:
-        raise DataError(f"{folder} has no question.txt. Add it, or move the folder away.")
-    return Record(str(folder), fields)
+def _apps_problems(folder: str, notes: Counter[str]) -> Iterator[Problem]:
+    """Yield the one problem of a folder in APPS's own layout, where each column is a file."""
+    fields: dict[str, Any] = {
+        key: _read_text(Path(folder, name)) for key, name in _APPS_FILES.items()
+    }
+    yield to_problem(folder, fields, notes)
 
 
 def _read_text(path: Path) -> str | None:
