@@ -1,102 +1,116 @@
-"""Find the texts of a benchmark in code, whatever their spacing and their kind of quotes."""
+"""Find the texts of benchmarks in code, whatever a formatter or a commenter has done to them."""
 
 import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import ahocorasick
 
+from ..credentials import without_credentials
 from ..errors import OptionError, SourceError
 from ..progress import counted, logger
-from ..records import Record, read_records
+from .benchmark_texts import LEAST_TOKENS, WORD_OR_NUMBER, bare_code, benchmark_texts
 
-# A shorter text, such as `return x + y`, is in much code that never saw the benchmark.
-LEAST_TOKENS = 12
-_ENOUGH_TOKENS = re.compile(rf"(?:\s*+(?:\w++|\S)){{{LEAST_TOKENS}}}")
-_DOCSTRING = re.compile(r'"""(.*?)"""|\'\'\'(.*?)\'\'\'', re.DOTALL)
+# Formatters add and remove the marks that this leaves out, and `#` is put before quoted lines.
+_COMPARED_TOKEN = re.compile(rf"""{WORD_OR_NUMBER}|[^\s(),;'"#]""")
+# A text that is kept in a string has its line breaks and quotes escaped.
+_ESCAPE = re.compile(r"\\++[nrt]?")
+# Formatters write `1.` as `1.0`.
+_EMPTY_FRACTION = re.compile(r"\.(?<=\d\.)0*+(?!\w)")
 # Only the starts of the texts are indexed, so that long ones take no room in the automaton.
-_START_LENGTH = 48
-_ID_COLUMNS = ("task_id", "id", "problem_id", "question_id", "name")
+_START_LENGTH = 32
 
 
 class Overlap(NamedTuple):
-    """A benchmark's text in a file: the line on which it starts, and its record's name and column."""
+    """A benchmark's text in a file: the line on which it starts, and its record, column and benchmark."""
 
     line: int
     label: str
 
 
 class Benchmark:
-    """The texts of a benchmark: every string of its records, and the docstrings within those."""
+    """The texts of some benchmarks, which `benchmark_texts` chooses, ready to be looked for."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        """Read JSON Lines or Parquet files, or folders, globs or URLs of them.
+    def __init__(self, paths: str | Sequence[str]) -> None:
+        """Read one or more benchmarks, each of which is a data file, or a folder, glob or URL.
 
         Raises:
-            OptionError: It cannot be read whole, or has no text that is long enough.
+            OptionError: Some cannot be read whole, or have nothing to look for. It names them all.
         """
-        # The label of each squeezed text, by that text's start.
-        by_start: dict[str, dict[str, str]] = defaultdict(dict)
-        without_text = 0
-        try:
-            records = (one for path in paths for one in read_records(path, lambda _, names: names))
-            for record in records:
-                texts = list(_labelled_texts(record))
-                without_text += not texts
-                for label, text in texts:
-                    by_start[text[:_START_LENGTH]].setdefault(text, label)
-        except SourceError as error:
-            raise OptionError(f"The benchmark cannot be used. {error}") from error
-        if not by_start:
-            raise OptionError(
-                f"The benchmark {', '.join(paths)} has no text of {LEAST_TOKENS} tokens or more."
-            )
-        if without_text:
-            logger.warning(
-                "In the benchmark, %s cannot be looked for, having no text of %d tokens or more.",
-                counted(without_text, "record"), LEAST_TOKENS,
-            )  # fmt: skip
+        # For each text as `_spaced` gives it, its label in each benchmark that has it.
+        self._labels: dict[str, list[str]] = defaultdict(list)
+        faults = []
+        for path in dict.fromkeys([paths] if isinstance(paths, str) else paths):
+            try:
+                self._add(path)
+            except SourceError as error:
+                faults.append(f"The benchmark {path} cannot be used. {error}")
+        if faults:
+            raise OptionError("\n".join(faults))
         self._starts = ahocorasick.Automaton()
-        for start, labels in by_start.items():
-            self._starts.add_word(start, (len(start), labels))
+        for start, group in groupby(sorted(self._labels), lambda text: text[:_START_LENGTH]):
+            texts = list(group)
+            self._starts.add_word(start, (len(start), max(map(len, texts)), texts))
         self._starts.make_automaton()
 
     def overlaps(self, code: str) -> list[Overlap]:
-        """Return the benchmark's texts that some code holds, by line."""
-        squeezed = _squeezed(code)
+        """Return the benchmarks' texts that some code holds, by line."""
+        found = self._found_in(code)
+        labels = {overlap.label for overlap in found}
+        if (bare := bare_code(code)) != code:
+            found |= {overlap for overlap in self._found_in(bare) if overlap.label not in labels}
+        return sorted(found)
+
+    def _add(self, path: str) -> None:
+        labels, records_without_text = benchmark_texts(path)
+        if not labels:
+            raise SourceError(
+                f"It has no text of {LEAST_TOKENS} tokens or more, apart from boilerplate and test "
+                "data. Give the file that holds its problems and solutions."
+            )
+        name = without_credentials(path)
+        if records_without_text:
+            logger.warning(
+                "In %s, %s cannot be looked for, having no text that tells a copy from honest code.",
+                name, counted(records_without_text, "record"),
+            )  # fmt: skip
+        first_labels = {_spaced(text): label for text, label in reversed(labels.items())}
+        for text, label in first_labels.items():
+            self._labels[text].append(f"{label}, in {name}")
+
+    def _found_in(self, code: str) -> set[Overlap]:
+        spaced = _spaced(code)
         found = []
-        for last, (length, labels) in self._starts.iter(squeezed):
-            start = last + 1 - length
-            found += [(start, labels[text]) for text in labels if squeezed.startswith(text, start)]
+        for last, (start_length, longest, texts) in self._starts.iter(spaced):
+            start = last + 1 - start_length
+            found += [(start, text) for text in _prefixes(spaced[start : start + longest], texts)]
         if not found:
-            return []
-        line_ends = list(accumulate(len(_squeezed(line)) for line in code.split("\n")))
-        return sorted({Overlap(bisect(line_ends, start) + 1, label) for start, label in found})
+            return set()
+        line_ends = list(accumulate(len(_spaced(line)) - 1 for line in code.split("\n")))
+        return {
+            Overlap(bisect(line_ends, start) + 1, label)
+            for start, text in found
+            for label in self._labels[text]
+        }
 
 
-def _labelled_texts(record: Record) -> Iterator[tuple[str, str]]:
-    fields = record.fields
-    if fields is None:
-        raise SourceError(f"{record.where} is not a JSON object. Mend that line.")
-    name = next((fields[column] for column in _ID_COLUMNS if column in fields), record.where)
-    for column, value in fields.items():
-        for text in _strings_in(value):
-            docstrings = ["".join(groups) for groups in _DOCSTRING.findall(text)]
-            for part in filter(_ENOUGH_TOKENS.match, (text, *docstrings)):
-                yield f"{name}, {column}", _squeezed(part)
+def _prefixes(string: str, texts: list[str]) -> Iterator[str]:
+    """Yield those of some sorted texts with which a string begins, without trying each of them."""
+    while index := bisect(texts, string):
+        # Any text that begins the string also begins the last one that sorts before it.
+        nearest = texts[index - 1]
+        if string.startswith(nearest):
+            yield nearest
+            string = nearest[:-1]
+        else:
+            pairs = enumerate(zip(string, nearest, strict=False))
+            string = string[: next(at for at, (ours, theirs) in pairs if ours != theirs)]
 
 
-def _strings_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)
-
-
-def _squeezed(text: str) -> str:
-    """Return a text without what a formatter would change."""
-    return "".join(text.split()).replace("'", '"')
+def _spaced(text: str) -> str:
+    """Return the tokens that are compared, each between spaces so that only whole ones can match."""
+    plain = _EMPTY_FRACTION.sub("", _ESCAPE.sub(" ", text))
+    return " ".join(["", *_COMPARED_TOKEN.findall(plain), ""])
