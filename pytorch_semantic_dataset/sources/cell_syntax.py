@@ -10,7 +10,7 @@ import tree_sitter_python
 from tree_sitter import Language, Node, Parser
 
 # The oldest Python that runs this package, whose syntax all later ones can be held to.
-_SYNTAX = (3, 11)
+OLDEST_SYNTAX = (3, 11)
 # Python's syntax tree takes hundreds of times the memory of the code. A longer cell is a table of data.
 _LONGEST_CHECKED = 2**20
 # What the newer Pythons or Python 2 spell in their own way, and plain code that can stand there.
@@ -37,7 +37,7 @@ def _compiles(code: str) -> bool:
         # A string such as "\d" would cause a warning.
         with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
             # Only this second step finds a stray `return`. IPython takes it for each statement alone.
-            for statement in ast.parse(code, feature_version=_SYNTAX).body:
+            for statement in ast.parse(code, feature_version=OLDEST_SYNTAX).body:
                 module = ast.Module([statement], [])
                 compile(module, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError):

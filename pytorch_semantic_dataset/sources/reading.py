@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from ..errors import SourceError
@@ -28,7 +27,7 @@ def read_entries(
         elif not location.is_file():
             raise SourceError(f"The source {location} is not a regular file. Save it as one.")
         elif _is_python_file(location):
-            yield read_entry(location.name, location.stat().st_size, partial(open, location, "rb"))
+            yield read_entry(location.name, location.stat().st_size, lambda: location.open("rb"))
         else:
             yield from archive_entries(location)
     except OSError as error:

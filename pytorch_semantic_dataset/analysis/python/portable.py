@@ -6,9 +6,8 @@ import re
 import warnings
 
 from ...literals import STRING
+from ...sources.cell_syntax import OLDEST_SYNTAX
 
-# The oldest Python that runs this package, whose syntax all later ones can be held to.
-_SYNTAX = (3, 11)
 _STRING = re.compile(rf"(?P<formatted>\b(?i:fr?|rf))?(?P<string>{STRING})", re.DOTALL)
 _UNUSUAL_SPACE = re.compile(r"[^\S\n\t ]")
 
@@ -21,7 +20,7 @@ def parse_statements(code: str) -> list[ast.stmt]:
     try:
         # A string such as "\d" would cause a warning.
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(_STRING.sub(_unformatted, code), feature_version=_SYNTAX).body
+            return ast.parse(_STRING.sub(_unformatted, code), feature_version=OLDEST_SYNTAX).body
     # Code that is nested too deeply gives either of the last two.
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
