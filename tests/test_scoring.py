@@ -1,6 +1,7 @@
 """`score` and `baseline`."""
 
 import pytest
+from helpers import TOKENIZER, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError
@@ -88,6 +89,56 @@ def test_rankings_get_their_reciprocal_rank():
     assert psd.score(rows, predictions) == pytest.approx(
         {"exact_match": 1 / 4, "mrr": (1 + 1 / 2 + 1 / 10) / 4, "recall_at_5": 2 / 4}
     )
+
+
+def test_one_test_row_is_searched_for_among_all_definitions(tmp_path):
+    files = {
+        f"m{n}.py": f'''\
+            def add_{n}(first, second):
+                """Shut the door."""
+                return first + second * {n}
+
+
+            def shut_door_{n}(door):
+                door.is_open = {n} < 0
+        '''
+        for n in range(5)
+    }
+    store = psd.build(
+        tmp_path / "store", source=write_tree(tmp_path / "house", files), analyzer="ty",
+        tokenizer=TOKENIZER, embedding_model=None, test_size=0.7, max_similarity=1.0,
+    )  # fmt: skip
+    (row,) = rows = psd.task(store, "search", "test", sample=1)
+    (ranking,) = psd.baseline(rows)
+    assert sorted(ranking) == [f"m{n}.py:{line}" for n in range(5) for line in (1, 6)]
+    assert "Shut the door" not in str(row["distractors"])
+    scores = psd.score(rows, [ranking])
+    assert scores == {
+        "exact_match": 0,
+        "mrr": 1 / (ranking.index(row["target"]) + 1),
+        "recall_at_5": 0,
+    }
+
+    alone = psd.task(store, "search", "train", sample=1)
+    assert list(alone["distractors"]) == [[]]
+    for rows, predictions in ((alone, psd.baseline(alone)), ([row], [[row["target"]]])):
+        with pytest.raises(DataError, match=r"own definition alone.*distractors"):
+            psd.score(rows, predictions)
+
+
+def test_a_measure_that_no_ranking_could_fail_is_not_given():
+    def scores(*counts):
+        rows = [
+            {"task": "definitions", "target": "0", "candidates": list("012345"[:count])}
+            for count in counts
+        ]
+        return psd.score(rows, [row["candidates"][::-1] for row in rows])
+
+    assert scores(1, 1) == {"exact_match": 1, "mrr": 1}
+    assert scores(1, 2) == {"exact_match": 0.5, "mrr": 0.75, "ambiguous_match": 0}
+    assert scores(1, 6)["recall_at_5"] == 0.5
+    searches = [{"task": "search", "target": target} for target in "ab"]
+    assert psd.score(searches, [["a", "b"]] * 2) == {"exact_match": 0.5, "mrr": 0.75}
 
 
 TYPES = [{"task": "types", "target": "int"}] * 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..analysis.python.syntax import ParsedFile
 from ..sources.target_python import BUILTINS
-from .columns import Rows, column, task_of
+from .columns import Rows, column, optional_column, task_of
 from .keyword_index import KeywordIndex, split_words
 from .places import FILL
 from .scoring import Prediction
@@ -36,9 +36,9 @@ def baseline(rows: Rows) -> list[Prediction]:
         DataError: The rows are none or of several tasks, or lack a column.
 
     Example:
-        >>> rows = psd.task("store", "definitions")
-        >>> psd.score(rows, psd.baseline(rows))["exact_match"]
-        1.0
+        >>> rows = psd.task("store", "types").select([1, 2])
+        >>> psd.baseline(rows)
+        ['float', 'str']
     """
     name = task_of(rows)
     if name == "search":
@@ -96,21 +96,27 @@ def _name_in_words(name: str) -> str:
 
 
 def _by_keywords(rows: Rows) -> list[Prediction]:
-    """Rank the `code` of the rows of its own source for each row's prompt, with BM25."""
+    """Rank the code that the rows of its own source hold for each row's prompt, with BM25."""
     sources, paths, lines, prompts, codes = (
         column(rows, name) for name in ("source", "file_path", "line", "prompt", "code")
     )
-    rows_by_source = defaultdict(list)
-    for row, source in enumerate(sources):
-        rows_by_source[source].append(row)
-    rankings: dict[int, Prediction] = {}
-    for own in rows_by_source.values():
-        index = KeywordIndex(codes[row] for row in own)
-        places = [f"{paths[row]}:{lines[row]}" for row in own]
-        for row in own:
-            best_first = np.argsort(-index.scores(prompts[row]), kind="stable")
-            rankings[row] = [places[found] for found in best_first[:_RESULTS_OF_A_SEARCH]]
-    return [rankings[row] for row in range(len(sources))]
+    pools: dict[str, dict[str, str]] = defaultdict(dict)
+    distractors = optional_column(rows, "distractors", [])
+    for source, path, line, code, others in zip(
+        sources, paths, lines, codes, distractors, strict=True
+    ):
+        pools[source] |= {other["target"]: other["code"] for other in others}
+        pools[source][f"{path}:{line}"] = code
+    # In the order of their places, so that a tie does not favour a row's own code.
+    places = {source: sorted(pool) for source, pool in pools.items()}
+    indexes = {
+        source: KeywordIndex(map(pools[source].__getitem__, places[source])) for source in pools
+    }
+    rankings: list[Prediction] = []
+    for source, prompt in zip(sources, prompts, strict=True):
+        best_first = np.argsort(-indexes[source].scores(prompt), kind="stable")
+        rankings.append([places[source][found] for found in best_first[:_RESULTS_OF_A_SEARCH]])
+    return rankings
 
 
 # Each rule, with the columns that it is given.

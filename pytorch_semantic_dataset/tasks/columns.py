@@ -27,6 +27,14 @@ def column(rows: Any, name: str) -> list[Any]:
         ) from error
 
 
+def optional_column(rows: Rows, name: str, default: Any) -> list[Any]:
+    """Return one column of the rows, or `default` for each row if they lack it."""
+    try:
+        return column(rows, name)
+    except DataError:
+        return [default] * len(column(rows, "task"))
+
+
 def task_of(rows: Rows) -> str:
     """Return the name of the one task that all the rows are of, or raise a DataError."""
     names = sorted(set(map(str, column(rows, "task"))))

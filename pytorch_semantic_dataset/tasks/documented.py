@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from ..analysis.python.documentation import whole_docstring
 from ..analysis.python.headers import Header, headers
 from ..analysis.python.summaries import first_paragraph, summarise
 from ..analysis.python.syntax import ParsedFile
+from ..digests import value_digest
 from .bare_code import BareCode
 from .places import (
     LONGEST_PROMPT,
@@ -26,6 +28,8 @@ from .stored_code import StoredFile
 
 # Finding the prose in a longer docstring could take minutes.
 _LONGEST_DOCSTRING = 50_000
+# Each test row holds all of them.
+_MOST_DISTRACTORS = 100
 _WORD = re.compile(r"\w+")
 # Fewer words, such as "Return self", can be in the code by chance, so they must begin a string.
 _FEWEST_REPEATED_WORDS = 4
@@ -58,17 +62,60 @@ class Summaries(Task):
 
 
 class Search(Task):
-    """From a docstring's first sentence, find its definition among the `code` of its source's rows."""
+    """From a docstring's first sentence, find its definition among others of its source.
 
-    columns: ClassVar[Mapping[str, pa.DataType]] = {"code": pa.string()}
-    reads: ClassVar[Mapping[str, Sequence[str]]] = {}
+    A test split may have only one row, so each of its rows brings further definitions to choose from.
+    """
+
+    columns: ClassVar[Mapping[str, pa.DataType]] = {
+        "code": pa.string(),
+        "distractors": pa.list_(pa.struct({"target": pa.string(), "code": pa.string()})),
+    }
+    reads: ClassVar[Mapping[str, Sequence[str]]] = {"definitions": ("line",)}
 
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         return _places(self._source.parsed(file.path), summarise, partial(self._row, file))
 
     def _row(self, file: StoredFile, found: _Documented) -> dict[str, Any]:
-        line = found.header.name_node.start_point.row + 1
-        return {"prompt": found.prose, "target": f"{file.path}:{line}", "code": found.code}
+        target = f"{file.path}:{_line_of(found.header)}"
+        # A training row must not quote a test file.
+        others = self._distractors if file.split == "test" else []
+        return {
+            "prompt": found.prose,
+            "target": target,
+            "code": found.code,
+            "distractors": [other for other in others if other["target"] != target],
+        }
+
+    @cached_property
+    def _distractors(self) -> list[dict[str, str]]:
+        """The source's definitions, documented or not, or a fixed sample of them if they are many."""
+        places = [
+            (file.path, line)
+            for file in self._source.files.values()
+            for line in file.tables["definitions"]["line"].to_pylist()
+        ]
+        places.sort(key=lambda place: value_digest(*place))
+        found = ((path, line, self._code_at(path, line)) for path, line in places)
+        usable = ((path, line, code) for path, line, code in found if code)
+        return [
+            {"target": f"{path}:{line}", "code": code}
+            for path, line, code in sorted(islice(usable, _MOST_DISTRACTORS))
+        ]
+
+    def _code_at(self, path: str, line: int) -> str | None:
+        """Return the bare code of the definition on a line, if a row could have such code."""
+        parsed = self._source.parsed(path)
+        header = next((one for one in headers(parsed) if _line_of(one) == line), None)
+        if header is None or header.statement.has_error or header.is_overload:
+            return None
+        bare = BareCode(parsed)
+        code = bare.of(header.statement)
+        return code if bare.has_body(header) and len(code) <= LONGEST_PROMPT else None
+
+
+def _line_of(header: Header) -> int:
+    return header.name_node.start_point.row + 1
 
 
 def _places(

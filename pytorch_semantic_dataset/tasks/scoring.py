@@ -1,6 +1,7 @@
 """`score`: measure predictions as each task's field does."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ from ..analysis.python.type_names import normalise_type, split_top_level
 from ..errors import DataError
 from ..literals import STRING
 from ..progress import counted
-from .columns import Rows, column, task_of
+from .columns import Rows, column, optional_column, task_of
 
 Measures = dict[str, float]
 # A text, or for `definitions` and `search` also a list of texts with the likeliest first.
 Prediction = str | Sequence[str]
 
 _RANKED_TASKS = ("definitions", "search")
+_RECALL_DEPTH = 5
 _NAME = re.compile(r"\w*")
 _BEFORE_SIGNATURE = re.compile(r"^(?:async\s+)?def\s+\w+\s*")
 _HEADER_END = re.compile(r": *(?:[\r\n]|\Z)")
@@ -40,11 +42,13 @@ def score(rows: Rows, predictions: Iterable[Prediction]) -> Measures:
     Returns:
         The mean of each measure, from 0 to 1. Every task has `exact_match`. `completion` adds
         `edit_similarity` and `name_match`, `types` adds `base_match`, `signatures` adds `names_match`
-        and `edit_similarity`, and `summaries` adds `bleu`. The other two add `mrr` and `recall_at_5`.
+        and `edit_similarity`, and `summaries` adds `bleu`. The other two add `mrr`, and
+        `recall_at_5` if a row has more than five places to choose from. If a row of `definitions` has
+        several candidates, `ambiguous_match` is the `exact_match` of those that have.
 
     Raises:
-        DataError: The rows are none or of several tasks, the number of predictions is not theirs, or
-            a prediction is no text.
+        DataError: The rows are none or of several tasks, the number of predictions is not theirs, a
+            prediction is no text, or a `search` had only one definition to choose from.
 
     Example:
         >>> rows = psd.task("store", "types").select([1, 2])
@@ -62,12 +66,48 @@ def score(rows: Rows, predictions: Iterable[Prediction]) -> Measures:
             f"There are {counted(len(given), 'prediction')} for {counted(len(targets), 'row')}. Give "
             "one for each row, in the same order, and an empty string where the model has none."
         )
-    measure = _MEASURES[name]
-    by_row = [
-        measure(_checked(name, index, prediction), target)
-        for index, (prediction, target) in enumerate(zip(given, targets, strict=True))
+    checked = [_checked(name, index, prediction) for index, prediction in enumerate(given)]
+    by_row = list(map(_MEASURES[name], checked, targets))
+    means = {key: fmean(measures[key] for measures in by_row) for key in by_row[0]}
+    if name in _RANKED_TASKS:
+        count_choices = _choices_of_searches if name == "search" else _choices_of_definitions
+        # With so few, any order of them would score 1.
+        if max(count_choices(rows, checked)) <= _RECALL_DEPTH:
+            del means["recall_at_5"]
+    if name == "definitions":
+        pairs = zip(optional_column(rows, "candidates", []), by_row, strict=True)
+        if ambiguous := [found["exact_match"] for candidates, found in pairs if candidates[1:]]:
+            means["ambiguous_match"] = fmean(ambiguous)
+    return means
+
+
+def _choices_of_definitions(rows: Rows, rankings: list[list[str]]) -> list[int]:
+    """Return how many places each row was chosen from: its candidates, and any that were predicted."""
+    candidates, targets = optional_column(rows, "candidates", []), column(rows, "target")
+    return [
+        len({target, *places, *ranking})
+        for target, places, ranking in zip(targets, candidates, rankings, strict=True)
     ]
-    return {key: fmean(measures[key] for measures in by_row) for key in by_row[0]}
+
+
+def _choices_of_searches(rows: Rows, rankings: list[list[str]]) -> list[int]:
+    """Return how many places each source was searched in, as far as targets and predictions show.
+
+    Raises:
+        DataError: No source had a choice, so that no search could have failed.
+    """
+    places: dict[str, set[str]] = defaultdict(set)
+    sources, targets = optional_column(rows, "source", ""), column(rows, "target")
+    for source, target, ranking in zip(sources, targets, rankings, strict=True):
+        places[source].update([target, *map(str.strip, ranking)])
+    counts = list(map(len, places.values()))
+    if max(counts) == 1 and all(rankings):
+        raise DataError(
+            "Each query was ranked against its own definition alone, so it could not be missed. Take the "
+            "test split, rank each row's `distractors` too, and give the whole ranking. If it has "
+            "none, the source is too small to search."
+        )
+    return counts
 
 
 def _checked(task: str, index: int, prediction: Any) -> Any:
@@ -185,7 +225,7 @@ def _summaries(prediction: str, target: str) -> Measures:
 def _ranking(ranking: list[str], target: str) -> Measures:
     places = [place.strip() for place in ranking]
     rank = places.index(target) + 1 if target in places else float("inf")
-    return {"exact_match": rank == 1, "mrr": 1 / rank, "recall_at_5": rank <= 5}
+    return {"exact_match": rank == 1, "mrr": 1 / rank, "recall_at_5": rank <= _RECALL_DEPTH}
 
 
 _MEASURES: dict[str, Callable[[Any, str], Measures]] = {
