@@ -113,12 +113,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def entries(self):
         folders = {path[: m.start()] for path in self.files for m in re.finditer("/", path)}
-        return [
-            {"type": "directory", "path": path, "oid": "0" * 40} for path in sorted(folders)
-        ] + [
-            {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
-            for path, data in self.files.items()
-        ]
+        entries = [{"type": "directory", "path": path, "oid": "0" * 40} for path in sorted(folders)]
+        for path, data in self.files.items():
+            entry = {"path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+            # The Hub keeps these outside git, and lists their SHA-256.
+            if path.endswith(".parquet"):
+                digest = hashlib.sha256(data).hexdigest()
+                entry["lfs"] = {"oid": digest, "size": len(data), "pointerSize": 130}
+            entries.append({"type": "file", **entry})
+        return entries
 
     def tree(self, folder):
         prefix = f"{folder}/" if folder else ""
@@ -158,8 +161,11 @@ class _Handler(BaseHTTPRequestHandler):
         if header["value"].get("parentCommit") not in (None, self.hub.commit(self.repo)):
             return self.reply({"error": "A commit has happened since"}, 412)
         self.hub.commits.append([operation["value"]["path"] for operation in operations])
+        large = {hashlib.sha256(data).hexdigest(): data for data in self.files.values()}
         for operation in operations:
-            if operation["key"] == "file":
+            if operation["key"] == "lfsFile":
+                self.files[operation["value"]["path"]] = large[operation["value"]["oid"]]
+            elif operation["key"] == "file":
                 self.files[operation["value"]["path"]] = base64.b64decode(
                     operation["value"]["content"]
                 )

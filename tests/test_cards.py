@@ -198,6 +198,7 @@ def test_the_cards_command_makes_the_same_store(store, options, tmp_path, cli):
     assert f"```\n{install_command(store.manifest.tools, package_origin())}\nsemantic-" in card
     precision = store.manifest.vectors["precision"]
     assert f"embedding_precision: {precision}\n" in card and f"-precision={precision}" in card
+    assert "not checked for the texts of any benchmark" in card
     assert "Antoine Descamps" in card and options["source"] not in card
     command = shlex.split(
         next(line for line in card.splitlines() if line.startswith("semantic-dataset build"))

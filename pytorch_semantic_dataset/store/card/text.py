@@ -140,8 +140,8 @@ def _limits_section(manifest: Manifest) -> str:
     limits = [
         f"The descriptions come from static analysis with {code_span(options['analyzer'])}. No code "
         f"was run, so an inferred type can be wrong, and {untyped:.0%} of the identifiers have none.",
-        "The `span` stream gives each token of a name a vector of the whole name. It leaks the answer "
-        "in next-token training, which needs the `causal` stream.",
+        "The `span` stream gives each token of a name a vector of the whole name. In next-token "
+        "training it can therefore only be a target. The `causal` stream can also be an input.",
         f"The token ids are those of {code_span(options['tokenizer'])}, and suit no other tokenizer.",
     ]
     if manifest.vectors is None:
@@ -152,7 +152,7 @@ def _limits_section(manifest: Manifest) -> str:
         limits.append("Names from other packages than the standard library were not resolved.")
     if options["split_by"] == "file":
         limits.append("The splits are drawn by file, so one project can have files in both.")
-    if options["decontaminate"] is None:
+    if not options["decontaminate"]:
         limits.append("The code was not checked for the texts of any benchmark.")
     return "## Limits\n\n" + "\n".join(f"- {limit}" for limit in limits)
 
