@@ -4,6 +4,8 @@ import json
 import random
 import string
 
+import pyarrow.parquet as pq
+
 MIT = """MIT License
 
 Copyright (c) 2024 The garage project
@@ -50,3 +52,19 @@ def notebook(*cells, language="python"):
     ]
     metadata = {"kernelspec": {"name": "kernel", "display_name": "Kernel", "language": language}}
     return json.dumps({"cells": records, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4})
+
+
+def all_text(folder, tokenizer=None):
+    """Return what every file below a folder says, with the token ids of any table decoded."""
+    texts = []
+    for path in sorted(folder.rglob("*")):
+        if path.suffix == ".parquet":
+            table = pq.read_table(path)
+            if "input_ids" in table.column_names:
+                ids = [token for row in table["input_ids"].to_pylist() for token in row]
+                texts.append(tokenizer.decode(ids))
+            else:
+                texts.append(str(table.to_pylist()))
+        elif path.is_file():
+            texts.append(path.read_bytes().decode(errors="replace"))
+    return "\n".join(texts)

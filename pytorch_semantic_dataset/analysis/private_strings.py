@@ -1,4 +1,4 @@
-"""Keep the strings of excluded and ignored files out of what is said about other files.
+"""Keep the strings of files that were not chosen out of what is said about other files.
 
 This is done after the cache, so that a file's analysis serves every choice of files.
 """

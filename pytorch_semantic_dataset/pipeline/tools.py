@@ -5,6 +5,7 @@ from importlib.metadata import version
 from ..analysis.analyzers.registry import ANALYZERS
 from ..options import Options
 from ..origin import DISTRIBUTION
+from ..policy.scanning import SCANNERS
 from ..version import __version__
 
 EMBEDDING_PACKAGES = ("sentence-transformers", "transformers", "torch")
@@ -27,8 +28,8 @@ def table_tools(options: Options) -> dict[str, str]:
     names = list(_FOR_SOURCES)
     if options.similarity_limit < 1:
         names.append("datasketch")
-    if options.clean:
-        names.append("kingfisher-bin")
+    if not options.keep_secrets:
+        names += SCANNERS
     if options.dependencies:
         names += _FOR_DEPENDENCIES
     versions = {name: version(name) for name in names}

@@ -27,15 +27,7 @@ def find_emails(text: str, *, is_code: bool = True) -> list[Match]:
     if not (found and is_code):
         return found
     literals = Literals(text)
-
-    def is_text(match: Match) -> bool:
-        start = literals.start_of(match.start)
-        if start is None:
-            return False
-        is_formatted = "f" in text[max(0, start - 2) : start].lower() and text[start] != "#"
-        return not (is_formatted and text[match.start - 1] == "{")
-
-    return list(filter(is_text, found))
+    return [match for match in found if literals.is_text(match.start, match.end)]
 
 
 def _candidates(text: str) -> Iterator[Match]:

@@ -5,17 +5,20 @@ from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from typing import TypeVar
 
-import orjson
+import msgspec
 
 from ..batching import batched_by_size
 from ..cache import local_cache
 from ..digests import value_digest
 from ..version import code_digest
 from .emails import find_emails
-from .matches import Match
+from .matches import Match, without_overlaps
 from .secrets import find_secrets
 
 Key = TypeVar("Key")
+
+# The packages whose versions decide what is found.
+SCANNERS = ("kingfisher-bin", "tree-sitter", "tree-sitter-python")
 
 _CHARACTERS_AT_ONCE = 2**23
 
@@ -33,24 +36,14 @@ def scan(
         known = cache.get(digests)
         new = {one: text for one, (_, text) in zip(digests, batch, strict=True) if one not in known}
         if new:
-            for digest, secrets in zip(new, find_secrets(list(new.values())), strict=True):
+            found = find_secrets(list(new.values()), is_code=is_code)
+            for digest, secrets in zip(new, found, strict=True):
                 matches = without_overlaps([*secrets, *find_emails(new[digest], is_code=is_code)])
-                known[digest] = orjson.dumps(matches, default=list)
+                known[digest] = msgspec.msgpack.encode(matches)
             cache.put({digest: known[digest] for digest in new})
         for (key, text), digest in zip(batch, digests, strict=True):
-            yield key, text, [Match(*values) for values in orjson.loads(known[digest])]
-
-
-def without_overlaps(matches: Iterable[Match]) -> list[Match]:
-    """Return matches in order. Those that overlap become one, which is named after the first."""
-    merged: list[Match] = []
-    for match in sorted(matches, key=lambda match: (match.start, -match.end, match.rule)):
-        if merged and match.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, match.end))
-        else:
-            merged.append(match)
-    return merged
+            yield key, text, msgspec.msgpack.decode(known[digest], type=list[Match])
 
 
 def scans_table_name() -> str:
-    return value_digest(code_digest("policy"), version("kingfisher-bin"))[:32]
+    return value_digest(code_digest("policy"), list(map(version, SCANNERS)))[:32]

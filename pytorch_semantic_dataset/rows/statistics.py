@@ -38,7 +38,7 @@ class Statistics:
         failed_sources: The names of the sources that could not be fetched.
         unseen_names: How many identifiers come from packages that the analyzer could not see.
         unseen_packages: The same by package. A manifest keeps only those with the most names.
-        replaced: How many secrets and e-mail addresses `clean` replaced in the sources, by kind.
+        replaced: How many secrets and e-mail addresses were replaced in the sources, by kind.
         licences: How many of a store's files are under each SPDX expression.
     """
 

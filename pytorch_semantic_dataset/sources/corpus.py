@@ -36,7 +36,7 @@ class Corpus:
         skipped_files: The files and folders that were left out.
         failures: The error of each source that could not be opened, by the source as it was given.
         import_roots: The option of that name, as paths within the sources.
-        replaced: How many secrets and e-mail addresses `clean` replaced, by kind.
+        replaced: How many secrets and e-mail addresses were replaced, by kind.
     """
 
     trees: dict[str, SourceTree]
@@ -132,7 +132,7 @@ def libraries_for(options: Options) -> Environment | Libraries | None:
         return Libraries() if options.dependencies else None
     if options.dependencies:
         logger.warning("dependencies has no effect: the environment is read instead.")
-    return Environment(options.environment)
+    return Environment(options)
 
 
 def not_fetched(errors: Iterable[SourceError], remedy: str) -> SourceError:

@@ -8,13 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ..digests import value_digest
+from ..options import Options
 from ..progress import announce, logger
 from .declared import read_declarations
 from .entries import Entry
+from .fetch import address_of
+from .gitignore import IgnoredFiles
 from .installed import Distribution, read_installed, site_folders
 from .layout import read_copy
 from .library import MODULE_SUFFIXES, Library, open_library, with_libraries
 from .requirements import is_cuda_runtime
+from .select import path_matcher
 from .tree import Dependency, SourceTree
 
 # Imports are found without parsing, which is far quicker. A false one costs only a needless copy.
@@ -27,9 +31,14 @@ _TEST_FILE = re.compile(r"(?:^|/)(?:_?test(?:s|ing)?/|conftest\.py)")
 class Environment:
     """The packages that are installed in a folder. Threads may share an instance."""
 
-    def __init__(self, folder: str) -> None:
-        """List the packages, or raise an OptionError if the folder is no environment."""
-        self._installed = read_installed(site_folders(Path(folder).expanduser()))
+    def __init__(self, options: Options) -> None:
+        """List the packages of the `environment`, or raise an OptionError if it is none."""
+        sites = site_folders(Path(str(options.environment)).expanduser())
+        self._installed = read_installed(sites)
+        self._sites = [site.resolve() for site in sites]
+        self._sources = [Path(address_of(source)) for source in options.source_list]
+        self._is_excluded = path_matcher("exclude", options.exclude)
+        self._ignored = IgnoredFiles() if options.gitignore else ()
         self._providers: dict[str, list[str]] = defaultdict(list)
         for project, distribution in self._installed.items():
             for module in distribution.modules():
@@ -103,11 +112,28 @@ class Environment:
         if project not in self._libraries:
             distribution = self._installed[project]
             files = distribution.files()
-            key = value_digest([(path, _fingerprint(file)) for path, file in files.items()])
+            # An editable install leads into somebody's working folder.
+            unrecorded = files.keys() - distribution.recorded.keys()
+            left_out = {
+                path for path in unrecorded if self._is_left_out(Path(files[path]).resolve())
+            }
+            fingerprints = [(path, _fingerprint(file)) for path, file in files.items()]
             self._libraries[project] = open_library(
-                distribution.name, key, lambda: _read_files(distribution.name, files)
+                distribution.name,
+                value_digest(fingerprints, sorted(left_out)),
+                lambda: _read_files(distribution.name, files, left_out),
             )
         return self._libraries[project]
+
+    def _is_left_out(self, file: Path) -> bool:
+        """Return whether git ignores a file, or it is an excluded file of a source."""
+        # Environments are ignored as a whole.
+        if any(map(file.is_relative_to, self._sites)):
+            return False
+        in_sources = (file.relative_to(one) for one in self._sources if file.is_relative_to(one))
+        return (
+            any(self._is_excluded(path.as_posix()) for path in in_sources) or file in self._ignored
+        )
 
 
 def _imports(texts: Iterable[str], pattern: re.Pattern[str]) -> set[str]:
@@ -144,12 +170,12 @@ def _fingerprint(file: str) -> tuple[str, int, int, int] | None:
     return file, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _read_files(name: str, files: Mapping[str, str]) -> Iterator[Entry]:
+def _read_files(name: str, files: Mapping[str, str], left_out: set[str]) -> Iterator[Entry]:
     announce(f"Copying {name} from the environment ...")
     unreadable = []
     for path, file in files.items():
         if os.path.isfile(file) and os.access(file, os.R_OK):
-            yield Entry(path, Path(file).read_bytes())
+            yield Entry(path, Path(file).read_bytes(), is_ignored=path in left_out)
         else:
             unreadable.append(path)
     if unreadable:

@@ -78,9 +78,17 @@ class _Walk:
         self._cache_root = cache_root()
         self._root_length = len(os.path.join(root, ""))
         self._pending = [_Folder(root)]
+        # What git ignores in each folder that has been entered.
+        self._entered: dict[Path, IgnoredPaths] = {}
+        self._links: list[Entry] = []
         self._names_in = lru_cache(8)(self._list_names)
 
     def entries(self) -> Iterator[Entry | Skip]:
+        yield from self._entries_but_links()
+        # Only now is it known which files have been left out.
+        yield from map(self._link_entry, self._links)
+
+    def _entries_but_links(self) -> Iterator[Entry | Skip]:
         while self._pending:
             folder = self._pending.pop()
             location = folder.location
@@ -99,6 +107,7 @@ class _Walk:
                 marker = location / "__init__.py"
                 is_package = marker.name in names and str(marker) not in (ignored or ())
                 folder = _Folder(location, ignored, folder.in_package or is_package)
+            self._entered[location] = folder.ignored
             # Most files of a large folder are passed over, and a `Path` for each would be slow.
             for name in names:
                 yield from self._child_entries(folder, os.path.join(location, name))
@@ -120,7 +129,10 @@ class _Walk:
             if is_ignored:
                 yield from self._ignored_file_entries(parent, Path(child))
             elif entry := self._entry(child, path):
-                yield entry
+                if is_link and isinstance(entry, Entry):
+                    self._links.append(entry)
+                else:
+                    yield entry
         elif is_link:
             yield Skip(path, "link", "" if is_ignored else "links to folders are not followed")
         elif skip := self._skip_of_folder(Path(child)):
@@ -129,6 +141,15 @@ class _Walk:
             yield from self._ignored_folder_entries(parent, Path(child))
         else:
             self._pending.append(parent._replace(location=Path(child)))
+
+    def _link_entry(self, link: Entry) -> Entry | Skip:
+        """Return the entry of a link within the source, unless its target is left out."""
+        target = Path(os.path.realpath(self._root / link.path))
+        if target.parent not in self._entered or str(target) in (
+            self._entered[target.parent] or ()
+        ):
+            return Skip(link.path, "link", "it leads to a file that is ignored or hidden")
+        return link
 
     def _entry(self, file: str, path: str) -> Entry | Skip | None:
         """Return a file's entry, or its skip, or None if it has nothing to do with Python."""

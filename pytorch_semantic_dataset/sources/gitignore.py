@@ -8,7 +8,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from ..progress import logger
+from ..errors import SourceError
 from ..scratch import scratch_folder
 
 # The ignored files, and the folders that hold nothing else. None where no ignore file applies.
@@ -41,13 +41,16 @@ def repository_above(folder: Path) -> Path | None:
 
 
 def ignored_below(folder: Path, inherited: IgnoredPaths, *, is_source: bool) -> IgnoredPaths:
-    """Return the ignored paths below a folder. If git cannot tell, warn and return an empty set.
+    """Return the ignored paths below a folder.
 
     Args:
         folder: A folder of a source, which is not ignored itself.
         inherited: The result for its parent. It stands unless the folder is a repository.
         is_source: Whether the folder is the whole source. A repository above it then counts too,
             unless that ignores all of it.
+
+    Raises:
+        SourceError: git is missing, or cannot read the repository.
     """
     try:
         if _is_repository(folder):
@@ -61,14 +64,27 @@ def ignored_below(folder: Path, inherited: IgnoredPaths, *, is_source: bool) -> 
                 _git(git_dir, "init", "--quiet", "--bare", "--template=")
                 return _list_ignored(folder, folder, git_dir)
     except _GitError as error:
-        logger.warning(
-            "git cannot say which files of %s it ignores (%s), so they all give rows. "
-            "Mend that, or turn gitignore off.",
-            folder,
-            error,
-        )
-        return frozenset()
+        raise SourceError(
+            f"git cannot say which files of {folder} it ignores ({error}), and those may be private. "
+            "Install git or mend the repository. To read every file, add --no-gitignore."
+        ) from error
     return inherited
+
+
+class IgnoredFiles:
+    """Tells whether git ignores a file, wherever it lies. Each repository is asked once."""
+
+    def __init__(self) -> None:
+        self._below: dict[Path, IgnoredPaths] = {}
+
+    def __contains__(self, file: Path) -> bool:
+        """Take a real path. It may raise a SourceError, as `ignored_below` does."""
+        ignored: IgnoredPaths = None
+        for folder in reversed(file.parents):
+            if folder not in self._below:
+                self._below[folder] = ignored_below(folder, ignored, is_source=False)
+            ignored = self._below[folder]
+        return any(str(path) in (ignored or ()) for path in (file, *file.parents))
 
 
 def _is_repository(folder: Path) -> bool:

@@ -1,37 +1,36 @@
-"""Apply `clean`, `licences` and `decontaminate` to the sources, before any analyzer sees them.
+"""Apply the data policy to the sources, before any analyzer sees them.
 
-A source that they change gets another copy in the cache. Its secrets and addresses are replaced there,
-and a file that may not be published is empty, so that nothing of it can be quoted.
+A source that it changes gets another copy in the cache. There, secrets are replaced, an excluded file
+has no values, and a file that may not be published is empty. So nothing of them can be quoted.
 """
 
 import hashlib
-import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
-from ..cache import cache_folder, unusable_cache
+from ..cache import cache_folder, local_cache, unusable_cache
 from ..digests import file_digest, value_digest
 from ..options import Options
 from ..policy.authorship import authorship_mark
+from ..policy.left_out import without_values
 from ..policy.licences import SourceLicences, folder_covered_by
-from ..policy.matches import Match
+from ..policy.matches import EMAIL, SECRET, Match
 from ..policy.overlap import Benchmark
-from ..policy.redaction import distinctive_values, redact, with_repeats
-from ..policy.scanning import scan
+from ..policy.redaction import redact
+from ..policy.scanning import scan, scans_table_name
 from ..policy.spdx import UNKNOWN_LICENCE, AllowedLicences
 from ..progress import progress_bar
-from .copying import as_utf8, file_list_of, rewrite_copy
+from .copying import SourceFile, as_utf8, rewrite_copy
 from .layout import read_copy
+from .scanned_copies import Matches, paths_in, scan_copies
+from .select import path_matcher
 from .tree import SourceTree
 
 OTHER_LICENCE, NO_LICENCE = "under another licence", "under no known licence"
 CONTAMINATED = "holding a benchmark's text"
-
-# The matches of each file that has any, by its path below the folder of its copy.
-_Matches = dict[str, list[Match]]
+_REASONS_TO_EMPTY = (OTHER_LICENCE, NO_LICENCE, CONTAMINATED)
 
 
 class Screen:
@@ -45,50 +44,40 @@ class Screen:
         """Check the licences and read the benchmark, or raise an OptionError."""
         self.replaced: Counter[str] = Counter()
         self._cleans = options.clean
+        self._replaces = {SECRET: not options.keep_secrets, EMAIL: options.clean}
+        self._is_excluded = path_matcher("exclude", options.exclude)
         self._allowed = AllowedLicences(options.licences) if options.licences else None
         self._benchmark = Benchmark(options.decontaminate) if options.decontaminate else None
 
     def apply(self, trees: Sequence[SourceTree]) -> list[SourceTree]:
         """Return the trees as the analyzers may see them, with their libraries."""
-        if not (self._cleans or self._allowed or self._benchmark):
-            return list(trees)
         try:
             libraries = sorted({base for tree in trees for base in tree.layout.library_bases})
             matches = self._scan([*(tree.layout.base for tree in trees if tree.files), *libraries])
             clean_libraries = {base: _clean_library(base, matches.get(base)) for base in libraries}
             screened = []
             with progress_bar("Screening", len(trees), " sources") as bar:
-                for tree in self._with_clean_notices(trees) if self._cleans else trees:
+                for tree in trees:
                     own = matches.get(tree.layout.base, {})
                     screened.append(self._screened(tree, own, clean_libraries))
                     bar.update()
-            return screened
         except OSError as error:
             raise unusable_cache(cache_folder("trees"), error) from error
+        return list(self._with_clean_notices(screened)) if self._replaces_any else screened
 
-    def _scan(self, bases: list[Path]) -> dict[Path, _Matches]:
-        """Return the matches of each copy. All are scanned together, since each scan starts slowly."""
-        if not self._cleans:
-            return {}
-        texts = (
-            ((base, path), read_copy(base / path))
-            for base in dict.fromkeys(bases)
-            for path in _paths_in(base)
-        )
-        found = {}
-        with progress_bar("Scanning", None, " files") as bar:
-            for base, results in groupby(scan(texts), lambda result: result[0][0]):
-                matches, values = {}, set[str]()
-                for (_, path), text, own in results:
-                    matches[path] = own
-                    values.update(distinctive_values(text, own))
-                    bar.update()
-                # A rule may know a secret only by the name that one file gives it.
-                if values:
-                    for path, own in matches.items():
-                        matches[path] = with_repeats(read_copy(base / path), own, values)
-                found[base] = {path: own for path, own in matches.items() if own}
-        return found
+    @property
+    def _replaces_any(self) -> bool:
+        return any(self._replaces.values())
+
+    def _wanted(self, matches: Iterable[Match]) -> list[Match]:
+        return [match for match in matches if self._replaces[match.kind]]
+
+    def _scan(self, bases: list[Path]) -> dict[Path, Matches]:
+        """Return what is to be replaced in each copy."""
+        return {
+            base: {path: own for path, found in matches.items() if (own := self._wanted(found))}
+            for base, matches in (scan_copies(bases) if self._replaces_any else {}).items()
+        }
 
     def _with_clean_notices(self, trees: Sequence[SourceTree]) -> Iterator[SourceTree]:
         """Yield the trees with placeholders in their notices, and in the names of their licences."""
@@ -100,7 +89,8 @@ class Screen:
         results = scan(texts, is_code=False)
 
         def next_clean_text() -> str:
-            _, text, matches = next(results)
+            _, text, found = next(results)
+            matches = self._wanted(found)
             self.replaced.update(match.kind for match in matches)
             return redact(text, matches)
 
@@ -110,23 +100,32 @@ class Screen:
             yield replace(tree, metadata=metadata, licences=notices)
 
     def _screened(
-        self, tree: SourceTree, matches: _Matches, libraries: Mapping[Path, Path]
+        self, tree: SourceTree, matches: Matches, libraries: Mapping[Path, Path]
     ) -> SourceTree:
+        withheld = dict(self._reasons_to_withhold(tree))
+        emptied = {path for path, reason in withheld.items() if reason in _REASONS_TO_EMPTY}
+        kept = [file for file in tree.files if file.path not in emptied]
+        new_texts = dict.fromkeys(emptied, "")
+        new_texts |= _without_values(tree, [file for file in kept if self._is_excluded(file.path)])
+        for file in kept:
+            if file.path not in new_texts and (own := matches.get(_below_base(tree, file.path))):
+                new_texts[file.path] = redact(tree.layout.read(file.path), own)
+                self.replaced.update(match.kind for match in own)
+        shown = [file.path for file in kept if not self._is_excluded(file.path)]
+        notices = dict(_remaining_notices(tree, shown, self._is_excluded))
+        return _rewritten(replace(tree, withheld=withheld, licences=notices), new_texts, libraries)
+
+    def _reasons_to_withhold(self, tree: SourceTree) -> Iterator[tuple[str, str]]:
+        """Yield the path of each file that must give no rows, with the reason."""
+        if not (self._cleans or self._allowed or self._benchmark):
+            return
         licences = tree.source_licences()
-        withheld, new_texts, emptied = {}, {}, set()
         for file in tree.files:
             text = tree.layout.read(file.path)
             if reason := self._reason_to_empty(file.path, text, licences):
-                withheld[file.path], new_texts[file.path] = reason, ""
-                emptied.add(file.path)
-                continue
-            if self._cleans and (mark := authorship_mark(file.path, text)):
-                withheld[file.path] = mark.kind
-            if own := matches.get(_below_base(tree, file.path)):
-                new_texts[file.path] = redact(text, own)
-                self.replaced.update(match.kind for match in own)
-        notices = dict(_remaining_notices(tree, emptied))
-        return _rewritten(replace(tree, withheld=withheld, licences=notices), new_texts, libraries)
+                yield file.path, reason
+            elif self._cleans and (mark := authorship_mark(file.path, text)):
+                yield file.path, mark.kind
 
     def _reason_to_empty(self, path: str, text: str, licences: SourceLicences) -> str | None:
         if self._allowed:
@@ -138,12 +137,32 @@ class Screen:
         return None
 
 
-def _remaining_notices(tree: SourceTree, emptied: set[str]) -> Iterator[tuple[str, str]]:
-    """Yield the path and text of each notice, unless all the code that it covers is gone."""
+def _without_values(tree: SourceTree, files: Sequence[SourceFile]) -> dict[str, str]:
+    """Return what the analyzer may see of each of some files, by its path."""
+    if not files:
+        return {}
+    cache = local_cache("scans", scans_table_name())
+    keys = {file.path: f"without values {file.text_digest}".encode() for file in files}
+    known = cache.get(keys.values())
+    new = {
+        key: without_values(tree.layout.read(path)).encode()
+        for path, key in keys.items()
+        if key not in known
+    }
+    cache.put(new)
+    known |= new
+    return {path: known[key].decode() for path, key in keys.items()}
+
+
+def _remaining_notices(
+    tree: SourceTree, shown: Sequence[str], is_excluded: Callable[[str], bool]
+) -> Iterator[tuple[str, str]]:
+    """Yield the path and text of each notice. One goes with the last of the code that it covers."""
     for path, text in tree.licences.items():
         prefix = f"{folder_covered_by(path)}/".removeprefix("/")
-        covered = {file.path for file in tree.files if file.path.startswith(prefix)}
-        if not (covered and covered <= emptied):
+        covers_code = any(file.path.startswith(prefix) for file in tree.files)
+        is_needed = any(file.startswith(prefix) for file in shown)
+        if is_needed or not (covers_code or is_excluded(path)):
             yield path, text
 
 
@@ -170,20 +189,16 @@ def _rewritten(
     return replace(tree, layout=layout)
 
 
-def _clean_library(base: Path, matches: _Matches | None) -> Path:
+def _clean_library(base: Path, matches: Matches | None) -> Path:
     """Return the folder of a library's copy that has placeholders for these matches."""
     if not matches:
         return base
     new_texts = {path: redact(read_copy(base / path), own) for path, own in matches.items()}
     digests = {
         path: _digest_of(new_texts[path]) if path in new_texts else file_digest(base / path)
-        for path in _paths_in(base)
+        for path in paths_in(base)
     }
     return rewrite_copy(base, digests, new_texts)
-
-
-def _paths_in(base: Path) -> list[str]:
-    return list(json.loads(file_list_of(base).read_bytes()))
 
 
 def _below_base(tree: SourceTree, path: str) -> str:

@@ -39,7 +39,7 @@ class SkippedFile(NamedTuple):
 class Selection:
     """The files of one source that give rows, and those that are left out.
 
-    `private_paths` are those that were excluded, ignored or withheld, though the analyzer sees them.
+    `private_paths` are those that were not included or were withheld, though the analyzer sees them.
     """
 
     files: tuple[SourceFile, ...]
@@ -68,23 +68,19 @@ def select_files(
     Raises:
         OptionError: A glob cannot be read.
     """
-    is_included = _matcher("include", options.include or ("*",))
-    is_excluded = _matcher("exclude", options.exclude)
-
-    def is_chosen_by_name(path: str) -> bool:
-        return is_included(path) and not is_excluded(path)
+    is_included = path_matcher("include", options.include or ("*",))
+    is_excluded = path_matcher("exclude", options.exclude)
 
     def is_private(file: SourceFile) -> bool:
         # A stub never gives rows, and `include` is seldom written with stubs in mind.
         if is_stub(file.path):
-            is_included_as_module = is_included(file.path) or is_included(file.path[:-1])
-            return file.is_ignored or is_excluded(file.path) or not is_included_as_module
-        return file.is_ignored or file.path in tree.withheld or not is_chosen_by_name(file.path)
+            return not (is_included(file.path) or is_included(file.path[:-1]))
+        return file.path in tree.withheld or not is_included(file.path)
 
     def reason_to_skip(file: SourceFile) -> str | None:
         if is_stub(file.path):
             return "stub"
-        if not is_chosen_by_name(file.path):
+        if is_excluded(file.path) or not is_included(file.path):
             return "not included"
         if file.path in tree.withheld:
             return tree.withheld[file.path]
@@ -135,7 +131,7 @@ def list_counts(counts: dict[str, int]) -> str:
 
 
 @lru_cache(maxsize=8)
-def _matcher(option: str, globs: tuple[str, ...]) -> Callable[[str], bool]:
+def path_matcher(option: str, globs: tuple[str, ...]) -> Callable[[str], bool]:
     """Return a test of paths against globs, which are read as the lines of a .gitignore are."""
     try:
         return GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs).match_file
