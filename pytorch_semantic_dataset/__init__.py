@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .packing.windows import pack_sequence as pack_sequence
     from .pipeline.analyze import analyze as analyze
     from .pipeline.build import build as build
+    from .pipeline.build import update as update
     from .pipeline.builder import PyTorchSemanticDataset as PyTorchSemanticDataset
     from .pipeline.builder import load as load
     from .pipeline.embed import embed as embed
@@ -60,6 +61,7 @@ _MODULES = {
     "pretokenize": "problems.pretokenize",
     "load_problems": "problems.rows",
     "build": "pipeline.build",
+    "update": "pipeline.build",
     "embed": "pipeline.embed",
     "export": "sharing.export",
     "Store": "store.reader",

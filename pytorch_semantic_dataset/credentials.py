@@ -24,6 +24,12 @@ _USER_PART = re.compile(
         (?: (?<=s3://) | (?<=gs://) ) \w+:\d+/ \S*? @ (?={_HOST})
         # No one writes a fragment straight after a port, so this is a password with "#".
       | [^\s/?#:]* : [^\s/?#]* \# [^\s/]* @ (?={_HOST})
+        # A password may begin like a port and a path, as in `me:42/rest@host`. It is taken for one
+        # if the name before it is unlike a host's, or the name after it is like one.
+      | (?<!ssh://) (?!localhost:|[\d.]+:)
+        (?: (?<!git\+http://) (?<!git\+https://) [\w-]+ :\d+ [/?] [^\s@]* @ (?={_HOST})
+          | [\w-]+ :\d+ [/?] [^\s@]* (?<!\.git) @ (?= [^\s/@]+ / \S* \.git\b )
+          | [\w.-]+ :\d+ [/?] [^\s@]* (?<!\.git) @ (?= [\w.-]+ \.[a-z]{{2,}} (?::\d+)? / ) )
         # git allows an empty port before the path.
       | (?<=git\+ssh://) (?: [^\s/?#]* @ )? (?= [^\s/@:]+ :/ )
         # A valid URL is read as every client reads it.

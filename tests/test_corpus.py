@@ -174,7 +174,7 @@ def test_near_copies_equal_those_of_comparing_every_pair(limit):
     assert 0 < len(expected) < len(train)
     sides = [[Text(text, text.__str__) for text in side] for side in texts]
     for _ in ("computed", "cached"):
-        assert near_copies(*sides, limit) == expected
+        assert near_copies(*sides, limit).keys() == expected
 
 
 def test_split_by_source_holds_whole_packages_out(tmp_path, bare, wheel_index):

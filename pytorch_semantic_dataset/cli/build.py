@@ -1,4 +1,4 @@
-"""The commands `build`, `embed`, `verify` and `analyze`, which make and check data."""
+"""The commands `build`, `update`, `embed`, `verify` and `analyze`, which make and check data."""
 
 import sys
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ import pytorch_semantic_dataset as psd
 
 from ..location import locate
 from ..options import DECLARATIONS, EMBEDDING_OPTIONS, ENGINE_OPTIONS, PRESETS, Options
-from ..progress import erase_stages, logger
+from ..progress import erase_stages
 from .flags import SourceList, StorePath, choices, show_value, with_option_flags
 
 # The other options are about rows and vectors, which `analyze` does not make.
@@ -36,7 +36,7 @@ def _default_by_preset(name: str) -> str:
 
 
 def _default_from_store(name: str) -> str:
-    if name in ("embedding_revision", "embedding_dim"):
+    if name in ("tokenizer_revision", "embedding_revision", "embedding_dim"):
         return f"the store's; {_plain_default(name)} with another model"
     return "the store's" if DECLARATIONS[name].shapes_data else _plain_default(name)
 
@@ -56,12 +56,13 @@ def build(
     **options: Any,
 ) -> None:
     """Build a store, or carry on with one whose build was stopped."""
-    if given := options.get("source"):
-        # A later flag overrides an earlier one, so that the command in a card can be added to.
-        options["source"] = given[-1]
-        if len(set(given)) > 1:
-            logger.warning("Only the last --source is used. List several in a file, for --sources.")
-    print(psd.build(store, preset, sources=sources, **options).path)
+    print(psd.build(store, preset, sources=sources or None, **options).path)
+
+
+@with_option_flags(DECLARATIONS, _default_from_store)
+def update(store: StorePath, sources: SourceList = None, **options: Any) -> None:
+    """Build a store again with the options that it records. Flags change those."""
+    print(psd.update(store, sources=sources or None, **options).path)
 
 
 @with_option_flags((*EMBEDDING_OPTIONS, *ENGINE_OPTIONS), _default_from_store)
@@ -116,7 +117,7 @@ def analyze(
     """Print a JSON line for each identifier in a source."""
     shares_the_screen = sys.stdout.isatty()
     output = sys.stdout.buffer
-    for record in psd.analyze(source or [], sources=sources, **options):
+    for record in psd.analyze(source or [], sources=sources or None, **options):
         line = orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
         if shares_the_screen:
             erase_stages()

@@ -15,7 +15,7 @@ from ..progress import escape_controls
 from ..pruning.kinds import KINDS
 from ..pruning.prune import Removal, chosen_kinds, remove_entries, time_before
 from ..pruning.survey import Entry, Survey, dense_rows, survey_cache
-from .flags import AsJson
+from .flags import AsJson, StrictCommand
 
 _FOREIGN_SHOWN = 5
 
@@ -41,7 +41,7 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
     print(json.dumps(usage) if as_json else escape_controls(_usage_text(usage)))
 
 
-@cache.command()
+@cache.command(cls=StrictCommand)
 def prune(
     kinds: Kinds = None,
     older_than: Annotated[
@@ -59,7 +59,7 @@ def prune(
     _remove(kinds or [], used_before, dry_run, as_json)
 
 
-@cache.command()
+@cache.command(cls=StrictCommand)
 def clean(kinds: Kinds = None, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Remove everything, or all of some kinds."""
     _remove(kinds or [], math.inf, dry_run, as_json)

@@ -1,6 +1,7 @@
 """Flags that several commands share, and the flags that are generated from the options."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import wraps
@@ -10,21 +11,40 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from ..errors import OptionError
 from ..options import DECLARATIONS, Options, Topic
+from .help import CommandWithTopics
 
 Command = Callable[..., None]
 
 StorePath = Annotated[str, typer.Argument(help="The store's folder or URL.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 SourceList = Annotated[
-    Path | None,
+    list[Path] | None,
     typer.Option(
-        help="A file that lists sources, one on each line. # begins a comment.",
+        help="A file that lists sources, one on each line. # begins a comment. It may be given "
+        "several times.",
+        metavar="<path>",
         rich_help_panel=Topic.SOURCE.value,
     ),
 ]
 
 _FIELD_TYPES: dict[str, Any] = {declared.name: declared.type for declared in fields(Options)}
+
+
+class StrictCommand(CommandWithTopics):
+    """A command that refuses a repeated flag, unless its values add up. typer would take the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for flag, count in Counter(given).items():
+            # A switch that has no opposite says the same each time.
+            is_plain_switch = getattr(flag, "is_flag", False) and not flag.secondary_opts
+            if count > 1 and not (flag.multiple or is_plain_switch):
+                raise OptionError(
+                    f"{flag.opts[0]} takes one value, but is given {count}. Keep one."
+                )
+        return super().parse_args(ctx, args)
 
 
 def choices(names: Iterable[str]) -> str:

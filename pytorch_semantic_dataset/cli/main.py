@@ -11,11 +11,11 @@ import typer
 from ..errors import SemanticDatasetError
 from ..progress import announce, logger
 from ..version import __version__
-from .build import analyze, build, embed, verify
+from .build import analyze, build, embed, update, verify
 from .cache import cache
 from .explore import report, search, show, stats
-from .flags import Command
-from .help import CommandWithTopics, GroupWithTopics
+from .flags import Command, StrictCommand
+from .help import GroupWithTopics
 from .pretokenize import pretokenize
 from .share import audit, export, publish
 from .task import task
@@ -34,10 +34,10 @@ app = typer.Typer(
 
 def _add_commands(heading: str, *commands: Command) -> None:
     for command in commands:
-        app.command(cls=CommandWithTopics, rich_help_panel=heading)(command)
+        app.command(cls=StrictCommand, rich_help_panel=heading)(command)
 
 
-_add_commands("Make data", build, embed, verify, analyze, task, pretokenize)
+_add_commands("Make data", build, update, embed, verify, analyze, task, pretokenize)
 _add_commands("Look at a store", stats, show, search, report)
 _add_commands("Train and use a model", train, evaluate, complete)
 _add_commands("Share", audit, export, publish)

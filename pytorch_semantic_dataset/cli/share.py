@@ -38,8 +38,12 @@ def export(
     store: StorePath,
     out: Annotated[str, typer.Argument(help="Where to write: a new or empty folder, or a URL.")],
     alignment: Annotated[
-        str, typer.Option(help="The stream whose vectors are written.", metavar=choices(ALIGNMENTS))
-    ] = "span",
+        str | None,
+        typer.Option(
+            help="The stream whose vectors are written.  [default: causal, if the store has it]",
+            metavar=choices(ALIGNMENTS),
+        ),
+    ] = None,
 ) -> None:
     """Write a store as dense Parquet, with a vector for each token."""
     print(psd.export(store, out, alignment))
@@ -58,7 +62,7 @@ def publish(
     ] = False,
     allow_secrets: Annotated[
         bool,
-        typer.Option("--allow-secrets", help="Upload publicly even if the audit finds a secret."),
+        typer.Option("--allow-secrets", help="Upload even if the audit finds a secret."),
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -28,7 +28,7 @@ from .keywords import (
     ProblemOptions,
     Source,
 )
-from .presets import MINILM, PRESETS, PROBLEM_DEFAULTS, resolve_options
+from .presets import MINILM, PRESETS, PROBLEM_DEFAULTS, changed_options, resolve_options
 from .row_sources import DATASET, ROWS, DatasetSource, column_names, holds_rows
 
 __all__ = [
@@ -60,6 +60,7 @@ __all__ = [
     "ProblemOptions",
     "Source",
     "Topic",
+    "changed_options",
     "check_choice",
     "check_integer",
     "column_names",

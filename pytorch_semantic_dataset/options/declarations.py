@@ -38,8 +38,7 @@ TRAINING_PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 SPLITS = ("train", "test")
 DESCRIPTION_FIELDS = ("name", "kind", "type", "definition", "docstring", "module", "scope")
 
-# The default of `max_similarity` when there are several sources.
-_CORPUS_SIMILARITY = 0.8
+_SIMILARITY = 0.8
 
 
 class Topic(Enum):
@@ -101,7 +100,8 @@ class Options:
         default=PYTORCH,
         topic=Topic.SOURCE,
         help="The code to read: a folder, a Python file, a wheel, zip or tar file, "
-        "pip:NAME==VERSION, git+URL@REF, or rows:PATH for Parquet or JSON Lines rows of repositories.",
+        "pip:NAME==VERSION, git+URL@REF, or rows:PATH for Parquet or JSON Lines rows of repositories. "
+        "It may be given several times.",
         check=checks.check_sources,
         normalise=as_sources,
     )
@@ -291,13 +291,13 @@ class Options:
         topic=Topic.SPLITS,
         help="What is held out for the test split: single files, or whole sources.",
     )
-    max_similarity: float | None = option(
-        default=None,
+    max_similarity: float = option(
+        default=_SIMILARITY,
         topic=Topic.SPLITS,
         help="Drop test files that are more similar than this to a training file. It goes from "
         "0.5 to 1, which drops none.",
         check=checks.between(0.5, 1),
-        unset_means=f"{_CORPUS_SIMILARITY} with several sources, else 1",
+        normalise=lambda name, value: _SIMILARITY if value is None else value,
     )
     workers: int | None = option(
         default=None,
@@ -353,19 +353,6 @@ class Options:
     def source_list(self) -> tuple[str, ...]:
         """The sources as a tuple, even if there is only one."""
         return self.source if isinstance(self.source, tuple) else (self.source,)
-
-    @property
-    def similarity_limit(self) -> float:
-        """The value of `max_similarity`, with its default filled in. At 1 no file is dropped."""
-        if self.max_similarity is not None:
-            return self.max_similarity
-        return _CORPUS_SIMILARITY if len(self.source_list) > 1 else 1.0
-
-    def for_corpus_of(self, source_count: int) -> "Options":
-        """Return these options for so many sources. Only reading some rows shows how many they hold."""
-        if self.max_similarity is None and source_count > 1:
-            return replace(self, max_similarity=_CORPUS_SIMILARITY)
-        return self
 
     @property
     def worker_count(self) -> int:

@@ -63,7 +63,7 @@ class ProblemOptions(_VectorOptions, total=False):
 class AnalyzeOptions(EmbedOptions, ProblemOptions, total=False):
     """The options of `analyze`: all those of a build but `source`, which is its first argument."""
 
-    sources: StrPath | None
+    sources: StrPath | Sequence[StrPath] | None
     columns: str | None
     dependencies: bool
     environment: StrPath | None
@@ -89,7 +89,7 @@ class AnalyzeOptions(EmbedOptions, ProblemOptions, total=False):
 
 
 class BuildOptions(AnalyzeOptions, total=False):
-    """The options of `build` and `load`: every field of `Options`, and `sources`."""
+    """The options of `build`, `update` and `load`: every field of `Options`, and `sources`."""
 
     source: Source | Sequence[Source] | None
 

@@ -1,5 +1,6 @@
 """The presets, and how a user's options are laid over one."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -26,34 +27,54 @@ PRESETS = {
 }
 # What the options of `pretokenize` are laid over.
 PROBLEM_DEFAULTS = Options(analyzer="ty", alignment="causal")
+_OF_A_MODEL = {
+    "tokenizer": ("tokenizer_revision",),
+    "embedding_model": ("embedding_revision", "embedding_dim"),
+}
 
 
 def resolve_options(preset: str, overrides: Mapping[str, Any]) -> Options:
     """Return a preset's options with a user's laid over them.
 
-    Besides the fields of `Options`, the overrides may hold `sources`: a file whose lines are added
-    to `source`. Giving either drops what the preset says about PyTorch, such as its row limit.
+    Besides the fields of `Options`, the overrides may hold `sources`: one or more files whose lines
+    are added to `source`. Giving either drops what the preset says about PyTorch, such as its row limit.
 
     Raises:
         OptionError: If the preset or an option is unknown, or a value cannot be used.
     """
     check_choice("preset", preset, PRESETS)
     options = PRESETS[preset]
+    changes = _with_joined_sources(overrides)
+    return (_for_another_source(options) if "source" in changes else options).changed(changes)
+
+
+def changed_options(stored: Options, overrides: Mapping[str, Any]) -> Options:
+    """Return a store's options with a user's laid over them. What belongs to a replaced model goes."""
+    changes = _with_joined_sources(overrides)
+    new = stored.changed(changes)
+    for model, dependent in _OF_A_MODEL.items():
+        old_name, name = getattr(stored, model), getattr(new, model)
+        # A store names a model's folder by its real path.
+        if old_name not in (None, name, name and os.path.realpath(os.path.expanduser(name))):
+            new = new.changed({option: None for option in dependent if option not in changes})
+    return new
+
+
+def _with_joined_sources(overrides: Mapping[str, Any]) -> dict[str, Any]:
     changes = dict(overrides)
     source = _join_sources(changes.pop("source", None), changes.pop("sources", None))
-    if source is not None:
-        changes["source"] = source
-        options = _for_another_source(options)
-    return options.changed(changes)
+    return changes if source is None else changes | {"source": source}
 
 
-def _join_sources(source: object, list_file: object) -> object:
-    """Return `source` followed by the sources in `list_file`, or None if neither is given."""
-    if list_file is None:
+def _join_sources(source: object, list_files: object) -> object:
+    """Return `source` followed by the sources that some files list, or None if neither is given."""
+    if list_files is None:
         return source
+    files = list_files if isinstance(list_files, list | tuple) else [list_files]
+    listed = [one for file in files for one in read_source_list(file)]
     if source is None or source in ([], ()):
-        return read_source_list(list_file)
-    return [*Options().changed({"source": source}).source_list, *read_source_list(list_file)]
+        return listed
+    return [*Options().changed({"source": source}).source_list, *listed]
 
 
 def _for_another_source(preset: Options) -> Options:

@@ -1,4 +1,4 @@
-"""`build`: from source code to a store.
+"""`build` and `update`: from source code to a store.
 
 Both costly stages are cached as they go, so resuming, or adding a source, is simply building again.
 """
@@ -6,18 +6,17 @@ Both costly stages are cached as they go, so resuming, or adding a source, is si
 import os
 from collections import Counter
 from itertools import groupby
-from pathlib import PurePosixPath
 from typing import Unpack, cast
 
 from ..errors import SourceError
 from ..garbage import collecting_seldom
 from ..location import Location, locate
-from ..options import BuildOptions, Options, resolve_options
+from ..options import BuildOptions, Options, changed_options, resolve_options
 from ..origin import package_origin
 from ..progress import announce, counted
 from ..rows.statistics import Statistics
-from ..sources.corpus import Corpus, Pins, not_fetched, open_corpus
-from ..sources.fetch import address_of, name_of
+from ..sources.corpus import Corpus, Pins, open_corpus
+from ..sources.fetch import name_of
 from ..sources.select import count_reasons
 from ..store.manifest import LICENCES, Manifest, StoreCounts, Tables
 from ..store.reader import Store
@@ -26,6 +25,7 @@ from ..store.source_table import stored_pins, write_sources
 from ..store.transaction import StoreOutput
 from ..store.writer import write_skipped
 from .engines import Engine, open_engine
+from .rebuild import check_forgotten_options, refuse_to_lose_a_file, refuse_to_lose_a_source
 from .stages import Pipeline
 
 
@@ -34,7 +34,8 @@ def build(
 ) -> Store:
     """Build a compact store from Python code, or carry on with one whose build was stopped.
 
-    A store that is there already is replaced all at once, and stays whole if the build fails.
+    A store that is there already is replaced all at once, and stays whole if the build fails. The call
+    must name `source`, `alignment` or `embedding_model` if it would drop what that store has of them.
 
     Args:
         path: A new or empty folder, an earlier store, or an fsspec URL such as `s3://bucket/store`.
@@ -45,7 +46,8 @@ def build(
         The finished store.
 
     Raises:
-        OptionError: An option is unknown, or its value cannot be used.
+        OptionError: An option is unknown, or its value cannot be used, or a store at `path` would lose
+            something for want of one.
         SourceError: A source cannot be fetched, or gives no rows. If other sources can be fetched,
             the store is first finished with those.
         ModelError: The tokenizer or the embedding model cannot be loaded.
@@ -57,7 +59,41 @@ def build(
         >>> store.stats["rows"]
         {'train': 8, 'test': 1}
     """
-    return build_store(locate(path), resolve_options(preset, options))
+    location, settings = locate(path), resolve_options(preset, options)
+    if old := StoreOutput(location).old_manifest():
+        check_forgotten_options(old, settings, _named_in(options), location)
+    return build_store(location, settings)
+
+
+def update(store: Store | str | os.PathLike[str], **options: Unpack[BuildOptions]) -> Store:
+    """Build a store again with the options that it records, from its sources as they are now.
+
+    Models, packages and git repositories stay at the revisions that the store pins.
+
+    Args:
+        store: A `Store`, or its folder or URL.
+        **options: The options to change, or those that a store does not record, such as `workers`.
+            Another tokenizer or embedding model drops the revision and the width of the old one.
+
+    Returns:
+        The new store.
+
+    Raises:
+        StoreError: There is no store, another build is writing to it, or a write fails.
+        SemanticDatasetError: Any other error of `build`.
+
+    Example:
+        >>> psd.update("store", alignment="causal").alignments
+        ('span', 'causal')
+    """
+    location = store.path if isinstance(store, Store) else locate(store)
+    old = Store.unchecked(location).manifest
+    if (missing := old.stats["failed_sources"]) and "source" not in _named_in(options):
+        raise SourceError(
+            f"{location} still lacks {', '.join(missing)}, and does not record where to fetch that. "
+            "Give all of its sources again, with --source or --sources."
+        )
+    return build_store(location, changed_options(old.chosen_options(), options))
 
 
 def build_store(location: Location, options: Options, pins: Pins | None = None) -> Store:
@@ -68,8 +104,8 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
         # Fetch the code, and make every check that needs no model.
         corpus = open_corpus(options, stored_pins(location, old) if old else pins)
         if old:
-            _refuse_to_lose_a_source(old, corpus, location)
-            _refuse_to_lose_a_file(corpus, location)
+            refuse_to_lose_a_source(old, corpus, location)
+            refuse_to_lose_a_file(corpus, location)
         output.reserve([*SCHEMAS, "vectors"], _notices(corpus))
         statistics = write_store(output, Pipeline(corpus, options), engine)
         announce_summary(statistics, engine, options)
@@ -128,6 +164,12 @@ def announce_summary(statistics: Statistics, engine: Engine, options: Options) -
     announce(f"This run analysed {analysed} and embedded {embedded}.")
 
 
+def _named_in(options: BuildOptions) -> set[str]:
+    """Return the options that a call sets. `sources` sets `source`, and None sets neither."""
+    has_source = any(options.get(name) is not None for name in ("source", "sources"))
+    return {*options, "source"} if has_source else set(options) - {"source"}
+
+
 def _count_licences(pipeline: Pipeline) -> dict[str, int]:
     """Return how many of the files that give rows are under each licence, the commonest first."""
     counts: Counter[str] = Counter()
@@ -142,40 +184,3 @@ def _count_licences(pipeline: Pipeline) -> dict[str, int]:
 
 def _notices(corpus: Corpus) -> dict[str, str]:
     return {LICENCES + name: text for name, text in corpus.notices().items()}
-
-
-def _refuse_to_lose_a_source(old: Manifest, corpus: Corpus, location: Location) -> None:
-    """Stop if a source cannot be fetched, and the store would lose the rows of one."""
-    stored = Counter(address_of(spec) for spec in old.specs)
-    fetched = Counter(map(address_of, corpus.specs))
-    # A source that fails cannot always be matched with the store's, so any that has gone counts.
-    gone = stored - fetched
-    if gone and corpus.failures:
-        raise not_fetched(
-            corpus.failures.values(),
-            f"{location} would lose the rows of {', '.join(map(name_of, gone))}, so it is left as it is. "
-            "Mend these, or take them off the list.",
-        )
-
-
-def _refuse_to_lose_a_file(corpus: Corpus, location: Location) -> None:
-    """Stop if the store holds rows of a file that is still there, but can no longer be read."""
-    unreadable = {
-        (file.source, file.file_path)
-        for file in corpus.skipped_files
-        if file.reason == "unreadable"
-    }
-    if not unreadable:
-        return
-    lost = set()
-    for file in Store.unchecked(location).table("files", ["source", "file_path"]).to_pylist():
-        source, path = file["source"], PurePosixPath(file["file_path"])
-        # What cannot be read may be a folder above the file.
-        for name in map(str, (path, *path.parents)):
-            if (source, name) in unreadable:
-                lost.add(f"{source}/{name}")
-    if lost:
-        raise SourceError(
-            f"{', '.join(sorted(lost))} cannot be read. {location} would lose rows, so it is left as it "
-            "is. Mend the permissions, or build into a new folder."
-        )

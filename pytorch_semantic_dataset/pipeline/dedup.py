@@ -38,13 +38,13 @@ class Text(NamedTuple):
     read: Callable[[], str]
 
 
-def near_copies(train: Sequence[Text], test: Sequence[Text], limit: float) -> set[str]:
+def near_copies(train: Sequence[Text], test: Sequence[Text], limit: float) -> dict[str, str]:
     """Return the digests of the test texts that are more similar than `limit` to a training text.
 
-    Only the test texts' signatures are held in memory.
+    Each is given with the digest of the first such text. Only the test texts' signatures are held in memory.
     """
     index = MinHashLSH(num_perm=_PERMUTATIONS, params=_bands(limit))
-    found: set[str] = set()
+    found: dict[str, str] = {}
     with progress_bar("Comparing", len(train) + len(test), " files") as bar:
         for position, signature in enumerate(_signatures(test)):
             index.insert(position, signature, check_duplication=False)
@@ -56,7 +56,7 @@ def near_copies(train: Sequence[Text], test: Sequence[Text], limit: float) -> se
                 shingles = _shingles(text.read())
                 for other in undecided:
                     if _jaccard(shingles, _shingles(other.read())) > limit:
-                        found.add(other.digest)
+                        found[other.digest] = text.digest
             bar.update()
     return found
 

@@ -1,12 +1,11 @@
 """`embed`: give a store new vectors, from its own tables."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from ..errors import OptionError, StoreError
-from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, EmbedOptions, Options
+from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, EmbedOptions, Options, changed_options
 from ..outputs.staging import FileEntry, StagingArea
 from ..rows.statistics import Statistics
 from ..store.manifest import LICENCES, Manifest, Tables
@@ -49,11 +48,11 @@ def embed(
     """
     allowed = (*EMBEDDING_OPTIONS, *ENGINE_OPTIONS)
     if refused := [name for name in options if name not in allowed]:
-        raise OptionError(f"embed takes {', '.join(allowed)}. For {refused[0]}, build again.")
+        raise OptionError(f"embed takes {', '.join(allowed)}. For {refused[0]}, use update.")
     # The old vectors are not read, so they may be damaged.
     store = Store.unchecked(path.path if isinstance(path, Store) else path)
     old = store.manifest
-    settings = _new_options(old, embedding_model, options)
+    settings = changed_options(old.build_options(), {"embedding_model": embedding_model, **options})
     has_new_fields = list(settings.description_fields) != old.options["description_fields"]
     output = StoreOutput(store.path)
     output.reserve(["vectors", *old.tables] if has_new_fields else ["vectors"], texts={})
@@ -90,18 +89,6 @@ def embed(
             output.commit(staging, manifest)
         announce_summary(statistics, engine, settings)
     return Store(store.path)
-
-
-def _new_options(
-    old: Manifest, embedding_model: str | os.PathLike[str], changes: Mapping[str, Any]
-) -> Options:
-    name = os.fspath(embedding_model)
-    options = old.options | {"embedding_model": name}
-    as_folder = os.path.realpath(os.path.expanduser(name))
-    is_another_model = old.options["embedding_model"] not in (None, name, as_folder)
-    if is_another_model:
-        options |= {"embedding_revision": None, "embedding_dim": None}
-    return Options().changed(options | dict(changes))
 
 
 def _describe_again(store: Store, staging: StagingArea, options: Options) -> WrittenTables:

@@ -95,7 +95,7 @@ def plan_jobs(corpus: Corpus, options: Options, tokenizer: Tokenizer) -> Plan:
     """
     counter = _RowCounter(corpus, tokenizer, options.max_length)
     by_digest = _whole_file_jobs(corpus, options)
-    near_copies = _near_copies(by_digest, corpus, options.similarity_limit)
+    near_copies = _near_copies(by_digest, corpus, options.max_similarity)
     kept = [job for digest, job in by_digest.items() if digest not in near_copies]
     jobs = []
     for split in SPLITS:
@@ -131,10 +131,10 @@ def _whole_file_jobs(corpus: Corpus, options: Options) -> dict[str, Job]:
     return jobs
 
 
-def _near_copies(by_digest: dict[str, Job], corpus: Corpus, limit: float) -> set[str]:
-    """Return the digests of the test files that are more like a training file than `limit`."""
+def _near_copies(by_digest: dict[str, Job], corpus: Corpus, limit: float) -> dict[str, str]:
+    """Return the digest of each test file that is more like a training file than `limit`, and that one's."""
     if limit == 1:
-        return set()
+        return {}
     from .dedup import Text, near_copies  # datasketch is slow to import
 
     texts: dict[str, list[Text]] = {split: [] for split in SPLITS}
@@ -142,7 +142,7 @@ def _near_copies(by_digest: dict[str, Job], corpus: Corpus, limit: float) -> set
         read = partial(corpus.trees[job.source].layout.read, job.path)
         texts[job.split].append(Text(digest, read))
     if not (texts["train"] and texts["test"]):
-        return set()
+        return {}
     return near_copies(texts["train"], texts["test"], limit)
 
 
@@ -181,12 +181,13 @@ def _warn_of_empty_split(split: str, options: Options) -> None:
 
 
 def _dropped_files(
-    by_digest: dict[str, Job], jobs: list[Job], near_copies: set[str]
+    by_digest: dict[str, Job], jobs: list[Job], near_copies: dict[str, str]
 ) -> Iterator[SkippedFile]:
     planned = {(job.source, job.path) for job in jobs}
     for digest, job in by_digest.items():
         if digest in near_copies:
-            yield SkippedFile(job.source, job.path, NEAR_COPY)
+            original = by_digest[near_copies[digest]]
+            yield SkippedFile(job.source, job.path, NEAR_COPY, original.source, original.path)
         elif digest == EMPTY_DIGEST:
             yield SkippedFile(job.source, job.path, EMPTY)
         elif (job.source, job.path) not in planned:

@@ -33,7 +33,7 @@ class Pipeline:
     """
 
     def __init__(self, corpus: Corpus, options: Options) -> None:
-        self.corpus, self.options = corpus, options.for_corpus_of(len(corpus.trees))
+        self.corpus, self.options = corpus, options
         self.embedder = open_embedder(options)
         self._pinned_tokenizer = pin_tokenizer(options.tokenizer, options.tokenizer_revision)
 
@@ -77,7 +77,6 @@ class Pipeline:
             "source": specs if len(specs) > 1 else specs[0],
             "import_roots": self.corpus.import_roots,
             "decontaminate": list(map(address_of, self.options.decontaminate)),
-            "max_similarity": self.options.similarity_limit,
             **tokenizer_options(self._pinned_tokenizer),
             **embedding_options(self.embedder),
         }

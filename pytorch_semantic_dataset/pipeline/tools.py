@@ -26,7 +26,7 @@ def token_tools() -> dict[str, str]:
 def table_tools(options: Options) -> dict[str, str]:
     """Return the versions of all that shapes the tables of a build. The vectors have their own."""
     names = list(_FOR_SOURCES)
-    if options.similarity_limit < 1:
+    if options.max_similarity < 1:
         names.append("datasketch")
     if not options.keep_secrets:
         names += SCANNERS

@@ -35,6 +35,8 @@ _OPTIONS_SINCE: dict[int, dict[str, Any]] = {
     6: {"columns": None, "clean": False, "licences": [], "decontaminate": []},
     7: {"keep_secrets": True},
 }
+# The description version of the first release that replaced secrets unless it was told to keep them.
+_FIRST_TO_REPLACE_SECRETS = 4
 
 
 class Shard(TypedDict):
@@ -218,6 +220,14 @@ class Manifest:
     def build_options(self) -> Options:
         """Return the options that build this store again."""
         return Options().changed(self.options)
+
+    def chosen_options(self) -> Options:
+        """Return the options that its maker could choose, with today's defaults for the others."""
+        chosen = self.recorded_options
+        # `embed` raises the format version, but not that of the descriptions.
+        if self.description_version < _FIRST_TO_REPLACE_SECRETS:
+            chosen.pop("keep_secrets", None)
+        return Options().changed(chosen)
 
     def to_json(self) -> str:
         """Return the text of manifest.json."""

@@ -87,9 +87,7 @@ def _flags_for_changed_options(options: dict[str, Any]) -> list[str]:
 
     No preset needs naming: once a source is given, a preset adds nothing but these same defaults.
     """
-    # The default of `max_similarity` depends on the number of sources.
-    default_similarity = Options().changed({"source": options["source"]}).similarity_limit
-    defaults = asdict(Options(max_similarity=default_similarity))
+    defaults = asdict(Options())
     flags = []
     for name, value in options.items():
         if name == "source" or as_list(value) == as_list(defaults[name]):

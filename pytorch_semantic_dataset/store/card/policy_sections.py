@@ -1,7 +1,7 @@
 """The sections of a card that a data policy asks for. Each says what was done, and what was not."""
 
 from ...policy.authorship import GENERATED, MINIFIED, VENDORED
-from ...policy.matches import EMAIL_PLACEHOLDER, SECRET_PLACEHOLDER, list_matches
+from ...policy.matches import EMAIL, EMAIL_PLACEHOLDER, SECRET, SECRET_PLACEHOLDER
 from ...policy.spdx import UNKNOWN_LICENCE
 from ...progress import counted
 from ...sources.screening import CONTAMINATED, NO_LICENCE, OTHER_LICENCE
@@ -50,17 +50,21 @@ def removed_section(manifest: Manifest, *, is_export: bool) -> str:
 
 def sensitive_section(manifest: Manifest) -> str:
     """Return the section on secrets and personal data."""
-    if manifest.options["clean"]:
-        done = (
-            f"Before the analysis, {list_matches(manifest.stats['replaced'])} were found and replaced, "
-            f"by `{SECRET_PLACEHOLDER}` and `{EMAIL_PLACEHOLDER}`. They were found by patterns, which "
-            "can miss some."
-        )
-    else:
-        done = (
-            "The code was not cleaned. Any key, password or e-mail address that it held is in this "
-            "dataset too. `semantic-dataset audit` lists those that it can find."
-        )
+    options, replaced = manifest.options, manifest.stats["replaced"]
+    sentences = []
+    for kind, what, placeholder, was_replaced in (
+        (SECRET, "Keys, tokens and passwords", SECRET_PLACEHOLDER, not options["keep_secrets"]),
+        (EMAIL, "E-mail addresses", EMAIL_PLACEHOLDER, options["clean"]),
+    ):
+        if was_replaced:
+            sentences.append(
+                f"{what} were replaced by `{placeholder}` before the analysis "
+                f"({replaced.get(kind, 0):,} found)."
+            )
+        else:
+            sentences.append(f"{what} were left in the code.")
+    sentences.append("`semantic-dataset audit` looks for both, by rules that can miss some.")
+    done = " ".join(sentences)
     return (
         f"## Personal and sensitive information\n\n{done}\n\n"
         "People's names stay in comments and copyright notices. No other kind of personal data, such "
