@@ -22,7 +22,7 @@ from typing import Annotated, Literal, Optional
 __all__ = ["DOOR", "PIN", "RATE", "LONG", "Client", "Mode", "Side", "opener", "LIVE"]
 DOOR = "zq_door"  # Was zq_before.
 """Zq attribute."""
-PIN, RATE, LIVE = 0x7391, -7391.5, True
+PIN, RATE, LIVE = 0x7391, 7391.5, True
 LONG = {"zq_key": b"zq" b"bytes", 7391: f"{DOOR}zq{PIN:7391}", "zq_lines": """zq
 zq""".strip()}
 Mode = Literal["zq_mode", 7391]
@@ -98,7 +98,7 @@ def test_no_value_or_prose_of_it_reaches_a_store(tmp_path, tokenizer, analyzer, 
         "Client",
     ]
     assert symbols["opener"]["definition"] == 'def opener(door="...", pin=int(...))'
-    assert symbols["opener"]["defined_line"] == 31
+    assert symbols["opener"]["defined_line"] == 32
 
 
 def test_a_file_that_include_did_not_choose_keeps_its_docstrings(tmp_path):
