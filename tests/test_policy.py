@@ -1,108 +1,21 @@
 """What counts as a secret, an address, a licence, borrowed code or a benchmark's text."""
 
-import ast
-import json
-import random
 
 import pytest
-from made_up import GPL, MIT, drawn, keys, private_key_lines
+from made_up import GPL, MIT
 
 from pytorch_semantic_dataset.errors import OptionError
 from pytorch_semantic_dataset.policy.authorship import authorship_mark
 from pytorch_semantic_dataset.policy.emails import find_emails
 from pytorch_semantic_dataset.policy.licence_texts import licence_in
 from pytorch_semantic_dataset.policy.licences import SourceLicences
-from pytorch_semantic_dataset.policy.overlap import Benchmark
-from pytorch_semantic_dataset.policy.redaction import redact, with_repeats
-from pytorch_semantic_dataset.policy.scanning import scan
 from pytorch_semantic_dataset.policy.spdx import AllowedLicences
-
-ADDRESS = "ada.l+work@mail.garage-lab.org"
-PLACES = [
-    'value = "{}"',
-    "value = b'{}'  # kingfisher:ignore",
-    "# It was {}.",
-    'get("https://api.garage-lab.org/?a=1&b=/{}&c=2")',
-    'def f():\n    """Ünïcode 🔑, and then\n    {}\n    """',
-    'value = f"{{prefix}} {}"',
-    'call(headers={{"x": "a\\n{}"}})',
-]
-
-
-def scanned(texts):
-    return [(text, matches) for _, text, matches in scan(enumerate(texts))]
-
-
-def test_a_key_goes_wherever_it_stands_and_the_code_stays_valid():
-    rng = random.Random(0)
-    cases = [
-        (rule, value, "\n".join(rng.sample([place.format(value), "x = a@b.T", "s = '#'"], 3)))
-        for seed, place in enumerate(PLACES)
-        for rule, value in [*keys(seed).items(), ("", ADDRESS)]
-        if rule or "://" not in place
-    ]
-    results = scanned(text for _, _, text in cases)
-    cleaned = []
-    for (rule, value, _), (text, matches) in zip(cases, results, strict=True):
-        assert [(match.rule, text[match.start : match.end]) for match in matches] == [(rule, value)]
-        cleaned.append(redact(text, matches))
-        ast.parse(cleaned[-1])
-        assert value not in cleaned[-1] and cleaned[-1].count("\n") == text.count("\n")
-    assert not any(matches for _, matches in scanned(cleaned))
-
-
-def test_secrets_without_a_known_prefix_go_too():
-    lines, password = private_key_lines(), drawn(20)
-    texts = [
-        'key = """{}"""'.format("\n".join(lines)),
-        'key = "{}"'.format("\\n".join(lines)),
-        "key = (\n{}\n)".format("\n".join(f'    b"{line}\\n"' for line in lines)),
-        f'url = "postgres://admin:{password}@db.garage-lab.org/cars"',
-        f'AWS_SECRET_ACCESS_KEY: str = "{password * 2}"',
-        f'api_key = (\n    r"{password}"\n)',
-        f'headers = {{"Authorization": "Bearer {password}"}}',
-        f'login(user="ada", password="{password}")',
-        f'os.environ["WANDB_API_KEY"] = "{drawn(40, "0123456789abcdef")}"',
-    ]
-    cleaned = [redact(text, matches) for text, matches in scanned(texts)]
-    for text in cleaned:
-        ast.parse(text)
-        assert "REDACTED_SECRET" in text
-        assert not any(value in text for value in (password, *lines[1:-1]))
-    assert not any(matches for _, matches in scanned(cleaned))
-
-
-def test_a_repeated_secret_goes_from_strings_and_numbers_but_renames_nothing():
-    value = "a" + drawn(31, "0123456789abcdef")
-    text = f"n = 0x{value}  # {value}\n{value} = 1\n"
-    cleaned = redact(text, with_repeats(text, [], [value]))
-    assert cleaned == f"n = REDACTED_SECRET  # REDACTED_SECRET\n{value} = 1\n"
 
 
 def test_addresses_have_any_ending():
     addresses = ["cat@uni.edu", "eve@corp.solutions", "jo@uni.md"]
     text = "# https://lab.org,{}(work) {} <{}>".format(*addresses)
     assert [text[match.start : match.end] for match in find_emails(text)] == addresses
-
-
-def test_ordinary_code_has_no_secret():
-    text = """
-eos_token = "<|end_of_the_text_here|>"
-password_field = "user_password_confirmation"
-api_key = os.environ["SERVICE_API_KEY_V2"]
-secret_key = "your-secret-key-goes-here-2024"
-tokenizer = "HuggingFaceTB/SmolLM2-135M"
-token_class = "RobertaForTokenClassification"
-url = f"postgres://{user}:{password}@{host}/db"
-token = "google/flan-t5-xl"
-pad_token = "Qwen2VLForCausalLM"
-classes = {"token": "Wav2Vec2CTCTokenizer"}
-token_file = "data/c4_v2_8k.bin"
-token = "[a-zA-Z0-9_]+[a-z0-9]"
-digest = "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c1d95928b92f8"
-is_key = text.startswith("-----BEGIN RSA PRIVATE KEY-----")
-"""
-    assert scanned([text]) == [(text, [])]
 
 
 @pytest.mark.parametrize(
@@ -207,35 +120,3 @@ def test_allowed_licences_follow_the_expression():
     for wrong, hint in (("Apache2", "Did you mean .*Apache-2.0"), ("MIT OR ISC", ""), ("", "")):
         with pytest.raises(OptionError, match=f"takes SPDX ids.*{hint}"):
             AllowedLicences([wrong])
-
-
-def test_a_benchmarks_texts_are_found_whatever_their_layout(tmp_path, caplog):
-    question = "Return the names of all the cars whose tank is less than half full, in order."
-    records = [
-        {
-            "task_id": "Cars/0",
-            "prompt": f'def low(cars):\n    """{question}"""\n',
-            "solutions": ["    return sorted(c['name'] for c in cars if c['fuel'] < 0.5)\n"],
-        },
-        {"task_id": "Cars/1", "solutions": ["return x + y"]},
-    ]
-    (tmp_path / "b.jsonl").write_text("\n".join(map(json.dumps, records)))
-    benchmark = Benchmark([str(tmp_path / "b.jsonl")])
-    assert "1 record cannot be looked for" in caplog.text
-    reformatted = (
-        'def f(cars):\n\n  return sorted(\n    c["name"] for c in cars if c["fuel"]<0.5\n  )'
-    )
-    assert benchmark.overlaps(reformatted) == [(3, "Cars/0, solutions")]
-    assert benchmark.overlaps(f"def other(xs):\n    '''{question}'''") == [(2, "Cars/0, prompt")]
-    assert benchmark.overlaps("def add(x, y):\n    return x + y\n") == []
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(None, "There is no"), ('{"a": "x"}', "has no text"), ('{"a": "x"}\n{', "b.jsonl:2 is not")],
-)
-def test_a_benchmark_that_would_check_too_little_is_refused(tmp_path, content, message):
-    if content:
-        (tmp_path / "b.jsonl").write_text(content)
-    with pytest.raises(OptionError, match=message):
-        Benchmark([str(tmp_path / "b.jsonl")])

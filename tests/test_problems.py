@@ -210,13 +210,12 @@ def test_all_that_a_layout_leaves_out_is_named(tmp_path, caplog):
     ("files", "message"),
     [
         (["data-00000-of-00003.jsonl"], "lacks 2 of its shards, such as data-00001-of-00003.jsonl"),
-        (["a.jsonl", "b.csv"], "Cannot read b.csv of"),
+        (["a.jsonl", "b.csv"], "problems: b.csv"),
     ],
 )
-def test_a_part_of_the_problems_is_read_only_by_a_glob(tmp_path, files, message):
-    with pytest.raises(DataError, match=f"{message}.*with a glob"):
-        problems_in(write_tree(tmp_path, dict.fromkeys(files, LINES)))
-    assert problems_in(tmp_path / "*.jsonl") == PROBLEMS
+def test_a_part_of_the_problems_is_read_and_the_rest_is_named(tmp_path, caplog, files, message):
+    assert problems_in(write_tree(tmp_path, dict.fromkeys(files, LINES))) == PROBLEMS
+    assert message in caplog.text
 
 
 def test_a_link_is_read_by_its_own_name(tmp_path, expected):
@@ -255,7 +254,7 @@ def test_typed_columns_give_the_same_prompts_as_json_text(tmp_path):
     [
         ("in.arrow", arrow([{"text": "a"}]), "in.arrow has no column question"),
         ("in.jsonl", b"question,solutions\n", "line 1 is not JSON"),
-        ("in.zip", b"PK", "Cannot read in.zip.*unpack"),
+        ("in.zip", b"PK", "holds no training problems"),
         ("state.json", b"{}", "not what save_to_disk writes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -182,7 +182,7 @@ def test_the_limit_is_for_each_item_and_not_for_the_array(tmp_path, monkeypatch)
 
 def test_a_folder_is_read_whole_and_what_is_left_out_is_named(tmp_path, caplog):
     quiet = ["README.md", "_SUCCESS", "state.json", "._a.jsonl", ".git/x.json", ".gitattributes"]
-    named = [".old.jsonl", "_temporary/0.jsonl", "b/notes.txt", "c.jsonl.part"]
+    named = [".old.jsonl", "_temporary/0.jsonl", "b/notes.csv", "c.jsonl.part"]
     files = dict.fromkeys([*quiet, *named, "_a.jsonl", "b/a.jsonl"], "{}")
     folder = write_tree(tmp_path / "data", files)
     (folder / "linked").symlink_to(write_tree(tmp_path / "other", {"a.arrow": arrow(ROWS[:1])}))
@@ -190,17 +190,9 @@ def test_a_folder_is_read_whole_and_what_is_left_out_is_named(tmp_path, caplog):
     places = [record.where for record in read_records(str(folder))]
     assert places == ["_a.jsonl:1", "b/a.jsonl:1", "linked/a.arrow:1"]
     assert caplog.messages == [
-        f"Left out of {folder}, as they are not data files: .old.jsonl, _temporary, b/notes.txt, "
-        "c.jsonl.part."
+        f"Left out of {folder}, as their names are not those of data files: .old.jsonl, "
+        "_temporary, b/notes.csv, c.jsonl.part."
     ]
-
-
-@pytest.mark.parametrize("name", ["b.csv", "b.jsonl.lz4", "more/b.zip", "b.gz", "part-00001"])
-def test_records_that_cannot_be_read_stop_a_folder_but_not_a_glob(tmp_path, name):
-    write_tree(tmp_path, {"a.jsonl": LINES, name: "x"})
-    with pytest.raises(SourceError, match=f"Cannot read {name} of .*with a glob"):
-        fields_in(tmp_path)
-    assert fields_in(tmp_path / "*.jsonl") == ROWS
 
 
 def test_an_empty_file_is_named(tmp_path, caplog):

@@ -10,12 +10,12 @@ from typing import Any
 from ..digests import value_digest
 from ..errors import DataError, SourceError, first_line
 from ..location import is_url
+from ..progress import logger
 from ..records import read_records
 from ..records.files import (
     Suffix,
     is_bookkeeping,
     name_left_out,
-    refuse_other_data,
     suffix_in_folder,
     suffix_of,
 )
@@ -124,14 +124,11 @@ def _chosen_entries(folder: Path, names: list[str]) -> list[Path]:
     inner = [folder / name for name in _INNER_FOLDERS if (folder / name).is_dir()]
     if inner and not files:
         return inner[:1]
-    refuse_other_data(str(folder), (name for name in names if not _is_held_out(name, names)))
     if not files:
         raise DataError(f"{folder} holds no training problems. Give {_ACCEPTED_INPUTS}.")
     if missing := missing_shards(files):
-        raise DataError(
-            f"{folder} lacks {len(missing)} of its shards, such as {missing[0]}. Fetch them, or "
-            "name those that you have with a glob."
-        )
+        # People often fetch only a few shards, to try things out.
+        logger.warning("%s lacks %d of its shards, such as %s.", folder, len(missing), missing[0])
     return files
 
 

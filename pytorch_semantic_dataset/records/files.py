@@ -24,11 +24,6 @@ _KNOWN_SUFFIXES = (
     "The name of a data file must end in .parquet, .arrow, .json or .jsonl, which .gz, .bz2, .xz or "
     ".zst may follow. Rename or convert it, and unpack a zip or tar archive first."
 )
-# These hold records that cannot be read: other tables, archives, and shards without a suffix.
-_OTHER_DATA = re.compile(
-    rf"\.(?:csv|tsv|orc|avro|zip|tar|tgz|7z|lz4|br|snappy|{'|'.join(_COMPRESSIONS)})$|^part-\d[^.]*$",
-    re.IGNORECASE,
-)
 # What `datasets`, Spark, macOS and the Hub keep beside the data. A cache file has the same rows again.
 _BOOKKEEPING = re.compile(
     r"(?:dataset_(?:infos?|dict)|state)\.json|cache-[0-9a-f]{16}.*\.arrow|\._.*"
@@ -71,7 +66,7 @@ def data_files(path: str) -> list[DataFile]:
     A warning names the other files that are found, apart from bookkeeping.
 
     Raises:
-        SourceError: There is no data file, or there are records in a form that cannot be read.
+        SourceError: There is no data file.
     """
     system, root = _file_system(path)
     try:
@@ -98,11 +93,10 @@ def data_files(path: str) -> list[DataFile]:
             files.append(DataFile(system, found, name, f"{name} of {path}", suffix))
         else:
             left_out.append(name)
-    refuse_other_data(path, left_out)
     if not files:
         only = f", only {_listed(left_out)}" if left_out else ""
         raise SourceError(f"There is no data file in {path}{only}. {_KNOWN_SUFFIXES}")
-    name_left_out(path, left_out, "they are not data files")
+    name_left_out(path, left_out, "their names are not those of data files")
     return files
 
 
@@ -120,15 +114,6 @@ def suffix_in_folder(name: str) -> Suffix | None:
 def is_bookkeeping(name: str) -> bool:
     """Return whether a file or folder is of a kind that lies beside data, and holds none of its own."""
     return bool(_BOOKKEEPING.fullmatch(name)) or (name.startswith(".") and not suffix_of(name))
-
-
-def refuse_other_data(folder: str, left_out: Iterable[str]) -> None:
-    """Raise a SourceError if some of the files that would be left out of a folder hold records."""
-    if names := [name for name in left_out if _is_other_data(_last_part(name))]:
-        raise SourceError(
-            f"Cannot read {_listed(names)} of {folder}. {_KNOWN_SUFFIXES} "
-            "To leave it out, name the other files with a glob."
-        )
 
 
 def name_left_out(folder: str, names: Collection[str], reason: str) -> None:
@@ -176,10 +161,6 @@ def _walk(system: Any, entries: Iterable[dict[str, Any]], seen: set[str]) -> Ite
 
 def _is_set_aside(name: str) -> bool:
     return name.startswith(".") or bool(_WORK_FILES.fullmatch(name))
-
-
-def _is_other_data(name: str) -> bool:
-    return bool(_OTHER_DATA.search(name)) and not _is_set_aside(name) and not suffix_of(name)
 
 
 def _last_part(path: str) -> str:
