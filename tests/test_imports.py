@@ -284,3 +284,54 @@ def test_a_package_without_an_init_file_is_a_module(analyzer, tmp_path):
         analysis = FileAnalysis.from_bytes(state.run(AnnotateTask("shop/parts/use.py")))
     kinds = {info.kind for info in analysis.symbol_infos if info.name in ("shop", "parts")}
     assert "module" in kinds and not analysis.failures
+
+
+SHADOWED = """\
+import os
+import random
+from typing import Optional
+from typing import Test
+import collections
+from random import load
+
+word = "a b".split()[0]
+for count in {"a": 1}.values():
+    pass
+line = open(os.getcwd()).readline()
+maybe: Optional[bytes] = eval(line)
+speed = Test().speed()
+stamps = collections.load()
+drawn = load()
+"""
+
+
+@pytest.mark.parametrize("analyzer", ["ty", "auto"])
+def test_a_source_cannot_hide_the_modules_that_an_analyzer_needs(tmp_path, analyzer):
+    needed = [
+        "_collections_abc",
+        "_io",
+        "_typeshed",
+        "abc",
+        "builtins",
+        "io",
+        "os",
+        "typing_extensions",
+    ]
+    files = {f"{name}.py": "own = 1\n" for name in needed} | {
+        "typing.py": "class Test:\n    def speed(self) -> float: ...\n",
+        "collections/__init__.py": gives("complex"),
+        "random.py": gives("bool"),
+        "app.py": SHADOWED,
+    }
+    records = list(psd.analyze(write_tree(tmp_path, files), analyzer=analyzer, workers=1))
+    records = [record for record in records if record["file_path"] == "app.py"]
+    types = {
+        "word": "str", "count": "int", "line": "str", "stamps": "complex", "drawn": "bool",
+    }  # fmt: skip
+    assert {name: last_named(records, name)["type"] for name in types} == types
+    homes = {
+        "speed": "typing.py", "Test": "typing.py", "collections": "collections/__init__.py",
+        "load": "random.py", "Optional": None, "getcwd": None,
+    }  # fmt: skip
+    assert {name: last_named(records, name)["defined_in"] for name in homes} == homes
+    assert last_named(records, "getcwd")["module"] == "os"

@@ -12,6 +12,9 @@ from ..python.syntax import Position
 from .language_server import LanguageServer
 from .resolver import DefinitionLocation, Failure
 
+# The name of a folder whose entries are links to modules of the source.
+LINKS = "__links__"
+
 _MOST_LEFT_OPEN = 32
 
 
@@ -68,7 +71,8 @@ def protocol_position(position: Position) -> dict[str, int]:
 
 
 def file_of(uri: str) -> Path:
-    return Path(url2pathname(urlparse(uri).path))
+    file = Path(url2pathname(urlparse(uri).path))
+    return file.resolve() if LINKS in file.parts else file
 
 
 def saved_text(file: Path) -> str | None:

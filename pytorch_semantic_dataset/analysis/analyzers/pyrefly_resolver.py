@@ -26,6 +26,7 @@ from .editor import (
 from .notebook_text import as_run
 from .pyrefly_setup import start_pyrefly, unedited
 from .resolver import NO_VALUE, AnalyzerDiedError, DefinitionLocation, Failure
+from .search_path import SearchPath
 
 # pyrefly counts columns in UTF-16, where each of these characters counts twice.
 _WIDE_CHARACTER = re.compile("[\U00010000-\U0010ffff]")
@@ -49,7 +50,8 @@ class PyreflyResolver:
         """Start the server. `home` is a scratch folder for its settings and stubs."""
         self._layout = layout
         self._home = home
-        self._server = start_pyrefly(layout, home)
+        self._search_path = SearchPath(layout, home)
+        self._server = start_pyrefly(self._search_path, home)
         self._editor = Editor(self._server)
         # The open file, its name for the server, its module and its lines.
         self._file = self._document = Path()
@@ -59,7 +61,7 @@ class PyreflyResolver:
         self._saved_lines = lru_cache(256)(_lines_if_wide)
 
     def open(self, file: Path, text: str) -> None:
-        text = as_run(file, text)
+        text = self._search_path.with_aliases(as_run(file, text))
         self._file, self._lines = file, text.split("\n")
         # pyrefly ignores a script without the usual ending.
         is_usual = file.suffix in (".py", ".pyi")
@@ -79,7 +81,8 @@ class PyreflyResolver:
         # It has an item even for a position without a type, so null is no answer either.
         if reply is Failure.FAILED or reply is None:
             raise AnalyzerDiedError(_FAILED_ON_FILE)
-        return [_plain_form(item["value"], self._module) or None for item in reply["contents"]]
+        types = (self._search_path.without_aliases(item["value"]) for item in reply["contents"])
+        return [_plain_form(text, self._module) or None for text in types]
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         positions = [identifier.position for identifier in identifiers]

@@ -11,10 +11,10 @@ import orjson
 from pyrefly.__main__ import get_pyrefly_bin
 
 from ...errors import SemanticDatasetError
-from ...sources.layout import Layout
 from ...sources.target_python import PYTHON_VERSION
 from .editor import Editor, file_of
 from .language_server import LanguageServer
+from .search_path import SearchPath
 
 _SETTINGS = {
     "skip-interpreter-query": True,
@@ -55,14 +55,14 @@ def unedited(file: Path, home: Path) -> Path:
     return home / "unedited" / file.relative_to(edited) if file.is_relative_to(edited) else file
 
 
-def start_pyrefly(layout: Layout, home: Path) -> LanguageServer:
+def start_pyrefly(search_path: SearchPath, home: Path) -> LanguageServer:
     """Return a running server. `home` is a scratch folder, which later servers may use again."""
     typeshed = home / "typeshed"
     if not typeshed.exists():
         _write_typeshed(home)
     paths = {
-        "search-path": [str(root) for root in layout.import_roots],
-        "site-package-path": [str(root) for root in layout.late_roots],
+        "search-path": [str(root) for root in search_path.early],
+        "site-package-path": [str(root) for root in search_path.late],
         "typeshed-path": str(typeshed),
     }
     return _start(paths, home)

@@ -17,13 +17,14 @@ from ty import find_ty_bin
 from ...errors import SemanticDatasetError
 from ...sources.layout import Layout, dotted_name
 from ...sources.notebooks import is_notebook
-from ...sources.target_python import PYTHON_VERSION, STANDARD_MODULES
+from ...sources.target_python import PYTHON_VERSION
 from ..python.syntax import Identifier, ParsedFile
 from ..python.type_names import normalise_type
 from .editor import Editor, file_of, location_of, parameter_names, saved_text
 from .language_server import LanguageServer
 from .notebook_text import as_run
-from .resolver import DefinitionLocation, Failure, UnreadableSourceError
+from .resolver import DefinitionLocation, Failure
+from .search_path import SearchPath
 from .ty_members import MemberLists
 
 T = TypeVar("T")
@@ -67,6 +68,7 @@ class TyResolver:
     def __init__(self, layout: Layout, home: Path) -> None:
         """Start the server. `home` is a scratch folder for its settings and the stubs it unpacks."""
         self._layout = layout
+        self._search_path = SearchPath(layout, home)
         # A home of its own and a bare environment keep the host's settings and packages out.
         environment = {name: str(home) for name in ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")}
         environment |= {"TY_MAX_PARALLELISM": "1"}
@@ -79,12 +81,13 @@ class TyResolver:
         self._notebooks: dict[Path, Path] = {}
         self._saved_text = lru_cache(1)(saved_text)
         self._file_and_module = lru_cache(maxsize=None)(self._read_uri)
-        self._server.ask("initialize", [_initialisation(layout, _write_settings(layout, home))])
+        settings = _write_settings(self._search_path, home)
+        self._server.ask("initialize", [_initialisation(layout, settings)])
         self._server.notify("initialized", {})
         self._check_hovers()
 
     def open(self, file: Path, text: str) -> None:
-        text = as_run(file, text)
+        text = self._search_path.with_aliases(as_run(file, text))
         # Where inference runs in a circle, ty's answer depends on where it came in. An edit makes it
         # forget what it worked out about this file on behalf of others.
         if text == self._saved_text(file):
@@ -136,13 +139,6 @@ class TyResolver:
                 raise self._misread(expected or "Unknown", raw)
 
     def _misread(self, expected: str, raw: object) -> SemanticDatasetError:
-        roots = filter(Path.is_dir, self._layout.import_roots)
-        modules = {Path(name).stem for root in roots for name in os.listdir(root)}
-        if hiding := sorted(modules & {*STANDARD_MODULES, "typing_extensions", "_typeshed"}):
-            return UnreadableSourceError(
-                f"ty cannot read a source whose own modules hide standard ones that it needs: "
-                f"{', '.join(hiding)}. Rename them, or choose the analyzer jedi."
-            )
         return SemanticDatasetError(
             f"ty {version('ty')} shows the type {expected} as {raw!r}, which this package cannot "
             "read. You can install ty 1.5, or choose the analyzer jedi."
@@ -154,7 +150,9 @@ class TyResolver:
 
     def _types(self, identifiers: list[Identifier]) -> list[str | Failure | None]:
         replies = self._ask("hover", identifiers)
-        return list(map(_hovered_type, replies, identifiers))
+        types = map(_hovered_type, replies, identifiers)
+        real = self._search_path.without_aliases
+        return [real(found) if isinstance(found, str) else found for found in types]
 
     def _definitions(
         self, identifiers: list[Identifier]
@@ -230,20 +228,18 @@ def _hovered_type(reply: Any, identifier: Identifier) -> str | Failure | None:
     return raw
 
 
-def _write_settings(layout: Layout, home: Path) -> Path:
+def _write_settings(search_path: SearchPath, home: Path) -> Path:
     """Write a ty.toml that shows ty only the source and its dependencies, and return its path."""
     empty_python = home / "python"
     packages = empty_python / f"lib/python{PYTHON_VERSION}/site-packages"
     packages.mkdir(parents=True, exist_ok=True)
     # Unlike `extra-paths`, this ranks them after the import roots and the standard library.
-    (packages / "libraries.pth").write_text(
-        "\n".join(map(str, layout.late_roots)), encoding="utf-8"
-    )
+    (packages / "libraries.pth").write_text("\n".join(map(str, search_path.late)), encoding="utf-8")
     environment = {
         "python": str(empty_python),
         "python-version": PYTHON_VERSION,
         "python-platform": "linux",
-        "root": [str(root) for root in layout.import_roots],
+        "root": [str(root) for root in search_path.early],
     }
     lines = [f"{key} = {orjson.dumps(value).decode()}" for key, value in environment.items()]
     settings = home / "ty.toml"

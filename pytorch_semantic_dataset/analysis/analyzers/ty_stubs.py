@@ -64,11 +64,24 @@ class DocumentedStubs:
         return DefinitionLocation(file, *position, module) if position else None
 
     def _unpack(self, module: str) -> Path | None:
-        stem = "stdlib/" + module.replace(".", "/")
-        for name in (f"{stem}.pyi", f"{stem}/__init__.pyi"):
-            with suppress(KeyError):
-                return Path(self._archive.extract(name, self._folder))
-        return None
+        name = _stub_name(module)
+        return Path(self._archive.extract(name, self._folder)) if name else None
+
+
+@cache
+def is_exported(module: str, name: str) -> bool:
+    """Return whether a standard module has a submodule of this name, or lists it in `__all__`."""
+    stub = _stub_name(module)
+    is_listed = stub is not None and f'"{name}"'.encode() in _archive().read(stub)
+    return is_listed or _stub_name(f"{module}.{name}") is not None
+
+
+def _stub_name(module: str) -> str | None:
+    stem = "stdlib/" + module.replace(".", "/")
+    for name in (f"{stem}.pyi", f"{stem}/__init__.pyi"):
+        with suppress(KeyError):
+            return _archive().getinfo(name).filename
+    return None
 
 
 @cache
