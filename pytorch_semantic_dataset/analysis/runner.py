@@ -14,7 +14,6 @@ from ..progress import logger
 from ..sources.tree import SourceTree
 from ..version import code_digest
 from .analyzers.registry import ANALYZERS
-from .analyzers.resolver import UnreadableSourceError
 from .definition_index import DefinitionIndex
 from .fingerprints import ComputedFingerprints, TaskFingerprints
 from .hints import NO_HINTS, Hints
@@ -132,15 +131,7 @@ class AnalysisRunner:
         size = self._files[task.path].size_bytes if task.path in self._files else 0
         size_factor = max(1, size / _BYTES_PER_DEADLINE)
         seconds = self._options.deadline * size_factor
-        try:
-            return pool.run(task, self.tree.layout, seconds, self._hints)
-        except UnreadableSourceError as error:
-            # One among thousands of repositories must not stop the build.
-            if self.tree.is_repository:
-                raise WorkerLostError(
-                    f"{self.tree.name} has a module that hides a standard one"
-                ) from error
-            raise
+        return pool.run(task, self.tree.layout, seconds, self._hints)
 
     def _wait_for(self, task: Task, future: Future[bytes], if_lost: str) -> bytes:
         """Return a task's result. If its worker was lost, run it here without a resolver."""

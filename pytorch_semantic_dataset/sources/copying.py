@@ -10,12 +10,13 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..cache import cache_folder
 from ..digests import value_digest
+from ..policy.left_out import without_values
 from ..scratch import scratch_folder
 from .decode import UndecodableError, decode_project_file, decode_source
 from .entries import Entry, Skip, printable
@@ -46,13 +47,19 @@ class SourceFile:
         path: Its path, relative to the source.
         size_bytes: Its size as it was saved, before decoding. For a notebook, that of its module.
         text_digest: The SHA-256 of its copy in the cache.
-        is_ignored: Whether git ignores it. It is then only for the analyzer to see.
+        is_ignored: Whether git ignores it. Its copy then has no values, and is only for the analyzer.
+        link_target: If it is a link, the path of the file that it leads to.
     """
 
     path: str
     size_bytes: int
     text_digest: str
     is_ignored: bool = False
+    link_target: str | None = None
+
+    def is_named_by(self, matches: Callable[[str], bool]) -> bool:
+        """Return whether its path passes a test, or that of the file which it links to."""
+        return any(map(matches, filter(None, (self.path, self.link_target))))
 
 
 @dataclass(frozen=True)
@@ -222,7 +229,7 @@ class _ScratchCopy:
         else:
             if is_python:
                 size = len(data if is_notebook(path) else entry.data)
-                self.files[path] = SourceFile(path, size, digest, entry.is_ignored)
+                self.files[path] = SourceFile(path, size, digest, entry.is_ignored, entry.link_target)
             else:
                 self.other_texts[path] = other_text(entry)
 
@@ -250,7 +257,8 @@ class _ScratchCopy:
 
     def _python_text(self, entry: Entry) -> str:
         if not is_notebook(entry.path):
-            return decode_source(entry.data, "utf-8-sig" if entry.is_text else None)
+            text = decode_source(entry.data, "utf-8-sig" if entry.is_text else None)
+            return without_values(text) if entry.is_ignored else text
         module = notebook_module(entry.data)
         self.skipped += _cell_skips(entry.path, module.skipped_cells)
         return module.text

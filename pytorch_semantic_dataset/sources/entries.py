@@ -25,15 +25,17 @@ class Entry:
     Attributes:
         path: Its path, relative to the source.
         data: Its content. Of a notebook, that is only the code and the languages.
-        is_ignored: Whether git ignores it, so that it is only for the analyzer to see. A `Skip`
-            counts it or its folder.
+        is_ignored: Whether git ignores it, so that the analyzer sees only its names and types. A
+            `Skip` counts it or its folder.
         is_text: Whether it came as text. `data` is then UTF-8, whatever a coding line in it says.
+        link_target: If it is a link, the path of the source's file that it leads to.
     """
 
     path: str
     data: bytes
     is_ignored: bool = False
     is_text: bool = False
+    link_target: str | None = None
 
     @property
     def is_python(self) -> bool:

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -149,7 +149,7 @@ class _Walk:
             self._entered[target.parent] or ()
         ):
             return Skip(link.path, "link", "it leads to a file that is ignored or hidden")
-        return link
+        return replace(link, link_target=self._path(target))
 
     def _entry(self, file: str, path: str) -> Entry | Skip | None:
         """Return a file's entry, or its skip, or None if it has nothing to do with Python."""
@@ -267,6 +267,6 @@ def _file_entry(root: Path, file: Path, path: str) -> Entry | Skip:
         status = file.stat()
         if not stat.S_ISREG(status.st_mode):
             return Skip(path, "unreadable", "it is not a regular file")
-        return read_entry(path, status.st_size, partial(open, file, "rb"))
+        return read_entry(path, status.st_size, lambda: file.open("rb"))
     except OSError as error:
         return Skip(path, "unreadable", str(error.strerror))

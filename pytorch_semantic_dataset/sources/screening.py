@@ -106,12 +106,12 @@ class Screen:
         emptied = {path for path, reason in withheld.items() if reason in _REASONS_TO_EMPTY}
         kept = [file for file in tree.files if file.path not in emptied]
         new_texts = dict.fromkeys(emptied, "")
-        new_texts |= _without_values(tree, [file for file in kept if self._is_excluded(file.path)])
-        for file in kept:
-            if file.path not in new_texts and (own := matches.get(_below_base(tree, file.path))):
-                new_texts[file.path] = redact(tree.layout.read(file.path), own)
+        new_texts |= _without_values(tree, [one for one in kept if one.is_named_by(self._is_excluded)])
+        shown = [file.path for file in kept if file.path not in new_texts]
+        for path in shown:
+            if own := matches.get(_below_base(tree, path)):
+                new_texts[path] = redact(tree.layout.read(path), own)
                 self.replaced.update(match.kind for match in own)
-        shown = [file.path for file in kept if not self._is_excluded(file.path)]
         notices = dict(_remaining_notices(tree, shown, self._is_excluded))
         return _rewritten(replace(tree, withheld=withheld, licences=notices), new_texts, libraries)
 

@@ -80,7 +80,7 @@ def select_files(
     def reason_to_skip(file: SourceFile) -> str | None:
         if is_stub(file.path):
             return "stub"
-        if is_excluded(file.path) or not is_included(file.path):
+        if file.is_named_by(is_excluded) or not is_included(file.path):
             return "not included"
         if file.path in tree.withheld:
             return tree.withheld[file.path]

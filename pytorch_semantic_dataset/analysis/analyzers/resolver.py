@@ -5,7 +5,6 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from ...errors import SemanticDatasetError
 from ..hints import Hints
 from ..python.syntax import Identifier, Position
 
@@ -52,10 +51,6 @@ class Failure(Enum):
 
 class AnalyzerDiedError(Exception):
     """The analyzer's process is gone. A fresh resolver may well succeed."""
-
-
-class UnreadableSourceError(SemanticDatasetError):
-    """The analyzer cannot work on this source, though it may on others."""
 
 
 class Resolver(Protocol):
