@@ -29,7 +29,7 @@ def neighbours():
     groups = []
     for package in PACKAGES:
         tree = open_source(package)
-        notice = min(tree.licences.items(), key=lambda item: len(item[0]))[1][:2000]
+        notice = min(tree.licences.items(), key=lambda item: len(item[0]))[1]
         small = [
             file.path
             for file in tree.files

@@ -12,7 +12,7 @@ Copyright (c) 2024 The garage project
 
 Permission is hereby granted, free of charge, to any person obtaining a copy of this software.
 """
-GPL = "GNU GENERAL PUBLIC LICENSE\nVersion 3, 29 June 2007\n\nEveryone is permitted to copy it.\n"
+GPL = "GNU GENERAL PUBLIC LICENSE\nVersion 3, 29 June 2007\n"
 
 
 def drawn(length, alphabet=string.ascii_letters + string.digits, seed=0):

@@ -167,7 +167,7 @@ def test_a_dataset_object_builds_and_loads(tmp_path, options):
 def test_bad_rows_are_counted_and_named_and_the_rest_goes_on(tmp_path, caplog):
     files = [
         ("good.py", "a = 1\n"), ("./good.py", "b = 2\n"), ("null.py", None), ("number.py", 7),
-        ("/etc/absolute.py", "c = 3\n"), (f"../..{tmp_path}/outside.py", "d = 4\n"),
+        ("C:/absolute.py", "c = 3\n"), (f"../..{tmp_path}/outside.py", "d = 4\n"),
         ("broken.ipynb", "{"), ("half.py", "e = '\ud83d'\n"), (None, "f = 6\n"),
         ("old.py", "# -*- coding: latin-1 -*-\r\nname = 'café'\r\n"), ("logo.png", None),
     ]  # fmt: skip
@@ -180,7 +180,7 @@ def test_bad_rows_are_counted_and_named_and_the_rest_goes_on(tmp_path, caplog):
     skipped = {row["file_path"]: row["reason"] for row in store.table("skipped").to_pylist()}
     assert skipped == {
         "good.py": "duplicate name", "null.py": "no content", "number.py": "no content",
-        "/etc/absolute.py": "unsafe path", f"../..{tmp_path}/outside.py": "unsafe path",
+        "C:/absolute.py": "unsafe path", f"../..{tmp_path}/outside.py": "unsafe path",
         "broken.ipynb": "broken notebook", "half.py": "undecodable",
         **{f"rows.jsonl:{line}": "broken row" for line in (9, 12, 13)},
     }  # fmt: skip
@@ -200,7 +200,7 @@ def test_a_repository_past_a_limit_is_refused_alone(tmp_path, monkeypatch, caplo
     projects = {"huge": workshop("huge", 9), "one": PROJECTS["one"]}
     corpus = corpus_of(write_rows(tmp_path / "rows.parquet", file_rows(projects)))
     assert list(texts_of(corpus)) == [("one", "only/main.py")]
-    assert corpus.skipped_files == (("huge", ".", "repository too large"),)
+    assert [file[:3] for file in corpus.skipped_files] == [("huge", ".", "repository too large")]
     assert "In huge" in caplog.text and "256 MiB" in caplog.text
 
 
@@ -209,11 +209,14 @@ def test_a_repository_past_a_limit_is_refused_alone(tmp_path, monkeypatch, caplo
     [
         ("a.jsonl", '{"name": "a", "code": "x"}', r"columns name, code\. Expected .*repo_name"),
         ("a.jsonl", '{"repo": "a", "files": [{"body": ""}]}', "A file in a.jsonl:1 has the fields"),
+        ("a.jsonl", '{"repo": "a", "path": "a.py"}', "None of them is known to hold the code"),
+        ("a.jsonl", '{"repo": "a", "path": "/a.py", "blob_id": "0a"}', "blob_id only tells where"),
+        ("a.jsonl", '{"repo": "a", "files": [{"path": "a.py", "blob_id": "0a"}]}', "only tells"),
         ("a.jsonl", '{"repo": "a", "path": "a.js", "content": ""}', "No row of"),
-        ("a.json", '[\n{\n"repo": "a"\n}\n]', "neither Parquet nor JSON Lines"),
+        ("a.json", '[\n{\n"repo": "a"\n}\n]', r"has the columns repo\. Expected"),
         ("a.parquet", "PAR1 cut off", "Cannot read .*a.parquet"),
         ("a.jsonl.gz", "not gzip", "Cannot read"),
-        ("missing/*.parquet", None, "There is no Parquet or JSON Lines file at"),
+        ("missing/*.parquet", None, "There is no file at"),
     ],
 )
 def test_a_table_that_cannot_be_used_is_refused(tmp_path, name, content, message):
@@ -229,15 +232,19 @@ def test_a_malformed_list_of_columns_is_refused(columns):
         resolve_options("default", {"columns": columns})
 
 
-def test_the_licence_of_the_rows_counts_unless_a_file_states_its_own(tmp_path):
+def test_all_that_a_row_its_file_and_its_repository_state_counts(tmp_path):
     rows = [
         {"repo": repo, "path": path, "content": text, "licenses": licences}
         for repo, licences, path, text in [
             ("free", ["mit"], "a.py", "a = 1"),
             ("free", ["mit"], "b.py", "# SPDX-License-Identifier: GPL-2.0-only\nb = 1"),
+            ("free", ["gpl-3.0"], "f.py", "# SPDX-License-Identifier: MIT\nf = 1"),
+            ("free", ["mit"], "vendor/g.py", "g = 1"),
+            ("free", [], "h.py", "h = 1"),
+            ("free", ["mit"], "h.py", "h = 2"),
             ("free", ["mit"], "pyproject.toml", '[project]\nlicense = {text = "See LICENSE"}'),
-            ("torn", ["GPL-3.0"], "pyproject.toml", '[project]\nlicense = "MIT"'),
-            ("torn", ["GPL-3.0"], "e.py", "e = 1"),
+            ("torn", ["mit"], "pyproject.toml", '[project]\nlicense = "GPL-3.0-only"'),
+            ("torn", ["mit"], "e.py", "e = 1"),
             ("mixed", ["MIT", "GPL-3.0"], "c.py", "c = 1"),
             ("silent", [], "d.py", "d = 1"),
             ("silent", [], "COPYING", GPL),
@@ -245,6 +252,80 @@ def test_the_licence_of_the_rows_counts_unless_a_file_states_its_own(tmp_path):
     ]
     corpus = corpus_of(write_rows(tmp_path / "rows.parquet", rows), licences="MIT")
     assert list(texts_of(corpus)) == [("free", "a.py")]
+
+
+def test_each_file_keeps_its_rows_licence_in_the_filter_the_counts_and_the_audit(tmp_path):
+    files = [
+        ("free.py", "permissive", ["MIT"], "MIT"),
+        ("other.py", "permissive", ["Apache-2.0", "MIT"], "Apache-2.0 AND MIT"),
+        ("bare.py", "no_license", [], "NOASSERTION"),
+        ("odd.py", "non_permissive", ["MIT"], "MIT AND NOASSERTION"),
+        ("shared.py", "non_permissive", ["GPL-3.0-only"], "GPL-3.0-only"),
+    ]
+    row = {
+        "repo_path": "lab/app",
+        "files": [
+            {"file_path": path, "content": f"{path[:-3]} = 1\n", "license_type": kind,
+             "detected_licenses": detected}
+            for path, kind, detected, _ in files
+        ],
+    }  # fmt: skip
+    source, expected = write_rows(tmp_path / "v3.parquet", [row]), {f[0]: f[3] for f in files}
+    store = psd.build(tmp_path / "store", source=source, **QUICK)
+    assert {one["file_path"]: one["licence"] for one in psd.audit(store)["licences"]} == expected
+    assert store.stats["licences"] == dict.fromkeys(expected.values(), 1)
+    assert list(texts_of(corpus_of(source, licences="MIT"))) == [("lab/app", "free.py")]
+
+    row["files"].append({"file_path": "LICENSE", "content": MIT})
+    source = write_rows(tmp_path / "v3.jsonl", [row])
+    assert list(texts_of(corpus_of(source, licences="MIT"))) == [("lab/app", "free.py")]
+
+
+@pytest.mark.parametrize(("key", "columns"), [("license", None), ("terms", "licence=terms")])
+def test_a_column_that_the_first_lines_lack_counts(tmp_path, key, columns):
+    rows = [{"repo": "bare", "path": f"a{n}.py", "content": f"x = {n}\n"} for n in range(99)]
+    rows.append({"repo": "shared", "path": "a.py", "content": "y = 1\n", key: "gpl-3.0"})
+    source = write_rows(tmp_path / "rows.jsonl", rows)
+    corpus = corpus_of(source, licences=["MIT", "NOASSERTION"], columns=columns)
+    assert {name for name, _ in texts_of(corpus)} == {"bare"}
+    with pytest.raises(SourceError, match="has the column trems"):
+        corpus_of(source, columns="licence=trems")
+
+
+CODE = "# Licensed under the MIT License.\nimport os\n"
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"max_stars_repo_name": "lab/app", "max_stars_repo_path": "a/b.py", "content": CODE,
+         "max_stars_repo_licenses": ["MIT"], "max_forks_repo_name": "fork/app"},
+        {"repository_name": "lab/app", "path": "a/b.py", "content": CODE, "licenses": ["MIT"]},
+        {"repo_name": "lab/app", "path": "/a/b.py", "content": CODE, "blob_id": "0a",
+         "detected_licenses": [], "license_type": "permissive", "gha_license_id": "MIT"},
+        {"repo_name": "lab/app", "gha_license_id": "MIT",
+         "files": [{"path": "/a/b.py", "content": CODE, "blob_id": "0a"}]},
+        {"repo_name": "lab/app", "path": "a/b.py", "code": CODE, "license": "mit"},
+        {"max_stars_repo_name": "lab/app", "max_stars_repo_path": "a/b.py",
+         "content": f"<reponame>lab/app<filename>a/b.py<gh_stars>1-10\n{CODE}"},
+        {"max_stars_repo_name": "lab/app", "max_stars_repo_path": "a/b.py",
+         "content": f"<gh_stars>0\n{CODE}"},
+    ],
+    ids=["v1", "v1-smol", "v2", "v2-grouped", "github-code", "starcoderdata", "one-tag"],
+)  # fmt: skip
+def test_public_sets_of_code_are_read_as_they_are(tmp_path, row, suffix):
+    corpus = corpus_of(write_rows(tmp_path / f"rows.{suffix}", [row]), licences="MIT")
+    assert texts_of(corpus) == {("lab/app", "a/b.py"): CODE}
+
+
+def test_a_notebooks_outputs_do_not_count_toward_the_limits(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(spool, "MAX_REPOSITORY_BYTES", 1000)
+    book = json.loads(notebook("x = 1"))
+    book["cells"][-1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "." * 2000}]
+    source = write_rows(tmp_path / "rows.jsonl", file_rows({"app": {"a.ipynb": json.dumps(book)}}))
+    assert "x = 1" in texts_of(corpus_of(source))["app", "a.ipynb"]
 
 
 def test_a_repository_that_ty_cannot_read_does_not_stop_the_others(tmp_path, caplog):

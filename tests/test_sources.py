@@ -474,7 +474,11 @@ def test_splits_follow_the_share_and_the_seed():
         ({"pyproject.toml": "[project"}, None, None),
         ({"pyproject.toml": "[project]\nlicense = 3"}, None, None),
         ({"PKG-INFO": "Version: 3\nLicense: Old\nLicense-Expression: 0BSD\n"}, "3", "0BSD"),
-        ({"PKG-INFO": "License: Whole\n text\nClassifier: License :: OSI :: MIT\n"}, None, "MIT"),
+        (
+            {"PKG-INFO": "License: Whole\n text\nClassifier: License :: OSI :: MIT\n"},
+            None,
+            "NOASSERTION; MIT",
+        ),
         ({"vendored/PKG-INFO": "Version: 3\nLicense: MIT\n"}, None, None),
     ],
 )

@@ -1,36 +1,42 @@
-"""Work out each file's licence, from its header, the notices above it and its project's metadata."""
+"""Work out each file's licence, from its own words, its row, and the notices and metadata above it.
+
+All that is stated counts. What is not recognised counts as `UNKNOWN_LICENCE`, and so does silence.
+"""
 
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from ..literals import Literals, header_of, line_at
 from .authorship import vendor_folder
-from .licence_texts import licence_in, licences_in
-from .spdx import UNKNOWN_LICENCE, all_of, ids_in, spdx_expression
+from .licence_names import Names, exact, expression_of, without_choices_made
+from .licence_wording import SEPARATOR, Statement, read_field, read_licence_file, read_remark
+from .own_licence import own_licence
+from .spdx import UNKNOWN_LICENCE, is_permissive
 
-_SPDX_TAG = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+:() -]*[\w+)])")
+# SPDX's word for a file that was found to have no licence. Only a row says that.
+UNLICENSED = "NONE"
+
 # The folders in which a wheel, REUSE and a source's repository keep the notices of the whole project.
 _PROJECT_FOLDER = re.compile(
     r"^(?:(?:.+/)?[^/]+\.dist-info(?:/licenses|/license_files)?|repository)(?:/|$)|(?:^|/)LICENSES$"
 )
-# Other notices, such as NOTICE and COPYRIGHT, often state no terms.
-_STATES_TERMS = re.compile(r"licen|copying", re.IGNORECASE)
-_GNU_SUFFIX = re.compile(r"-(?:only|or-later)$")
-
-# Many repositories have the very same notice.
-_licence_in_notice = lru_cache(maxsize=64)(licence_in)
+# Such notices often state no terms.
+_REMARKS = re.compile(
+    r"(?!.*licen).*(?:notice|copyright|author|contribut|credit|thank|readme|change|conduct)",
+    re.IGNORECASE,
+)
+# Such notices give the terms of what a project uses, and not its own.
+_ON_OTHERS = re.compile(r"notice|(?:third|3rd).?party|bundled|vendor|dependenc", re.IGNORECASE)
 
 
 class FileLicence(NamedTuple):
     """A file's licence.
 
     Attributes:
-        expression: An SPDX expression, or `UNKNOWN_LICENCE`.
-        line: The line of the file's own header that has a say in it, if there is one.
+        expression: An SPDX expression. `UNKNOWN_LICENCE` stands in it for terms that are not known.
+        line: The line of the file's own first statement, if it has one.
     """
 
     expression: str
@@ -38,65 +44,83 @@ class FileLicence(NamedTuple):
 
 
 class SourceLicences:
-    """The licences of one source.
+    """The licences of one source."""
 
-    Attributes:
-        project: The expression that covers the files for which nothing nearer is stated.
-    """
+    def __init__(
+        self,
+        declared: str | None,
+        notices: Mapping[str, str],
+        stated: Mapping[str, str] | None = None,
+    ) -> None:
+        """Take all that a source says outside its code.
 
-    def __init__(self, declared: str | None, notices: Mapping[str, str]) -> None:
-        """Take the licence that the source's metadata names, and its notices' texts by path."""
-        by_folder: dict[str, dict[str, str]] = defaultdict(dict)
+        Args:
+            declared: The licences that its metadata names.
+            notices: The texts of its notices, by path.
+            stated: The licences that are named for single folders and files, by path.
+        """
+        self._stated = dict(stated or {})
+        self._declared = read_field(declared or "")
+        self._notices: dict[str, dict[str, str]] = defaultdict(dict)
         for path, text in notices.items():
-            by_folder[folder_covered_by(path)][path] = text
-        self._by_folder = {
-            folder: licence for folder, own in by_folder.items() if (licence := _stated_in(own))
-        }
-        at_top = self._by_folder.pop("", UNKNOWN_LICENCE)
-        self.project = _project_licence(declared or "", at_top)
+            self._notices[folder_covered_by(path)][path] = text
+        self._by_folder: dict[str, Statement] = {}
 
     def of_file(self, path: str, text: str) -> FileLicence:
         """Return the licence of a file of the source.
 
-        An SPDX tag outranks all else. A licence that the header states in words may be that of a
-        borrowed part, so it counts beside the folder's.
+        An SPDX tag takes the place of the folder's licence. Anything else that the file states may
+        be about a borrowed part, so it counts beside the folder's.
         """
-        header, tags = header_of(text), list(_SPDX_TAG.finditer(text))
-        # Below the header, a tag counts only as a comment of its own, and not inside a template.
-        literals = Literals(text) if tags and tags[-1].start() >= len(header) else None
-        tags = [tag for tag in tags if tag.start() < len(header) or _is_comment(tag, literals)]
-        if tags:
-            expressions = [spdx_expression(tag[1]) or UNKNOWN_LICENCE for tag in tags]
-            return FileLicence(all_of(expressions), line_at(text, tags[0].start()))
-        licence, stated = self._around(path), licences_in(header)
-        for one in stated:
-            licence = together(one, licence)
-        return FileLicence(licence, 1 if stated else None)
+        own = own_licence(text)
+        around = Statement() if own.is_tagged else self._of_folder(posixpath.dirname(path))
+        row = self._stated.get(path, "").split(SEPARATOR)
+        of_row = read_field(SEPARATOR.join(name for name in row if name != UNLICENSED))
+        names = own.names | around.names | of_row
+        # A table gives a vendored file the licence of the project that copied it.
+        row_grants = of_row and not vendor_folder(path)
+        if not (own.grants or ((around.grants or row_grants) and UNLICENSED not in row)):
+            limiting = (name for name in exact(names) if not is_permissive(name))
+            names = frozenset([UNKNOWN_LICENCE, *limiting])
+        return FileLicence(expression_of(names), own.line)
 
-    def _around(self, path: str) -> str:
-        """Return the licence of the nearest folder above a file. The project's says nothing of vendors."""
-        folder, vendor = posixpath.dirname(path), vendor_folder(path)
-        while folder and folder not in self._by_folder:
-            if folder == vendor:
-                return UNKNOWN_LICENCE
-            folder = posixpath.dirname(folder)
-        return self._by_folder.get(folder, self.project)
+    def _of_folder(self, folder: str) -> Statement:
+        """Return what holds in a folder. A licence file there takes the place of all that is above."""
+        statement = self._by_folder.get(folder)
+        if statement is None:
+            noticed = _stated_in(self._notices.get(folder, {}))
+            named = read_field(self._stated.get(folder, ""))
+            named |= frozenset() if folder else self._declared
+            # The project's licence says nothing of vendors.
+            is_top = not folder or noticed.grants or folder == vendor_folder(f"{folder}/")
+            above = Statement() if is_top else self._of_folder(posixpath.dirname(folder))
+            statement = self._by_folder[folder] = Statement(
+                without_choices_made(noticed.names | named) | above.names,
+                noticed.grants or bool(named) or above.grants,
+            )
+        return statement
 
 
-def named_licence(name: str) -> str:
-    """Return the expression that a free-form name stands for, or `UNKNOWN_LICENCE`."""
-    return spdx_expression(name) or licence_in(name) or UNKNOWN_LICENCE
+def as_field(names: Iterable[str]) -> str:
+    """Return names as one text, in the form that `SourceLicences` takes."""
+    return SEPARATOR.join(sorted(set(names)))
 
 
-def together(first: str, second: str) -> str:
-    """Return the licence of code about which two things are stated. If they disagree, both count."""
-    if UNKNOWN_LICENCE in (first, second):
-        return second if first == UNKNOWN_LICENCE else first
-    # A GNU licence's own text never says whether later versions may be chosen.
-    own, other = ({_GNU_SUFFIX.sub("", id_) for id_ in ids_in(one)} for one in (first, second))
-    if other <= own:
-        return first
-    return second if own <= other else all_of([first, second])
+def licence_of_row(values: Iterable[object], licence_type: object) -> str:
+    """Return what a table's row says of its file, from its licence columns and The Stack's verdict."""
+    names: set[str] = set()
+    for value in values:
+        for one in value if isinstance(value, list) else [value]:
+            if isinstance(one, str):
+                names |= {UNLICENSED} if one == UNLICENSED else read_field(one)
+            # A float is the NaN with which pandas writes a missing value.
+            elif one and not isinstance(one, float):
+                names.add(UNKNOWN_LICENCE)
+    if licence_type == "no_license":
+        names.add(UNLICENSED)
+    elif licence_type == "non_permissive" and all(map(is_permissive, exact(frozenset(names)))):
+        names.add(UNKNOWN_LICENCE)
+    return as_field(names)
 
 
 def folder_covered_by(notice_path: str) -> str:
@@ -104,24 +128,21 @@ def folder_covered_by(notice_path: str) -> str:
     return _PROJECT_FOLDER.sub("", posixpath.dirname(notice_path))
 
 
-def _stated_in(notices: Mapping[str, str]) -> str | None:
-    """Return what the notices of one folder state together, or None if none states any terms."""
-    found = {licence for text in notices.values() if (licence := _licence_in_notice(text))}
-    # The LGPL is a set of additions to the GPL, whose text comes with it.
-    if any(licence.startswith("LGPL") for licence in found):
-        found = {licence for licence in found if not licence.startswith("GPL")}
-    if found:
-        return all_of(found)
-    names = map(posixpath.basename, notices)
-    return UNKNOWN_LICENCE if any(map(_STATES_TERMS.search, names)) else None
+def read_notice(path: str, text: str) -> Statement:
+    """Return what a notice states."""
+    name = posixpath.basename(path)
+    if _REMARKS.match(name):
+        names, grants = read_remark(text, is_on_terms=True)
+    else:
+        names, grants = read_licence_file(text), True
+    return Statement(names, grants and not _ON_OTHERS.search(name))
 
 
-def _is_comment(tag: re.Match[str], literals: Literals | None) -> bool:
-    start = literals.start_of(tag.start()) if literals else None
-    return start is not None and tag.string[start : tag.start()].strip() == "#"
-
-
-def _project_licence(declared: str, at_top: str) -> str:
-    if expression := spdx_expression(declared):
-        return together(expression, at_top)
-    return at_top if at_top != UNKNOWN_LICENCE else named_licence(declared)
+def _stated_in(notices: Mapping[str, str]) -> Statement:
+    """Return what the notices of one folder state together."""
+    statements = [read_notice(path, text) for path, text in notices.items()]
+    names: Names = frozenset().union(*(statement.names for statement in statements))
+    # This LGPL is a set of additions to the GPL, whose text comes with it.
+    if "LGPL-3.0" in names:
+        names -= {"GPL-3.0"}
+    return Statement(names, any(statement.grants for statement in statements))

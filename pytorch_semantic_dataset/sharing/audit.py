@@ -14,6 +14,7 @@ from ..policy.licences import SourceLicences
 from ..policy.matches import Match
 from ..policy.overlap import Benchmark
 from ..policy.scanning import scan
+from ..policy.spdx import UNKNOWN_LICENCE
 from ..progress import progress_bar
 from ..sources.notebooks import cell_positions, is_notebook
 from ..store.card.edits import Card
@@ -78,14 +79,14 @@ def _code_of_store(store: Store) -> Iterator[tuple[_Code, str]]:
     notices = stored_notices(store)
     for source, own_files in groupby(files, lambda file: file["source"]):
         own = next(one for one in notices if one.source == source)
-        licences = SourceLicences(own.declared, own.notices)
+        licences = SourceLicences(own.declared, own.notices, own.stated)
         for file in own_files:
             yield _Code(source, file["file_path"], licences), file["text"]
 
 
 def _code_of_export(folder: Path, card: Card) -> Iterator[tuple[_Code, str]]:
-    # Dense rows do not name their source, so only a file's own header can tell its licence.
-    licences = SourceLicences(None, {})
+    # Dense rows do not name their source, so the terms around a file are not known.
+    licences = SourceLicences(UNKNOWN_LICENCE, {})
     for code in exported_code(folder, card):
         yield _Code(None, code.file_path, licences, code.first_line), code.text
 
@@ -135,7 +136,7 @@ def _findings_in(
 def _findings_in_notices(sources: Iterable[StoredNotices]) -> Iterator[Finding]:
     texts = (
         ((source, path), text)
-        for source, declared, notices in sources
+        for source, declared, notices, _ in sources
         for path, text in [("(metadata)", declared or ""), *notices.items()]
     )
     for (source, path), text, matches in scan(texts, is_code=False):

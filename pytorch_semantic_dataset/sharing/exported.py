@@ -93,7 +93,7 @@ def exported_notices(folder: Path) -> Iterator[StoredNotices]:
         for path in files
         if path not in tables
     }
-    yield StoredNotices("", None, texts)
+    yield StoredNotices("", None, texts, {})
     for table in tables:
         for batch in pq.ParquetFile(table).iter_batches(_SOURCES_AT_ONCE):
             yield from notices_in(batch)

@@ -37,7 +37,7 @@ class Finding(TypedDict):
 
 
 class LicenceOfFile(TypedDict):
-    """A file's SPDX expression, with the line of its own header if that has a say in it."""
+    """A file's SPDX expression, with the line of its own first statement if it has one."""
 
     source: str | None
     file_path: str

@@ -14,11 +14,14 @@ _SECRET = re.compile(
 _SECRET_FOLDER = re.compile(r"(?:^|/)(?:secrets?|credentials|keys)/", re.IGNORECASE)
 
 # The parts of a notice's name: its main word, a known licence, a version and a suffix.
-_WORD = r"(?:(?:UN)?LICEN[CS]ES?|COPYING|COPYRIGHTS?|NOTICES?)"
-_START_OF_WORD = re.compile("licen|copy|notice")
-_KNOWN = r"(?:MIT|BSD|APACHE|[AL]?GPL|MPL|PSF|ISC|CC0|BOOST|ZLIB|LESSER|LIB|THIRD[-_]?PARTY)"
+_WORD = r"(?:(?:UN)?LICEN[CS]ES?|COPYING|COPYRIGHTS?|NOTICES?|EULA)"
+_START_OF_WORD = re.compile("licen|copy|notice|eula")
+_KNOWN = (
+    r"(?:MIT|BSD|APACHE|[AL]?GPL|MPL|PSF|ISC|CC0|BOOST|ZLIB|LESSER|LIB|THIRD[-_]?PARTY"
+    r"|COMMERCIAL|ENTERPRISE|PROPRIETARY)"
+)
 _VERSION = r"(?:-?v?\d(?:\.\d)?)?"
-_TEXT = r"(?i:\.(?:txt|md|rst))?"
+_TEXT = r"(?i:\.(?:txt|md|markdown|rst|adoc|html))?"
 
 # In capitals the word may have any other beside it: NUMPY_LICENSE, LICENSE_APACHE, LICENSE.MIT.
 _IN_CAPITALS = re.compile(
@@ -69,5 +72,6 @@ def is_notice(path: str, text: str, folders_with_code: set[PurePosixPath]) -> bo
         return False
     if _NEAR_TOP.fullmatch(path):
         return True
-    # Deep in a source, only a name in capitals beside Python code counts, as vendored code has it.
-    return bool(_IN_CAPITALS.fullmatch(file.name)) and file.parent in folders_with_code
+    # Deep in a source, only a plain notice beside Python code counts, as vendored code has it.
+    is_plain = _IN_CAPITALS.fullmatch(file.name) or _LICENCE_TERMS.search(text)
+    return bool(is_plain) and file.parent in folders_with_code

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any, NotRequired, TypedDict
 
 from ..digests import value_digest
+from ..policy.licences import UNLICENSED
 from .fetch import name_of
 from .tree import SourceTree
 
@@ -46,7 +47,20 @@ def table_row(tree: SourceTree) -> dict[str, Any]:
     """Return a source's row of the `sources` table."""
     record: dict[str, Any] = dict(_record(tree))
     notices = [{"path": path, "text": text} for path, text in tree.licences.items()]
-    return record | {"source": tree.name, "licence": tree.metadata.licence, "notices": notices}
+    stated = [{"path": path, "licence": licence} for path, licence in tree.stated_licences.items()]
+    return record | {
+        "source": tree.name,
+        "licence": tree.metadata.licence or _licence_of_every_row(tree),
+        "notices": notices,
+        "stated_licences": stated,
+    }
+
+
+def _licence_of_every_row(tree: SourceTree) -> str | None:
+    """Return the licence that a repository's rows give, if they give each of its files the same."""
+    licences = {tree.stated_licences.get(file.path) for file in tree.files}
+    licence = licences.pop() if len(licences) == 1 else None
+    return None if licence and UNLICENSED in licence else licence
 
 
 def _record(tree: SourceTree) -> SourceRecord:
@@ -67,7 +81,9 @@ def _summed_up(spec: str, repositories: list[SourceTree]) -> SourceRecord:
     return SourceRecord(
         name=name_of(spec),
         version=None,
-        digest=value_digest([value_digest(_record(tree)) for tree in repositories]),
+        digest=value_digest(
+            [value_digest([_record(one), one.stated_licences]) for one in repositories]
+        ),
         licence=None,
         dependencies=[],
         missing_dependencies=[],

@@ -1,5 +1,6 @@
 """A source as the rest of the package sees it: its copy in the cache, its layout and its metadata."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -7,14 +8,15 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 
 from ..cache import cache_folder, unusable_cache
-from ..policy.licences import SourceLicences
+from ..policy.licences import SourceLicences, as_field, folder_covered_by, read_notice
+from ..policy.spdx import UNKNOWN_LICENCE
 from .copying import Copy, SourceFile, make_copy
 from .entries import Entry, Skip
 from .fetch import Fetched, fetch
 from .import_roots import source_layout
 from .layout import Layout
-from .metadata import METADATA_FILE, Metadata, read_metadata
-from .notices import is_notice
+from .metadata import SETUP_SCRIPT, Metadata, read_metadata, subproject_licences
+from .notices import is_notice, may_be_notice
 from .project_files import is_project_file
 from .saved_copies import copy_of_entries, find_or_make_copy
 
@@ -46,6 +48,8 @@ class SourceTree:
         licences: The text of each licence notice, by path.
         metadata: What it says about itself.
         project_files: The text of each settings, requirements or lock file, by path.
+        stated_licences: The names of the licences that are stated for single folders and files, by
+            path: by a subproject, by a notice that is not kept, or by a file's row.
         dependencies: The packages that are in `layout.libraries`.
         missing_dependencies: The requirements for which no wheel could be fetched.
         is_repository: Whether it is one of the repositories in some rows, which `spec` names.
@@ -64,6 +68,7 @@ class SourceTree:
     licences: dict[str, str]
     metadata: Metadata
     project_files: dict[str, str]
+    stated_licences: dict[str, str] = field(default_factory=dict)
     dependencies: tuple[Dependency, ...] = ()
     missing_dependencies: tuple[str, ...] = ()
     is_repository: bool = False
@@ -77,7 +82,7 @@ class SourceTree:
 
     def source_licences(self) -> SourceLicences:
         """Return what tells the licence of each of its files."""
-        return SourceLicences(self.metadata.licence, self.licences)
+        return SourceLicences(self.metadata.licence, self.licences, self.stated_licences)
 
 
 def open_source(source: str, *, gitignore: bool = True) -> SourceTree:
@@ -123,14 +128,22 @@ def copy_tree(
 def _tree_of(fetched: Fetched, copy: Copy) -> SourceTree:
     parents = map(PurePosixPath, {file.path.rpartition("/")[0] for file in copy.files})
     folders = {folder for parent in parents for folder in (parent, *parent.parents)}
-    metadata, licences = _metadata_and_licences(fetched.name, copy.other_texts, folders)
+    layout = source_layout(copy.base, copy.root, copy.importing_files, copy.other_texts)
+    texts = copy.other_texts | {
+        file.path: layout.read(file.path)
+        for file in copy.files
+        if file.path.rpartition("/")[2] == SETUP_SCRIPT and not file.is_ignored
+    }
+    metadata = read_metadata(fetched.name, texts)
+    licences = {path: text for path, text in texts.items() if is_notice(path, text, folders)}
+    stated = _stated_by_folder(fetched.name, texts, licences, copy.skipped)
     return SourceTree(
         name=fetched.name,
         project=canonicalize_name(metadata.name or fetched.short_name),
         spec=fetched.spec,
         version=fetched.version or metadata.version,
         digest=copy.digest,
-        layout=source_layout(copy.base, copy.root, copy.importing_files, copy.other_texts),
+        layout=layout,
         files=copy.files,
         skipped=copy.skipped,
         licences=licences,
@@ -138,18 +151,24 @@ def _tree_of(fetched: Fetched, copy: Copy) -> SourceTree:
         project_files={
             path: text for path, text in copy.other_texts.items() if is_project_file(path)
         },
+        stated_licences={
+            folder: as_field(names)
+            for folder, names in sorted(stated.items())
+            if names and PurePosixPath(folder) in folders
+        },
         is_repository=fetched.is_repository,
     )
 
 
-def _metadata_and_licences(
-    source_name: str, texts: dict[str, str], folders_with_code: set[PurePosixPath]
-) -> tuple[Metadata, dict[str, str]]:
-    """Sort the files that are not Python into metadata and licence notices. Others are dropped."""
-    metadata_files, licences = {}, {}
+def _stated_by_folder(
+    source: str, texts: dict[str, str], notices: dict[str, str], skipped: Iterable[Skip]
+) -> dict[str, set[str]]:
+    """Return the licences that subprojects name, and those of the notices that are not published."""
+    stated = defaultdict(set, subproject_licences(source, texts))
     for path, text in texts.items():
-        if METADATA_FILE.fullmatch(path):
-            metadata_files[path] = text
-        elif is_notice(path, text, folders_with_code):
-            licences[path] = text
-    return read_metadata(source_name, metadata_files), licences
+        if may_be_notice(path) and path not in notices:
+            stated[folder_covered_by(path)] |= read_notice(path, text).names
+    for skip in skipped:
+        if skip.reason in ("too large", "unreadable", "no content") and may_be_notice(skip.path):
+            stated[folder_covered_by(skip.path)].add(UNKNOWN_LICENCE)
+    return stated

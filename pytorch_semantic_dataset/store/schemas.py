@@ -50,7 +50,7 @@ SCHEMAS = {
     "sources": pa.schema({
         "source": pa.string(), "version": pa.string(), "digest": pa.string(), "licence": pa.string(),
         "notices": _records_of("path", "text"), "dependencies": _records_of("name", "digest"),
-        "missing_dependencies": _STRINGS,
+        "missing_dependencies": _STRINGS, "stated_licences": _records_of("path", "licence"),
     }),
 }  # fmt: skip
 # The tables that came with format version 5. No description shapes them.

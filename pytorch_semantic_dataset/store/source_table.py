@@ -20,11 +20,12 @@ _GROUP_ROWS = 2**9
 
 
 class StoredNotices(NamedTuple):
-    """What a store keeps of a source's licence: the name that it declares, and its notices by path."""
+    """What a store keeps of a source's licences. `SourceLicences` explains the last three."""
 
     source: str
     declared: str | None
     notices: dict[str, str]
+    stated: dict[str, str]
 
 
 def write_sources(staging: StagingArea, trees: Iterable[SourceTree]) -> list[Shard]:
@@ -50,17 +51,21 @@ def notices_in(rows: pa.Table | pa.RecordBatch) -> Iterator[StoredNotices]:
     """Yield the notices in some rows of the table."""
     for row in rows.to_pylist():
         notices = {notice["path"]: notice["text"] for notice in row["notices"]}
-        yield StoredNotices(row["source"], row["licence"], notices)
+        stated = {one["path"]: one["licence"] for one in row.get("stated_licences") or ()}
+        yield StoredNotices(row["source"], row["licence"], notices, stated)
 
 
 def stored_notices(store: StoreFiles) -> Iterator[StoredNotices]:
     """Yield the notices of each source, in the store's order, also from before it had the table."""
     if "sources" in store.manifest.tables:
-        for group in store.row_groups("sources", columns=["source", "licence", "notices"]):
+        columns = ["source", "licence", "notices", "stated_licences"]
+        for group in store.row_groups("sources", columns=columns):
             yield from notices_in(group)
         return
     texts, sources = store.licences(), store.manifest.sources
     for source in sources:
         folder = LICENCES + (f"{folder_name(source['name'])}/" if len(sources) > 1 else "")
         own = {name.removeprefix(folder): texts[name] for name in texts if name.startswith(folder)}
-        yield StoredNotices(source["name"], source["licence"], own)
+        # For a source that declares no licence, a manifest has a notice's path and first line.
+        is_heading = (source["licence"] or "").partition(": ")[0] in own
+        yield StoredNotices(source["name"], None if is_heading else source["licence"], own, {})

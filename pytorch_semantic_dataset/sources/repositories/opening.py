@@ -9,8 +9,6 @@ from pathlib import Path
 from ...cache import cache_folder, unusable_cache
 from ...errors import SourceError
 from ...options import DATASET, ROWS, DatasetSource
-from ...policy.licences import named_licence, together
-from ...policy.spdx import all_of
 from ...progress import progress_bar
 from ...records import Record, read_records
 from ...scratch import scratch_folder
@@ -18,7 +16,7 @@ from ..entries import Skip
 from ..fetch import Fetched, address_of, name_of
 from ..tree import SourceTree, open_entries
 from .shapes import RowShape
-from .spool import MAX_REPOSITORY_BYTES, MAX_REPOSITORY_FILES, Repository, Spool
+from .spool import MAX_REPOSITORY_BYTES, MAX_REPOSITORY_FILES, Spool
 
 _TOO_LARGE = Skip(
     ".",
@@ -46,7 +44,7 @@ def open_repositories(source: str, columns: str | None) -> Iterator[SourceTree]:
                 for name, repository in sorted(spool.repositories.items()):
                     entries = [_TOO_LARGE] if repository.is_too_large else spool.entries(repository)
                     tree = open_entries(Fetched(Path(), name, spec, is_repository=True), entries)
-                    yield _with_licence_of_rows(tree, repository)
+                    yield _with_licences_of_rows(tree, spool.licences(repository))
                     bar.update()
     except (sqlite3.Error, OSError) as error:
         raise unusable_cache(folder, error) from error
@@ -68,6 +66,7 @@ def _fill(spool: Spool, source: str, shape: RowShape) -> list[Skip]:
                     )
                     broken_rows.append(Skip(row.where, "broken row", f"it {lack}"))
             bar.update()
+    shape.require_named_licence(source)
     return broken_rows
 
 
@@ -87,10 +86,7 @@ def _records(source: str, shape: RowShape) -> Iterator[Record]:
         yield Record(f"row {number}", fields)
 
 
-def _with_licence_of_rows(tree: SourceTree, repository: Repository) -> SourceTree:
-    """Return a tree that also declares all the licences that its rows give."""
-    if not repository.licences:
-        return tree
-    of_rows = all_of(map(named_licence, repository.licences))
-    licence = together(named_licence(tree.metadata.licence or ""), of_rows)
-    return replace(tree, metadata=replace(tree.metadata, licence=licence))
+def _with_licences_of_rows(tree: SourceTree, licences: dict[str, str]) -> SourceTree:
+    """Return a tree in which each Python file has the licence that its own row gives."""
+    of_files = {file.path: licences[file.path] for file in tree.files if file.path in licences}
+    return replace(tree, stated_licences=tree.stated_licences | of_files)

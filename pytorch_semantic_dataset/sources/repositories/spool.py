@@ -1,6 +1,7 @@
 """Keep a table's files on the disk, so that they can be read one repository at a time."""
 
 import sqlite3
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,8 +9,9 @@ from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 
-from ..entries import MAX_FILE_BYTES, Entry, Skip, printable
+from ..entries import MAX_FILE_BYTES, Entry, Skip, printable, read_entry
 from ..members import Folders, Member, member_entries
+from ..notebooks import is_notebook
 from ..python_files import has_python_shebang, may_be_script
 from .shapes import FileRow
 
@@ -20,16 +22,11 @@ MAX_REPOSITORY_FILES = 50_000
 
 @dataclass(slots=True)
 class Repository:
-    """What is known of a repository without reading its files.
-
-    Attributes:
-        licences: The distinct names of licences that its rows give.
-    """
+    """What is known of a repository without reading its files."""
 
     number: int
     size_bytes: int = 0
     file_count: int = 0
-    licences: frozenset[str] = frozenset()
 
     @property
     def is_too_large(self) -> bool:
@@ -52,7 +49,7 @@ class Spool:
             """PRAGMA journal_mode = OFF;
             PRAGMA synchronous = OFF;
             CREATE TABLE files (repository INT, path BLOB, is_counted INT, is_text INT, size INT,
-                content BLOB);
+                licence TEXT, content BLOB);
             CREATE INDEX by_repository ON files (repository, path);"""
         )
 
@@ -66,17 +63,19 @@ class Spool:
         path = str(member.path)
         data = _as_bytes(row.content) if member.is_wanted or may_be_script(path) else b""
         is_counted = member.is_counted or (may_be_script(path) and has_python_shebang(data or b""))
+        if data and is_notebook(path):
+            # Its outputs count toward no limit. One that is refused here is named when it is read again.
+            entry = read_entry(path, len(data), partial(BytesIO, data))
+            data = entry.data if isinstance(entry, Entry) else data
         size = None if data is None else len(data)
-        if not is_counted or (size or 0) > MAX_FILE_BYTES:
+        if not is_counted or ((size or 0) > MAX_FILE_BYTES and not is_notebook(path)):
             data = None
         if is_counted:
             repository = self.repositories.setdefault(name, Repository(number))
             repository.file_count += 1
             repository.size_bytes += len(data or b"")
-            if not repository.licences.issuperset(row.licences):
-                repository.licences |= set(row.licences)
-        values = (number, _as_bytes(path), is_counted, is_text, size, data)
-        self._database.execute("INSERT INTO files VALUES (?,?,?,?,?,?)", values)
+        values = (number, _as_bytes(path), is_counted, is_text, size, row.licence, data)
+        self._database.execute("INSERT INTO files VALUES (?,?,?,?,?,?,?)", values)
 
     def entries(self, repository: Repository) -> Iterator[Entry | Skip]:
         """Yield what a repository's files give, as an archive's would. Of one path, the first counts."""
@@ -103,6 +102,16 @@ class Spool:
                     is_taken, opener = True, partial(self._content, row_id)
                     members.append(replace(member, size=size, open=opener, is_text=bool(is_text)))
         yield from member_entries(members, folders)
+
+    def licences(self, repository: Repository) -> dict[str, str]:
+        """Return the licence that its row gives each file of a repository, by path, if it gives any."""
+        rows = self._database.execute(
+            "SELECT path, licence FROM files WHERE repository = ? AND is_counted AND size NOT NULL "
+            "ORDER BY rowid DESC",
+            (repository.number,),
+        )
+        first = {path.decode(errors="surrogatepass"): licence for path, licence in rows}
+        return {path: sys.intern(licence) for path, licence in first.items() if licence}
 
     def close(self) -> None:
         self._database.close()
