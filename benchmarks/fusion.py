@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[1]
-CHECKPOINTS = sorted(REPO.glob("tests/data/release-*/model"))
+CHECKPOINTS = sorted(REPO.glob("tests/data/release-[12]/model"))
 WIDTH = 384
 DOCUMENT_LENGTHS = {"one document": sys.maxsize, "packed": 300}
 
@@ -51,7 +51,9 @@ def print_cost(part, length, layout):
         num_attention_heads=2, max_position_embeddings=int(length), use_cache=False,
     )  # fmt: skip
     base = LlamaForCausalLM(config)
-    model = base if part == "base" else psd.SemanticCodeModel(base, WIDTH)
+    # Beside labels, only causal vectors reach the fusion.
+    made = {"alignment": "causal", "embedding_dim": WIDTH}
+    model = base if part == "base" else psd.SemanticCodeModel(base, provenance=made)
 
     def step(batch):
         if part == "base":
@@ -69,7 +71,7 @@ def print_cost(part, length, layout):
 
 
 def save_results(path):
-    """Save the logits and the gradients that each released checkpoint gives."""
+    """Save the logits and the gradients that the checkpoints of the first two releases give."""
     import torch
 
     import pytorch_semantic_dataset as psd

@@ -1,10 +1,10 @@
 """Provenance: how a dataset's tokens and vectors were made."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
-from .errors import OptionError
+from .errors import DataError, OptionError
 
 DESCRIPTION = (
     "Python code as token rows in which every identifier carries an embedding of what static "
@@ -46,8 +46,9 @@ def provenance(data: Any) -> Provenance:
     """Say how some data was made. A model keeps this, to refuse data that does not fit it.
 
     Args:
-        data: The result of `load`, a `Store`, its rows, a `PackedDataset` made from one, or the
-            result of `load_problems`. A provenance is also accepted, and copied.
+        data: The result of `load`, a `Store`, its rows, its loaded export, a `PackedDataset` made from
+            it, or the result of `load_problems`; or a `DataLoader`, `Subset` or `ConcatDataset` of
+            these. A provenance is also accepted, and copied.
 
     Returns:
         A dict of `alignment`, `analyzer`, `tokenizer`, `tokenizer_revision`, `embedding_model`,
@@ -57,13 +58,32 @@ def provenance(data: Any) -> Provenance:
 
     Raises:
         OptionError: The data does not say how it was made.
+        DataError: It was joined from rows of both streams.
 
     Example:
         >>> made = psd.provenance(psd.Store("store"))
         >>> made["alignment"], made["analyzer"], made["embedding_dim"]
         ('causal', 'ty', 384)
     """
-    recorded = dict(_recorded_provenance(data))
+    made = provenance_if_known(data)
+    if made is None:
+        raise OptionError(
+            f"This {type(data).__name__} does not say how it was made. Give a store or loaded rows."
+        )
+    return made
+
+
+def provenance_if_known(data: Any) -> Provenance | None:
+    """Return what `provenance` does, or None for data that does not say how it was made."""
+    records = list(_records_in(data))
+    if not records:
+        return None
+    if len(alignments := {record["alignment"] for record in records}) > 1:
+        raise DataError(
+            f"This data joins rows of the alignments {' and '.join(sorted(alignments))}, which a "
+            "model cannot tell apart. Make all of them with one alignment."
+        )
+    recorded = dict(records[0])
     # The first release could only split by file, and did not record it.
     recorded.setdefault("split_by", "file")
     recorded.setdefault("description_version", FIRST_DESCRIPTION_VERSION)
@@ -94,17 +114,21 @@ def as_description(made: Provenance) -> str:
     return DESCRIPTION + _MARK + json.dumps(made)
 
 
-def _recorded_provenance(data: Any) -> Mapping[str, Any]:
-    if isinstance(data, Mapping) and "alignment" in data:
-        return data
-    if isinstance(data, Mapping) and data:
+def _records_in(data: Any) -> Iterator[Mapping[str, Any]]:
+    """Yield the provenance of each part of some data that has one."""
+    if isinstance(data, Mapping):
         # The splits of a DatasetDict were all made in the same way.
-        return _recorded_provenance(next(iter(data.values())))
-    if own := getattr(data, "provenance", None):
-        return dict(own)
-    description = getattr(getattr(data, "info", None), "description", None) or ""
-    if _MARK not in description:
-        raise OptionError(
-            f"This {type(data).__name__} does not say how it was made. Give a store or loaded rows."
-        )
-    return dict(json.loads(description.partition(_MARK)[2].partition("\n")[0]))
+        yield from [data] if "alignment" in data else _records_in(next(iter(data.values()), None))
+    elif own := getattr(data, "provenance", None):
+        yield own
+    elif description := getattr(getattr(data, "info", None), "description", None):
+        # Joining datasets joins their descriptions.
+        for marked in description.split(_MARK)[1:]:
+            yield json.loads(marked.partition("\n")[0])
+    elif hasattr(data, "dataset"):
+        # A DataLoader, a Subset or one process's share.
+        yield from _records_in(data.dataset)
+    elif isinstance(parts := getattr(data, "datasets", None), list):
+        # A ConcatDataset or a ChainDataset.
+        for part in parts:
+            yield from _records_in(part)

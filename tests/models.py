@@ -26,6 +26,11 @@ def tiny_base(model_type="llama", **settings):
     return AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes | settings))
 
 
+def reading(base, **settings):
+    """Return a model that reads made-up vectors, also beside labels."""
+    return psd.SemanticCodeModel(base, WIDTH, alignment="causal", **settings)
+
+
 def rows_of(batch):
     return [{name: values[index] for name, values in batch.items()} for index in range(2)]
 

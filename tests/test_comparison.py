@@ -12,7 +12,10 @@ import torch
 from helpers import write_tree
 from models import trainable
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM
+from tokenizers.processors import TemplateProcessing
+from torch.nn import functional as F
+from torch.nn.modules.module import register_module_forward_hook
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, ModelError, OptionError
@@ -23,6 +26,7 @@ from pytorch_semantic_dataset.training.controls import ShuffledInputs
 from pytorch_semantic_dataset.training.invented import is_invented, with_known_receivers
 from pytorch_semantic_dataset.training.live import LiveAnalysis
 from pytorch_semantic_dataset.training.scoring import Tally
+from pytorch_semantic_dataset.training.trained_files import marks_of_split
 from pytorch_semantic_dataset.training.windows import TrainingWindows
 
 QUICK = {"context_length": 32, "steps": 2, "batch_size": 2}
@@ -95,6 +99,71 @@ def test_the_interval_resamples_files_and_not_names():
     assert difference(tallies([1]), tallies([1]), "other") is None
 
 
+def test_the_interval_of_a_few_files_is_students():
+    draw, nothing = np.random.default_rng(0), [Tally(Counter(), Counter(loss=1))] * 4
+    gains = draw.normal(size=4)
+    gap = difference([Tally(Counter(loss=one), Counter(loss=1)) for one in gains], nothing, "loss")
+    # This is the textbook's interval for the mean of four values.
+    reach = 3.182 * gains.std(ddof=1) / 2
+    assert (gap["mean"] - gap["low"], gap["high"] - gap["mean"]) == pytest.approx(
+        (reach, reach), 0.05
+    )
+
+
+def test_a_model_is_never_measured_on_its_training_files(trained, causal_store, options, tmp_path):
+    def files(store, split):
+        return set(store.table("files", split=split)["file_path"].to_pylist())
+
+    other = psd.build(tmp_path / "store", alignment="causal", **options | {"test_size": 0.8})
+    assert files(other, "test") > files(causal_store, "test")
+    model = psd.SemanticCodeModel.from_pretrained(trained)
+    assert psd.evaluate(model, other) == pytest.approx(psd.evaluate(model, causal_store), abs=1e-3)
+    assert psd.evaluate(model, causal_store, split="train")["tokens"] > 0
+
+    model.config.trained_files += marks_of_split(causal_store, "test")
+    with pytest.raises(DataError, match="trained on every file"):
+        psd.evaluate(model, other)
+    # A model from another Trainer has no such record.
+    model.config.trained_files = None
+    with pytest.raises(DataError, match=r"Build the store with seed=42, test_size=0\.4"):
+        psd.evaluate(model, other)
+
+
+def test_a_base_that_expects_a_start_token_gets_one(options, base_model, tmp_path):
+    base = shutil.copytree(base_model, tmp_path / "base")
+    tokenizer = AutoTokenizer.from_pretrained(base, add_bos_token=True)
+    start = tokenizer.bos_token_id
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
+        f"{tokenizer.bos_token} $A", special_tokens=[(tokenizer.bos_token, start)]
+    )
+    tokenizer.save_pretrained(base)
+    store = psd.build(tmp_path / "store", alignment="causal", **options | {"tokenizer": base})
+
+    plain, total, count = AutoModelForCausalLM.from_pretrained(base), 0, 0
+    for text in store.table("files", split="test")["text"].to_pylist():
+        ids = torch.tensor(tokenizer(text).input_ids)
+        assert ids[0] == start
+        total += F.cross_entropy(plain(ids[None]).logits[0, 1:-1], ids[2:], reduction="sum").item()
+        count += len(ids) - 2
+    for model in (base, psd.SemanticCodeModel(base, provenance=psd.provenance(store))):
+        assert psd.evaluate(model, store)["loss"] == pytest.approx(total / count, rel=1e-6)
+
+    batches = []
+
+    def record(module, _, batch, __):
+        if isinstance(module, psd.SemanticCodeModel):
+            batches.append(batch)
+
+    with register_module_forward_hook(record, with_kwargs=True):
+        psd.train(store, base, tmp_path / "run", context_length=128, steps=1, batch_size=1)
+    (batch,) = batches
+    begins = batch["position_ids"] == 0
+    assert begins.sum() > 1 and torch.equal(batch["input_ids"] == start, begins)
+    assert not batch["semantic_positions"][begins].any()
+    counts = batch["shift_labels"][:, :-1] != -100
+    assert torch.equal(batch["shift_labels"][:, :-1][counts], batch["input_ids"][:, 1:][counts])
+
+
 def test_a_baseline_with_another_tokenizer_names_both(trained, causal_store):
     with pytest.raises(DataError, match=r"SmolLM2-135M.*gpt2"):
         psd.evaluate(trained, causal_store, baseline="openai-community/gpt2")
@@ -120,7 +189,7 @@ def test_the_shuffled_control_has_other_vectors_on_the_same_tokens(
     window = psd.PackedDataset.from_store(causal_store, 128, vectors=False).map_style()[0]
     given = (window["input_ids"].numpy(), window["description_ids"].numpy())
     true = StreamInputs(causal_store).of(*given)
-    shuffled = ShuffledInputs(causal_store, "train", candidates=True).of(*given)
+    shuffled = ShuffledInputs(causal_store, "train", "causal", candidates=True).of(*given)
     is_described = true["semantic_positions"] > 0
     assert np.array_equal(shuffled["semantic_embeddings"].any(axis=1), is_described)
     is_same = (shuffled["semantic_embeddings"] == true["semantic_embeddings"]).all(axis=1)

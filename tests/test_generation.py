@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 from helpers import run_python
-from models import WIDTH, as_if_trained, rows_of, tiny_base, trainer
+from models import WIDTH, as_if_trained, reading, rows_of, tiny_base, trainer
 from peft import LoraConfig, PeftModel, PrefixTuningConfig, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 from torch.nn import functional as F
@@ -61,7 +61,12 @@ def test_the_pointer_starts_at_zero_and_moves_only_its_candidates(batch):
 def test_candidates_and_a_pointer_need_each_other(batch, caplog):
     with pytest.raises(DataError, match="has no pointer"):
         psd.SemanticCodeModel(tiny_base(), WIDTH)(**batch)
-    pointing()(batch["input_ids"], batch["semantic_embeddings"])
+    del batch["candidate_ids"]
+    with pytest.raises(DataError, match="candidates=True"):
+        pointing().train()(**batch)
+    with pytest.raises(DataError, match="candidates=True"):
+        pointing().eval()(**batch, labels=batch["input_ids"])
+    pointing().eval()(**batch)
     assert "no candidate_ids" in caplog.text
 
 
@@ -87,6 +92,20 @@ def test_generate_takes_padding_samples_and_beams(batch):
         torch.testing.assert_close(output.logits[0], first, atol=1e-4, rtol=1e-4)
     with pytest.raises(DataError, match="2 rows of 5 tokens, but vectors for 2 rows of 8"):
         generated(model, batch | {"input_ids": batch["input_ids"][:, :5]})
+
+
+@pytest.mark.parametrize("architecture", ["llama", "mamba"])
+def test_guidance_is_against_a_prompt_without_a_stream(batch, architecture):
+    model = as_if_trained(pointing(tiny_base(architecture)))
+    batch = {name: values[:1] for name, values in batch.items()}
+    output = generated(model, batch, guidance_scale=2.0, output_scores=True)
+    for step, scores in enumerate(output.scores):
+        ids = output.sequences[:, : 8 + step]
+        vectors = F.pad(batch["semantic_embeddings"], (0, 0, 0, step))
+        candidates = F.pad(batch["candidate_ids"], (0, 0, 0, step), value=-1)
+        guided = model(ids, vectors, candidate_ids=candidates).logits[:, -1].log_softmax(-1)
+        plain = model.language_model(ids[:, 7:]).logits[:, -1].log_softmax(-1)
+        torch.testing.assert_close(scores, 2 * guided - plain, atol=1e-3, rtol=1e-3)
 
 
 def test_hidden_states_attentions_embeddings_and_tuples(batch):
@@ -218,7 +237,7 @@ def test_an_adapter_on_a_plain_checkpoint_is_saved_with_the_fusion_alone(
     batch, tokenizer, tmp_path
 ):
     del batch["candidate_ids"]
-    psd.SemanticCodeModel(tiny_base(), WIDTH).save_pretrained(tmp_path / "first")
+    reading(tiny_base()).save_pretrained(tmp_path / "first")
     model = AutoModelForCausalLM.from_pretrained(tmp_path / "first")
     model.add_adapter(lora())
     trainer(model, rows_of(batch), tokenizer, tmp_path).train()

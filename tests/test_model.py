@@ -1,14 +1,12 @@
 """SemanticCodeModel and the collator, alone and under Trainer."""
 
-import colorsys
 import copy
 import json
-import shutil
 from itertools import pairwise
 
 import pytest
 import torch
-from models import WIDTH, as_if_trained, rows_of, tiny_base, trainable, trainer
+from models import WIDTH, as_if_trained, reading, rows_of, tiny_base, trainable, trainer
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 from torch.nn import functional as F
@@ -21,15 +19,12 @@ from transformers import (
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, ModelError
-from pytorch_semantic_dataset.training.leak import SpanDetector
 
 
 @pytest.fixture(params=["llama", "gpt2"])
 def model(request, base_model):
     gpt2 = GPT2LMHeadModel(GPT2Config(n_embd=16, n_layer=1, n_head=2))
-    return as_if_trained(
-        psd.SemanticCodeModel(base_model if request.param == "llama" else gpt2, WIDTH)
-    )
+    return as_if_trained(reading(base_model if request.param == "llama" else gpt2))
 
 
 @pytest.fixture
@@ -59,7 +54,7 @@ def test_an_untrained_model_equals_its_base(base_model, batch):
     expected = AutoModelForCausalLM.from_pretrained(base_model)(
         batch["input_ids"], labels=batch["input_ids"]
     )
-    output = psd.SemanticCodeModel(base_model, WIDTH)(**batch, labels=batch["input_ids"])
+    output = reading(base_model)(**batch, labels=batch["input_ids"])
     assert torch.equal(output.logits, expected.logits)
     torch.testing.assert_close(output.loss, expected.loss)
 
@@ -113,7 +108,7 @@ def test_the_collator_pads_every_field_and_masks_prompts(tokenizer):
 
 def test_shifted_labels_are_never_shifted_twice(causal_store, base_model, tokenizer):
     window = psd.PackedDataset.from_store(causal_store, 128, mask_boundaries=True).map_style()[0]
-    model = as_if_trained(psd.SemanticCodeModel(base_model, WIDTH))
+    model = as_if_trained(reading(base_model))
     collate = psd.SemanticDataCollator(tokenizer)
     output = model(**collate([window]))
     losses = F.cross_entropy(output.logits[0], window["labels"], reduction="none")
@@ -125,7 +120,7 @@ def test_shifted_labels_are_never_shifted_twice(causal_store, base_model, tokeni
 
 
 def test_vectors_can_be_looked_up_on_the_models_device(causal_store, base_model, tokenizer):
-    model = as_if_trained(psd.SemanticCodeModel(base_model, WIDTH))
+    model = as_if_trained(reading(base_model))
     collate = psd.SemanticDataCollator(tokenizer)
     dense = collate([psd.PackedDataset.from_store(causal_store, 32).map_style()[1]])
     ids = collate([psd.PackedDataset.from_store(causal_store, 32, vectors=False).map_style()[1]])
@@ -135,8 +130,10 @@ def test_vectors_can_be_looked_up_on_the_models_device(causal_store, base_model,
     assert torch.equal(model(**ids).logits, model(**dense).logits)
 
 
-@pytest.fixture(params=["store rows", "dense rows", "windows", "transformers windows"])
+@pytest.fixture(params=["store rows", "dense rows", "span rows", "windows", "transformers windows"])
 def data(request, causal_store):
+    if request.param == "span rows":
+        return causal_store.dataset("train", "span")
     if "rows" in request.param:
         rows = causal_store.dataset("train", "causal")
         return rows if request.param == "store rows" else rows.to_dataset()
@@ -215,17 +212,12 @@ def test_other_data_is_refused_with_both_sides_named(causal_store, base_model, b
         model(batch["input_ids"], batch["semantic_embeddings"][..., :4])
 
 
-def test_span_provenance_warns_of_the_leak(store, base_model, caplog):
-    psd.SemanticCodeModel(base_model, provenance=psd.provenance(store))
-    assert "span alignment leaks" in caplog.text
-
-
 def test_a_newer_checkpoint_is_refused(base_model, tmp_path):
-    psd.SemanticCodeModel(base_model, WIDTH).save_pretrained(tmp_path)
+    reading(base_model).save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
     assert config["format_version"] == 1
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 4}))
-    with pytest.raises(ModelError, match="format version 4"):
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 5}))
+    with pytest.raises(ModelError, match="format version 5"):
         psd.SemanticCodeModel.from_pretrained(tmp_path)
 
 
@@ -233,25 +225,39 @@ class OwnModel(psd.SemanticCodeModel):
     pass
 
 
-@pytest.mark.parametrize("model_class", [psd.SemanticCodeModel, OwnModel])
-@pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_trainer_teaches_the_next_token(model_class, smoothing, batch, tokenizer, tmp_path):
-    model = as_if_trained(model_class(tiny_base(), WIDTH))
+@pytest.mark.parametrize(
+    ("model_class", "smoothing", "is_compiled"),
+    [
+        (psd.SemanticCodeModel, 0.0, False),
+        (psd.SemanticCodeModel, 0.1, False),
+        (psd.SemanticCodeModel, 0.1, True),
+        (OwnModel, 0.1, False),
+    ],
+)
+def test_trainer_teaches_the_next_token(
+    model_class, smoothing, is_compiled, batch, tokenizer, tmp_path
+):
+    model = as_if_trained(model_class(tiny_base(), WIDTH, alignment="causal"))
     logits, targets = model(**batch).logits[:, :-1], batch["input_ids"][:, 1:]
     expected = F.cross_entropy(logits.transpose(1, 2), targets, label_smoothing=smoothing)
     settings = {"max_steps": 1, "label_smoothing_factor": smoothing, "save_strategy": "no"}
-    result = trainer(model, rows_of(batch), tokenizer, tmp_path, **settings).train()
+    if is_compiled:
+        settings["torch_compile_backend"] = "eager"
+    run = trainer(model, rows_of(batch), tokenizer, tmp_path, **settings)
+    # The wrapper that hides the model's class is made all the same, and tracing would take seconds.
+    with torch.compiler.set_stance("force_eager"):
+        result = run.train()
+    assert (run.model_wrapped._get_name() == "OptimizedModule") == is_compiled
     assert result.training_loss == pytest.approx(expected.item(), rel=1e-5)
 
 
-def test_label_smoothing_under_torch_compile_warns(batch, tokenizer, tmp_path, caplog, monkeypatch):
-    model = psd.SemanticCodeModel(tiny_base(), WIDTH)
-    # Really compiling takes ten seconds.
-    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
-    for smoothing in (0.0, 0.1):
-        settings = {"label_smoothing_factor": smoothing, "save_strategy": "no"}
-        trainer(model, rows_of(batch), tokenizer, tmp_path, **settings).train()
-        assert ("learns to copy its input" in caplog.text) == bool(smoothing)
+def test_label_smoothing_of_another_model_is_left_alone(batch, tokenizer, tmp_path):
+    base, ids = tiny_base(), batch["input_ids"]
+    logits = base(ids).logits[:, :-1].transpose(1, 2)
+    expected = F.cross_entropy(logits, ids[:, 1:], label_smoothing=0.1).item()
+    settings = {"max_steps": 1, "label_smoothing_factor": 0.1, "save_strategy": "no"}
+    result = trainer(base, rows_of(batch), tokenizer, tmp_path, **settings).train()
+    assert result.training_loss == pytest.approx(expected, rel=1e-5)
 
 
 def with_frozen_layer(base):
@@ -287,7 +293,7 @@ def test_frozen_layers_and_adapters_survive_training_and_loading(
     prepared = prepare(base)
     meant = trainable(base)
     before = {name: parameter.clone() for name, parameter in base.named_parameters()}
-    model = psd.SemanticCodeModel(prepared, WIDTH)
+    model = reading(prepared)
     trainer(model, rows_of(batch), tokenizer, tmp_path).train()
     moved = {name for name, now in base.named_parameters() if not torch.equal(now, before[name])}
     assert moved == meant < before.keys()
@@ -297,7 +303,7 @@ def test_frozen_layers_and_adapters_survive_training_and_loading(
 
 
 def test_changes_to_the_base_after_wrapping_are_kept(batch, tmp_path):
-    model = psd.SemanticCodeModel(tiny_base(), WIDTH, freeze_base=True)
+    model = reading(tiny_base(), freeze_base=True)
     model.language_model.resize_token_embeddings(1008, mean_resizing=False)
     model.language_model.model.norm.requires_grad_(True)
     model.train().save_pretrained(tmp_path)
@@ -309,8 +315,8 @@ def test_changes_to_the_base_after_wrapping_are_kept(batch, tmp_path):
 def test_freeze_base_can_change_between_stages(tmp_path):
     base = with_frozen_layer(tiny_base())
     meant = trainable(base)
-    assert not trainable(psd.SemanticCodeModel(base, WIDTH, freeze_base=True).language_model)
-    model = psd.SemanticCodeModel(base, WIDTH)
+    assert not trainable(reading(base, freeze_base=True).language_model)
+    model = reading(base)
     assert trainable(base) == meant
     model.save_pretrained(tmp_path)
     loaded = psd.SemanticCodeModel.from_pretrained(tmp_path, freeze_base=True)
@@ -320,7 +326,7 @@ def test_freeze_base_can_change_between_stages(tmp_path):
 
 
 def test_a_model_that_was_saved_for_inference_can_be_trained_again(tmp_path):
-    model = psd.SemanticCodeModel(tiny_base(), WIDTH)
+    model = reading(tiny_base())
     everything = trainable(model)
     model.requires_grad_(False).save_pretrained(tmp_path)
     assert trainable(psd.SemanticCodeModel.from_pretrained(tmp_path)) == everything
@@ -330,17 +336,17 @@ def test_a_model_that_was_saved_for_inference_can_be_trained_again(tmp_path):
 def test_an_adapter_on_a_tied_head_is_refused_with_a_way_out(modules, batch, tokenizer, tmp_path):
     base = with_adapter(tiny_base(tie_word_embeddings=True), modules_to_save=modules)
     with pytest.raises(ModelError, match=r"get_output_embeddings\(\).requires_grad_\(True\)"):
-        psd.SemanticCodeModel(base, WIDTH)
+        reading(base)
     base = with_adapter(tiny_base(tie_word_embeddings=True))
     base.get_output_embeddings().requires_grad_(True)
-    model = psd.SemanticCodeModel(base, WIDTH)
+    model = reading(base)
     trainer(model, rows_of(batch), tokenizer, tmp_path).train()
     loaded = psd.SemanticCodeModel.from_pretrained(tmp_path / "checkpoint-2")
     assert torch.equal(loaded(**batch).logits, model.eval()(**batch).logits)
 
 
 def test_function_transforms_work_on_short_rows(batch):
-    model = as_if_trained(psd.SemanticCodeModel(tiny_base(), WIDTH))
+    model = as_if_trained(reading(tiny_base()))
 
     def loss(vectors):
         return model(**batch | {"semantic_embeddings": vectors}, labels=batch["input_ids"]).loss
@@ -371,21 +377,21 @@ def test_a_checkpoint_with_unrecorded_adapters_is_refused_with_a_way_out(batch, 
 def test_adapters_that_would_not_work_are_explained(batch, caplog):
     def wrapped(**settings):
         config = LoraConfig(target_modules=["q_proj"], **settings)
-        return get_peft_model(psd.SemanticCodeModel(tiny_base(), WIDTH), config).train()
+        return get_peft_model(reading(tiny_base()), config).train()
 
     wrapped(modules_to_save=["fusion"])(**batch)
     assert not caplog.text
     with pytest.raises(ModelError, match=r'modules_to_save=\["fusion"\]'):
         wrapped()(**batch)
-    by_hand = psd.SemanticCodeModel(tiny_base(), WIDTH).train()
+    by_hand = reading(tiny_base()).train()
     by_hand.fusion.requires_grad_(False)
     by_hand(**batch)
     assert "fusion is frozen" in caplog.text
-    psd.SemanticCodeModel(with_adapter(tiny_base()), WIDTH, freeze_base=True)
+    reading(with_adapter(tiny_base()), freeze_base=True)
     assert "freezes the adapters" in caplog.text
     prompt = PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
     with pytest.raises(ModelError, match="Prompt learning"):
-        psd.SemanticCodeModel(get_peft_model(tiny_base(), prompt), WIDTH)
+        reading(get_peft_model(tiny_base(), prompt))
 
 
 PACKED = torch.arange(12).remainder(6).repeat(2, 1)
@@ -401,42 +407,48 @@ def second_document_changes(model, batch, **arguments):
 
 
 @pytest.mark.parametrize(
-    ("model_type", "settings", "mixes"),
+    ("model_type", "settings"),
     [
-        ("qwen3", {"head_dim": 8}, False),
-        ("gemma2", {"head_dim": 8, "sliding_window": 4}, False),
-        ("mixtral", {}, False),
-        ("lfm2", {"layer_types": ["conv", "full_attention"]}, True),
+        ("qwen3", {"head_dim": 8}),
+        ("gemma2", {"head_dim": 8, "sliding_window": 4}),
+        ("mixtral", {}),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
         (
             "qwen3_5_text",
             {"layer_types": ["linear_attention", "full_attention"], "head_dim": 32,
              "linear_num_key_heads": 1, "linear_num_value_heads": 1},
-            True,
         ),
-        ("mamba", {}, True),
-        ("bloom", {}, True),
-        ("openai-gpt", {}, True),
+        ("mamba", {}),
+        ("bloom", {}),
+        ("openai-gpt", {}),
     ],
 )  # fmt: skip
-def test_exactly_the_bases_that_mix_packed_documents_warn(
-    model_type, settings, mixes, batch, caplog
-):
-    model = as_if_trained(psd.SemanticCodeModel(tiny_base(model_type, **settings), WIDTH))
-    model(**batch, position_ids=torch.arange(12)[None])
-    assert "see each other" not in caplog.text
-    assert second_document_changes(model, batch) == mixes
-    assert caplog.text.count("see each other") == mixes
+def test_every_base_treats_a_packed_document_as_if_it_were_alone(model_type, settings, batch):
+    model = as_if_trained(reading(tiny_base(model_type, **settings)))
+    positions = torch.tensor([[*range(3), *range(9)], [*range(7), 0, *range(4)]])
+    packed = model(**batch, position_ids=positions, output_hidden_states=True)
+    for part in [(slice(0, 1), slice(3, 12)), (slice(1, 2), slice(7)), (slice(1, 2), slice(8, 12))]:
+        inputs = {name: values[part] for name, values in batch.items()}
+        alone = model(**inputs, output_hidden_states=True)
+        torch.testing.assert_close(
+            (packed.logits[part], packed.hidden_states[-1][part]),
+            (alone.logits, alone.hidden_states[-1]),
+            atol=1e-4,
+            rtol=1e-4,
+        )
+    packed.logits.sum().backward()
+    assert next(model.language_model.get_decoder().parameters()).grad.any()
 
 
 @pytest.mark.parametrize("use_cache", [True, None])
 def test_asking_for_a_cache_does_not_join_packed_documents(batch, use_cache, caplog):
-    model = as_if_trained(psd.SemanticCodeModel(tiny_base(), WIDTH))
+    model = as_if_trained(reading(tiny_base()))
     assert not second_document_changes(model, batch, use_cache=use_cache)
     assert ("use_cache is ignored" in caplog.text) == bool(use_cache)
 
 
 def test_packing_that_cannot_be_kept_apart_is_refused(batch):
-    model = as_if_trained(psd.SemanticCodeModel(tiny_base(), WIDTH))
+    model = as_if_trained(reading(tiny_base()))
     with pytest.raises(DataError, match="one document a row"):
         model(**batch, position_ids=PACKED, cache=model(**batch, use_cache=True).cache)
     left_padded = (torch.arange(12) >= 2).long().repeat(2, 1)
@@ -463,7 +475,7 @@ def test_flash_attention_keeps_packed_documents_apart_in_every_row(batch, monkey
     monkeypatch.setattr(
         modeling_flash_attention_utils, "lazy_import_flash_attention", lambda *a, **k: kernels
     )
-    model = as_if_trained(psd.SemanticCodeModel(tiny_base(), WIDTH))
+    model = as_if_trained(reading(tiny_base()))
     positions = torch.stack([PACKED[0], torch.arange(3, 15).remainder(7)])
     expected = model(**batch, position_ids=positions).logits
     model.language_model.config._attn_implementation = "flash_attention_2"
@@ -477,7 +489,7 @@ def test_flash_attention_keeps_packed_documents_apart_in_every_row(batch, monkey
 def test_the_experts_auxiliary_loss_counts_once_a_step(model_type, settings, batch):
     base, labels = tiny_base(model_type, output_router_logits=True, **settings), batch["input_ids"]
     expected = base(labels, labels=labels)
-    model = psd.SemanticCodeModel(base, WIDTH)
+    model = reading(base)
     output = model(**batch, labels=labels)
     assert expected.aux_loss > 1
     torch.testing.assert_close((output.loss, output.aux_loss), (expected.loss, expected.aux_loss))
@@ -489,60 +501,28 @@ def test_the_experts_auxiliary_loss_counts_once_a_step(model_type, settings, bat
     torch.testing.assert_close(4 * one_of_four.loss, expected.loss)
 
 
-def test_a_mixture_of_experts_resumes_and_warns_when_its_loss_is_lost(
-    batch, tokenizer, tmp_path, caplog
+def test_a_mixture_of_experts_resumes_and_keeps_its_loss_under_smoothing(
+    batch, tokenizer, tmp_path
 ):
-    def run(folder, checkpoint=None):
-        model = as_if_trained(
-            psd.SemanticCodeModel(tiny_base("mixtral", output_router_logits=True), WIDTH)
-        )
-        settings = {"save_steps": 1, "label_smoothing_factor": 0.1}
-        trainer(model, rows_of(batch), tokenizer, folder, **settings).train(checkpoint)
-        return model.state_dict()
+    def make():
+        base = tiny_base("mixtral", output_router_logits=True, router_aux_loss_coef=0.5)
+        return as_if_trained(reading(base))
 
-    unbroken = run(tmp_path / "a")
-    assert caplog.text.count("leaves out the experts' auxiliary loss") == 1
-    torch.testing.assert_close(run(tmp_path / "b", str(tmp_path / "a/checkpoint-1")), unbroken)
+    def run(folder, checkpoint=None):
+        model = make()
+        settings = {"save_steps": 1, "logging_steps": 1, "label_smoothing_factor": 0.1}
+        own = trainer(model, rows_of(batch), tokenizer, folder, **settings)
+        own.train(checkpoint)
+        return model.state_dict(), own.state.log_history[0]["loss"]
+
+    unbroken, first_loss = run(tmp_path / "a")
+    output = make()(**batch)
+    logits, targets = output.logits[:, :-1].transpose(1, 2), batch["input_ids"][:, 1:]
+    expected = F.cross_entropy(logits, targets, label_smoothing=0.1) + 0.5 * output.aux_loss
+    assert first_loss == pytest.approx(expected.item(), abs=1e-3)
+    torch.testing.assert_close(run(tmp_path / "b", str(tmp_path / "a/checkpoint-1"))[0], unbroken)
     loaded = psd.SemanticCodeModel.from_pretrained(tmp_path / "a/checkpoint-2")
     torch.testing.assert_close(loaded.state_dict(), unbroken)
-
-
-@pytest.fixture(scope="module")
-def qwen_store(options, qwen_tokenizer, tmp_path_factory):
-    """Real code, and a tokenizer that joins dots and brackets to names."""
-    source = tmp_path_factory.mktemp("real")
-    shutil.copy(json.decoder.__file__, source)
-    own = {"source": source, "tokenizer": qwen_tokenizer, "test_size": 0, "alignment": "causal"}
-    return psd.build(tmp_path_factory.mktemp("qwen-store"), **options | own)
-
-
-@pytest.mark.parametrize("fixture", ["causal_store", "qwen_store"])
-@pytest.mark.parametrize("is_told_causal", [False, True])
-@pytest.mark.parametrize("alignment", ["span", "causal"])
-def test_span_rows_warn_whatever_the_model_was_told(
-    request, fixture, is_told_causal, alignment, tokenizer, caplog
-):
-    store = request.getfixturevalue(fixture)
-    provenance = psd.provenance(store) if is_told_causal else None
-    model = psd.SemanticCodeModel(tiny_base(), WIDTH, provenance=provenance).eval()
-    rows, collate = store.dataset("train", alignment), psd.SemanticDataCollator(tokenizer)
-    for batch in torch.utils.data.DataLoader(rows, 8, collate_fn=collate):
-        ids = batch["input_ids"] % 1000
-        model(**batch | {"input_ids": ids, "labels": ids})
-    assert caplog.text.count("span alignment leaks") == (alignment == "span")
-
-
-def test_causal_rows_of_arithmetic_raise_no_alarm(options, tmp_path):
-    source = shutil.copy(colorsys.__file__, tmp_path)
-    own = {"source": source, "test_size": 0, "alignment": "causal", "max_length": 128}
-    rows = list(psd.build(tmp_path / "store", **options | own).dataset(alignment="causal"))
-    for start in range(len(rows)):
-        detector = SpanDetector()
-        for row in rows[start:]:
-            fields = (
-                torch.tensor(row[name])[None] for name in ("input_ids", "semantic_embeddings")
-            )
-            assert not detector.finds_span(*fields)
 
 
 def attend_at_once(fusion, queries, keys, values, has_vector, documents):
@@ -565,7 +545,7 @@ def fusion_inputs(length, queries, document_length):
 
 @pytest.mark.parametrize("sizes", [(600, 600, 600), (600, 600, 170), (600, 300, 600), (257, 1, 99)])
 def test_attention_in_blocks_equals_attention_at_once(sizes, monkeypatch):
-    fusion = as_if_trained(psd.SemanticCodeModel(tiny_base(), WIDTH)).fusion
+    fusion = as_if_trained(reading(tiny_base())).fusion
 
     def result():
         fused = fusion(*fusion_inputs(*sizes))
@@ -577,7 +557,7 @@ def test_attention_in_blocks_equals_attention_at_once(sizes, monkeypatch):
 
 
 def test_what_the_fusion_keeps_for_the_backward_pass_grows_linearly():
-    fusion = psd.SemanticCodeModel(tiny_base(), WIDTH).fusion
+    fusion = reading(tiny_base()).fusion
 
     def kept_bytes(length):
         sizes = {}

@@ -7,18 +7,20 @@ import datasets
 import pyarrow as pa
 import pytest
 import torch
-from helpers import DATA, GARAGE, tables_of, write_tree
+from helpers import DATA, GARAGE, assert_same_rows, tables_of, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.symbols import DESCRIPTION_VERSION
-from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.errors import ModelError, OptionError, StoreError
 from pytorch_semantic_dataset.options import DESCRIPTION_FIELDS
 from pytorch_semantic_dataset.store.manifest import FORMAT_VERSION
 from pytorch_semantic_dataset.store.replay import replay_files
 from pytorch_semantic_dataset.store.schemas import SCHEMAS
 
+SIXTH = DATA / "release-6"
 
-@pytest.fixture(params=["release-1", "release-2"])
+
+@pytest.fixture(params=["release-1", "release-2", "release-6"])
 def release(request):
     return DATA / request.param
 
@@ -52,6 +54,61 @@ def test_a_stream_state_and_a_checkpoint_carry_on(release):
     assert chosen.tolist() == pytest.approx(expected["logits"], abs=1e-3)
 
 
+@pytest.mark.parametrize("name", ["span", "untold"])
+def test_a_checkpoint_that_reads_span_gives_its_logits_but_learns_no_more_answers(name):
+    expected = expected_of(SIXTH)
+    window = next(iter(psd.PackedDataset.from_store(SIXTH / "store", 16, alignment="span")))
+    model = psd.SemanticCodeModel.from_pretrained(SIXTH / f"{name}-model")
+    size = model.config.vocab_size
+    ids, vectors = window["input_ids"][None] % size, window["semantic_embeddings"][None]
+    for labels in (None, ids):
+        logits = model(ids, vectors, labels=labels).logits[0, -1]
+        chosen = logits[[id_ % size for id_ in expected["logit_ids"]]]
+        assert chosen.tolist() == pytest.approx(expected[f"{name}_logits"], abs=1e-3)
+    with pytest.raises(ModelError, match=r'wrap its language_model anew.*alignment="causal"'):
+        model.train()(ids, vectors, labels=ids)
+
+
+def test_an_untold_checkpoint_can_be_told_that_it_reads_the_causal_stream():
+    model = psd.SemanticCodeModel.from_pretrained(SIXTH / "untold-model", alignment="causal")
+    ids = torch.arange(6)[None]
+    model.train()(ids, torch.ones(1, 6, 8), labels=ids).loss.backward()
+    assert model.fusion.from_own.weight.grad.any()
+
+
+@pytest.mark.parametrize("prefix", ["", "span"])
+def test_the_sixth_releases_checkpoints_evaluate_as_they_did(prefix):
+    model = SIXTH / f"{prefix}-model".lstrip("-")
+    expected = expected_of(SIXTH)[f"{prefix}_evaluation".lstrip("_")]
+    scores = psd.evaluate(model, SIXTH / "store", context_length=16)
+    assert scores == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_run_that_read_span_is_not_carried_on_but_its_base_can_be(tokenizer, tmp_path):
+    run = shutil.copytree(SIXTH / "span-model", tmp_path / "run")
+    settings = {"alignment": "span", "context_length": 16, "steps": 60, "learning_rate": 0.02}
+    with pytest.raises(OptionError, match=r"read its span vectors.*Name a new output"):
+        psd.train(SIXTH / "store", "base", run, **settings)
+    tokenizer.save_pretrained(run)
+    model = psd.train(SIXTH / "store", run, tmp_path / "new", **settings | {"steps": 1})
+    assert model.config.predicts_vectors and not model.fusion.from_own.weight.any()
+
+
+def test_the_sixth_releases_store_and_export_open_whole(tmp_path, embedder):
+    old = psd.Store(shutil.copytree(SIXTH / "store", tmp_path / "store"))
+    psd.verify(old)
+    assert old.manifest.format_version == 6
+    exported = datasets.load_dataset(str(SIXTH / "export"))
+    for split in old.splits:
+        assert_same_rows(exported[split], old.dataset(split, "span"), tolerance=0)
+    assert psd.audit(SIXTH / "export")["passed"] and psd.audit(old)["passed"]
+    assert psd.search(old, "Spin the motor up", 1)[0]["name"] == "start"
+    assert len(psd.task(old, "types", split="all")) > 0
+    tables = tables_of(old)
+    new = psd.embed(old, embedder)
+    assert tables_of(new) == tables and new.manifest.format_version == FORMAT_VERSION
+
+
 def version_warnings(caplog):
     return [message for message in caplog.messages if "description_version" in message]
 
@@ -82,7 +139,8 @@ def test_a_model_warns_once_of_data_of_another_version(caplog):
     assert len(version_warnings(caplog)) == 1
 
 
-def test_all_that_was_released_is_of_description_version_1(release):
+@pytest.mark.parametrize("release", [DATA / "release-1", DATA / "release-2"], ids=["1", "2"])
+def test_all_that_the_first_releases_wrote_is_of_description_version_1(release):
     problems = psd.load_problems(release / "problems")
     assert problems.provenance["description_version"] == 1
     saved_rows = datasets.load_from_disk(release / "problems")

@@ -10,12 +10,13 @@ import sysconfig
 
 import datasets
 import pytest
+import torch
 from helpers import REPO, assert_same_rows, run_python
 from hub import running_hub
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, Trainer, TrainingArguments
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.options import PRESETS, resolve_options
@@ -73,6 +74,29 @@ def test_the_script_with_the_package_installed(options, tmp_path, monkeypatch):
     monkeypatch.setattr(psd, "__version__", "0.0.1")
     with pytest.raises(ImportError, match=r"is 0\.0\.1"):
         datasets.load_dataset(script, "small", trust_remote_code=True, **options)
+
+
+@needs_scripts
+def test_the_public_datasets_route_trains_without_reading_its_vectors(
+    options, base_model, tokenizer, tmp_path, monkeypatch, caplog, capsys, recwarn
+):
+    monkeypatch.setattr(datasets.config, "HF_MODULES_CACHE", tmp_path / "modules")
+    script = str(REPO / f"{PACKAGE}.py")
+    rows = datasets.load_dataset(script, "small", trust_remote_code=True, **options)
+    model, collator = psd.SemanticCodeModel(base_model, 16), psd.SemanticDataCollator(tokenizer)
+    untrained = model.fusion.predictor.weight.clone()
+    Trainer(model, TrainingArguments(tmp_path / "model"), collator, rows["train"]).train()
+    assert not caplog.text and "stream" not in capsys.readouterr().err
+    assert [str(one.message) for one in recwarn if "pin_memory" not in str(one.message)] == []
+    assert not torch.equal(model.fusion.predictor.weight, untrained)
+
+    batch = collator(list(rows["test"]))
+    other = batch | {"semantic_embeddings": torch.randn_like(batch["semantic_embeddings"])}
+    saved = psd.SemanticCodeModel.from_pretrained(next(tmp_path.glob("model/checkpoint-*")))
+    logits = model(**batch).logits
+    for one in (model, saved):
+        assert torch.equal(one(**other).logits, logits)
+        assert torch.equal(one(**other | {"labels": None}).logits, logits)
 
 
 @needs_scripts

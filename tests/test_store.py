@@ -219,17 +219,6 @@ def test_data_loader_workers_hash_no_shard(own_store, monkeypatch):
         assert len(list(torch.utils.data.DataLoader(source, num_workers=1))) == len(source)
 
 
-def test_span_rows_of_a_causal_store_are_not_given_unasked_in_silence(causal_store, store, caplog):
-    (
-        store.dataset(),
-        causal_store.dataset(alignment="span"),
-        causal_store.dataset(alignment="causal"),
-    )
-    assert not caplog.text
-    assert psd.provenance(causal_store.dataset())["alignment"] == "span"
-    assert "gives span rows, which leak" in caplog.text
-
-
 @pytest.mark.parametrize("in_memory", [1, 40, 1000])
 def test_ids_follow_first_appearance_wherever_they_are_kept(tmp_path, monkeypatch, in_memory):
     monkeypatch.setattr(interner, "_IDS_IN_MEMORY", in_memory)

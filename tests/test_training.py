@@ -90,7 +90,7 @@ def unfit(trained, store, options, tmp_path_factory):
     changes = {
         "span-model": {"provenance": config["provenance"] | {"alignment": "span"}},
         "other-tokenizer": {"provenance": config["provenance"] | {"tokenizer_revision": "0"}},
-        "newer-model": {"format_version": 4},
+        "newer-model": {"format_version": 5},
     }
     for name, change in changes.items():
         write_tree(home / name, {"config.json": json.dumps(config | change)})
@@ -114,6 +114,7 @@ def unfit(trained, store, options, tmp_path_factory):
         ({"lora": 0}, OptionError, "lora"),
         ({"lora": 2, "freeze_base": True}, OptionError, "one of them"),
         ({"alignment": "none", "freeze_base": True}, OptionError, "nothing to train"),
+        ({"alignment": "span", "freeze_base": True}, OptionError, "only targets.*lora"),
         ({"save_base": False}, OptionError, "only with freeze_base or lora"),
         ({"gradient_accumulation": 0}, OptionError, "gradient_accumulation"),
         ({"eval_steps": 0}, OptionError, "eval_steps"),
@@ -154,7 +155,7 @@ def test_a_base_that_does_not_load_leaves_no_output(causal_store, tmp_path):
         ({"store": "span-only"}, StoreError, "--alignment causal"),
         ({"split": "dev"}, StoreError, "no 'dev' rows"),
         ({"model": "missing"}, ModelError, "holds no model"),
-        ({"model": "newer-model"}, ModelError, "format version 4"),
+        ({"model": "newer-model"}, ModelError, "format version 5"),
         ({"model": "other-tokenizer"}, DataError, "trained with the tokenizer"),
         ({"baseline": "occupied"}, ModelError, "occupied holds no model: it has mine.txt"),
         ({"baseline": "other-tokenizer"}, DataError, "trained with the tokenizer"),

@@ -36,7 +36,7 @@ def train(
     alignment: Annotated[
         str,
         typer.Option(
-            help="The stream to train on. span leaks the next token; none and shuffled are controls.",
+            help="The stream: causal is read, span is predicted, and none and shuffled are controls.",
             metavar=choices(TRAINING_ALIGNMENTS),
         ),
     ] = "causal",

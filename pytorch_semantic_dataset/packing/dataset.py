@@ -79,8 +79,8 @@ class PackedDataset(IterableDataset[Window]):
             store: A store, or its folder or URL.
             context_length: The number of input tokens in a window.
             split: "train" or "test".
-            alignment: The stream to add: "causal", "span" (which leaks in next-token training), or
-                None for tokens alone.
+            alignment: The stream to add: "causal", "span" (which a next-token model must not
+                read), or None for tokens alone.
             vectors: If false, windows have `description_ids` in place of `semantic_embeddings`, for a
                 model to look up after `model.use_vectors(store.vectors)`.
             candidates: Whether windows of the causal stream also have `candidate_ids`. A model that is

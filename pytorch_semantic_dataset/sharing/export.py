@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import yaml
 
 from ..errors import StoreError
 from ..location import Location, locate
 from ..outputs.output import Output, OutputKind
 from ..outputs.staging import StagingArea
 from ..progress import progress_bar
+from ..provenance import as_description
 from ..rows.dense import rows_per_batch
 from ..store.card.text import data_card
 from ..store.dense_rows import StoreRows
-from ..store.manifest import CARD, FORMAT_VERSION, SOURCES_OF_EXPORT, Shard
+from ..store.manifest import CARD, FORMAT_VERSION, SOURCES_OF_EXPORT, Shard, shareable_options
 from ..store.reader import Store, as_store
 from ..store.shards import ShardWriter
 from ..store.writer import list_array
@@ -35,17 +37,21 @@ _EXPORT = OutputKind("export", StoreError, is_foreign="exists already")
 
 
 def export(
-    store: Store | str | os.PathLike[str], output: str | os.PathLike[str], alignment: str = "span"
+    store: Store | str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    alignment: str | None = None,
 ) -> Location:
     """Write a store as dense Parquet, which plain `load_dataset` reads without this package.
 
     Each row has the seven fields of `load`, with one float32 vector for each token, so an export is
     far larger than its store. The source's licence notices and a card are written beside the rows.
+    The card tells `load_dataset` their provenance.
 
     Args:
         store: A store, or its path or URL.
         output: A new or empty folder or URL. An earlier export is never written over.
-        alignment: The stream whose vectors to export: "span", or "causal" if the store has it.
+        alignment: The stream whose vectors to export: "span" or "causal". By default it is "causal"
+            if the store has that.
 
     Returns:
         The absolute path or the URL of the export.
@@ -57,12 +63,16 @@ def export(
 
     Example:
         >>> import datasets
-        >>> folder = psd.export("store", "dense", alignment="causal")
-        >>> datasets.load_dataset(str(folder), split="train").column_names
+        >>> folder = psd.export("store", "dense")
+        >>> rows = datasets.load_dataset(str(folder), split="train")
+        >>> psd.provenance(rows)["alignment"]
+        'causal'
+        >>> rows.column_names
         ['input_ids', 'semantic_embeddings', 'semantic_positions', 'attention_mask', 'file_path',
          'chunk_info', 'num_symbols']
     """
     store = as_store(store)
+    alignment = store.alignments[-1] if alignment is None else alignment
     # An export is never written over, so it needs no record of its files.
     target = Output(locate(output), _EXPORT, recorded=lambda: None)
     splits = {split: store.dataset(split, alignment) for split in store.splits}
@@ -82,9 +92,19 @@ def export(
             tables={"data": shards},
             format_version=FORMAT_VERSION,
         )
-        staging.add_text(CARD, data_card(as_manifest, is_export=True))
+        card = data_card(as_manifest, is_export=True)
+        staging.add_text(CARD, _with_provenance(card, store, alignment))
         target.commit(staging, CARD)
     return target.location
+
+
+def _with_provenance(card: str, store: Store, alignment: str) -> str:
+    """Return a card whose YAML gives the rows the description that those of `load` have."""
+    made, shareable = store.provenance_of(alignment), shareable_options(store.manifest.options)
+    made["tokenizer"] = shareable["tokenizer"]
+    made["embedding_model"] = shareable["embedding_model"]
+    entry = yaml.safe_dump({"dataset_info": {"description": as_description(made)}})
+    return card.replace("\n---\n", f"\n{entry}---\n", 1)
 
 
 def _write_splits(

@@ -13,9 +13,8 @@ from ..errors import StoreError
 from ..location import Url
 from ..options import SPLITS, check_choice
 from ..outputs.staging import is_shard
-from ..progress import logger
 from ..provenance import Provenance, provenance_from_options
-from ..rows.streams import CAUSAL, SPAN, STREAMS, streams_for
+from ..rows.streams import STREAMS, streams_for
 from .dense_rows import StoreRows
 from .files import StoreFiles
 from .manifest import StoreCounts
@@ -46,7 +45,7 @@ class Store(StoreFiles):
         (('train', 'test'), ('span', 'causal'))
         >>> store.table("symbols", ["name", "type"], kind="class_def").to_pylist()
         [{'name': 'Engine', 'type': 'Type[Engine]'}]
-        >>> row = store.dataset("train", alignment="causal")[0]
+        >>> row = store.dataset("train")[0]
         >>> row["semantic_embeddings"].shape == (len(row["input_ids"]), 384)
         True
     """
@@ -94,8 +93,7 @@ class Store(StoreFiles):
 
         Args:
             split: `train` or `test`.
-            alignment: `span` or `causal`. Without one the rows are `span` rows, with a warning if
-                the store was built as `causal`.
+            alignment: `span` or `causal`. By default it is `causal` if the store has that.
 
         Returns:
             A sequence of rows with the seven fields, which is also a map-style PyTorch dataset.
@@ -104,14 +102,7 @@ class Store(StoreFiles):
             StoreError: The store lacks that split, that stream or its vectors, or a file is damaged.
             OptionError: There is no such alignment.
         """
-        if alignment is None:
-            alignment = SPAN.name
-            if CAUSAL.name in self.alignments:
-                logger.warning(
-                    "%s was built with a causal stream, but dataset() gives span rows, which leak in "
-                    'next-token training. Pass alignment="causal", or "span" if you mean it.',
-                    self.path,
-                )
+        alignment = self.alignments[-1] if alignment is None else alignment
         shards = self.shard_names("data", self.require_split(split))
         id_column = self.id_column(alignment)
         return StoreRows(self, shards, id_column, self.vectors, self.provenance_of(alignment))

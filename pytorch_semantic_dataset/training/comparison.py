@@ -8,6 +8,9 @@ import numpy as np
 from .scoring import Tally
 
 _RESAMPLES = 2000
+# With fewer files than this, the percentiles of the resamples lie too close together.
+_FEW_FILES = 16
+_T_DRAWS = 200_000
 
 
 class Difference(TypedDict):
@@ -31,5 +34,11 @@ def difference(ours: Sequence[Tally], theirs: Sequence[Tally], measure: str) -> 
     draw = np.random.default_rng(0)
     samples = (draw.integers(len(pairs), size=len(pairs)) for _ in range(_RESAMPLES))
     means = [gains[files].sum() / counts[files].sum() for files in samples]
+    mean, freedom = float(gains.sum() / counts.sum()), len(pairs) - 1
+    if 1 < len(pairs) < _FEW_FILES:
+        # Student's t allows for a spread that is itself uncertain.
+        error = np.std(means) * np.sqrt(len(pairs) / freedom)
+        reach = float(error * np.percentile(abs(draw.standard_t(freedom, _T_DRAWS)), 95))
+        return {"mean": mean, "low": mean - reach, "high": mean + reach}
     low, high = np.percentile(means, [2.5, 97.5]).tolist()
-    return {"mean": float(gains.sum() / counts.sum()), "low": low, "high": high}
+    return {"mean": mean, "low": low, "high": high}

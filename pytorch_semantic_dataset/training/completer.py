@@ -21,6 +21,7 @@ from .decoding import HEALING_TOKENS, Decoder, Prompt
 from .live import LiveAnalysis
 from .live_context import LiveContext
 from .live_stream import LiveStream, stream_options
+from .vocabulary import start_ids
 
 NO_CODE_BEFORE = "There is no code before this position for the model to continue."
 
@@ -98,6 +99,9 @@ class Completer:
         self._contexts: LiveContext | None = None
 
         config = read_config(model)
+        if config and config.predicts_vectors and not config.provenance:
+            # It reads no vectors, and knows no more of its tokenizer than a plain model does.
+            config = None
         options = stream_options(config, device) if config else _plain_options(model, tokenizer)
         with ExitStack() as resources:
             self._model = resources.enter_context(on_device(model, device))
@@ -110,8 +114,7 @@ class Completer:
             if config and config.provenance and config.provenance["alignment"] == "causal":
                 stream = LiveStream(self._model, options, self._tokenizer, self._live)
             self._decoder = Decoder(self._model, self._vocabulary, stream)
-            # Some plain models expect a token at the start of every text. Our own rows have none.
-            self._start_ids = [] if config else _start_ids(self._tokenizer)
+            self._start_ids = start_ids(self._tokenizer.pretrained)
             self._resources: ExitStack | None = resources.pop_all()
 
     def complete(
@@ -263,11 +266,6 @@ def _plain_options(model: AnyModel, tokenizer: Any) -> Options:
     if not name:
         raise ModelError("This model was not loaded by name, so give its tokenizer too.")
     return Options().changed({"tokenizer": name, "tokenizer_revision": None, "analyzer": "ty"})
-
-
-def _start_ids(tokenizer: Tokenizer) -> list[int]:
-    start = tokenizer.pretrained.bos_token_id
-    return [start] if tokenizer.pretrained("x").input_ids[0] == start else []
 
 
 def _as_analysed(text: str) -> str:

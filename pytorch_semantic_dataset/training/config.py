@@ -5,10 +5,10 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 
 from ..errors import DataError, ModelError
-from ..options import NONE, SHUFFLED
-from ..provenance import provenance
+from ..options import ALIGNMENTS, NONE, SHUFFLED, check_choice
+from ..provenance import Provenance, provenance
 
-CHECKPOINT_VERSION = 3
+CHECKPOINT_VERSION = 4
 DEFAULT_SEMANTIC_DIM = 1024
 POINTER_SIZE = 64
 
@@ -35,8 +35,11 @@ class SemanticCodeConfig(PreTrainedConfig):
         fusion_heads: The number of attention heads in the fusion. With 0, it reads only a token's own vector.
         fusion_head_dim: The width of each head.
         pointer_size: The width of the pointer's hidden layer, or None if the model has no pointer.
+        has_predictor: Whether the model can learn to predict vectors. Up to format 3, none could.
         freeze_base: Whether only the fusion is trained.
         provenance: How the training data was made, if the model was told.
+        alignment: The stream of the training data, if the model was told that without a provenance.
+        trained_files: The marks of the files that `train` has read, which `evaluate` leaves out.
         adapters: The base's PEFT adapters, as `describe_adapters` gives them.
         frozen_parameters: The base's frozen parameters, where `freeze_base` does not imply them.
         left_out: The weights that the checkpoint takes from the base's source, and where that is.
@@ -51,12 +54,30 @@ class SemanticCodeConfig(PreTrainedConfig):
     fusion_heads: int = 4
     fusion_head_dim: int = 32
     pointer_size: int | None = None
+    has_predictor: bool = False
     freeze_base: bool = False
     provenance: dict[str, Any] | None = None
+    alignment: str | None = None
+    trained_files: list[str] | None = None
     adapters: dict[str, Any] | None = None
     frozen_parameters: list[str] | None = None
     left_out: dict[str, Any] | None = None
-    keys_to_ignore_at_inference = ["cache", "aux_loss"]  # noqa: RUF012
+    keys_to_ignore_at_inference = ["cache", "aux_loss", "weighted_aux_loss"]  # noqa: RUF012
+
+    @property
+    def stream(self) -> str | None:
+        """The stream or control that the model is made for, or None if that is not known."""
+        return self.provenance["alignment"] if self.provenance else self.alignment
+
+    @property
+    def has_causal_stream(self) -> bool:
+        """Whether the vectors are known to say nothing of the tokens after their own."""
+        return self.stream in ("causal", SHUFFLED)
+
+    @property
+    def predicts_vectors(self) -> bool:
+        """Whether the vectors are targets beside next-token labels, and not inputs."""
+        return self.has_predictor and not self.has_causal_stream
 
     def describe_base(self, base_config: PreTrainedConfig) -> None:
         """Record the base's config as it is now."""
@@ -66,6 +87,8 @@ class SemanticCodeConfig(PreTrainedConfig):
 
     def oldest_format(self) -> int:
         """Return the oldest version of the checkpoint format that can hold this config."""
+        if self.has_predictor:
+            return 4
         if self.pointer_size or self.left_out or not self.fusion_heads:
             return 3
         return 1 if self.adapters is None and self.frozen_parameters is None else 2
@@ -90,11 +113,36 @@ def check_format(config: SemanticCodeConfig) -> None:
         raise ModelError("This is not a SemanticCodeModel checkpoint. Give the output of training.")
 
 
-def check_data(config: SemanticCodeConfig, data: Any) -> None:
-    """Raise a `DataError` unless `data` was made like the data that the model was trained on."""
+def check_alignment(config: SemanticCodeConfig) -> None:
+    """Raise an error unless the alignment that a model was given is one, and is its provenance's."""
+    if config.alignment is None:
+        return
+    check_choice("alignment", config.alignment, ALIGNMENTS)
+    if config.alignment != config.stream:
+        raise DataError(
+            f"alignment is {config.alignment}, but the provenance says {config.stream}. Leave "
+            "alignment out: it is for data that does not say how it was made."
+        )
+
+
+def check_stream(config: SemanticCodeConfig, given: Provenance) -> None:
+    """Raise a `DataError` if data holds another stream than the one that the model is made for."""
+    own, theirs = stored_alignment(config.stream or NONE), stored_alignment(given["alignment"])
+    if own and theirs and own != theirs:
+        raise DataError(
+            f"The model is made for the alignment {own}, but this data has {theirs}. Load the data "
+            f'with alignment="{own}", or wrap the model\'s language_model anew.'
+        )
+
+
+def check_data(config: SemanticCodeConfig, data: Any, *, only_tokens: bool = False) -> None:
+    """Raise a `DataError` unless `data` was made like the data that the model was trained on.
+
+    With `only_tokens`, the model will be given no vectors, and so they need not match.
+    """
     given: dict[str, Any] = dict(provenance(data))
     trained_on = config.provenance
-    reads_stream = trained_on is None or trained_on["alignment"] != NONE
+    reads_stream = not only_tokens and config.stream != NONE
     if trained_on is not None:
         trained_on = trained_on | {"alignment": stored_alignment(trained_on["alignment"])}
         for key, name, template in _MUST_MATCH if reads_stream else _MUST_MATCH[:1]:
@@ -103,6 +151,8 @@ def check_data(config: SemanticCodeConfig, data: Any) -> None:
                     f"The model was trained with the {name} {template.format(**trained_on)}, but this "
                     f"data has {template.format(**given)}. Build or embed the data with the model's."
                 )
+    elif reads_stream:
+        check_stream(config, provenance(data))
     if reads_stream and given["embedding_dim"]:
         check_width(config, given["embedding_dim"])
 

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+import numpy as np
 import torch
 
+from ..errors import DataError
 from ..options import NONE
-from ..progress import logger
-from ..provenance import provenance
+from ..provenance import Provenance, provenance
 from ..rows.align import cursors_after
 from ..rows.analysed_file import AnalysedFile
 from ..rows.tokens import Tokenizer
@@ -22,7 +23,8 @@ from .decoding import HEALING_TOKENS, Decoder, Prompt
 from .live import LiveAnalysis
 from .live_stream import LiveStream, stream_options
 from .scoring import Example, Scorer, Tally
-from .vocabulary import check_embedding_count, shared_tokenizer
+from .trained_files import marks_of
+from .vocabulary import check_embedding_count, shared_tokenizer, start_ids
 
 _NAME_TOKENS = 16
 _END_OF_NAME = re.compile(r"\W")
@@ -32,34 +34,42 @@ class Contestant:
     """Making one checks that the model suits the store, and loads no weights.
 
     Attributes:
-        alignment: The stream or control that the model is given.
+        alignment: The stream or control that the model was trained with.
+        stream: The one that it is given, which is "none" if it only predicts its vectors.
         tallies: One for each file so far.
     """
 
     def __init__(self, model: AnyModel, store: Store, split: str) -> None:
         self._given, self._store, self._split = model, store, split
         self._config = config = read_config(model)
-        self.alignment = NONE
+        self.alignment = self.stream = NONE
         self.tallies: list[Tally] = []
         self._resources = ExitStack()
         self._decoder: Decoder | None = None
         self._live: LiveAnalysis | None = None
+        self._trained_files: set[str] = set()
         store.require_split(split)
-        if config:
-            trained_on = provenance(config.provenance or store)
-            self.alignment = trained_on["alignment"]
-            stored = stored_alignment(self.alignment)
-            # Opening the rows checks that the store has the stream and vectors.
-            self._data = store.dataset(split, stored) if stored else store
-            check_data(config, self._data)
-            splitting = ("seed", "test_size", "split_by")
-            if any(store.provenance.get(name) != trained_on.get(name) for name in splitting):
-                logger.warning(
-                    "This store is split with another seed, test_size or split_by than the model's "
-                    "data was, so the model may have been trained on these files."
-                )
-        elif name_of(model):
-            shared_tokenizer(store, name_of(model))
+        if config is None:
+            if name_of(model):
+                shared_tokenizer(store, name_of(model))
+            return
+        if config.predicts_vectors:
+            self.alignment = config.stream or NONE
+        else:
+            self.alignment = self.stream = config.stream or store.provenance["alignment"]
+        stored = stored_alignment(self.stream)
+        # Opening the rows checks that the store has the stream and vectors.
+        self._data = store.dataset(split, stored) if stored else store
+        check_data(config, self._data, only_tokens=not stored)
+        # Whoever asks for the train split means to measure on files that the model has seen.
+        if split != "train":
+            self._trained_files = set(config.trained_files or ())
+            if config.provenance and not config.trained_files:
+                _require_same_split(provenance(config.provenance), store)
+
+    def was_trained_on(self, file: AnalysedFile) -> bool:
+        """Return whether the model's record of its training files has this one."""
+        return not self._trained_files.isdisjoint(marks_of(file.source, file.path, file.text))
 
     @contextmanager
     def loaded(self, device: str | None) -> Iterator[None]:
@@ -71,30 +81,38 @@ class Contestant:
             self._resources.enter_context(in_eval_mode(self._model))
             self._tokenizer = Tokenizer(made["tokenizer"], made["tokenizer_revision"])
             self._scorer = Scorer(self._tokenizer.pretrained)
-            if self._config:
-                # The model itself warns of another description version, so that it does so only once.
-                self._model.check(self._data)
-            else:
+            if not self._config:
                 count = self._model.get_input_embeddings().num_embeddings
                 name = name_of(self._given) or "the model"
                 check_embedding_count(store, self._tokenizer.pretrained, name, count)
+            elif self.stream != NONE:
+                # The model itself warns of another description version, so that it does so only once.
+                self._model.check(self._data)
+            # A plain model's tokenizer may have the store's ids, and still begin a text in its own way.
+            is_own = not self._config and name_of(self._given)
+            own = Tokenizer(name_of(self._given)) if is_own else self._tokenizer
+            self._start_ids = start_ids(own.pretrained)
             has_pointer = bool(self._config and self._config.pointer_size)
-            self._inputs = inputs_for(store, self._split, self.alignment, candidates=has_pointer)
+            self._inputs = inputs_for(store, self._split, self.stream, candidates=has_pointer)
             yield
 
     @property
     def max_positions(self) -> int | None:
-        return max_positions(self._model)
+        """The most tokens of a file that the model takes in a row, or None if it states no limit."""
+        limit = max_positions(self._model)
+        return limit and limit - len(self._start_ids)
 
     def score(self, file: AnalysedFile, example: Example) -> list[bool]:
         """Add an example to the latest tally, and return whether each of its members was exact."""
-        ids = example.tokens.ids
-        inputs = self._inputs.of(ids, example.description_ids) if self._inputs else {}
+        head = len(self._start_ids)
+        ids = np.insert(example.tokens.ids, 0, self._start_ids)
+        description_ids = np.pad(example.description_ids, (head, 0))
+        inputs = self._inputs.of(ids, description_ids) if self._inputs else {}
         inputs["input_ids"] = ids.astype("int64")
         batch = {
             name: torch.from_numpy(inputs[name])[None].to(self._model.device) for name in inputs
         }
-        logits = self._model(**batch, use_cache=False).logits[0]
+        logits = self._model(**batch, use_cache=False).logits[0, head:]
         return self._scorer.add(self.tallies[-1], file, example, logits)
 
     def write_name(
@@ -107,8 +125,8 @@ class Contestant:
         cursors = list(cursors_after(example.tokens)[part])
         prompt = Prompt(
             path=file.path,
-            ids=example.tokens.ids[part].tolist(),
-            cursors=cursors,
+            ids=self._start_ids + example.tokens.ids[part].tolist(),
+            cursors=[0] * len(self._start_ids) + cursors,
             text=file.text[: example.tokens.starts[member.start]],
             prefix=file.text[: file.analysis.starts[example.symbols[member.start]]],
         )
@@ -128,3 +146,17 @@ class Contestant:
             self._live.move_to(project)
             self._live.recover()
         return self._decoder
+
+
+def _require_same_split(trained_on: Provenance, store: Store) -> None:
+    """Raise an error if the store's test files may be training files of a model that lists none."""
+    own, given = (
+        {name: made.get(name) for name in ("seed", "test_size", "split_by")}
+        for made in (trained_on, store.provenance)
+    )
+    if own != given:
+        settings = ", ".join(f"{name}={value!r}" for name, value in own.items())
+        raise DataError(
+            "This store is split in another way than the model's data was, so the model may have been "
+            f"trained on its test files. Build the store with {settings}."
+        )

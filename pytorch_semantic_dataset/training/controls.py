@@ -21,11 +21,11 @@ _POOL_PER_GROUP = 2**14
 
 
 class ShuffledInputs(StreamInputs):
-    """The inputs of the shuffled control. The same tokens always get the same ones."""
+    """Inputs that are drawn at random from a stream. The same tokens always get the same ones."""
 
-    def __init__(self, store: Store, split: str, *, candidates: bool) -> None:
+    def __init__(self, store: Store, split: str, alignment: str, *, candidates: bool) -> None:
         super().__init__(store, candidates=candidates)
-        column, draw = store.id_column("causal"), np.random.default_rng(0)
+        column, draw = store.id_column(alignment), np.random.default_rng(0)
         samples = []
         for group in store.row_groups("data", split, columns=[column]):
             ids = pc.list_flatten(group[column]).to_numpy()
@@ -46,5 +46,5 @@ def inputs_for(
     if alignment == NONE:
         return None
     if alignment == SHUFFLED:
-        return ShuffledInputs(store, split, candidates=candidates)
+        return ShuffledInputs(store, split, "causal", candidates=candidates)
     return StreamInputs(store, candidates=candidates)

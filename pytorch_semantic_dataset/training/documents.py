@@ -1,10 +1,12 @@
 """Keep the documents of a packed batch from seeing each other in the base model."""
 
 from inspect import signature
+from threading import get_ident
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from transformers.utils.generic import is_flash_attention_requested
 
 from ..errors import DataError
@@ -48,18 +50,49 @@ def separating_arguments(base: Any, position_ids: Tensor) -> dict[str, Any]:
     return arguments
 
 
-def why_documents_mix(base: Any) -> str | None:
-    """Return what may carry one packed document into the next whatever the arguments, or None.
-
-    The reason is worded to follow "This base".
-    """
+def mixes_documents(base: Any) -> bool:
+    """Return whether a base may carry one packed document into the next, whatever the arguments."""
     layer_types = getattr(base.config.get_text_config(), "layer_types", None) or ()
-    if unmasked := sorted(set(layer_types) - _MASKED_LAYER_TYPES):
-        return f"has {' and '.join(unmasked)} layers"
-    if any(isinstance(module, nn.Conv1d) for module in base.get_decoder().modules()):
-        return "has convolution layers"
-    if "position_ids" not in signature(base.forward).parameters:
-        return "takes no position_ids"
-    if not base.is_backend_compatible():
-        return "does not use the attention interface of transformers"
-    return None
+    return (
+        not _MASKED_LAYER_TYPES.issuperset(layer_types)
+        or any(isinstance(module, nn.Conv1d) for module in base.get_decoder().modules())
+        or "position_ids" not in signature(base.forward).parameters
+        or not base.is_backend_compatible()
+    )
+
+
+def run_unpacked(base: Any, documents: Tensor, arguments: dict[str, Any]) -> Any:
+    """Run a base on a row for each document, and return its output in the shape of the packed batch.
+
+    The documents are packed again before the output layer, whose hooks therefore see the batch as it
+    came. Only the attentions keep a row for each document.
+    """
+    starts = F.pad(documents.diff() != 0, (1, 0), value=True).flatten()
+    rows = starts.cumsum(dim=0) - 1
+    columns = torch.arange(len(rows), device=rows.device) - starts.nonzero()[rows, 0]
+    shape = (int(rows[-1]) + 1, int(columns.max()) + 1)
+    thread = get_ident()
+
+    def unpacked(values: Tensor) -> Tensor:
+        padding = values.new_zeros(*shape, *values.shape[2:])
+        return padding.index_put((rows, columns), values.flatten(0, 1))
+
+    def packed(values: Tensor) -> Tensor:
+        return values[rows, columns].reshape(*documents.shape, *values.shape[2:])
+
+    def pack_states(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        # DataParallel's replicas share their hooks, but each runs in a thread of its own.
+        return packed(inputs[0]) if get_ident() == thread else None
+
+    per_token = {
+        name: arguments.get(name) for name in ("input_ids", "inputs_embeds", "position_ids")
+    }
+    arguments = arguments | {
+        name: unpacked(values) for name, values in per_token.items() if values is not None
+    }
+    arguments |= {"attention_mask": unpacked(torch.ones_like(documents)), "use_cache": False}
+    with base.get_output_embeddings().register_forward_pre_hook(pack_states, prepend=True):
+        output = base(**arguments)
+    if output.get("hidden_states"):
+        output["hidden_states"] = tuple(map(packed, output["hidden_states"]))
+    return output

@@ -11,7 +11,7 @@ import torch
 
 from ..errors import DataError, OptionError
 from ..options import check_integer
-from ..progress import logger, progress_bar
+from ..progress import announce, logger, progress_bar
 from ..rows.analysed_file import AnalysedFile
 from ..store.reader import Store, as_store
 from ..store.replay import replay_with_ids
@@ -23,18 +23,16 @@ from .invented import JUDGING_ANALYZER, Span, is_invented, stored_project, with_
 from .live import LiveAnalysis
 from .scoring import COMPARISON_MEASURES, MEASURES, Example, Scores, Tally, examples_of, scores_of
 
-_FEW_FILES = 20
-
 # A file, with its examples as each contestant is given them.
 _Round = tuple[AnalysedFile, list[list[Example]]]
 
 
 class Evaluation(Scores):
-    """The result of `evaluate`: the scores, and the stream that the model was given.
+    """The result of `evaluate`: the scores, and the stream that the model was trained with.
 
     Attributes:
         alignment: "causal", "span", "shuffled" or "none".
-        leaks: True for "span", under which the scores look better than they are.
+        leaks: True if the model reads span vectors, so that the scores look better than they are.
         baseline: The baseline's own evaluation, if there is one.
         difference: For each mean, the model's minus the baseline's, if there is one.
     """
@@ -57,8 +55,8 @@ def evaluate(
 ) -> Evaluation:
     """Measure how well a model predicts a store's held-out files, and their names above all.
 
-    A model is given the stream that it was trained on, and a plain one none. If it has no provenance,
-    it is given the stream that the store was built for.
+    A model is given the stream that it was trained to read, and a start token if its tokenizer adds
+    one. Test files that either model has read in `train` are left out.
 
     Args:
         model: The output folder of `train`, any causal language model's folder or Hub name, or a model
@@ -77,7 +75,7 @@ def evaluate(
         on identifiers, and on names after a dot. `member_exact_match` is the share of those names that
         greedy decoding writes exactly. A mean is None if its count is 0; the counts are `tokens`,
         `identifier_tokens`, `member_tokens` and `member_names`. `alignment` names the stream, and
-        `leaks` is true if that is "span".
+        `leaks` is true for a checkpoint of format 3 or lower that reads "span".
 
         With a baseline, the exact match is also given for the names that are `seen` in the window, for
         the others that are defined in an `other_file`, and for those that are `neither`.
@@ -90,7 +88,7 @@ def evaluate(
         StoreError: The store is missing or damaged, or lacks the split, the stream or vectors.
         ModelError: A model or the store's tokenizer cannot be loaded.
         DataError: The store was not made like a model's training data, has another tokenizer than a
-            plain model, or has nothing to measure.
+            plain model, may hold training files that cannot be told apart, or has nothing to measure.
 
     Example:
         >>> result = psd.evaluate("model", "store")
@@ -122,29 +120,37 @@ def evaluate(
         raise DataError(f"The {split} split has no two tokens in a row to measure.")
     if others:
         ours, theirs = (contestant.tallies for contestant in contestants)
-        if len(ours) < _FEW_FILES:
-            logger.warning(
-                "With only %d files to resample, the intervals are too narrow.", len(ours)
-            )
+        if len(ours) == 1:
+            logger.warning("One file gives no interval, so both of its ends are the mean.")
         result["baseline"] = others[0]
         result["difference"] = {measure: difference(ours, theirs, measure) for measure in measures}
     return result
 
 
 def _evaluation(contestant: Contestant, measures: dict[str, str]) -> Evaluation:
-    alignment = contestant.alignment
-    scores = scores_of(contestant.tallies, measures)
-    return cast(Evaluation, {**scores, "alignment": alignment, "leaks": alignment == "span"})
+    scores, leaks = scores_of(contestant.tallies, measures), contestant.stream == "span"
+    return cast(Evaluation, {**scores, "alignment": contestant.alignment, "leaks": leaks})
 
 
 def _rounds(
     contestants: list[Contestant], store: Store, split: str, length: int
 ) -> Iterator[_Round]:
     # A model without a stream ignores the ids, and every store has those of "span".
-    alignments = [stored_alignment(one.alignment) or "span" for one in contestants]
+    alignments = [stored_alignment(one.stream) or "span" for one in contestants]
     replays = [replay_with_ids(store, split, alignment) for alignment in alignments]
+    is_any_held_out = False
     for replayed in zip(*replays, strict=True):
-        yield replayed[0][0], [list(examples_of(file, ids, length)) for file, ids in replayed]
+        file = replayed[0][0]
+        if any(one.was_trained_on(file) for one in contestants):
+            announce(f"Left out {store.label(file.source, file.path)}, which is a training file.")
+            continue
+        is_any_held_out = True
+        yield file, [list(examples_of(own, ids, length)) for own, ids in replayed]
+    if not is_any_held_out:
+        raise DataError(
+            f"A model was trained on every file of this {split} split. Measure it on the store that "
+            "it was trained on, or on other code."
+        )
 
 
 def _play(contestants: list[Contestant], store: Store, rounds: Iterator[_Round]) -> None:

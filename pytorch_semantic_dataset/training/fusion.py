@@ -19,6 +19,8 @@ class SemanticFusion(nn.Module):
     Attributes:
         pointer: What acts after the output layer, if there is a `pointer_size`. It is kept here, so
             that whatever trains or saves the fusion does the same for it.
+        predictor: What predicts the next token's vector, under `has_predictor`. It is kept here for
+            the same reason, and has no part in the correction.
     """
 
     def __init__(
@@ -28,6 +30,7 @@ class SemanticFusion(nn.Module):
         heads: int,
         head_dim: int,
         pointer_size: int | None = None,
+        has_predictor: bool = False,
     ) -> None:
         super().__init__()
         self.heads = heads
@@ -42,6 +45,7 @@ class SemanticFusion(nn.Module):
         self.pointer = None
         if pointer_size:
             self.pointer = CandidatePointer(hidden_size, semantic_dim, pointer_size)
+        self.predictor = nn.Linear(hidden_size, semantic_dim) if has_predictor else None
         self.close()
 
     def close(self) -> None:

@@ -88,6 +88,7 @@ class FusionHooks:
 
     Attributes:
         stream: The stream, or None to leave the base alone. It may be changed between passes.
+        hidden: The output layer's latest input, as it came from the base.
     """
 
     def __init__(self, fusion: Any, stream: BatchStream | None) -> None:
@@ -95,8 +96,8 @@ class FusionHooks:
         self._fusion = fusion
         # DataParallel's replicas share their hooks, but each runs in a thread of its own.
         self._thread = get_ident()
-        # The output layer's latest input, as it came and as it was passed on.
-        self._states: tuple[Tensor, Tensor] | None = None
+        self.hidden: Tensor | None = None
+        self._fused: Tensor | None = None
 
     @contextmanager
     def on(self, output_layer: nn.Module) -> Iterator[None]:
@@ -109,9 +110,9 @@ class FusionHooks:
 
     def with_correction(self, hidden_states: tuple[Tensor, ...] | None) -> Any:
         """Return the base's hidden states, with the latest pass's correction added to the last."""
-        if not hidden_states or self._states is None:
+        if not hidden_states or self.hidden is None or self._fused is None:
             return hidden_states
-        (plain, fused), last = self._states, hidden_states[-1]
+        plain, fused, last = self.hidden, self._fused, hidden_states[-1]
         # A few bases change the width between their last layer and the output layer.
         if last.shape[-1] != plain.shape[-1]:
             return hidden_states
@@ -119,22 +120,22 @@ class FusionHooks:
         return (*hidden_states[:-1], last + correction)
 
     def _fuse(self, _: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
-        stream = self.stream
-        if stream is None or get_ident() != self._thread:
+        if get_ident() != self._thread:
             return None
-        fused: Tensor = self._fusion(inputs[0], stream.vectors, stream.has_vector, stream.documents)
-        self._states = inputs[0], fused
-        return fused
+        self.hidden, stream = inputs[0], self.stream
+        if stream is None:
+            return None
+        self._fused = self._fusion(self.hidden, stream.vectors, stream.has_vector, stream.documents)
+        return self._fused
 
     def _point(self, layer: Any, _: tuple[Tensor, ...], logits: Tensor) -> Tensor | None:
         stream = self.stream
         if stream is None or stream.candidates is None or get_ident() != self._thread:
             return None
-        assert self._states is not None
         queries = slice(-logits.shape[1], None)
         vectors, candidates = stream.vectors[:, queries], stream.candidates[:, queries]
         pointed: Tensor = self._fusion.pointer(
-            logits, self._states[0], vectors, candidates, layer.weight
+            logits, self.hidden, vectors, candidates, layer.weight
         )
         return pointed
 
@@ -146,8 +147,12 @@ def following_generation(base: Any, hooks: FusionHooks) -> Iterator[None]:
     assert prompt is not None
     length = 0
 
-    def fit(_: nn.Module, __: object, arguments: dict[str, Any]) -> None:
+    def fit(_: nn.Module, positional: tuple[Tensor, ...], arguments: dict[str, Any]) -> None:
         nonlocal length
+        # Only guidance passes its tokens by position. It runs another prompt, which has no stream.
+        if positional:
+            hooks.stream = None
+            return
         new = arguments.get("input_ids")
         rows, count = (arguments["inputs_embeds"] if new is None else new).shape[:2]
         cache = arguments.get("cache")

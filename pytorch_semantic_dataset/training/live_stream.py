@@ -22,11 +22,11 @@ from .model import SemanticCodeModel
 
 
 def stream_options(config: SemanticCodeConfig, device: str | None = None) -> Options:
-    """Return the options that made a model's data. It must have had the causal stream, or none."""
-    if not config.provenance or config.provenance["alignment"] not in ("causal", NONE):
+    """Return the options that made a model's data. It must read the causal stream, or none."""
+    if not config.provenance or not (config.stream in ("causal", NONE) or config.predicts_vectors):
         raise DataError(
-            "Only a model that was trained on the causal alignment or on none, and given its "
-            "provenance, can complete: no other stream can be made for unfinished text."
+            "A model that reads vectors can complete only if it was trained on the causal alignment, "
+            "and given its provenance: no other stream can be made for unfinished text."
         )
     trained_on = provenance(config.provenance)
     options = {name: value for name, value in trained_on.items() if name in DECLARATIONS}

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, GenerationMixin, PreTrainedModel
-from transformers.modeling_outputs import CausalLMOutputWithPast, MoeCausalLMOutputWithPast
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+from wrapt import register_post_import_hook
 
 from ..errors import DataError, ModelError
+from ..options import NONE
 from ..packing.windows import IGNORED
 from ..provenance import provenance
 from ..store.vectors import VectorTable
@@ -21,20 +23,30 @@ from .adapters import (
     load_through_peft_wrapper,
 )
 from .base_model import empty_base, freeze, load_base, undo_freeze
-from .config import DEFAULT_SEMANTIC_DIM, POINTER_SIZE, SemanticCodeConfig, check_data, check_width
-from .documents import packed_documents, separating_arguments
+from .config import (
+    DEFAULT_SEMANTIC_DIM,
+    POINTER_SIZE,
+    SemanticCodeConfig,
+    check_alignment,
+    check_data,
+    check_width,
+)
+from .documents import mixes_documents, packed_documents, run_unpacked, separating_arguments
 from .fusion import SemanticFusion
 from .hooks import BatchStream, FusionHooks, check_lengths, following_generation
-from .loss import next_token_loss
+from .loss import SemanticOutput, added_losses, next_token_loss, vector_loss, weighted_aux_loss
 from .pitfalls import Pitfalls
 from .saving import finish_loading, ready_to_save
 
 
 class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
-    """A causal language model that also reads a semantic vector for each token.
+    """A causal language model that also reads, or learns to predict, a vector for each token.
 
-    Just before the base model's output layer, a small fusion module adds a correction that it makes
-    from the vectors. If the data has candidates, a pointer then raises the logits of the names
+    Causal vectors are read. Span vectors give the next token away, so beside next-token labels they are
+    targets and never reach the logits. So are vectors whose stream is not known.
+
+    To read the vectors, a small fusion module adds a correction just before the base model's output
+    layer. If the data has candidates, a pointer then raises the logits of the names
     that the analyzer offers. Both start at zero, so an untrained model gives exactly the logits of its
     base. The model works with `Trainer` and PEFT, and `AutoModelForCausalLM` opens its checkpoints.
 
@@ -44,7 +56,9 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
         semantic_dim: The width of the vectors. By default it is the provenance's, or else 1024.
         provenance: How the training data was made, from `psd.provenance(data)`. It is saved with the
             model, so that `check` can refuse other data. `psd.Completer` needs it. The model gets a
-            pointer if this says that the data has candidates.
+            pointer if this says that the data has candidates. Without one, it takes that of the data
+            that a `Trainer` trains it on.
+        alignment: "causal" or "span", for rows that no longer say which stream they hold.
         freeze_base: Whether to train only the fusion.
         save_base: If false, checkpoints leave out the base's unchanged weights, and take them from
             `base_source` when they are opened.
@@ -57,7 +71,8 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
 
     Raises:
         ModelError: The base cannot be loaded, or has an adapter that cannot work here.
-        DataError: `semantic_dim` is not the width that `provenance` gives.
+        DataError: `semantic_dim` or `alignment` is not what `provenance` gives.
+        OptionError: `alignment` names no stream.
 
     Example:
         >>> dataset = psd.PackedDataset.from_store("store", context_length=16)
@@ -78,16 +93,13 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
     # It is the base that accepts or refuses these.
     _supports_sdpa = _supports_flash_attn = _supports_flex_attn = _supports_attention_backend = True
 
-    def __init_subclass__(cls, **arguments: Any) -> None:
-        super().__init_subclass__(**arguments)  # type: ignore[no-untyped-call]
-        _register_as_causal(cls)
-
     def __init__(
         self,
         base_model_name: str | os.PathLike[str] | PreTrainedModel | SemanticCodeConfig,
         semantic_dim: int | None = None,
         *,
         provenance: Mapping[str, Any] | None = None,
+        alignment: str | None = None,
         freeze_base: bool = False,
         save_base: bool = True,
         attn_implementation: str | None = None,
@@ -109,10 +121,13 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
                 semantic_dim=semantic_dim or made.get("embedding_dim") or DEFAULT_SEMANTIC_DIM,
                 freeze_base=freeze_base,
                 provenance=made or None,
+                alignment=alignment,
             )
+            config.has_predictor = not config.has_causal_stream and config.stream != NONE
             if has_candidates:
                 # Beside a pointer, attention over the earlier vectors was found to add nothing.
                 config.pointer_size, config.fusion_heads = POINTER_SIZE, 0
+        check_alignment(config)
         config.describe_base(base.config)
         super().__init__(config)
 
@@ -131,6 +146,7 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
             config.fusion_heads,
             config.fusion_head_dim,
             config.pointer_size,
+            config.has_predictor,
         )
         self.fusion.to(base.device)
         self.register_buffer("vector_table", None, persistent=False)
@@ -138,12 +154,12 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
         self.post_init()  # type: ignore[no-untyped-call]
         # This tells Trainer that a row's first label is no target, when it counts the targets.
         self.loss_type = "ForCausalLM"
-        self._pitfalls = Pitfalls(base)
+        self._pitfalls = Pitfalls()
+        self._base_mixes_documents = mixes_documents(base)
         self.train(base.training)
 
         if config.provenance:
             check_width(config, config.provenance["embedding_dim"] or config.semantic_dim)
-            self._pitfalls.check_alignment(config.provenance["alignment"])
 
     @classmethod
     def from_pretrained(cls, *positional: Any, **arguments: Any) -> Any:
@@ -152,6 +168,7 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
         Args:
             *positional: The checkpoint's folder, as for any transformers model.
             **arguments: Those of transformers. With `freeze_base=True`, all of the base is frozen.
+                `alignment` names the stream of a model that was never told it.
 
         Returns:
             The model in eval mode, paired with the loading info if `output_loading_info` is true.
@@ -317,7 +334,8 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
             semantic_positions: 1 where a token has a vector. By default, where it is not all zeros.
             attention_mask: 0 on padding.
             position_ids: Where they restart at 0, a new document begins, which sees no earlier one.
-            labels: The unshifted targets, with -100 where there is none.
+            labels: The unshifted next tokens, with -100 where there is none. With them, only causal
+                vectors are read.
             description_ids: Ids to look up in place of `semantic_embeddings`, after `use_vectors`.
             loss_mask: Must be None. It is for the collator, and is named here only because Trainer
                 drops every field that `forward` does not name.
@@ -332,12 +350,15 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
 
         Returns:
             The `loss` and `logits`, with the `cache`, `hidden_states`, `attentions` and `aux_loss` that
-            the base gives. The last of the hidden states has the fusion's correction in it.
+            the base gives. The last of the hidden states has the fusion's correction in it. In
+            training on vectors that are targets, `vector_loss` is their part of the `loss`.
 
         Raises:
             DataError: The batch was not collated, its vectors have the wrong shape or cannot be looked
-                up, or its packed documents come with a cache or with padding on the left.
-            ModelError: PEFT has frozen the fusion before it was trained.
+                up, it lacks the pointer's candidates, or its packed documents come with a cache or
+                with padding on the left.
+            ModelError: PEFT has frozen the fusion before it was trained, the vectors are targets
+                and the base is frozen, or a checkpoint that reads span vectors is trained on labels.
         """
         if any(field is not None for field in (loss_mask, document_boundaries, source_ids_lens)):
             raise DataError("This batch has not been collated. Use SemanticDataCollator.")
@@ -351,50 +372,54 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
             raise DataError("The batch has neither input_ids nor inputs_embeds.")
         wants_tuple = base_arguments.pop("return_dict", None) is False
         base_arguments = {"use_cache": False, "attention_mask": attention_mask} | base_arguments
+        base_arguments |= {"input_ids": input_ids, "position_ids": position_ids}
         if inputs_embeds is not None:
             base_arguments["inputs_embeds"] = inputs_embeds
         documents = packed_documents(position_ids, attention_mask)
+        if documents is not None:
+            documents, attention_mask = documents.expand_as(tokens), None
+        # Under label smoothing or a `compute_loss_func`, Trainer keeps the labels and gives their count.
+        has_labels = targets is not None or num_items_in_batch is not None
+        are_targets = has_labels and self.config.predicts_vectors
 
-        vectors = self._vectors(semantic_embeddings, description_ids, candidate_ids)
+        is_inference = not (has_labels or self.training)
+        vectors = self._vectors(
+            semantic_embeddings, description_ids, candidate_ids, is_inference=is_inference
+        )
         if vectors is not None:
             check_lengths(vectors, tokens, base_arguments.get("cache"), is_training=self.training)
-            # A training batch has no targets under label smoothing, for which Trainer keeps the labels.
-            if input_ids is not None and (self.training or targets is not None):
-                self._pitfalls.check_batch_for_span(input_ids, vectors)
             if self.training:
                 is_inside_peft = hasattr(self, "peft_config")
                 self._pitfalls.check_fusion_can_learn(self.fusion, is_inside_peft=is_inside_peft)
-        if position_ids is not None and documents is not None:
-            base_arguments = self._for_packed(base_arguments, position_ids.expand_as(tokens))
-            documents, attention_mask = documents.expand_as(tokens), None
 
         stream = BatchStream.of(
             vectors, semantic_positions, attention_mask, documents, candidate_ids
         )
-        hooks = FusionHooks(self.fusion, stream)
+        hooks = FusionHooks(self.fusion, None if are_targets else stream)
         with hooks.on(self.get_output_embeddings()):
-            output = self.language_model(
-                input_ids=input_ids, position_ids=position_ids, **base_arguments
-            )
+            output = self._run_base(base_arguments, documents)
 
-        aux_loss = output.get("aux_loss")
-        loss = None
+        result = SemanticOutput(
+            logits=output.logits,
+            cache=output.get("cache"),
+            hidden_states=hooks.with_correction(output.get("hidden_states")),
+            attentions=output.get("attentions"),
+            aux_loss=output.get("aux_loss"),
+            weighted_aux_loss=weighted_aux_loss(self.language_model, output.get("aux_loss")),
+        )
+        if stream and not has_labels:
+            self._pitfalls.check_own_loss(self.config, output.logits)
+        # Outside training the loss is the next-token loss alone, and so compares with any model's.
+        if stream and has_labels and self.training:
+            self._pitfalls.check_next_token_training(self.config, output.logits)
+            if are_targets:
+                assert self.fusion.predictor and hooks.hidden is not None
+                result["vector_loss"] = vector_loss(
+                    self.fusion.predictor, hooks.hidden, stream, targets, num_items_in_batch
+                )
         if targets is not None:
-            loss = next_token_loss(
-                self.language_model, output.logits, targets, aux_loss, num_items_in_batch
-            )
-        if labels is None and num_items_in_batch is not None:
-            self._pitfalls.check_trainers_own_loss(has_aux_loss=aux_loss is not None)
-        fields: dict[str, Any] = {
-            "loss": loss,
-            "logits": output.logits,
-            "cache": output.get("cache"),
-            "hidden_states": hooks.with_correction(output.get("hidden_states")),
-            "attentions": output.get("attentions"),
-        }
-        result: Any = CausalLMOutputWithPast(**fields)
-        if aux_loss is not None:
-            result = MoeCausalLMOutputWithPast(**fields, aux_loss=aux_loss)
+            loss: Any = next_token_loss(output.logits, targets, num_items_in_batch)
+            result = replace(result, loss=loss + added_losses(result, targets, num_items_in_batch))
         return result.to_tuple() if wants_tuple else result
 
     def generate(
@@ -432,7 +457,9 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
         """
         base = self.language_model
         base.generation_config = self.generation_config
-        vectors = self._vectors(semantic_embeddings, description_ids, candidate_ids)
+        vectors = self._vectors(
+            semantic_embeddings, description_ids, candidate_ids, is_inference=True
+        )
         if vectors is None:
             return base.generate(*positional, **arguments)
         named = (arguments.get(name) for name in ("inputs", "input_ids", "inputs_embeds"))
@@ -446,7 +473,12 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
             return base.generate(*positional, **arguments)
 
     def _vectors(
-        self, embeddings: Tensor | None, description_ids: Tensor | None, candidates: Tensor | None
+        self,
+        embeddings: Tensor | None,
+        description_ids: Tensor | None,
+        candidates: Tensor | None,
+        *,
+        is_inference: bool,
     ) -> Tensor | None:
         """Return a batch's vectors, given or looked up, or None if it has none."""
         if embeddings is None:
@@ -459,23 +491,32 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
             embeddings = F.embedding(description_ids, self.vector_table)
         check_width(self.config, embeddings.shape[-1])
         self._pitfalls.check_candidates(
-            has_pointer=bool(self.config.pointer_size), has_candidates=candidates is not None
+            has_pointer=bool(self.config.pointer_size),
+            has_candidates=candidates is not None,
+            is_inference=is_inference,
         )
         return embeddings
 
-    def _for_packed(self, base_arguments: dict[str, Any], position_ids: Tensor) -> dict[str, Any]:
-        """Return the base's arguments, changed so that it keeps packed documents apart."""
-        if base_arguments.get("cache") is not None:
+    def _run_base(self, arguments: dict[str, Any], documents: Tensor | None) -> Any:
+        """Return the base's output. If there are packed `documents`, none sees another."""
+        base = self.language_model
+        if documents is None:
+            return base(**arguments)
+        if arguments.get("cache") is not None:
             raise DataError("A cache cannot keep packed documents apart. Give one document a row.")
-        self._pitfalls.check_packed_batch(wants_cache=bool(base_arguments["use_cache"]))
-        return base_arguments | separating_arguments(self.language_model, position_ids)
+        self._pitfalls.check_packed_batch(wants_cache=bool(arguments["use_cache"]))
+        positions = arguments["position_ids"].expand_as(documents)
+        if self._base_mixes_documents:
+            return run_unpacked(base, documents, arguments | {"position_ids": positions})
+        return base(**arguments | separating_arguments(base, positions))
 
 
-def _register_as_causal(model_class: type) -> None:
-    """Make Trainer's label smoothing shift the labels, as it does only for classes in this table."""
-    name = model_class.__name__
-    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[f"{SemanticCodeConfig.model_type}:{name}"] = name
+def _hook_trainer(trainer_module: ModuleType) -> None:
+    # Imported here, so that a model which only writes does not wait for Trainer's libraries.
+    from .trainer_hooks import install
+
+    install(trainer_module)
 
 
-_register_as_causal(SemanticCodeModel)
+register_post_import_hook(_hook_trainer, "transformers.trainer")
 AutoModelForCausalLM.register(SemanticCodeConfig, SemanticCodeModel, exist_ok=True)

@@ -54,6 +54,11 @@ class Settings:
             raise OptionError(
                 "With freeze_base and no stream there is nothing to train. Evaluate the base itself."
             )
+        if self.freeze_base and self.alignment == "span":
+            raise OptionError(
+                "Span vectors are only targets, so with freeze_base the model's predictions could not "
+                "change. Give lora in its place, or train on the causal alignment."
+            )
         if not self.save_base and not self.keeps_base:
             raise OptionError("The base can be left out only with freeze_base or lora.")
 

@@ -34,6 +34,7 @@ def starting_model(settings: Settings, made: Provenance) -> SemanticCodeModel:
     model = SemanticCodeModel(base, provenance=made, freeze_base=settings.freeze_base)
     if earlier:
         model.base_source = settings.base_model
+        model.config.trained_files = earlier.config.trained_files
         _take_over_fusion(model, earlier)
     if settings.alignment == NONE:
         model.fusion.requires_grad_(False)
@@ -55,12 +56,19 @@ def _add_lora(base: Any, rank: int, name: str) -> None:
 
 
 def _take_over_fusion(model: SemanticCodeModel, earlier: SemanticCodeModel) -> None:
-    """Use the earlier fusion, if both runs have a stream. A pointer that it lacks starts at zero."""
-    made, made_earlier = model.config.provenance or {}, earlier.config.provenance or {}
-    if NONE in (made.get("alignment"), made_earlier.get("alignment")):
+    """Use what the earlier fusion has learnt, where it serves. A pointer that it lacks starts at zero."""
+    config, earlier_config = model.config, earlier.config
+    if NONE in (config.stream, earlier_config.stream):
         return
+    if earlier_config.predicts_vectors and config.has_causal_stream:
+        return
+    made = config.provenance or {}
     earlier.check(made | {"alignment": stored_alignment(made["alignment"])})
-    pointer, model.fusion = model.fusion.pointer, earlier.fusion.requires_grad_(True)
-    model.config.fusion_heads = earlier.config.fusion_heads
+    earlier.fusion.requires_grad_(True)
+    if config.predicts_vectors:
+        model.fusion.predictor = earlier.fusion.predictor or model.fusion.predictor
+        return
+    pointer, model.fusion = model.fusion.pointer, earlier.fusion
+    config.fusion_heads, model.fusion.predictor = earlier_config.fusion_heads, None
     if model.fusion.pointer is None:
         model.fusion.pointer = pointer

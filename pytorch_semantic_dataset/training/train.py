@@ -26,7 +26,8 @@ from .progress import showing_progress
 from .run_folder import RunFolder
 from .settings import Settings, training_arguments
 from .starting_point import starting_model
-from .vocabulary import check_embedding_count, shared_tokenizer
+from .trained_files import marks_of_split
+from .vocabulary import check_embedding_count, shared_tokenizer, start_ids
 from .windows import TrainingWindows
 
 # How many windows of the test split `eval_steps` measures the loss on.
@@ -63,8 +64,9 @@ def train(
         base_model: A causal language model's Hub name or folder, or an earlier `output` to go on from.
             Its tokenizer must be the store's.
         output: A local folder for the model and its checkpoints: new, empty, or this run's own.
-        alignment: The stream to train on: "causal", or "span", which leaks the next token. The two
-            controls are "none", for no stream, and "shuffled", for the vectors of random tokens.
+        alignment: The stream to train on: "causal", which the model reads, or "span", which it
+            learns to predict. The two controls are "none", for no stream, and "shuffled", for the
+            causal vectors of random tokens.
         context_length: The number of tokens in a window.
         steps: The number of optimiser steps. By default, training takes one epoch.
         batch_size: The number of windows in a batch, on each device.
@@ -121,6 +123,8 @@ def train(
     windows = TrainingWindows(store, "train", settings)
     held_out = TrainingWindows(store, "test", settings) if eval_steps else None
     run = _open_run(folder, store, settings)
+    checkpoint = run.latest_checkpoint()
+    _refuse_run_that_reads_span(folder, checkpoint, settings)
     if run.holds_model:
         # If the saved model does not load, training resumes and saves it again.
         with suppress(ModelError):
@@ -128,7 +132,6 @@ def train(
             announce(f"{folder} holds the finished model of this run already.")
             return finished
 
-    checkpoint = run.latest_checkpoint()
     arguments = training_arguments(folder, settings, eval_steps, report_to)
     with ExitStack() as stack:
         # Under torchrun only the first process has the folder and a staging area.
@@ -138,8 +141,11 @@ def train(
         begun = read_config(checkpoint) if checkpoint else None
         for data in filter(None, (windows, held_out)):
             data.add_stream(with_candidates=begun is None or bool(begun.pointer_size))
+            data.start_ids = start_ids(tokenizer)
         model = starting_model(settings, windows.provenance)
         _check_model_fits(model, store, tokenizer, settings)
+        marks = marks_of_split(store, "train").union(model.config.trained_files or ())
+        model.config.trained_files = sorted(marks)
         # Not before now, or a mistake in the base model's name would claim the folder.
         if staging:
             run.record_settings(staging)
@@ -164,16 +170,31 @@ def _open_run(folder: Path, store: Store, settings: Settings) -> RunFolder:
     return RunFolder(folder, {"data": value_digest(shards), **settings.record()}, earlier_data)
 
 
+def _refuse_run_that_reads_span(folder: Path, checkpoint: Path | None, settings: Settings) -> None:
+    """Raise an error if the folder holds a run in which span vectors were inputs."""
+    if settings.alignment != "span":
+        return
+    # A config that is missing or damaged is written again.
+    with suppress(ModelError):
+        begun = read_config(checkpoint or folder)
+        if begun and not begun.has_predictor:
+            raise OptionError(
+                f"{folder} holds a run that read its span vectors, which give the next token away. "
+                "Name a new output."
+            )
+
+
 def _check_model_fits(
     model: SemanticCodeModel, store: Store, tokenizer: Any, settings: Settings
 ) -> None:
     """Raise an error unless the model can take the store's ids and the windows."""
     embedding_count = model.get_input_embeddings().num_embeddings
     check_embedding_count(store, tokenizer, settings.base_model, embedding_count)
-    if model.max_positions and settings.context_length > model.max_positions:
+    limit = model.max_positions and model.max_positions - len(start_ids(tokenizer))
+    if limit and settings.context_length > limit:
         raise OptionError(
             f"context_length is {settings.context_length}, but {settings.base_model} takes at most "
-            f"{model.max_positions}."
+            f"{limit}."
         )
 
 

@@ -38,6 +38,12 @@ def shared_tokenizer(store: Store, base_model: str) -> Any:
     return tokenizer
 
 
+def start_ids(tokenizer: Any) -> list[int]:
+    """Return the token that a transformers tokenizer puts before every text, if any. Rows have none."""
+    start = tokenizer.bos_token_id
+    return [start] if tokenizer("x").input_ids[0] == start else []
+
+
 def check_embedding_count(store: Store, tokenizer: Any, base_model: str, count: int) -> None:
     """Raise an error if a row holds an id that is past the base's `count` input embeddings."""
     ids_beyond = {id_ for id_ in tokenizer.get_vocab().values() if id_ >= count}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import Dataset
 
@@ -22,6 +23,7 @@ class TrainingWindows(Dataset[dict[str, Any]]):
 
     Attributes:
         provenance: How the data was made, with the run's own alignment.
+        start_ids: The token to put before each document of a window, if the base expects one.
     """
 
     def __init__(self, store: Store, split: str, settings: Settings) -> None:
@@ -37,6 +39,7 @@ class TrainingWindows(Dataset[dict[str, Any]]):
             )
         self._windows = packed.map_style()
         self._inputs: StreamInputs | None = None
+        self.start_ids: list[int] = []
         self.provenance = store.provenance_of(settings.alignment)
         if settings.alignment != NONE:
             self.provenance["embedding_dim"] = store.vectors.width
@@ -52,6 +55,8 @@ class TrainingWindows(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         window: dict[str, Any] = dict(self._windows[index])
+        if self.start_ids:
+            window = _with_start_tokens(window, *self.start_ids)
         if self._inputs:
             inputs = self._inputs.of(
                 window["input_ids"].numpy(), window.pop("description_ids").numpy()
@@ -61,3 +66,13 @@ class TrainingWindows(Dataset[dict[str, Any]]):
 
     def set_epoch(self, epoch: int) -> None:
         self._windows.set_epoch(epoch)
+
+
+def _with_start_tokens(window: dict[str, Any], start_id: int) -> dict[str, Any]:
+    """Return a shifted window with a token before each document. It has no label and no description."""
+    starts = [0, *np.flatnonzero(window["document_boundaries"].numpy()[:-1]) + 1]
+    fills = {"input_ids": start_id}
+    return {
+        name: torch.from_numpy(np.insert(values.numpy(), starts, fills.get(name, 0)))
+        for name, values in window.items()
+    }
