@@ -1,6 +1,5 @@
 """What counts as a secret, an address, a licence, borrowed code or a benchmark's text."""
 
-
 import pytest
 from made_up import GPL, MIT
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from ..parser import captures
 from .python.narrowing import find_narrowed
-from .python.parser import captures
 from .python.syntax import Identifier, ParsedFile, Position
 
 # The bindings that have the type of their uses: not `size: int | None = 1`, whose uses are an `int`.

@@ -8,7 +8,7 @@ import re
 
 from tree_sitter import Node
 
-from ..analysis.python.parser import captures, parse
+from ..parser import captures, parse
 
 _VALUES = """
 [(comment) (string) (concatenated_string) (integer) (float) (true) (false)] @value

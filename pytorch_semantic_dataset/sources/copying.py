@@ -229,7 +229,9 @@ class _ScratchCopy:
         else:
             if is_python:
                 size = len(data if is_notebook(path) else entry.data)
-                self.files[path] = SourceFile(path, size, digest, entry.is_ignored, entry.link_target)
+                self.files[path] = SourceFile(
+                    path, size, digest, entry.is_ignored, entry.link_target
+                )
             else:
                 self.other_texts[path] = other_text(entry)
 

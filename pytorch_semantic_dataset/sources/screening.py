@@ -106,7 +106,9 @@ class Screen:
         emptied = {path for path, reason in withheld.items() if reason in _REASONS_TO_EMPTY}
         kept = [file for file in tree.files if file.path not in emptied]
         new_texts = dict.fromkeys(emptied, "")
-        new_texts |= _without_values(tree, [one for one in kept if one.is_named_by(self._is_excluded)])
+        new_texts |= _without_values(
+            tree, [one for one in kept if one.is_named_by(self._is_excluded)]
+        )
         shown = [file.path for file in kept if file.path not in new_texts]
         for path in shown:
             if own := matches.get(_below_base(tree, path)):

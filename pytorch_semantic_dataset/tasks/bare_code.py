@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ..analysis.python.headers import Header
-from ..analysis.python.parser import captures
 from ..analysis.python.syntax import ParsedFile
+from ..parser import captures
 
 _PATTERNS = """
 (comment) @comment

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from tree_sitter import Node
 
-from ..analysis.python.parser import captures
+from ..parser import captures
 from .context import IMPORT_COLUMNS
 from .places import SYNTAX_ERROR, Place, Task
 from .stored_code import StoredFile

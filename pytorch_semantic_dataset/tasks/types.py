@@ -17,8 +17,8 @@ from ..analysis.python.headers import (
     signature_span,
     written_signature,
 )
-from ..analysis.python.parser import captures
 from ..analysis.python.syntax import DEFINITIONS, ParsedFile
+from ..parser import captures
 from .bare_code import BareCode, Edit
 from .places import (
     FILL,

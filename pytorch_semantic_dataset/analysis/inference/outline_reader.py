@@ -6,7 +6,7 @@ from typing import Literal
 
 from tree_sitter import Node
 
-from ..python.parser import captures
+from ...parser import captures
 from ..python.syntax import ParsedFile, Position
 from .docstrings import documented_types
 from .outline import BlockStart, Call, Class, Expression, Function, Outline, Parameter, Store, Use

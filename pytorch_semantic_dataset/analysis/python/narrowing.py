@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from .parser import captures
+from ...parser import captures
 from .syntax import ParsedFile, Position
 
 _PATTERNS = """

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from ...parser import parse
 from ...sources.target_python import KEYWORDS
-from .parser import parse
 from .roles import IRREGULAR, ROLES, Role, alias_parts, roles_within, type_parameter_names
 
 # A line, from 1, and a column in characters, from 0.

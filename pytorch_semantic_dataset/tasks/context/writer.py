@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 
 from tree_sitter import Node
 
-from ...analysis.python.parser import captures
 from ...analysis.python.syntax import ParsedFile
+from ...parser import captures
 from ..stored_code import StoredFile, StoredSource
 from .bindings import END, Scope
 from .expressions import Expression, Name, read_expression

@@ -12,7 +12,7 @@ from itertools import pairwise
 import tree_sitter_python
 from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
 
-from ...literals import STRING
+from .literals import STRING
 
 # `type(self).count = 0` would be read as a `type` statement, in which a name follows the keyword.
 # And `print >> file` would be a statement of Python 2. Each gets another last letter.
