@@ -114,7 +114,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--base", default="HuggingFaceTB/SmolLM2-135M")
-    parser.add_argument("--train-rows", type=int, default=180)
+    parser.add_argument("--train-rows", type=int, default=300)
     parser.add_argument("--test-rows", type=int, default=150)
     parser.add_argument("--seed", type=int, default=42)
     arguments = parser.parse_args()

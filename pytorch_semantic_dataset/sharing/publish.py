@@ -61,8 +61,7 @@ def publish(
         repo: The repo, as `OWNER/NAME`. It is created if it does not exist.
         public: Whether the repo is public. An existing repo of the other visibility is refused.
         dry_run: Only check and list the files. Nothing is sent to the repo.
-        allow_secrets: Upload to a public repo even if the audit finds a key or a token. For a private
-            repo, those only give a warning.
+        allow_secrets: Upload even if the audit finds a secret, or cannot be made.
 
     Returns:
         A dict with `repo`, `public`, `uploaded`, in `files` the size of each file in bytes, and in
@@ -70,8 +69,8 @@ def publish(
 
     Raises:
         OptionError: The repo's name, visibility or present content does not suit the upload.
-        StoreError: A file is missing or damaged, a public upload would hold a secret, or the Hub
-            cannot be reached or refuses the upload.
+        StoreError: A file is missing or damaged, the data holds a secret, or the Hub cannot
+            be reached or refuses the upload.
 
     Example:
         >>> result = psd.publish("store", "my-lab/my-project", dry_run=True)
@@ -87,7 +86,7 @@ def publish(
     files = _files_to_upload(location, repo)
     counts = None
     if SCRIPT not in files:
-        counts = _audit_counts(location, refuses_secrets=public and not allow_secrets)
+        counts = _audit_counts(location, refuses_secrets=not allow_secrets)
     if not dry_run:
         upload(files, repo, public=public)
     sizes = {path: _size(files[path]) for path in sorted(files)}
@@ -139,7 +138,8 @@ def _audit_counts(location: Location, *, refuses_secrets: bool) -> dict[str, int
         lines = [f"{location} holds {counted(len(secrets), SECRET)}:"]
         lines += [f"- {finding_line(finding)}" for finding in secrets[:_SECRETS_LISTED]]
         lines.append(
-            "`semantic-dataset audit` lists all. Revoke them, and build again with --clean."
+            "`semantic-dataset audit` lists all. Revoke them. `semantic-dataset update STORE "
+            "--no-keep-secrets` replaces them in a store, which can then be exported again."
         )
         if refuses_secrets:
             raise StoreError("\n".join([*lines, f"Nothing was uploaded. {remedy}"]))
