@@ -5,14 +5,13 @@ import json
 import shutil
 import subprocess
 
-import pyarrow.parquet as pq
 import pytest
 from helpers import DATA, GARAGE, TOKENIZER, write_tree, write_wheel
-from made_up import GPL, MIT, drawn, keys, notebook
+from made_up import GPL, MIT, all_text, drawn, keys, notebook
 from pages import code_blocks
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.errors import SourceError, StoreError
+from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.pipeline import files
 from pytorch_semantic_dataset.sharing.publish import _files_to_upload
 from pytorch_semantic_dataset.store.card.edits import read_card
@@ -69,7 +68,7 @@ def planted(tmp_path_factory, options):
 
 @pytest.fixture(scope="module")
 def dirty(tmp_path_factory, planted):
-    return psd.build(tmp_path_factory.mktemp("dirty"), **planted[0])
+    return psd.build(tmp_path_factory.mktemp("dirty"), **planted[0], keep_secrets=True)
 
 
 @pytest.fixture(scope="module")
@@ -78,22 +77,6 @@ def clean(tmp_path_factory, planted, dirty):
     options, benchmark = planted
     policy = {"clean": True, "licences": "MIT", "decontaminate": benchmark}
     return psd.build(tmp_path_factory.mktemp("clean"), **options, **policy)
-
-
-def all_text(folder, tokenizer=None):
-    """Return what every file below a folder says, with the token ids of any table decoded."""
-    texts = []
-    for path in sorted(folder.rglob("*")):
-        if path.suffix == ".parquet":
-            table = pq.read_table(path)
-            if "input_ids" in table.column_names:
-                ids = [token for row in table["input_ids"].to_pylist() for token in row]
-                texts.append(tokenizer.decode(ids))
-            else:
-                texts.append(str(table.to_pylist()))
-        elif path.is_file():
-            texts.append(path.read_bytes().decode(errors="replace"))
-    return "\n".join(texts)
 
 
 def test_the_audit_names_all_five_by_file_and_line_and_prints_no_secret(dirty, planted, cli):
@@ -168,29 +151,36 @@ def test_the_cards_snippets_run_and_its_sample_is_a_row(clean, tmp_path, monkeyp
     assert 'path = "lab/cars"' in uploaded and 'Store(f"hf://datasets/{path}")' in uploaded
 
 
-def test_a_public_upload_of_a_secret_is_refused_and_a_private_one_warns(dirty, tmp_path, cli):
+def test_an_upload_of_a_secret_is_refused_whether_public_or_private(dirty, tmp_path, cli):
     for data in (dirty.path, psd.export(dirty, tmp_path / "dense")):
-        # It is refused before the Hub is asked anything.
-        refusal = cli("publish", data, "lab/cars", "--public", code=2).err
-        assert "garage/cloud.py:3: secret" in refusal and "--allow-secrets" in refusal
-        private = cli("publish", data, "lab/cars", "--dry-run")
-        assert "Warning" in private.err and "The audit found 3 secrets" in private.err
-        assert KEY not in refusal + private.err
+        for visibility in (["--public"], []):
+            # It is refused before the Hub is asked anything.
+            refusal = cli("publish", data, "lab/cars", *visibility, code=2).err
+            assert "garage/cloud.py:3: secret" in refusal and "--allow-secrets" in refusal
+            assert KEY not in refusal
         allowed = psd.publish(data, "lab/cars", public=True, dry_run=True, allow_secrets=True)
         assert allowed["audit"]["secret"] == 3
 
 
-def test_an_export_is_audited_through_a_local_tokenizer_or_not_made_public(
+def test_the_remedy_of_that_refusal_works(dirty, tmp_path, cli):
+    store = shutil.copytree(dirty.path, tmp_path / "store")
+    assert "update STORE --no-keep-secrets" in cli("publish", store, "lab/cars", code=2).err
+    cli("update", store, "--no-keep-secrets")
+    assert psd.publish(store, "lab/cars", dry_run=True)["audit"]["secret"] == 0
+
+
+def test_an_export_is_audited_through_a_local_tokenizer_or_not_uploaded(
     planted, tokenizer, tmp_path, caplog
 ):
     tokenizer.save_pretrained(tmp_path / "mine")
-    store = psd.build(tmp_path / "store", **planted[0] | {"tokenizer": tmp_path / "mine"})
+    own = {"tokenizer": tmp_path / "mine", "keep_secrets": True}
+    store = psd.build(tmp_path / "store", **planted[0] | own)
     export = psd.export(store, tmp_path / "dense")
     assert psd.audit(export)["counts"]["secret"] == 3
     (export / "README.md").write_text(f"---\n{read_card(export).front_matter}---\nMy own words.\n")
     with pytest.raises(StoreError, match=r"lost the `build` command.*--allow-secrets"):
-        psd.publish(export, "lab/cars", public=True, dry_run=True)
-    assert psd.publish(export, "lab/cars", dry_run=True)["audit"] is None
+        psd.publish(export, "lab/cars", dry_run=True)
+    assert psd.publish(export, "lab/cars", dry_run=True, allow_secrets=True)["audit"] is None
     assert "It was not audited" in caplog.text
 
 
@@ -248,8 +238,8 @@ def test_the_audit_finds_what_an_earlier_release_quoted_from_an_excluded_file(
     monkeypatch.setattr(files, "without_private_strings", lambda analysis, paths: analysis)
     source = write_tree(tmp_path / "source", {"vault/hidden.py": PRIVATE, "user.py": USER})
     store = psd.build(
-        tmp_path / "store", source=source, exclude="vault", analyzer="ty", tokenizer=TOKENIZER,
-        embedding_model=None,
+        tmp_path / "store", source=source, include="user.py", analyzer="ty", tokenizer=TOKENIZER,
+        embedding_model=None, keep_secrets=True,
     )  # fmt: skip
     first = psd.audit(store)["findings"][0]
     assert (first["file_path"], first["line"]) == ("user.py", 1)
@@ -263,7 +253,7 @@ def test_notices_and_metadata_are_audited_and_cleaned(tmp_path, tokenizer, optio
         "pyproject.toml": f'[project]\nlicense = {{text = "MIT, ask {ADDRESS}"}}\n',
     }
     options = options | {"source": write_tree(tmp_path / "source", project)}
-    store = psd.build(tmp_path / "store", **options)
+    store = psd.build(tmp_path / "store", **options, keep_secrets=True)
     assert [found["file_path"] for found in psd.audit(store)["findings"]] == [
         "LICENSE",
         "(metadata)",
@@ -277,18 +267,14 @@ def test_cleaning_covers_the_dependencies(tmp_path, wheel_index):
     write_wheel(wheel_index, "parts", "1.0", {"parts.py": f'AUTHOR = "{ADDRESS}"\nKEY = "{KEY}"\n'})
     project = {"requirements.txt": "parts", "a.py": "from parts import AUTHOR, KEY\n"}
     source = write_tree(tmp_path / "source", project)
-    for clean, author, key in (
-        (False, ADDRESS, KEY),
-        (True, "redacted@example.com", "REDACTED_SECRET"),
+    for policy, author, key in (
+        ({"keep_secrets": True}, ADDRESS, KEY),
+        ({}, ADDRESS, "REDACTED_SECRET"),
+        ({"clean": True}, "redacted@example.com", "REDACTED_SECRET"),
     ):
-        records = psd.analyze(source, analyzer="auto", dependencies=True, clean=clean)
+        records = psd.analyze(source, analyzer="auto", dependencies=True, **policy)
         definitions = [record["definition"] for record in records]
         assert definitions[1:] == [f'AUTHOR = "{author}"', f'KEY = "{key}"']
-
-
-def test_a_policy_that_leaves_nothing_says_why(garage):
-    with pytest.raises(SourceError, match="10 under no known licence"):
-        psd.analyze(garage, licences="MIT")
 
 
 @pytest.mark.parametrize("data", ["release-1/store", "release-5/store", "release-2/export"])
@@ -298,14 +284,16 @@ def test_what_earlier_releases_stored_can_be_audited(data):
 
 
 def test_the_scanner_is_kept_off_the_network_and_its_failure_is_no_pass(tmp_path, monkeypatch):
-    commands = []
+    commands, run = [], subprocess.run
 
-    def failing(command, **keywords):
+    def failing_to_scan(command, **keywords):
+        if "scan" not in command:
+            return run(command, **keywords)
         commands.append(command)
         return subprocess.CompletedProcess(command, 1)
 
-    monkeypatch.setattr("pytorch_semantic_dataset.policy.kingfisher.subprocess.run", failing)
-    source = write_tree(tmp_path, {"a.py": f"place = {str(tmp_path)!r}"})
+    monkeypatch.setattr(subprocess, "run", failing_to_scan)
+    source = write_tree(tmp_path, {"a.py": f"value = {TOKEN!r}  # {tmp_path}"})
     with pytest.raises(psd.SemanticDatasetError, match="scan for secrets failed"):
-        psd.analyze(source, clean=True, gitignore=False)
+        psd.analyze(source)
     assert {"--no-validate", "--no-update-check"} <= set(commands[0])

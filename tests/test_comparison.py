@@ -71,7 +71,9 @@ def test_names_are_grouped_by_where_they_could_be_known_from(
     assert result["nonexistent_members"] == 1
     counts = ("seen_names", "other_file_names", "neither_names", "known_receivers")
     assert [result[name] for name in counts] == [1, 2, 2, 4]
-    assert all(gap == {"mean": 0, "low": 0, "high": 0} for gap in result["difference"].values())
+    assert result["difference"]["loss"] == {"mean": 0, "low": 0, "high": 0}
+    # Only one of the files has members.
+    assert result["difference"]["member_loss"] == {"mean": 0, "low": None, "high": None}
 
 
 def test_a_member_is_invented_only_if_the_whole_file_cannot_have_it(tmp_path):

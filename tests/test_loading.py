@@ -37,7 +37,7 @@ CHANGES = {
     "embedding_dim": 8, "embedding_precision": "float32", "vector_dtype": "float32",
     "alignment": "causal", "description_fields": "name", "max_length": 33, "max_sequences": 9,
     "test_size": 0.5, "seed": 1, "split_by": "source", "max_similarity": 0.9,
-    "columns": "repo=name", "clean": True, "licences": "NOASSERTION",
+    "columns": "repo=name", "clean": True, "licences": "NOASSERTION", "keep_secrets": True,
 }  # fmt: skip
 
 
@@ -131,11 +131,12 @@ def test_the_hub_is_asked_once_for_each_model_and_not_waited_for(project, model,
 
 def test_every_option_that_shapes_rows_is_in_the_key(key, project, model, tmp_path):
     other_model = shutil.copytree(model, tmp_path / "other")
+    record = '{"a": "return sorted(car.name for car in cars if car.fuel < 1)"}'
     changes = CHANGES | {
         "source": write_tree(tmp_path / "bus", PROJECT),
         "environment": write_tree(tmp_path / "site-packages", {"fuel.py": ""}),
         "tokenizer": other_model,
-        "decontaminate": write_tree(tmp_path, {"b.jsonl": f'{{"a": "{"b " * 12}"}}'}) / "b.jsonl",
+        "decontaminate": write_tree(tmp_path, {"b.jsonl": record}) / "b.jsonl",
         "embedding_model": other_model,
     }
     # A revision counts through the commit that it leads to.

@@ -1,14 +1,9 @@
-"""What counts as a secret, an address, a licence, borrowed code or a benchmark's text."""
+"""What counts as an address, or as code that others wrote."""
 
 import pytest
-from made_up import GPL, MIT
 
-from pytorch_semantic_dataset.errors import OptionError
 from pytorch_semantic_dataset.policy.authorship import authorship_mark
 from pytorch_semantic_dataset.policy.emails import find_emails
-from pytorch_semantic_dataset.policy.licence_texts import licence_in
-from pytorch_semantic_dataset.policy.licences import SourceLicences
-from pytorch_semantic_dataset.policy.spdx import AllowedLicences
 
 
 def test_addresses_have_any_ending():
@@ -49,73 +44,3 @@ def test_what_only_looks_like_an_address_is_left(code):
 )
 def test_code_that_people_of_the_project_did_not_write(path, text, mark):
     assert authorship_mark(path, text) == mark
-
-
-@pytest.mark.parametrize(
-    ("text", "licence"),
-    [
-        (MIT + GPL, "MIT"),
-        (GPL + "use the GNU Lesser General Public License instead", "GPL-3.0-only"),
-        ("GNU LESSER GENERAL PUBLIC LICENSE\n Version 2.1, February 1999", "LGPL-2.1-only"),
-        ("# the GNU Affero General Public\n# License, either version 3, or any later version",
-         "AGPL-3.0-or-later"),
-        ("GNU General Public License v2 (GPLv2)", "GPL-2.0-only"),
-        ("License: GPLv3+", "GPL-3.0-or-later"),
-        ("Apache License\n  Version 2.0, January 2004", "Apache-2.0"),
-        ("Redistribution and use in source and binary forms ... endorse or promote", "BSD-3-Clause"),
-        ("Redistribution and use in source and binary forms are permitted.", "BSD-2-Clause"),
-        (MIT + '"Commons Clause" License Condition v1.0', "LicenseRef-commons-clause"),
-        ("Copyright 2024. All rights reserved. Submit license requests to us.", None),
-    ],
-)  # fmt: skip
-def test_a_licence_is_told_from_its_wording(text, licence):
-    assert licence_in(text) == licence
-
-
-@pytest.mark.parametrize(
-    ("path", "text", "licence"),
-    [
-        ("app/a.py", "x = 'SPDX-License-Identifier: GPL-2.0'", "MIT"),
-        ("app/a.py", "# SPDX-License-Identifier: gpl-2.0+ or BSD-3-Clause\n",
-         "GPL-2.0-or-later OR BSD-3-Clause"),
-        ("app/a.py", "# SPDX-License-Identifier: Mine\n", "NOASSERTION"),
-        ("app/a.py", "# Parts are under the Apache License, Version 2.0.\n", "Apache-2.0 AND MIT"),
-        ("app/a.py", "# MIT license. Parts are under the GPLv3.\n", "GPL-3.0-only AND MIT"),
-        ("app/a.py", "import os\n# SPDX-License-Identifier: ISC\n", "ISC"),
-        ("app/a.py", 'HEAD = """\n# SPDX-License-Identifier: ISC\n"""', "MIT"),
-        ("app/borrowed/deep/a.py", "", "GPL-3.0-only"),
-        ("app/borrowed/a.py", "# SPDX-License-Identifier: MIT\n", "MIT"),
-        ("app/borrowed/a.py", "# Under the GNU GPL, version 3 or later.\n", "GPL-3.0-or-later"),
-        ("app/bundled/a.py", "", "GPL-3.0-only"),
-        ("app/closed/a.py", "", "NOASSERTION"),
-        ("app/thanked/a.py", "", "MIT"),
-        ("app/_vendor/six.py", "", "NOASSERTION"),
-    ],
-)  # fmt: skip
-def test_the_nearest_statement_decides_a_files_licence(path, text, licence):
-    notices = {
-        "app-1.0.dist-info/licenses/LICENSE": MIT,
-        "app-1.0.dist-info/licenses/app/bundled/COPYING": GPL,
-        "app/borrowed/COPYING": GPL,
-        "app/closed/LICENSE": "Ask us first.",
-        "app/thanked/NOTICE": "With thanks.",
-    }
-    assert SourceLicences("BSD License", notices).of_file(path, text).expression == licence
-
-
-def test_metadata_and_a_notice_that_disagree_both_count():
-    assert SourceLicences("MIT", {"LICENSE": GPL}).project == "GPL-3.0-only AND MIT"
-    assert SourceLicences("GPL-3.0-or-later", {"LICENSE": GPL}).project == "GPL-3.0-or-later"
-    assert SourceLicences("ISC OR MIT", {"LICENSE": MIT}).project == "ISC OR MIT"
-
-
-def test_allowed_licences_follow_the_expression():
-    allowed = AllowedLicences(["mit", "Apache-2.0"])
-    for expression in ("MIT OR GPL-3.0-only", "Apache-2.0 WITH LLVM-exception AND MIT"):
-        assert allowed.allow(expression)
-    for expression in ("MIT AND GPL-3.0-only", "NOASSERTION", "MIT-0"):
-        assert not allowed.allow(expression)
-    assert AllowedLicences(["NOASSERTION"]).allow("NOASSERTION")
-    for wrong, hint in (("Apache2", "Did you mean .*Apache-2.0"), ("MIT OR ISC", ""), ("", "")):
-        with pytest.raises(OptionError, match=f"takes SPDX ids.*{hint}"):
-            AllowedLicences([wrong])

@@ -107,7 +107,7 @@ def _flag(name: str, default: str, underscores: bool) -> inspect.Parameter:
     declaration, field_type = DECLARATIONS[name], _FIELD_TYPES[name]
     value_type = _value_type(field_type)
     spelling = declaration.flag or f"--{name.replace('_', '-')}"
-    spellings = [f"{spelling}/--no-{name}" if declaration.default is True else spelling]
+    spellings = [f"{spelling}/--no-{spelling[2:]}" if value_type is bool else spelling]
     if underscores and "_" in name:
         spellings.append(f"--{name}")
     placeholder = None

@@ -129,9 +129,15 @@ def evaluate(
 def _print_comparison(metrics: Mapping[str, Any]) -> None:
     print(f"{'':24}{'model':10}{'baseline':10}difference (95% interval)")
     for name, other in metrics["baseline"].items():
-        gap = metrics["difference"].get(name)
-        interval = "{mean:+.4f} ({low:+.4f} to {high:+.4f})".format(**gap) if gap else ""
-        print(f"{name:24}{_shown(metrics[name]):10}{_shown(other):10}{interval}".rstrip())
+        gap = _shown_difference(metrics["difference"].get(name))
+        print(f"{name:24}{_shown(metrics[name]):10}{_shown(other):10}{gap}".rstrip())
+
+
+def _shown_difference(gap: Mapping[str, float | None] | None) -> str:
+    if gap is None:
+        return ""
+    interval = "one file" if gap["low"] is None else "{low:+.4f} to {high:+.4f}".format(**gap)
+    return f"{gap['mean']:+.4f} ({interval})"
 
 
 def _shown(value: object) -> str:

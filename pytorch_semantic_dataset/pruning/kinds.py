@@ -161,10 +161,6 @@ KINDS = {
     "scans": Kind(
         "where secrets and addresses are", (_tables(_DIGEST),), current_tables=_current_scans
     ),
-    "rules": Kind(
-        "the secret scanner's compiled rules",
-        (Form(rf"{_DIGEST}\.vscdb", lambda entry, files: True, is_folder=False),),
-    ),
     "vectors": Kind("descriptions' and passages' vectors", (_tables(f"{_DIGEST}|widths"),)),
     "passages": Kind(
         "definitions, cut up for search", (_tables(_DIGEST),), current_tables=_current_passages

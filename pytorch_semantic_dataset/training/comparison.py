@@ -14,11 +14,11 @@ _T_DRAWS = 200_000
 
 
 class Difference(TypedDict):
-    """A model's value minus the baseline's, and the ends of its 95% interval."""
+    """A model's value minus the baseline's, and the ends of its 95% interval. One file gives none."""
 
     mean: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
 
 
 def difference(ours: Sequence[Tally], theirs: Sequence[Tally], measure: str) -> Difference | None:
@@ -35,7 +35,9 @@ def difference(ours: Sequence[Tally], theirs: Sequence[Tally], measure: str) -> 
     samples = (draw.integers(len(pairs), size=len(pairs)) for _ in range(_RESAMPLES))
     means = [gains[files].sum() / counts[files].sum() for files in samples]
     mean, freedom = float(gains.sum() / counts.sum()), len(pairs) - 1
-    if 1 < len(pairs) < _FEW_FILES:
+    if not freedom:
+        return {"mean": mean, "low": None, "high": None}
+    if len(pairs) < _FEW_FILES:
         # Student's t allows for a spread that is itself uncertain.
         error = np.std(means) * np.sqrt(len(pairs) / freedom)
         reach = float(error * np.percentile(abs(draw.standard_t(freedom, _T_DRAWS)), 95))

@@ -11,7 +11,7 @@ import torch
 
 from ..errors import DataError, OptionError
 from ..options import check_integer
-from ..progress import announce, logger, progress_bar
+from ..progress import announce, progress_bar
 from ..rows.analysed_file import AnalysedFile
 from ..store.reader import Store, as_store
 from ..store.replay import replay_with_ids
@@ -120,8 +120,6 @@ def evaluate(
         raise DataError(f"The {split} split has no two tokens in a row to measure.")
     if others:
         ours, theirs = (contestant.tallies for contestant in contestants)
-        if len(ours) == 1:
-            logger.warning("One file gives no interval, so both of its ends are the mean.")
         result["baseline"] = others[0]
         result["difference"] = {measure: difference(ours, theirs, measure) for measure in measures}
     return result
