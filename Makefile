@@ -9,7 +9,8 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 NEWEST := .venv/newest-datasets
 
 # The test files that train nothing, and need no cluster or browser.
-QUICK := analysis causal options rows sources store cards skipped summary
+QUICK := python/resolve/test_analysis.py python/causal/test_causal.py options rows/test_rows.py \
+	rows/test_summary.py sources/test_sources.py store/test_store.py store/test_cards.py store/test_skipped.py
 
 # Compiling all of .venv takes minutes, so modules are compiled when first imported, and kept.
 unexport PYTHONDONTWRITEBYTECODE
@@ -20,7 +21,7 @@ demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 quick: .venv/installed
-	$(PYTEST) $(QUICK:%=tests/test_%.py)
+	$(PYTEST) $(QUICK:%=tests/%)
 
 test: .venv/installed $(NEWEST)
 	$(PYTEST)
@@ -34,7 +35,7 @@ lint: .venv/installed
 	$(BIN)/mypy --cache-dir .mypy_cache/script pytorch_semantic_dataset.py
 
 dataset-infos: .venv/installed
-	$(BIN)/python -c "import pathlib, pytorch_semantic_dataset.pipeline.builder as b; \
+	$(BIN)/python -c "import pathlib, pytorch_semantic_dataset.loading.builder as b; \
 		b.write_dataset_infos(pathlib.Path('dataset_infos.json'))"
 
 .venv/installed: setup.cfg constraints.txt

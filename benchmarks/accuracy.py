@@ -19,13 +19,13 @@ from typing import NamedTuple
 
 from measure import show
 
-from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
-from pytorch_semantic_dataset.analysis.python.syntax import ParsedFile
-from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
 from pytorch_semantic_dataset.options import PYTORCH, Options
-from pytorch_semantic_dataset.pipeline.files import open_runner
+from pytorch_semantic_dataset.pipeline.per_file import open_runner
+from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
+from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
 from pytorch_semantic_dataset.sources.tree import open_source
+from pytorch_semantic_dataset.symbols.symbol import FileAnalysis
 
 # Test helpers and examples do work when they are imported.
 UNSAFE_TO_IMPORT = ("/testing/", "example", "__main__", "/benchmark", "/bin/", "/viz/")

@@ -14,9 +14,9 @@ import jedi
 from measure import cold_caches, run_command, show
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.analysis.python.syntax import ParsedFile
 from pytorch_semantic_dataset.embedding.embedder import Embedder
 from pytorch_semantic_dataset.options import MINILM, PRESETS, PYTORCH
+from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
 from pytorch_semantic_dataset.sources.select import select_files
 from pytorch_semantic_dataset.sources.tree import open_source
 

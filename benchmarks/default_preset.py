@@ -64,7 +64,7 @@ print(json.dumps({"splits": splits, "descriptions": len(vectors), "flops": sum(f
 
 
 def make_models(folder, layers):
-    sys.path.insert(0, str(REPO / "tests"))
+    sys.path.insert(0, str(REPO / "tests/support"))
     from standins import FULL_SHAPE, make_qwen_embedder, make_qwen_tokenizer
 
     tokenizer, embedder = folder / "tokenizer", folder / f"embedder-{layers}"

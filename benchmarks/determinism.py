@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from measure import cold_caches
 
-from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
-from pytorch_semantic_dataset.analysis.symbols import FileAnalysis
 from pytorch_semantic_dataset.options import resolve_options
-from pytorch_semantic_dataset.pipeline.files import open_runner
+from pytorch_semantic_dataset.pipeline.per_file import open_runner
+from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
 from pytorch_semantic_dataset.sources.select import select_files
 from pytorch_semantic_dataset.sources.tree import open_source
+from pytorch_semantic_dataset.symbols.symbol import FileAnalysis
 
 
 def analyse(paths, options):

@@ -1,7 +1,7 @@
 """How long it takes to find rows that are built, beside opening their Arrow files and a release.
 
 mkdir release && git archive 1bc5970 | tar -x -C release
-python tests/standins.py stand-ins
+python tests/support/standins.py stand-ins
 python benchmarks/loading.py release --stand-ins stand-ins
 
 Each figure is the median time of a whole new process, and the ways take turns. To keep the first
@@ -21,7 +21,7 @@ from pathlib import Path
 from measure import cold_caches, show
 
 from pytorch_semantic_dataset.options import PYTORCH
-from pytorch_semantic_dataset.sources.wheels import PipSource, fetch_wheel
+from pytorch_semantic_dataset.python.packages.wheels import PipSource, fetch_wheel
 
 REPO = Path(__file__).parents[1]
 QUICK = {"analyzer": "ty", "max_sequences": 40}
@@ -118,7 +118,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("release", type=Path, nargs="?", help="a folder with an earlier release")
-    parser.add_argument("--stand-ins", type=Path, help="a folder written by tests/standins.py")
+    parser.add_argument(
+        "--stand-ins", type=Path, help="a folder written by tests/support/standins.py"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     cases = ("small", "default", "folder")
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)

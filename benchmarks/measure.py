@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from pytorch_semantic_dataset.cache import cache_folder
+from pytorch_semantic_dataset.cache.tables import cache_folder
 
 
 @dataclass(frozen=True)

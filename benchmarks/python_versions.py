@@ -15,7 +15,7 @@ from measure import cold_caches, show
 import pytorch_semantic_dataset as psd
 
 REPO = Path(__file__).resolve().parents[1]
-sys.path.append(str(REPO / "tests"))
+sys.path.append(str(REPO / "tests/support"))
 
 from store_digests import BUILDS, RECORD, descriptions_of, digests_of  # noqa: E402
 
@@ -25,7 +25,7 @@ SHOWN_DIFFERENCES = 5
 def build_under(python, names):
     """Return the versions of the tools, and each build's digests and descriptions, from a cold cache."""
     with cold_caches() as scratch:
-        command = [python, REPO / "tests/store_digests.py", scratch, *names]
+        command = [python, REPO / "tests/support/store_digests.py", scratch, *names]
         subprocess.run(command, env=os.environ | {"PYTHONPATH": str(REPO)}, check=True)
         stores = {name: psd.Store(scratch / name) for name in names}
         tools = dict(item for store in stores.values() for item in store.manifest.tools.items())

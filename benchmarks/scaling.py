@@ -69,9 +69,9 @@ SHAPES = {
 
 def analysis_seconds(analyzer, shape, size):
     """Return the CPU time of one analysis in this process, with whichever release it imports."""
-    from pytorch_semantic_dataset.analysis.annotate import AnnotateTask
-    from pytorch_semantic_dataset.analysis.causal.tasks import CausalTask
     from pytorch_semantic_dataset.analysis.pool import WorkerPool
+    from pytorch_semantic_dataset.python.causal.tasks import CausalTask
+    from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
     from pytorch_semantic_dataset.sources.tree import open_source
 
     def cpu_seconds():

@@ -10,28 +10,33 @@ from .errors import OptionError as OptionError
 from .errors import SemanticDatasetError as SemanticDatasetError
 from .errors import SourceError as SourceError
 from .errors import StoreError as StoreError
-from .provenance import provenance as provenance
-from .training.auto_classes import register_on_import as _register_on_import
+from .model.auto_classes import register_on_import as _register_on_import
+from .options.provenance import provenance as provenance
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .completion.complete import complete as complete
+    from .completion.completer import Completer as Completer
+    from .evaluation.evaluate import evaluate as evaluate
     from .explore.figures import stats as stats
     from .explore.references import references as references
     from .explore.report import report as report
     from .explore.search import search as search
     from .explore.view import show as show
+    from .loading.builder import PyTorchSemanticDataset as PyTorchSemanticDataset
+    from .loading.builder import load as load
+    from .model.collator import SemanticDataCollator as SemanticDataCollator
+    from .model.model import SemanticCodeModel as SemanticCodeModel
     from .packing.config import DatasetConfig as DatasetConfig
     from .packing.dataset import PackedDataset as PackedDataset
     from .packing.windows import pack_sequence as pack_sequence
     from .pipeline.analyze import analyze as analyze
     from .pipeline.build import build as build
     from .pipeline.build import update as update
-    from .pipeline.builder import PyTorchSemanticDataset as PyTorchSemanticDataset
-    from .pipeline.builder import load as load
     from .pipeline.embed import embed as embed
     from .pipeline.verify import verify as verify
     from .problems.pretokenize import pretokenize as pretokenize
-    from .problems.rows import load_problems as load_problems
+    from .problems.problem_rows import load_problems as load_problems
     from .sharing.audit import audit as audit
     from .sharing.export import export as export
     from .sharing.publish import publish as publish
@@ -39,17 +44,12 @@ if TYPE_CHECKING:
     from .tasks.baselines import baseline as baseline
     from .tasks.dataset import task as task
     from .tasks.scoring import score as score
-    from .training.collator import SemanticDataCollator as SemanticDataCollator
-    from .training.complete import complete as complete
-    from .training.completer import Completer as Completer
-    from .training.evaluate import evaluate as evaluate
-    from .training.model import SemanticCodeModel as SemanticCodeModel
     from .training.train import train as train
 
 # Imported on first use, so that workers and `--help` do not wait for torch and datasets.
 _MODULES = {
-    "PyTorchSemanticDataset": "pipeline.builder",
-    "load": "pipeline.builder",
+    "PyTorchSemanticDataset": "loading.builder",
+    "load": "loading.builder",
     "stats": "explore.figures",
     "references": "explore.references",
     "report": "explore.report",
@@ -59,7 +59,7 @@ _MODULES = {
     "publish": "sharing.publish",
     "analyze": "pipeline.analyze",
     "pretokenize": "problems.pretokenize",
-    "load_problems": "problems.rows",
+    "load_problems": "problems.problem_rows",
     "build": "pipeline.build",
     "update": "pipeline.build",
     "embed": "pipeline.embed",
@@ -69,11 +69,11 @@ _MODULES = {
     "task": "tasks.dataset",
     "score": "tasks.scoring",
     "baseline": "tasks.baselines",
-    "SemanticDataCollator": "training.collator",
-    "complete": "training.complete",
-    "Completer": "training.completer",
-    "evaluate": "training.evaluate",
-    "SemanticCodeModel": "training.model",
+    "SemanticDataCollator": "model.collator",
+    "complete": "completion.complete",
+    "Completer": "completion.completer",
+    "evaluate": "evaluation.evaluate",
+    "SemanticCodeModel": "model.model",
     "DatasetConfig": "packing.config",
     "PackedDataset": "packing.dataset",
     "pack_sequence": "packing.windows",

@@ -1,5 +1,7 @@
 """The errors that a user can act on. Each message gives the cause and the remedy."""
 
+from enum import Enum
+
 from .credentials import without_credentials
 
 
@@ -70,6 +72,16 @@ class DataError(SemanticDatasetError, ValueError):
     It comes from `PackedDataset`, `pretokenize`, `train` and their like: for example, for a saved
     state of other shards, or for vectors of another embedding model. It is also a `ValueError`.
     """
+
+
+class Failure(Enum):
+    """The analyzer raised an error for one identifier, which is not the same as not knowing."""
+
+    FAILED = "failed"
+
+
+class AnalyzerDiedError(Exception):
+    """The analyzer's process is gone. A fresh resolver may well succeed."""
 
 
 def first_line(error: BaseException) -> str:

@@ -19,11 +19,11 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
+from .cache.file_digests import remembered_digest
 from .credentials import without_credentials
 from .digests import value_digest
 from .errors import ModelError, SemanticDatasetError, first_line
 from .progress import loading_stage, logger
-from .remembered import remembered_digest
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".onnx", ".gguf")
 # Every model or tokenizer has one of these small files.

@@ -16,7 +16,7 @@ import pytest
 from helpers import GARAGE, TOKENIZER, write_tree
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.sources import wheels
+from pytorch_semantic_dataset.python.packages import wheels
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from data import WINDOW
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.training.adapters import merge_lora
-from pytorch_semantic_dataset.training.invented import is_invented
-from pytorch_semantic_dataset.training.live import LiveAnalysis
+from pytorch_semantic_dataset.completion.live import LiveAnalysis
+from pytorch_semantic_dataset.evaluation.invented import is_invented
+from pytorch_semantic_dataset.model.adapters import merge_lora
 
 LORA_RANK = 8
 BATCH_SIZE = 2

@@ -10,10 +10,10 @@ from itertools import groupby
 
 from data import open_with_dependencies
 
+from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.options import DESCRIPTION_FIELDS
 from pytorch_semantic_dataset.rows.align import cursors_after
 from pytorch_semantic_dataset.store.replay import replay_with_ids
-from pytorch_semantic_dataset.training.live import LiveAnalysis
 
 
 def live_causal(live, file, start, cursor):

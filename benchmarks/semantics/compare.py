@@ -16,8 +16,8 @@ from arms import ARMS, BATCH_SIZE, CONSTRAINT, STREAM_AND_CONSTRAINT, TUNED, tra
 from audit import audit_prefixes
 from data import TEST, VALIDATION, build_store, choose_places
 
-from pytorch_semantic_dataset.training.comparison import difference
-from pytorch_semantic_dataset.training.scoring import Tally
+from pytorch_semantic_dataset.evaluation.comparison import difference
+from pytorch_semantic_dataset.evaluation.scoring import Tally
 
 MEASURES = {
     "member_exact_match": "All names",

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.analysis.python.syntax import ParsedFile
+from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.options.source_list import read_source_list
-from pytorch_semantic_dataset.parser import captures
+from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
+from pytorch_semantic_dataset.python.syntax.parser import captures
 from pytorch_semantic_dataset.rows.tokens import Tokenizer
 from pytorch_semantic_dataset.sources.corpus import libraries_for
 from pytorch_semantic_dataset.sources.tree import open_source
-from pytorch_semantic_dataset.training.live import LiveAnalysis
 
 HERE = Path(__file__).parent
 TRAIN, VALIDATION, TEST = HERE / "train.txt", HERE / "validation.txt", HERE.parent / "recent.txt"

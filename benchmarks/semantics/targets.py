@@ -21,19 +21,19 @@ from transformers import (
 )
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.options.source_list import read_source_list
-from pytorch_semantic_dataset.store.replay import replay_with_ids
-from pytorch_semantic_dataset.store.stream_inputs import StreamInputs
-from pytorch_semantic_dataset.training.adapters import merge_lora
-from pytorch_semantic_dataset.training.comparison import difference
-from pytorch_semantic_dataset.training.controls import ShuffledInputs
-from pytorch_semantic_dataset.training.scoring import (
+from pytorch_semantic_dataset.evaluation.comparison import difference
+from pytorch_semantic_dataset.evaluation.scoring import (
     MEASURES,
     Scorer,
     Tally,
     examples_of,
     scores_of,
 )
+from pytorch_semantic_dataset.model.adapters import merge_lora
+from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.store.replay import replay_with_ids
+from pytorch_semantic_dataset.store.stream_inputs import StreamInputs
+from pytorch_semantic_dataset.training.controls import ShuffledInputs
 
 NO_TARGET, SHUFFLED, TARGETS = "No target", "Shuffled targets", "Targets"
 LOSSES = {"loss": "All tokens", "identifier_loss": "Tokens of names"}

@@ -13,9 +13,9 @@ from contextlib import closing
 from answer_key import unpacked
 from score import PACKAGES
 
-from pytorch_semantic_dataset.analysis.informative_types import is_informative
+from pytorch_semantic_dataset.completion.live import LiveAnalysis
+from pytorch_semantic_dataset.python.syntax.informative_types import is_informative
 from pytorch_semantic_dataset.sources.tree import open_source
-from pytorch_semantic_dataset.training.live import LiveAnalysis
 
 FILES_OF_A_PACKAGE = 4
 CURSORS_OF_A_FILE = 20

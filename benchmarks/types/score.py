@@ -15,7 +15,7 @@ from pathlib import Path
 from answer_key import Package, facts_of, unpacked
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.analysis.python.type_names import split_top_level
+from pytorch_semantic_dataset.python.syntax.type_names import split_top_level
 
 PACKAGES = {
     # The inference was developed on these.

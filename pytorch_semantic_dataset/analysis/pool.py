@@ -15,12 +15,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from queue import LifoQueue
 
+from ..cache.scratch import scratch_folder
 from ..errors import SemanticDatasetError
-from ..guard import Guard, python_command
-from ..scratch import scratch_folder
-from ..sources.layout import Layout
-from .hints import NO_HINTS, Hints
-from .task import OpenSource, Task
+from ..processes.watchdog import Watchdog, python_command
+from ..python.analyzers.hints import NO_HINTS, Hints
+from ..python.project.layout import Layout
+from ..python.resolve.task import OpenSource, Task
 
 _START_SECONDS = 300
 _WORKER_DIED = "its worker died"
@@ -121,14 +121,14 @@ class WorkerPool:
 
 
 class _Worker:
-    """A process that runs `worker.serve`, with its scratch folder and guard, and its source and hints."""
+    """A process that runs `worker.serve`, with its scratch folder and watchdog, and its source and hints."""
 
     def __init__(self) -> None:
         self.layout: Layout | None = None
         self.hints = NO_HINTS
         with ExitStack() as resources:
             self.scratch = resources.enter_context(scratch_folder())
-            guard = resources.enter_context(closing(Guard(self.scratch)))
+            watchdog = resources.enter_context(closing(Watchdog(self.scratch)))
             # It leads a process group of its own, so that its language server can be ended with it.
             self._process = subprocess.Popen(
                 python_command(f"{__package__}.worker", "serve()"),
@@ -138,7 +138,7 @@ class _Worker:
                 env=os.environ | {"PYTHONHASHSEED": "0"},
                 start_new_session=True,
             )
-            guard.watch([-self._process.pid])
+            watchdog.watch([-self._process.pid])
             self._resources = resources.pop_all()
         self._lock = threading.Lock()
 

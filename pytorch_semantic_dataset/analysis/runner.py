@@ -7,19 +7,19 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 
-from ..cache import Cache, OpenCache, local_cache
+from ..cache.tables import Cache, OpenCache, local_cache
 from ..digests import value_digest
 from ..options import Options
 from ..progress import logger
-from ..sources.tree import SourceTree
+from ..python.analyzers.hints import NO_HINTS, Hints
+from ..python.analyzers.registry import ANALYZERS
+from ..python.project.project import Project
+from ..python.reach.fingerprints import ComputedFingerprints, TaskFingerprints
+from ..python.reach.import_graph import ImportGraph
+from ..python.resolve.definition_index import DefinitionIndex
+from ..python.resolve.task import Reach, Task
 from ..version import code_digest
-from .analyzers.registry import ANALYZERS
-from .definition_index import DefinitionIndex
-from .fingerprints import ComputedFingerprints, TaskFingerprints
-from .hints import NO_HINTS, Hints
-from .import_graph import ImportGraph
 from .pool import WorkerLostError, WorkerPool
-from .task import Reach, Task
 
 # The `deadline` option is for a file of up to this size. A larger one gets more time in proportion.
 _BYTES_PER_DEADLINE = 100 * 2**10
@@ -40,7 +40,7 @@ class AnalysisRunner:
 
     def __init__(
         self,
-        tree: SourceTree,
+        tree: Project,
         options: Options,
         open_cache: OpenCache = local_cache,
         pool: WorkerPool | None = None,
@@ -159,6 +159,6 @@ def open_analysis_cache(analyzer: str, open_cache: OpenCache = local_cache) -> C
 
 
 def analysis_table_name(analyzer: str) -> str:
-    code = [code_digest("analysis"), code_digest("sources")]
+    code = [code_digest("analysis"), code_digest("python")]
     digest = value_digest(ANALYZERS[analyzer].versions(), code)
     return f"{analyzer}-{digest[:32]}"

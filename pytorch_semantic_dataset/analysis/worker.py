@@ -13,15 +13,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import SemanticDatasetError
-from ..guard import take_standard_output
-from ..scratch import require_room
-from ..sources.layout import Layout
-from .analyzers.registry import ANALYZERS
-from .analyzers.resolver import AnalyzerDiedError, InferringResolver
-from .definition_index import DefinitionIndex
-from .hints import NO_HINTS
-from .task import OpenSource, Reach, Task
+from ..cache.scratch import require_room
+from ..errors import AnalyzerDiedError, SemanticDatasetError
+from ..processes.watchdog import take_standard_output
+from ..python.analyzers.hints import NO_HINTS
+from ..python.analyzers.registry import ANALYZERS
+from ..python.analyzers.resolver import InferringResolver
+from ..python.project.layout import Layout
+from ..python.resolve.definition_index import DefinitionIndex
+from ..python.resolve.task import OpenSource, Reach, Task
 
 _RESTARTS = 2
 # The free space that the scratch folder must keep: more than the largest stub that ty unpacks.

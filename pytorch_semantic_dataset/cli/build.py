@@ -8,7 +8,7 @@ import typer
 
 import pytorch_semantic_dataset as psd
 
-from ..location import locate
+from ..files.location import locate
 from ..options import DECLARATIONS, EMBEDDING_OPTIONS, ENGINE_OPTIONS, PRESETS, Options
 from ..progress import erase_stages
 from .flags import SourceList, StorePath, choices, show_value, with_option_flags

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from rich.filesize import decimal
 
-from ..cache import cache_root
+from ..cache.tables import cache_root
 from ..errors import OptionError, SemanticDatasetError
 from ..progress import escape_controls
 from ..pruning.kinds import KINDS

@@ -7,7 +7,7 @@ import typer
 
 import pytorch_semantic_dataset as psd
 
-from ..location import locate
+from ..files.location import locate
 from ..options import SPLITS
 from ..progress import announce
 from ..tasks.config import TASK_NAMES, TaskConfig
@@ -57,7 +57,7 @@ def task(
 ) -> None:
     """Write the rows of a task, such as completion or type inference, as Parquet."""
     from ..tasks.output import write_rows
-    from ..tasks.rows import TaskRows
+    from ..tasks.task_rows import TaskRows
 
     config = TaskConfig(name, sample, seed, per_file, context_tokens, tokenizer)
     rows, location = TaskRows(psd.Store(store), config, split, workers), locate(output)

@@ -133,7 +133,7 @@ def _print_comparison(metrics: Mapping[str, Any]) -> None:
         print(f"{name:24}{_shown(metrics[name]):10}{_shown(other):10}{gap}".rstrip())
 
 
-def _shown_difference(gap: Mapping[str, float | None] | None) -> str:
+def _shown_difference(gap: Mapping[str, Any] | None) -> str:
     if gap is None:
         return ""
     interval = "one file" if gap["low"] is None else "{low:+.4f} to {high:+.4f}".format(**gap)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..cache import Cache, OpenCache, local_cache
+from ..cache.tables import Cache, OpenCache, local_cache
 from ..errors import OptionError
 from ..options import Options
 from .encoder import Encoder, Vectors

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..batching import batched
+from ..processes.batching import batched
 from .threads import map_on_threads
 
 # The library pads all the texts that it tokenizes at once.

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..batching import batched
+from ..processes.batching import batched
 from .library_runner import TEXTS_TOKENIZED_AT_ONCE
 from .linear import PackedLinear
 from .prefix_tree import PrefixTree, prefix_trees

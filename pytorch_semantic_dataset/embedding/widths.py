@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable
 from typing import Any
 
-from ..cache import local_cache
+from ..cache.tables import local_cache
 from ..hub import PinnedModel
 
 

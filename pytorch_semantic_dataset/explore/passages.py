@@ -9,11 +9,10 @@ from typing import NamedTuple
 import orjson
 import xxhash
 
-from ..analysis.python.definitions import definition_at
-from ..analysis.python.headers import Header, headers
-from ..analysis.python.syntax import ParsedFile
-from ..cache import local_cache
-from ..digests import value_digest
+from ..cache.tables import local_cache
+from ..python.syntax.definitions import definition_at
+from ..python.syntax.headers import Header, headers
+from ..python.syntax.parsed_file import ParsedFile
 from ..version import code_digest
 
 # About one token of any tokenizer: a short word, two digits, or any other character.
@@ -54,7 +53,7 @@ def cut_files(texts: Sequence[str]) -> Iterator[list[CutDefinition]]:
 
 
 def passages_table_name() -> str:
-    return value_digest(code_digest("analysis"), code_digest("explore"))[:32]
+    return code_digest("explore")[:32]
 
 
 def _cut_file(text: str) -> list[CutDefinition]:

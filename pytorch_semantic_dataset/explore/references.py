@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..analysis.python.syntax import ParsedFile
 from ..errors import StoreError
+from ..python.syntax.parsed_file import ParsedFile
 from ..store.reader import Store, as_store
 
 # A row of the symbols table, with the columns that were asked for.

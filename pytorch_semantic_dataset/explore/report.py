@@ -18,9 +18,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from ..digests import digests_of
 from ..errors import StoreError
-from ..location import locate_on_disk
+from ..files.location import locate_on_disk
+from ..files.outputs.output import Digests, Output, OutputKind, with_record
 from ..options import ALIGNMENTS
-from ..outputs.output import Digests, Output, OutputKind, with_record
 from ..progress import counted, progress_bar
 from ..store.manifest import shareable_options
 from ..store.reader import Store, as_store

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from ..digests import value_digest
 from ..errors import OptionError
-from ..location import Location
+from ..files.location import Location
 from ..options import check_choice, check_integer
 from ..store.reader import Store, as_store
 from .search_index import DESCRIBED_KINDS, KINDS_WITH_BODIES, SearchIndex

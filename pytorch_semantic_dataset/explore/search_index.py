@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from ..embedding.encoder import Vectors
 from ..errors import StoreError
-from ..garbage import collecting_seldom
 from ..options import Options
+from ..processes.gc_threshold import collecting_seldom
 from ..progress import progress_bar, quiet_libraries
 from ..store.reader import Store
 from ..store.schemas import SCHEMAS

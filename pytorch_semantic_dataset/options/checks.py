@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import OptionError
-from ..location import is_url
+from ..files.location import is_url
 
 Check = Callable[[str, Any], None]
 Normaliser = Callable[[str, Any], Any]

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from ..errors import OptionError
-from ..location import is_git_folder, is_url
-from .row_sources import ROWS
+from ..files.location import is_git_folder, is_url
+from .table_sources import ROWS
 
 # As in a requirements file, a "#" inside a word is part of it.
 _COMMENT = re.compile(r"(?:^|\s)#.*")

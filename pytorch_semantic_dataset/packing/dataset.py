@@ -9,7 +9,7 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from ..errors import DataError, OptionError
 from ..options import check_integer
-from ..provenance import Provenance
+from ..options.provenance import Provenance
 from ..store.reader import Store, as_store
 from ..store.stream_inputs import StreamInputs
 from .config import DatasetConfig

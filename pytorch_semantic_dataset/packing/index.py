@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..cache import local_cache
+from ..cache.tables import local_cache
 from ..digests import value_digest
 from ..errors import DataError, SemanticDatasetError, StoreError
 from ..progress import progress_bar

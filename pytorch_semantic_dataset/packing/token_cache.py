@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..cache import cache_root, mark_used, unusable_cache
-from ..cache_locks import hold
+from ..cache.locks import hold
+from ..cache.scratch import scratch_folder
+from ..cache.tables import cache_root, mark_used, unusable_cache
 from ..progress import progress_bar
-from ..scratch import scratch_folder
 from .fallback import FallbackWarning
 from .index import IndexedShard
 from .slices import TokenSlice

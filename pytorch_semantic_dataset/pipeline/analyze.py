@@ -7,15 +7,15 @@ from typing import Any, Unpack
 from ..errors import OptionError
 from ..options import AnalyzeOptions, Options, Source, holds_rows, resolve_options
 from ..progress import announce, progress_bar
+from ..python.project.notebooks import cell_positions, is_notebook
 from ..rows.analysed_file import AnalysedFile
 from ..rows.chunk import TokenizedFile
 from ..rows.statistics import Statistics
 from ..rows.streams import SPAN
 from ..sources.corpus import Corpus, open_corpus
-from ..sources.notebooks import cell_positions, is_notebook
 from ..sources.tree import SourceTree
 from .engines.local_analysis import LocalAnalysis
-from .files import small_sources
+from .per_file import small_sources
 
 
 def analyze(

@@ -9,24 +9,24 @@ from itertools import groupby
 from typing import Unpack, cast
 
 from ..errors import SourceError
-from ..garbage import collecting_seldom
-from ..location import Location, locate
+from ..files.location import Location, locate
 from ..options import BuildOptions, Options, changed_options, resolve_options
-from ..origin import package_origin
+from ..processes.gc_threshold import collecting_seldom
 from ..progress import announce, counted
 from ..rows.statistics import Statistics
 from ..sources.corpus import Corpus, Pins, open_corpus
 from ..sources.fetch import name_of
 from ..sources.select import count_reasons
 from ..store.manifest import LICENCES, Manifest, StoreCounts, Tables
+from ..store.package_commit import package_origin
 from ..store.reader import Store
 from ..store.schemas import SCHEMAS
 from ..store.source_table import stored_pins, write_sources
 from ..store.transaction import StoreOutput
 from ..store.writer import write_skipped
 from .engines import Engine, open_engine
+from .pipeline import Pipeline
 from .rebuild import check_forgotten_options, refuse_to_lose_a_file, refuse_to_lose_a_source
-from .stages import Pipeline
 
 
 def build(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..origin import Origin
 from ..progress import escape_controls
+from ..store.package_commit import Origin
 from ..store.reader import Store
 
 _LEAST_COSINE = 0.999

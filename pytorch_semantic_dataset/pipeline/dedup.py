@@ -14,8 +14,8 @@ import numpy as np
 from datasketch import MinHash, MinHashLSH
 from numpy.typing import NDArray
 
-from ..batching import batched
-from ..cache import local_cache
+from ..cache.tables import local_cache
+from ..processes.batching import batched
 from ..progress import progress_bar
 
 _TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Unpack
 
 from ..errors import OptionError, StoreError
+from ..files.outputs.staging import FileEntry, StagingArea
 from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, EmbedOptions, Options, changed_options
-from ..outputs.staging import FileEntry, StagingArea
 from ..rows.statistics import Statistics
 from ..store.manifest import LICENCES, Manifest, Tables
 from ..store.reader import Store
@@ -15,7 +15,7 @@ from ..store.transaction import StoreOutput
 from ..store.writer import WrittenTables, write_tables
 from .build import announce_summary, store_counts
 from .engines import open_engine
-from .stages import embedding_options, embedding_tools, open_embedder
+from .pipeline import embedding_options, embedding_tools, open_embedder
 
 
 def embed(

@@ -1,9 +1,9 @@
 """Warn before a build that will take hours. The rates are rough; docs/benchmarks.md has measured ones."""
 
-from ..analysis.analyzers.registry import ANALYZERS
 from ..embedding.encoder import Encoder
 from ..options import Options, usable_cores
 from ..progress import logger
+from ..python.analyzers.registry import ANALYZERS
 from ..rows.streams import streams_for
 
 _BYTES_PER_IDENTIFIER = 26

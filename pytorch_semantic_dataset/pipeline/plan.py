@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..batching import batched_by_size
 from ..digests import EMPTY_DIGEST
 from ..errors import SourceError
 from ..options import SPLITS, Options
+from ..processes.batching import batched_by_size
 from ..progress import logger
 from ..rows.chunk import Row, split_rows
 from ..rows.sample import sample_rows

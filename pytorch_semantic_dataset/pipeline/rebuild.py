@@ -5,7 +5,7 @@ from collections.abc import Container
 from pathlib import PurePosixPath
 
 from ..errors import OptionError, SourceError
-from ..location import Location
+from ..files.location import Location
 from ..options import Options
 from ..progress import logger
 from ..sources.corpus import Corpus, not_fetched

@@ -2,10 +2,10 @@
 
 from importlib.metadata import version
 
-from ..analysis.analyzers.registry import ANALYZERS
 from ..options import Options
-from ..origin import DISTRIBUTION
 from ..policy.scanning import SCANNERS
+from ..python.analyzers.registry import ANALYZERS
+from ..store.package_commit import DISTRIBUTION
 from ..version import __version__
 
 EMBEDDING_PACKAGES = ("sentence-transformers", "transformers", "torch")

@@ -3,16 +3,16 @@
 import os
 from contextlib import nullcontext
 
-from ..analysis.symbols import DESCRIPTION_VERSION
-from ..cache import private_cache
+from ..cache.scratch import scratch_folder
+from ..cache.tables import private_cache
 from ..errors import OptionError, StoreError
-from ..location import UnreachableError
-from ..provenance import FIRST_DESCRIPTION_VERSION
-from ..scratch import scratch_folder
+from ..files.location import UnreachableError
+from ..options.provenance import FIRST_DESCRIPTION_VERSION
 from ..store.card.edits import generated_card, read_card
 from ..store.manifest import CARD
 from ..store.reader import Store
 from ..store.source_table import stored_pins
+from ..symbols.symbol import DESCRIPTION_VERSION
 from ..version import __version__
 from .build import build_store
 from .compare import differences

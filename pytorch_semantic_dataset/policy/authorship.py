@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ..literals import header_of, line_at
+from ..python.syntax.strings_and_comments import header_of, line_at
 
 GENERATED, VENDORED, MINIFIED = "generated", "vendored", "minified"
 

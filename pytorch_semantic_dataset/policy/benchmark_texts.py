@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..records import read_records
-from ..records.json_records import parse_json
+from ..files.records import read_records
+from ..files.records.json_records import parse_json
 
 # A shorter text, such as `return x + y`, is in much code that never saw the benchmark.
 LEAST_TOKENS = 12

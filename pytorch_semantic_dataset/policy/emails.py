@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..literals import Literals
+from ..python.syntax.strings_and_comments import Literals
 from .matches import EMAIL, Match
 
 # The search begins at the "@", which is many times quicker than trying every word.

@@ -14,8 +14,8 @@ import orjson
 import re2
 from kingfisher import get_binary_path
 
+from ..cache.scratch import scratch_folder, unusable_temporary_folder
 from ..errors import SemanticDatasetError
-from ..scratch import scratch_folder, unusable_temporary_folder
 from .matches import SECRET_PLACEHOLDER, Match, secret_in_pieces
 from .randomness import looks_generated
 

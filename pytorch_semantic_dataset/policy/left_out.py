@@ -8,7 +8,7 @@ import re
 
 from tree_sitter import Node
 
-from ..parser import captures, parse
+from ..python.syntax.parser import captures, parse
 
 _VALUES = """
 [(comment) (string) (concatenated_string) (integer) (float) (true) (false)] @value

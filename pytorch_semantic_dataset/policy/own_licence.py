@@ -5,7 +5,7 @@ from bisect import bisect
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..literals import STRING, STRING_OR_COMMENT, header_of, line_at
+from ..python.syntax.strings_and_comments import STRING, STRING_OR_COMMENT, header_of, line_at
 from .licence_names import Names, without_choices_made
 from .licence_wording import Statement, read_field, read_remark
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import ahocorasick
 
-from ..literals import Literals
+from ..python.syntax.strings_and_comments import Literals
 from .matches import EMAIL, EMAIL_PLACEHOLDER, SECRET, SECRET_PLACEHOLDER, Match, without_overlaps
 from .promises import is_mixed
 from .randomness import looks_generated

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import msgspec
 
-from ..batching import batched_by_size
-from ..cache import local_cache
+from ..cache.tables import local_cache
 from ..digests import value_digest
+from ..processes.batching import batched_by_size
 from ..version import code_digest
 from .emails import find_emails
 from .matches import Match, without_overlaps

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ..literals import Literals
+from ..python.syntax.strings_and_comments import Literals
 from .kingfisher import known_keys
 from .matches import SECRET, Match
 from .promises import promising_names

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from tree_sitter import Node
 
-from ..parser import parse
+from ..python.syntax.parser import parse
 from .matches import NAMED_SECRET, Match, secret_in_pieces
 from .promises import Promise, is_secret, promise_of
 

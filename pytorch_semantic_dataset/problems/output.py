@@ -10,12 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..batching import batched
 from ..digests import digests_of, file_digest
 from ..errors import DataError
-from ..outputs.output import Digests, Output, OutputKind, with_record
-from ..outputs.staging import StagingArea
-from ..provenance import Provenance, as_description
+from ..files.outputs.output import Digests, Output, OutputKind, with_record
+from ..files.outputs.staging import StagingArea
+from ..options.provenance import Provenance, as_description
+from ..processes.batching import batched
 from ..rows.tokens import Ints
 from ..store.writer import list_array
 from .encode import Solution

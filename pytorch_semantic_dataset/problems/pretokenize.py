@@ -10,24 +10,24 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from ..analysis.analyzers.registry import ANALYZERS
-from ..analysis.symbols import DESCRIPTION_VERSION
-from ..batching import batched_by_size
 from ..embedding.embedder import Embedder
 from ..errors import DataError, OptionError
-from ..location import locate_on_disk
+from ..files.location import locate_on_disk
+from ..files.outputs.staging import StagingArea
 from ..options import PROBLEM_DEFAULTS, PROBLEM_OPTIONS, Options, ProblemOptions
-from ..origin import package_origin
-from ..outputs.staging import StagingArea
+from ..options.provenance import provenance_from_options
 from ..pipeline.engines.local import LocalEngine
-from ..pipeline.stages import embedding_options, embedding_tools, tokenizer_options
+from ..pipeline.pipeline import embedding_options, embedding_tools, tokenizer_options
 from ..pipeline.tools import token_tools
+from ..processes.batching import batched_by_size
 from ..progress import announce, counted, progress_bar
-from ..provenance import provenance_from_options
+from ..python.analyzers.registry import ANALYZERS
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
 from ..store.card.pins import install_command
 from ..store.interner import Interner
+from ..store.package_commit import package_origin
+from ..symbols.symbol import DESCRIPTION_VERSION
 from .encode import ProblemEncoder, Solution
 from .output import FORMAT_VERSION, SUMMARY, problems_output, write_rows
 from .prompts import Problem

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from ..errors import DataError
+from ..files.records.json_records import parse_json
 from ..progress import logger
-from ..records.json_records import parse_json
 
 COLUMNS = ("question", "solutions", "starter_code", "input_output")
 PROMPT_END = "\nANSWER:\n"

@@ -9,16 +9,10 @@ from typing import Any
 
 from ..digests import value_digest
 from ..errors import DataError, SourceError, first_line
-from ..location import is_url
+from ..files.location import is_url
+from ..files.records import read_records
+from ..files.records.files import Suffix, is_bookkeeping, name_left_out, suffix_in_folder, suffix_of
 from ..progress import logger
-from ..records import read_records
-from ..records.files import (
-    Suffix,
-    is_bookkeeping,
-    name_left_out,
-    suffix_in_folder,
-    suffix_of,
-)
 from .download import missing_shards, taco_shards
 from .prompts import COLUMNS, Problem, to_problem
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..digests import file_digest, value_digest
-from ..outputs.staging import is_shard
-from ..sources.copying import copy_digest, file_list_of
-from ..sources.saved_copies import saved_copies_table
+from ..files.outputs.staging import is_shard
+from ..sources.copies.copying import copy_digest, file_list_of
+from ..sources.copies.saved import saved_copies_table
 
 _DIGEST = "[0-9a-f]{32}"
 # SQLite keeps the text of a table's definition on the first page of the file.
@@ -98,14 +98,14 @@ def _is_copy_from_store(entry: Path, files: Collection[str]) -> bool:
 
 
 def _current_analyses() -> set[str]:
-    from ..analysis.analyzers.registry import ANALYZERS
     from ..analysis.runner import analysis_table_name
+    from ..python.analyzers.registry import ANALYZERS
 
     return set(map(analysis_table_name, ANALYZERS))
 
 
 def _current_imports() -> set[str]:
-    from ..analysis.saved_mentions import mentions_table_name
+    from ..python.reach.saved_mentions import mentions_table_name
 
     return {mentions_table_name()}
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..cache_locks import InUseError, exclusively
+from ..cache.locks import InUseError, exclusively
 from ..errors import OptionError
 from ..options import check_choice
 from .kinds import KINDS

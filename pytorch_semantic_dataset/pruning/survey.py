@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..cache import hugging_face_home
-from ..cache_locks import LOCK_FILE
+from ..cache.locks import LOCK_FILE
+from ..cache.scratch import is_abandoned, is_scratch_wrapper
+from ..cache.tables import hugging_face_home
 from ..errors import SemanticDatasetError
-from ..scratch import is_abandoned, is_scratch_wrapper
 from .kinds import KINDS, Form
 
 # A folder gets such a name before its files are removed, so that no build ever sees a part of it.

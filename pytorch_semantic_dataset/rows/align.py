@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ..analysis.symbols import FileAnalysis
+from ..symbols.symbol import FileAnalysis
 from .tokens import Ints, Tokens
 
 NO_SYMBOL = -1

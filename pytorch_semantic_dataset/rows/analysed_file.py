@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..analysis.causal.cursor_context import CursorContexts
-from ..analysis.symbols import FileAnalysis
+from ..symbols.cursor_context import CursorContexts
+from ..symbols.symbol import FileAnalysis
 from .align import identifiers_by_token
 from .chunk import TokenizedFile
 from .streams import CAUSAL, SPAN, STREAMS

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.causal.cursor_context import listed_names
-from ..analysis.causal.ranking import MAX_LISTED
+from ..python.causal.ranking import MAX_LISTED
+from ..symbols.cursor_context import listed_names
 from .tokens import Ints, Tokenizer
 
 NO_CANDIDATE = -1

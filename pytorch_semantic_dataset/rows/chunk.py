@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.python.boundaries import Boundaries, find_boundaries
-from ..analysis.python.syntax import ParsedFile
 from ..errors import OptionError
+from ..python.syntax.boundaries import find_boundaries
+from ..python.syntax.parsed_file import ParsedFile
+from ..symbols.symbol import Boundaries
 from .tokens import Ints, Tokens
 
 

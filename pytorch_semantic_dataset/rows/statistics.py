@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.informative_types import is_informative
 from ..options import Options
 from ..policy.matches import list_matches
 from ..progress import counted
+from ..python.syntax.informative_types import is_informative
 from ..sources.select import list_counts
 from .analysed_file import AnalysedFile
 from .streams import SPAN

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer as Backend
 
-from ..cache import local_cache
+from ..cache.file_digests import remembered
+from ..cache.tables import local_cache
 from ..digests import value_digest
 from ..errors import ModelError, SemanticDatasetError
 from ..hub import PinnedModel, loading, pin_model
-from ..remembered import remembered
 from ..version import code_digest
 from .pieces import PieceEncoder, splits_into_pieces
 

@@ -5,8 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from ..literals import line_at
-from ..location import Url, locate
+from ..files.location import Url, locate
 from ..options.checks import as_strings, path_as_text
 from ..options.keywords import StrPath
 from ..policy.authorship import authorship_mark
@@ -16,7 +15,8 @@ from ..policy.overlap import Benchmark
 from ..policy.scanning import scan
 from ..policy.spdx import UNKNOWN_LICENCE
 from ..progress import progress_bar
-from ..sources.notebooks import cell_positions, is_notebook
+from ..python.project.notebooks import cell_positions, is_notebook
+from ..python.syntax.strings_and_comments import line_at
 from ..store.card.edits import Card
 from ..store.reader import Store
 from ..store.source_table import StoredNotices, stored_notices

@@ -10,11 +10,11 @@ import pyarrow as pa
 import yaml
 
 from ..errors import StoreError
-from ..location import Location, locate
-from ..outputs.output import Output, OutputKind
-from ..outputs.staging import StagingArea
+from ..files.location import Location, locate
+from ..files.outputs.output import Output, OutputKind
+from ..files.outputs.staging import StagingArea
+from ..options.provenance import as_description
 from ..progress import progress_bar
-from ..provenance import as_description
 from ..rows.dense import rows_per_batch
 from ..store.card.text import data_card
 from ..store.dense_rows import StoreRows

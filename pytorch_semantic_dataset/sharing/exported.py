@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from ..digests import file_digest
 from ..errors import ModelError, StoreError, first_line
-from ..outputs.output import is_inside
-from ..outputs.staging import is_shard
+from ..files.outputs.output import is_inside
+from ..files.outputs.staging import is_shard
 from ..rows.tokens import decoder_of
 from ..store.card.commands import tokenizer_in
 from ..store.card.edits import Card, read_card

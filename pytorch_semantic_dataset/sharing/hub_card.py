@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import StoreError
-from ..outputs.commit import free_name
-from ..outputs.staging import is_shard
+from ..files.outputs.commit import free_name
+from ..files.outputs.staging import is_shard
+from ..options.provenance import DESCRIPTION
 from ..progress import logger
-from ..provenance import DESCRIPTION
 from ..store.card.edits import (
     Card,
     decode_card,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from ..errors import ModelError, OptionError, StoreError
-from ..location import Location, locate
+from ..files.location import Location, locate
 from ..pipeline.verify import verify
 from ..policy.matches import SECRET
 from ..progress import announce, counted, logger

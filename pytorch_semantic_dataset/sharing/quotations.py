@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..batching import batched
+from ..processes.batching import batched
 from ..store.reader import Store
 
 _QUOTED = ["type", "definition", "docstring"]

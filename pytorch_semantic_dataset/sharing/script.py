@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ..errors import OptionError
 from ..options import PRESETS
-from ..origin import DISTRIBUTION
+from ..options.provenance import DESCRIPTION
 from ..pipeline.tools import EMBEDDING_PACKAGES, table_tools
-from ..provenance import DESCRIPTION
 from ..store.card.markdown import code_block, front_matter
 from ..store.card.pins import pinned_requirements
 from ..store.card.tables import DENSE_FIELDS
 from ..store.manifest import CARD
+from ..store.package_commit import DISTRIBUTION
 from .upload import PACKAGE, Files, files_below
 
 _PACKAGE_SUFFIXES = (".py", ".html", ".css", ".js")

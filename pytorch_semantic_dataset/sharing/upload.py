@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import LocalTokenNotFoundError, OfflineModeIsEnabled
 
+from ..cache.scratch import scratch_folder
 from ..errors import OptionError, SemanticDatasetError, StoreError, first_line
-from ..outputs.hub_commit import BRANCH_HAS_MOVED, status_of
-from ..outputs.staging import is_shard
+from ..files.outputs.hub_commit import BRANCH_HAS_MOVED, status_of
+from ..files.outputs.staging import is_shard
 from ..progress import logger
-from ..scratch import scratch_folder
 from ..store.manifest import CARD, MANIFEST
 from ..store.schemas import SCHEMAS
 from .hub_card import SENT_CARD, with_edits

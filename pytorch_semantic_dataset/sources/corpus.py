@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..cache import cache_threads
+from ..cache.tables import cache_threads
 from ..errors import SourceError
 from ..options import Options, holds_rows
 from ..progress import counted, logger, progress_bar
-from .copying import SourceFile
-from .dependencies import Libraries
-from .environment import Environment
+from ..python.project.project import SourceFile
 from .extra_roots import relative_roots, with_extra_roots
 from .fetch import name_of
+from .libraries.dependencies import Libraries
+from .libraries.environment import Environment
 from .repositories.opening import open_repositories
 from .screening import Screen
 from .select import Selection, SkippedFile, count_reasons, list_counts, select_files

@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..cache.scratch import scratch_folder
 from ..credentials import without_credentials
 from ..errors import SourceError
-from ..location import is_url
+from ..files.location import is_url
 from ..options import DATASET, ROWS
-from ..scratch import scratch_folder
-from .entries import unreadable_source
+from ..python.packages.wheels import PipSource, fetch_wheel
 from .git import GitSource, check_out
-from .wheels import PipSource, fetch_wheel
+from .read.entries import unreadable_source
 
 _FORMS = "a folder, a wheel, zip or tar file, pip:NAME==VERSION, git+URL@REF, or rows:PATH"
 

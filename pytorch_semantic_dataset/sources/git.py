@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qsl, quote, unquote
 
-from ..cache import cache_folder, mark_used
+from ..cache.scratch import scratch_folder
+from ..cache.tables import cache_folder, mark_used
 from ..credentials import without_credentials
 from ..errors import SourceError
-from ..location import is_git_folder
-from ..scratch import scratch_folder
+from ..files.location import is_git_folder
 
 # Inside a git hook these would point every command below at the user's own repository.
 _INHERITED_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..cache import cache_folder, local_cache, unusable_cache
+from ..cache.tables import cache_folder, local_cache, unusable_cache
 from ..digests import file_digest, value_digest
 from ..options import Options
 from ..policy.authorship import authorship_mark
@@ -22,9 +22,10 @@ from ..policy.redaction import redact
 from ..policy.scanning import scan, scans_table_name
 from ..policy.spdx import UNKNOWN_LICENCE, AllowedLicences
 from ..progress import progress_bar
-from .copying import SourceFile, as_utf8, rewrite_copy
-from .layout import read_copy
-from .scanned_copies import Matches, paths_in, scan_copies
+from ..python.project.layout import read_copy
+from ..python.project.project import SourceFile
+from .copies.copying import as_utf8, rewrite_copy
+from .copies.scanned import Matches, paths_in, scan_copies
 from .select import path_matcher
 from .tree import SourceTree
 

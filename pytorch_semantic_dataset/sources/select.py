@@ -11,8 +11,8 @@ from pathspec import GitIgnoreSpec
 
 from ..errors import OptionError
 from ..options import Options
-from .copying import SourceFile
-from .python_files import is_stub
+from ..python.project.project import SourceFile
+from ..python.project.python_files import is_stub
 from .tree import SourceTree
 
 COPY = "copy of another file"

@@ -7,18 +7,18 @@ from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from ..cache import cache_folder, unusable_cache
+from ..cache.tables import cache_folder, unusable_cache
 from ..policy.licences import SourceLicences, as_field, folder_covered_by, read_notice
 from ..policy.spdx import UNKNOWN_LICENCE
-from .copying import Copy, SourceFile, make_copy
-from .entries import Entry, Skip
+from ..python.project.import_roots import source_layout
+from ..python.project.project import Project
+from ..python.project.project_files import is_project_file
+from .copies.copying import Copy, make_copy
+from .copies.saved import copy_of_entries, find_or_make_copy
 from .fetch import Fetched, fetch
-from .import_roots import source_layout
-from .layout import Layout
-from .metadata import SETUP_SCRIPT, Metadata, read_metadata, subproject_licences
-from .notices import is_notice, may_be_notice
-from .project_files import is_project_file
-from .saved_copies import copy_of_entries, find_or_make_copy
+from .read.entries import Entry, Skip
+from .read.metadata import SETUP_SCRIPT, Metadata, read_metadata, subproject_licences
+from .read.notices import is_notice, may_be_notice
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Dependency:
 
 
 @dataclass(frozen=True)
-class SourceTree:
-    """A source that has been copied into the cache.
+class SourceTree(Project):
+    """A source that has been copied into the cache, with all that it says about itself.
 
     Attributes:
         name: A short name that is safe to publish.
@@ -42,8 +42,6 @@ class SourceTree:
         spec: What fetches the same code again, from any working directory.
         version: Its version or commit, if it has one.
         digest: A digest of all its Python files, whether they give rows or not.
-        layout: Where the copy lies.
-        files: Its Python files, sorted by path.
         skipped: The files and folders that were not copied.
         licences: The text of each licence notice, by path.
         metadata: What it says about itself.
@@ -62,8 +60,6 @@ class SourceTree:
     spec: str
     version: str | None
     digest: str
-    layout: Layout
-    files: tuple[SourceFile, ...]
     skipped: tuple[Skip, ...]
     licences: dict[str, str]
     metadata: Metadata

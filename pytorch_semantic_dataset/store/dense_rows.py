@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..digests import value_digest
-from ..provenance import Provenance, as_description
+from ..options.provenance import Provenance, as_description
 from ..rows.dense import DenseRow, dense_features, dense_row, rows_per_batch
 from .files import StoreFiles
 from .vectors import VectorTable

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ..digests import file_digest
 from ..errors import StoreError
-from ..location import Url, locate
+from ..files.location import Url, locate
 from ..options import check_choice
 from .manifest import LICENCES, Manifest
 from .schemas import CODE_TABLES, missing_columns

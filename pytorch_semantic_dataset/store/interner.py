@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from ..outputs.staging import StagingArea
+from ..files.outputs.staging import StagingArea
 from ..rows.tokens import Ints
 from .manifest import Shard
 from .schemas import SCHEMAS

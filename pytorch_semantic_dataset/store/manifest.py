@@ -9,15 +9,15 @@ from typing import Any, NotRequired, TypedDict
 
 from ..credentials import without_credentials
 from ..errors import StoreError
-from ..location import Location
+from ..files.location import Location
+from ..files.outputs.output import is_inside
+from ..files.outputs.staging import FileEntry
 from ..options import ROWS, Options
 from ..options.checks import as_strings
-from ..origin import Origin
-from ..outputs.output import is_inside
-from ..outputs.staging import FileEntry
-from ..provenance import FIRST_DESCRIPTION_VERSION
+from ..options.provenance import FIRST_DESCRIPTION_VERSION
 from ..sources.source_records import SourceRecord
 from ..sources.tree import Dependency
+from .package_commit import Origin
 
 FORMAT = "pytorch-semantic-dataset"
 FORMAT_VERSION = 7

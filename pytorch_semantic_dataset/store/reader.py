@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import StoreError
-from ..location import Url
+from ..files.location import Url
+from ..files.outputs.staging import is_shard
 from ..options import SPLITS, check_choice
-from ..outputs.staging import is_shard
-from ..provenance import Provenance, provenance_from_options
+from ..options.provenance import Provenance, provenance_from_options
 from ..rows.streams import STREAMS, streams_for
 from .dense_rows import StoreRows
 from .files import StoreFiles

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..outputs.staging import StagingArea
+from ..files.outputs.staging import StagingArea
 from .manifest import Shard
 
 # Before compression.

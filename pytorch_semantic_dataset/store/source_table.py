@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from ..batching import batched
-from ..location import Location
-from ..outputs.staging import StagingArea
+from ..files.location import Location
+from ..files.outputs.staging import StagingArea
+from ..processes.batching import batched
 from ..sources.corpus import Pins, folder_name
 from ..sources.source_records import table_row
 from ..sources.tree import Dependency, SourceTree

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from ..digests import digests_of
 from ..errors import StoreError
-from ..location import Location, UnreachableError, Url
-from ..outputs.output import Digests, Output, OutputKind, with_record
-from ..outputs.staging import StagingArea
+from ..files.location import Location, UnreachableError, Url
+from ..files.outputs.output import Digests, Output, OutputKind, with_record
+from ..files.outputs.staging import StagingArea
 from .card.edits import Card, generated_card, merge_cards, read_card
 from .card.text import data_card
 from .manifest import CARD, LOCK, MANIFEST, Manifest, NewerFormatError

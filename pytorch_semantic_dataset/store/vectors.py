@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
-from ..batching import batched
 from ..embedding.embedder import Embedder
-from ..outputs.staging import StagingArea
+from ..files.outputs.staging import StagingArea
+from ..processes.batching import batched
 from ..progress import progress_bar
 from .manifest import VectorsEntry, VectorShard
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..files.outputs.staging import StagingArea
 from ..options import SPLITS, Options
-from ..outputs.staging import StagingArea
 from ..rows.analysed_file import AnalysedFile
 from ..rows.statistics import Statistics
 from ..rows.streams import SPAN, streams_for

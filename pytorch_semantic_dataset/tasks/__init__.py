@@ -1,6 +1,6 @@
 """The six tasks: plain-text rows that are made from a store, and how to score predictions for them.
 
-Each task has a module of its name, which finds the places that give rows. `rows.py` runs one over a
+Each task has a module of its name, which finds the places that give rows. `task_rows.py` runs one over a
 store, with a `row_maker.py` in each process. `bare_code.py` takes the hidden part out of a prompt, and
-`context/` writes the context.
+`python/context/` writes the context.
 """

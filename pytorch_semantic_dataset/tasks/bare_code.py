@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from ..analysis.python.headers import Header
-from ..analysis.python.syntax import ParsedFile
-from ..parser import captures
+from ..python.syntax.headers import Header
+from ..python.syntax.parsed_file import ParsedFile
+from ..python.syntax.parser import captures
 
 _PATTERNS = """
 (comment) @comment

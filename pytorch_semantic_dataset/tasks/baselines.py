@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..analysis.python.syntax import ParsedFile
-from ..sources.target_python import BUILTINS
+from ..python.syntax.parsed_file import ParsedFile
+from ..python.target import BUILTINS
 from .columns import Rows, column, optional_column, task_of
 from .keyword_index import KeywordIndex, split_words
 from .places import FILL

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from tree_sitter import Node
 
-from ..parser import captures
-from .context import IMPORT_COLUMNS
+from ..python.context import IMPORT_COLUMNS
+from ..python.context.source import StoredFile
+from ..python.syntax.parser import captures
 from .places import SYNTAX_ERROR, Place, Task
-from .stored_code import StoredFile
 
 
 class Completion(Task):

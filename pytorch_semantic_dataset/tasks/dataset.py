@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..progress import announce
 from ..store.reader import Store, as_store
 from .config import TaskConfig
-from .rows import TaskRows
+from .task_rows import TaskRows
 
 
 def task(

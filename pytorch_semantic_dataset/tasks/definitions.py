@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..analysis.python.namespaces import IMPORTS
-from ..analysis.python.syntax import ParsedFile
-from .context import ContextWriter
+from ..python.context import ContextWriter
+from ..python.context.source import StoredFile, StoredSource
+from ..python.syntax.namespaces import IMPORTS
+from ..python.syntax.parsed_file import ParsedFile
 from .places import HOLDS_MARKER, LONGEST_PROMPT, TOO_LONG, Place, Task
-from .stored_code import StoredFile, StoredSource
 
 USE_START, USE_END = "<USE>", "</USE>"
 

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from ..analysis.python.documentation import whole_docstring
-from ..analysis.python.headers import Header, headers
-from ..analysis.python.summaries import first_paragraph, summarise
-from ..analysis.python.syntax import ParsedFile
 from ..digests import value_digest
+from ..python.context.source import StoredFile
+from ..python.syntax.documentation import whole_docstring
+from ..python.syntax.headers import Header, headers
+from ..python.syntax.parsed_file import ParsedFile
+from ..python.syntax.summaries import first_paragraph, summarise
 from .bare_code import BareCode
 from .places import (
     LONGEST_PROMPT,
@@ -24,7 +25,6 @@ from .places import (
     Place,
     Task,
 )
-from .stored_code import StoredFile
 
 # Finding the prose in a longer docstring could take minutes.
 _LONGEST_DOCSTRING = 50_000

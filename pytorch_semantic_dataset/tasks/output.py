@@ -6,13 +6,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..batching import batched_by_size
+from ..cache.scratch import scratch_folder
 from ..errors import StoreError
-from ..location import Location, locate_on_disk
-from ..outputs.output import Output, OutputKind
-from ..scratch import scratch_folder
+from ..files.location import Location, locate_on_disk
+from ..files.outputs.output import Output, OutputKind
+from ..processes.batching import batched_by_size
 from ..store.shards import ShardWriter
-from .rows import TaskRows
+from .task_rows import TaskRows
 
 _TASK = OutputKind("task", StoreError, is_foreign="exists already")
 _GROUP_BYTES = 2**25

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from .context import IMPORT_COLUMNS, ContextWriter
-from .stored_code import StoredFile, StoredSource
+from ..python.context import IMPORT_COLUMNS, ContextWriter
+from ..python.context.source import StoredFile, StoredSource
 
 # What stands in a prompt for the text that is to be predicted.
 FILL = "<FILL>"

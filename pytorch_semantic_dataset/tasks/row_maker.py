@@ -12,17 +12,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import xxhash
 
-from ..batching import batched
+from ..processes.batching import batched
+from ..python.context import ContextWriter
+from ..python.context.source import StoredFile
 from ..rows.tokens import Tokenizer
 from ..store.reader import Store
 from .completion import Completion
 from .config import TaskConfig
-from .context import ContextWriter
 from .definitions import Definitions
 from .documented import Search, Summaries
 from .places import Place, Task
 from .signatures import Signatures
-from .stored_code import StoredFile, stored_sources
+from .stored_code import stored_sources
 from .types import Types
 from .workers import Share
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from ..analysis.python.headers import Parameter, field_line, headers, parameters_of
-from ..analysis.python.syntax import ParsedFile
-from ..analysis.python.type_names import normalise_type, split_top_level
 from ..errors import DataError
-from ..literals import STRING
 from ..progress import counted
+from ..python.syntax.headers import Parameter, field_line, headers, parameters_of
+from ..python.syntax.parsed_file import ParsedFile
+from ..python.syntax.strings_and_comments import STRING
+from ..python.syntax.type_names import normalise_type, split_top_level
 from .columns import Rows, column, optional_column, task_of
 
 Measures = dict[str, float]

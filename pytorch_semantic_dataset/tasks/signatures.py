@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from ..analysis.python.headers import Header, headers, signature_of, signature_span
+from ..python.context.source import StoredFile
+from ..python.syntax.headers import Header, headers, signature_of, signature_span
 from .bare_code import BareCode, Edit
 from .places import (
     FILL,
@@ -19,7 +20,6 @@ from .places import (
     Place,
     Task,
 )
-from .stored_code import StoredFile
 
 
 class Signatures(Task):

@@ -1,43 +1,11 @@
 """The code of a store, one source at a time, with what the analysis found in each file."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
 
-import pyarrow as pa
-
-from ..analysis.python.syntax import ParsedFile
+from ..python.context.source import StoredFile, StoredSource
 from ..store.file_cursor import FileCursor
 from ..store.reader import Store
-
-# A syntax tree takes some thirty times the memory of its text.
-_CACHED_PARSES = 32
-
-
-class StoredFile(NamedTuple):
-    """A row of the `files` table, with the file's rows of other tables by their names."""
-
-    path: str
-    text: str
-    split: str
-    cut_short: bool
-    tables: dict[str, pa.Table]
-
-
-class StoredSource:
-    """The files of one source that the store holds.
-
-    Attributes:
-        name: The source's name.
-        files: Its files by path, in the store's order.
-        parsed: Returns the syntax tree of the file at a path.
-    """
-
-    def __init__(self, name: str, files: Sequence[StoredFile]) -> None:
-        self.name = name
-        self.files = by_path = {file.path: file for file in files}
-        self.parsed = lru_cache(_CACHED_PARSES)(lambda path: ParsedFile(by_path[path].text))
 
 
 def stored_sources(store: Store, columns: Mapping[str, Sequence[str]]) -> Iterator[StoredSource]:

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 import pyarrow as pa
 from tree_sitter import Node
 
-from ..analysis.python.headers import (
+from ..python.context.source import StoredFile
+from ..python.syntax.headers import (
     Header,
     field_line,
     headers,
@@ -17,8 +18,8 @@ from ..analysis.python.headers import (
     signature_span,
     written_signature,
 )
-from ..analysis.python.syntax import DEFINITIONS, ParsedFile
-from ..parser import captures
+from ..python.syntax.parsed_file import DEFINITIONS, ParsedFile
+from ..python.syntax.parser import captures
 from .bare_code import BareCode, Edit
 from .places import (
     FILL,
@@ -30,7 +31,6 @@ from .places import (
     Place,
     Task,
 )
-from .stored_code import StoredFile
 
 
 class _Annotation(NamedTuple):

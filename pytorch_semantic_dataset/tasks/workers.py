@@ -17,8 +17,8 @@ from queue import Queue
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import SemanticDatasetError
-from ..garbage import collecting_seldom
-from ..guard import python_command, take_standard_output
+from ..processes.gc_threshold import collecting_seldom
+from ..processes.watchdog import python_command, take_standard_output
 
 Result = TypeVar("Result")
 

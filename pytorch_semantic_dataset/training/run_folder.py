@@ -13,8 +13,8 @@ from typing import Any
 
 from ..digests import digests_of
 from ..errors import OptionError
-from ..outputs.output import Digests, Output, OutputKind, with_record
-from ..outputs.staging import StagingArea
+from ..files.outputs.output import Digests, Output, OutputKind, with_record
+from ..files.outputs.staging import StagingArea
 
 # The record holds the run's settings, and under "files" the digest of each file that the run wrote.
 _RECORD = "semantic_run.json"

@@ -5,12 +5,12 @@ from typing import Any
 from transformers import set_seed
 
 from ..errors import ModelError, OptionError
+from ..model.adapters import MERGE_FIRST, describe_adapters, import_peft
+from ..model.base_model import load_base
+from ..model.config import stored_alignment
+from ..model.model import SemanticCodeModel
 from ..options import NONE
-from ..provenance import Provenance
-from .adapters import MERGE_FIRST, describe_adapters, import_peft
-from .base_model import load_base
-from .config import stored_alignment
-from .model import SemanticCodeModel
+from ..options.provenance import Provenance
 from .settings import Settings
 
 

@@ -14,20 +14,20 @@ from transformers.integrations.integration_utils import TensorBoardCallback
 
 from ..digests import value_digest
 from ..errors import ModelError, OptionError, first_line
-from ..location import locate_on_disk
+from ..files.location import locate_on_disk
+from ..files.outputs.staging import StagingArea
+from ..model.checkpoint import open_model, read_config
+from ..model.collator import SemanticDataCollator
+from ..model.model import SemanticCodeModel
+from ..model.vocabulary import check_embedding_count, shared_tokenizer, start_ids
 from ..options import check_integer
-from ..outputs.staging import StagingArea
 from ..progress import announce, quiet_libraries
 from ..store.reader import Store, as_store
-from .checkpoint import open_model, read_config
-from .collator import SemanticDataCollator
-from .model import SemanticCodeModel
 from .progress import showing_progress
 from .run_folder import RunFolder
 from .settings import Settings, training_arguments
 from .starting_point import starting_model
 from .trained_files import marks_of_split
-from .vocabulary import check_embedding_count, shared_tokenizer, start_ids
 from .windows import TrainingWindows
 
 # How many windows of the test split `eval_steps` measures the loss on.

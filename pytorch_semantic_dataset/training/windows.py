@@ -7,11 +7,11 @@ import torch
 from torch.utils.data import Dataset
 
 from ..errors import DataError
+from ..model.config import stored_alignment
 from ..options import NONE
 from ..packing.dataset import PackedDataset
 from ..store.reader import Store
 from ..store.stream_inputs import StreamInputs
-from .config import stored_alignment
 from .controls import inputs_for
 from .settings import Settings
 

@@ -7,11 +7,11 @@ from typing import Protocol
 
 from ...embedding.embedder import Embedder
 from ...errors import EngineError, first_line
+from ...files.outputs.staging import StagingArea
 from ...options import Options
-from ...outputs.staging import StagingArea
 from ...store.manifest import VectorsEntry
 from ...store.writer import WrittenTables
-from ..stages import Pipeline
+from ..pipeline import Pipeline
 from .local import LocalEngine
 
 

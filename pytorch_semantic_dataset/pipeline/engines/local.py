@@ -6,17 +6,17 @@ from itertools import groupby
 from pathlib import Path
 
 from ...embedding.embedder import Embedder
+from ...files.outputs.staging import StagingArea
 from ...options import Options
-from ...outputs.staging import StagingArea
 from ...progress import progress_bar
 from ...rows.analysed_file import AnalysedFile
 from ...rows.chunk import TokenizedFile
 from ...rows.streams import streams_for
 from ...store import vectors, writer
 from ...store.manifest import VectorsEntry
-from ..files import LOOKAHEAD, small_sources, tokenize_file, with_final_rows
+from ..per_file import LOOKAHEAD, small_sources, tokenize_file, with_final_rows
+from ..pipeline import Pipeline, embedding_options
 from ..plan import Job, group_jobs
-from ..stages import Pipeline, embedding_options
 from .embed_ahead import embedding_ahead
 from .local_analysis import LocalAnalysis
 

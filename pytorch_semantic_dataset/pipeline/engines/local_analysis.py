@@ -9,13 +9,13 @@ from typing import Any
 
 from ...analysis.pool import WorkerPool
 from ...analysis.runner import AnalysisRunner
-from ...cache import cache_threads
+from ...cache.tables import cache_threads
 from ...options import Options
 from ...rows.analysed_file import AnalysedFile
 from ...rows.chunk import TokenizedFile
 from ...rows.streams import Stream
 from ...sources.tree import SourceTree
-from ..files import LOOKAHEAD, analyse_files, open_runner
+from ..per_file import LOOKAHEAD, analyse_files, open_runner
 
 # How many small sources may wait for each worker, or be done before the one that is due.
 _SOURCES_AHEAD = 8

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...analysis.causal.cursor_context import NO_CONTEXT, CursorContext, CursorContexts
-from ...analysis.causal.tasks import CausalTask
+from ...python.causal.tasks import CausalTask
+from ...symbols.cursor_context import NO_CONTEXT, CursorContext, CursorContexts
 from ..align import by_row, cursors_after
 from ..chunk import Row, TokenizedFile
 from ..tokens import Ints

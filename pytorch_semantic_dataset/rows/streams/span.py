@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...analysis.annotate import AnnotateTask
-from ...analysis.symbols import FileAnalysis, SymbolInfo
+from ...python.resolve.annotate import AnnotateTask
+from ...symbols.symbol import FileAnalysis, SymbolInfo
 from ..align import identifiers_by_token
 from ..chunk import Row, TokenizedFile
 from ..tokens import Ints

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
-from ...analysis.task import Task
+from ...python.resolve.task import Task
 from ..chunk import Row, TokenizedFile
 from ..tokens import Ints
 

@@ -6,14 +6,14 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from ...cache import cache_folder, unusable_cache
+from ...cache.scratch import scratch_folder
+from ...cache.tables import cache_folder, unusable_cache
 from ...errors import SourceError
+from ...files.records import Record, read_records
 from ...options import DATASET, ROWS, DatasetSource
 from ...progress import progress_bar
-from ...records import Record, read_records
-from ...scratch import scratch_folder
-from ..entries import Skip
 from ..fetch import Fetched, address_of, name_of
+from ..read.entries import Skip
 from ..tree import SourceTree, open_entries
 from .shapes import RowShape
 from .spool import MAX_REPOSITORY_BYTES, MAX_REPOSITORY_FILES, Spool

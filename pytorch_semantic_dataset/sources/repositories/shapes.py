@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...errors import SourceError
+from ...files.records import Record
 from ...options import column_names
 from ...policy.licences import licence_of_row
-from ...records import Record
 
 # The usual columns for each role. The Stack's releases and CodeParrot's sets are among them.
 _USUAL_COLUMNS = {

@@ -9,10 +9,10 @@ from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 
-from ..entries import MAX_FILE_BYTES, Entry, Skip, printable, read_entry
-from ..members import Folders, Member, member_entries
-from ..notebooks import is_notebook
-from ..python_files import has_python_shebang, may_be_script
+from ...python.project.notebooks import is_notebook
+from ...python.project.python_files import has_python_shebang, may_be_script
+from ..read.entries import MAX_FILE_BYTES, Entry, Skip, printable, read_entry
+from ..read.members import Folders, Member, member_entries
 from .shapes import FileRow
 
 # PyTorch has about 40 MiB of Python, in 2,500 files. Only the files that are read count.

@@ -5,12 +5,12 @@ import shlex
 from dataclasses import asdict
 from typing import Any
 
-from ...analysis.symbols import DESCRIPTION_VERSION
 from ...options import DATASET, DECLARATIONS, Options
-from ...origin import DISTRIBUTION, Origin, package_origin
 from ...progress import escape_controls
+from ...symbols.symbol import DESCRIPTION_VERSION
 from ...version import __version__
 from ..manifest import Manifest, shareable_options
+from ..package_commit import DISTRIBUTION, Origin, package_origin
 from .markdown import as_list, code_block
 from .pins import install_command, install_notes
 

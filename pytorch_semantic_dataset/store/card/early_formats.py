@@ -7,7 +7,7 @@ import re
 
 import yaml
 
-from ...provenance import DESCRIPTION
+from ...options.provenance import DESCRIPTION
 from ...rows.statistics import Statistics
 from ..manifest import LICENCES, Manifest
 from .commands import build_commands

@@ -16,10 +16,10 @@ from typing import Any
 import yaml
 
 from ...errors import StoreError, first_line
-from ...location import Location
-from ...outputs.staging import is_shard
+from ...files.location import Location
+from ...files.outputs.staging import is_shard
 from ...progress import logger
-from ...sources.decode import normalise_line_ends
+from ...python.project.decode import normalise_line_ends
 from ..manifest import CARD, Manifest
 from .early_formats import early_card
 from .markdown import as_list

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from packaging.version import Version
 
-from ...origin import DISTRIBUTION, Origin
+from ..package_commit import DISTRIBUTION, Origin
 
 
 def install_command(tools: Mapping[str, str], origin: Origin | None) -> str:

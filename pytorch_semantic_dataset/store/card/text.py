@@ -5,8 +5,8 @@ import re
 
 import yaml
 
+from ...options.provenance import DESCRIPTION
 from ...progress import counted
-from ...provenance import DESCRIPTION
 from ...rows.statistics import Statistics
 from ..manifest import Manifest, shareable_options
 from .commands import reproduction

@@ -14,9 +14,16 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ....cache import Cache, cache_folder, cache_root, mark_used, open_disk_cache, require_locks
-from ....scratch import scratch_folder
-from ....sources.copying import write_file_list
+from ....cache.scratch import scratch_folder
+from ....cache.tables import (
+    Cache,
+    cache_folder,
+    cache_root,
+    mark_used,
+    open_disk_cache,
+    require_locks,
+)
+from ....sources.copies.copying import write_file_list
 
 
 class _CacheServerActor:

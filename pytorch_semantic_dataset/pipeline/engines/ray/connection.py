@@ -19,7 +19,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from ....errors import EngineError, SemanticDatasetError, first_line
-from ....guard import guarding
+from ....processes.watchdog import watching
 from ....progress import logger
 from ....version import PACKAGE_FOLDER
 
@@ -38,7 +38,7 @@ def connected(address: str | None) -> Iterator[None]:
         return
     _connect(address or os.environ.get("RAY_ADDRESS"))
     try:
-        with guarding(partial(_with_children, _own_daemons())):
+        with watching(partial(_with_children, _own_daemons())):
             yield
     finally:
         ray.shutdown()
@@ -113,7 +113,7 @@ def _own_daemons() -> list[psutil.Process]:
 
 
 def _with_children(daemons: list[psutil.Process]) -> list[int]:
-    """Return the ids to guard. Ray's daemons end with their driver, but their children linger."""
+    """Return the ids to watch. Ray's daemons end with their driver, but their children linger."""
     pids = []
     for daemon in daemons:
         with suppress(psutil.NoSuchProcess):

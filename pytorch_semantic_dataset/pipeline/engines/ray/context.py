@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from ....analysis.analyzers.registry import ANALYZERS
 from ....errors import EngineError
-from ....location import Location
+from ....files.location import Location
 from ....options import Options
 from ....progress import logger
+from ....python.analyzers.registry import ANALYZERS
 from ....version import code_digest
 from .cache_server import CacheServer
 from .spill import SPILL_FOLDER, write_file

@@ -15,25 +15,25 @@ from typing import Any
 
 import orjson
 
-from ....analysis.fingerprints import ComputedFingerprints
-from ....analysis.hints import Hints
-from ....analysis.import_graph import ImportGraph
-from ....analysis.inference.rounds import infer_hints
+from ....analysis.inference_rounds import infer_hints
 from ....analysis.pool import WorkerPool
-from ....batching import batched, batched_by_size
-from ....cache import cache_folder
+from ....cache.scratch import scratch_folder
+from ....cache.tables import cache_folder
 from ....embedding.embedder import Embedder
+from ....files.outputs.staging import StagingArea
 from ....options import Options, usable_cores
-from ....outputs.staging import StagingArea
+from ....processes.batching import batched, batched_by_size
 from ....progress import logger, progress_bar
-from ....scratch import scratch_folder
+from ....python.analyzers.hints import Hints
+from ....python.reach.fingerprints import ComputedFingerprints
+from ....python.reach.import_graph import ImportGraph
 from ....sources.tree import SourceTree
 from ....store import vectors, writer
 from ....store.interner import Interner
 from ....store.manifest import VectorsEntry
-from ...files import small_sources
+from ...per_file import small_sources
+from ...pipeline import Pipeline, embedding_options
 from ...plan import Job, group_jobs
-from ...stages import Pipeline, embedding_options
 from .cache_server import CacheServer
 from .connection import explaining_failures
 from .context import Context, installed_software, leave_marker

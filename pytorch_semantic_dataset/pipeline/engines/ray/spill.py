@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ....errors import StoreError
-from ....location import Location
+from ....files.location import Location
 
 SPILL_FOLDER = "spill"
 

@@ -13,13 +13,13 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import orjson
 
-from ....analysis.fingerprints import GivenFingerprints
-from ....analysis.hints import NO_HINTS, Hints
 from ....analysis.pool import WorkerPool
 from ....analysis.runner import AnalysisRunner
 from ....embedding.embedder import Embedder
 from ....errors import EngineError
-from ....outputs.staging import FileEntry, attach_staging_area
+from ....files.outputs.staging import FileEntry, attach_staging_area
+from ....python.analyzers.hints import NO_HINTS, Hints
+from ....python.reach.fingerprints import GivenFingerprints
 from ....rows.analysed_file import AnalysedFile
 from ....rows.streams import streams_for
 from ....rows.tokens import Ints, Tokenizer
@@ -27,7 +27,7 @@ from ....sources.tree import SourceTree
 from ....store.manifest import VectorShard
 from ....store.vectors import write_vector_shard
 from ....store.writer import WrittenTables, write_batch
-from ...files import analyse_files, open_runner, tokenize_file, with_final_rows
+from ...per_file import analyse_files, open_runner, tokenize_file, with_final_rows
 from ...plan import Job
 from .context import Context, caught_warnings
 from .spill import SpillFile, read_spill, spill

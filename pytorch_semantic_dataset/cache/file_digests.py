@@ -1,0 +1,45 @@
+"""Keep small results in the cache that would otherwise slow down every start."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from ..digests import file_digest, value_digest
+from ..errors import SemanticDatasetError
+from .tables import local_cache
+
+# A smaller file is read in a few milliseconds.
+_LARGE_FILE_BYTES = 4 * 2**20
+# File systems keep time in steps of up to this, so two edits within one step can look like one.
+_CLOCK_STEP_NS = 2 * 10**9
+
+
+def remembered(folder: str, table: str, key: str, compute: Callable[[], str]) -> str:
+    """Return the text that a table of the cache holds for `key`, or else compute it and keep it.
+
+    A cache that cannot be used only costs time here. Work that needs the cache reports the fault.
+    """
+    entry = key.encode()
+    with suppress(SemanticDatasetError):
+        if known := local_cache(folder, table).get([entry]):
+            return known[entry].decode()
+    text = compute()
+    with suppress(SemanticDatasetError):
+        local_cache(folder, table).put({entry: text.encode()})
+    return text
+
+
+def remembered_digest(file: Path) -> str:
+    """Return a file's SHA-256. A large file is only read again once it may have changed.
+
+    As in git, that is told from its status. Programs can keep a file's size and set its modification
+    time back, but not its change time, which the kernel moves on at every write.
+    """
+    now, status = time.time_ns(), file.stat()
+    if status.st_size < _LARGE_FILE_BYTES or now - status.st_ctime_ns < _CLOCK_STEP_NS:
+        return file_digest(file)
+    key = value_digest(
+        str(file.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    )
+    return remembered("digests", "files", key, lambda: file_digest(file))

@@ -1,0 +1,1 @@
+"""`evaluate` measures each `contestant` by `scoring`. A `comparison` also counts `invented` members."""

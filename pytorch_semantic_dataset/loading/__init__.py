@@ -1,0 +1,1 @@
+"""The `datasets` builders behind `load` and the loading script."""

@@ -1,0 +1,127 @@
+"""`Pipeline`: the corpus, the models and the plan of one build, ready for an engine to run."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+
+from ..embedding.embedder import Embedder
+from ..errors import ModelError
+from ..hub import PinnedModel, RevisionCheck
+from ..options import Options
+from ..rows.tokens import Tokenizer, pin_tokenizer
+from ..sources.corpus import Corpus
+from ..sources.fetch import address_of
+from ..sources.select import SkippedFile
+from ..sources.source_records import manifest_records
+from ..sources.tree import SourceTree
+from ..store.manifest import ResolvedConfig
+from ..symbols.symbol import DESCRIPTION_VERSION
+from .estimate import warn_if_slow
+from .plan import Job, Plan, plan_jobs
+from .tools import EMBEDDING_PACKAGES, table_tools
+
+
+class Pipeline:
+    """All that a build needs, whether it makes a store or dense rows.
+
+    Making one only pins the models. The tokenizer waits for the plan, and the embedding model's weights
+    for `prepare`, so that cheaper checks come first, and rows that are built already need neither.
+
+    Attributes:
+        embedder: None if the vectors are left for later.
+    """
+
+    def __init__(self, corpus: Corpus, options: Options) -> None:
+        self.corpus, self.options = corpus, options
+        self.embedder = open_embedder(options)
+        self._pinned_tokenizer = pin_tokenizer(options.tokenizer, options.tokenizer_revision)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """The tokenizer, at the revision that `resolved_config` names."""
+        pinned = self._pinned_tokenizer
+        tokenizer = Tokenizer(pinned.name, pinned.revision)
+        if tokenizer.revision != pinned.revision:
+            raise ModelError(f"The tokenizer {pinned.name} changed during the build. Start again.")
+        return tokenizer
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Which rows of which files are to be made."""
+        return plan_jobs(self.corpus, self.options, self.tokenizer)
+
+    def prepare(self) -> None:
+        """Make the plan and then load the weights, so that a fault in either precedes the long work."""
+        size = sum(job.size for job in self.plan.jobs)
+        encoder = self.embedder.encoder if self.embedder else None
+        if encoder:
+            encoder.load()
+        if self.options.engine == "local":
+            warn_if_slow(size, self.options, encoder)
+
+    def trees_of(self, jobs: Iterable[Job]) -> list[SourceTree]:
+        """Return the sources of some jobs."""
+        return [self.corpus.trees[name] for name in dict.fromkeys(job.source for job in jobs)]
+
+    def skipped_files(self) -> list[SkippedFile]:
+        """Return every file that gives no rows, by source and path."""
+        source_order = {name: position for position, name in enumerate(self.corpus.trees)}
+        skipped = (*self.corpus.skipped_files, *self.plan.dropped_files)
+        return sorted(skipped, key=lambda file: (source_order[file.source], file))
+
+    def resolved_config(self) -> ResolvedConfig:
+        """Return everything that decides the rows, with names pinned to exact revisions."""
+        specs = self.corpus.specs
+        options = self.options.shaping_data() | {
+            "source": specs if len(specs) > 1 else specs[0],
+            "import_roots": self.corpus.import_roots,
+            "decontaminate": list(map(address_of, self.options.decontaminate)),
+            **tokenizer_options(self._pinned_tokenizer),
+            **embedding_options(self.embedder),
+        }
+        return ResolvedConfig(
+            options=options,
+            sources=manifest_records(self.corpus.trees.values()),
+            tools=table_tools(self.options) | embedding_tools(self.embedder),
+            description_version=DESCRIPTION_VERSION,
+        )
+
+
+def check_revisions(options: Options) -> Callable[[], Options]:
+    """Start asking the Hub about both models at once, so that other work can go on meanwhile.
+
+    The returned function waits briefly, and gives the options with the commits that were found.
+    """
+    checks = {"tokenizer_revision": RevisionCheck(options.tokenizer, options.tokenizer_revision)}
+    if model := options.embedding_model:
+        checks["embedding_revision"] = RevisionCheck(model, options.embedding_revision)
+    return lambda: options.changed({name: check.revision() for name, check in checks.items()})
+
+
+def open_embedder(options: Options) -> Embedder | None:
+    """Return the embedder that the options name, without its weights, or None if they name none."""
+    if options.embedding_model is None:
+        return None
+    if options.engine == "ray":
+        # This copy only checks and pins the model. `device` is meant for the cluster's copies.
+        options = replace(options, device="cpu")
+    return Embedder(options)
+
+
+def tokenizer_options(tokenizer: Tokenizer | PinnedModel) -> dict[str, str]:
+    """Return the options that name exactly this tokenizer."""
+    return {"tokenizer": tokenizer.name, "tokenizer_revision": tokenizer.revision}
+
+
+def embedding_options(embedder: Embedder | None) -> dict[str, str | None]:
+    """Return the options that name exactly this embedder's model, or no model."""
+    return {
+        "embedding_model": embedder.encoder.name if embedder else None,
+        "embedding_revision": embedder.encoder.revision if embedder else None,
+    }
+
+
+def embedding_tools(embedder: Embedder | None) -> dict[str, str]:
+    """Return the versions of the packages that compute the vectors, if there are any."""
+    return {package: version(package) for package in EMBEDDING_PACKAGES} if embedder else {}

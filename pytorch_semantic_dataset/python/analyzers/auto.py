@@ -1,0 +1,219 @@
+"""The resolver for `auto`: ty, with pyrefly behind it for what is not annotated."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from functools import lru_cache
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from ...errors import AnalyzerDiedError, Failure, SemanticDatasetError
+from ..project.layout import Layout
+from ..syntax.parsed_file import Identifier, Position
+from ..syntax.type_names import normalise_type, result_of, split_top_level
+from .hints import NO_HINTS, Hints
+from .pyrefly.hinted import HintedResolver
+from .pyrefly.resolver import PyreflyResolver
+from .resolver import NO_VALUE, DefinitionLocation
+from .ty.resolver import TyResolver
+
+T = TypeVar("T")
+R = TypeVar("R", TyResolver, PyreflyResolver, HintedResolver)
+
+
+class _OnDemand(Generic[R]):
+    """A resolver that is only started, and only shown a text, once it is asked about that."""
+
+    def __init__(self, start: Callable[[], R]) -> None:
+        self._start: Callable[[], R] = start
+        self._resolver: R | None = None
+        self._shown: tuple[Path, str] | None = None
+
+    def on(self, document: tuple[Path, str]) -> R:
+        """Return the resolver, with this file and text open."""
+        if self._resolver is None:
+            try:
+                self._resolver = self._start()
+            except (OSError, AnalyzerDiedError) as error:
+                raise SemanticDatasetError(
+                    f"The analyzer auto does not start: {error!r}. "
+                    "Install ty and pyrefly again, or choose another analyzer."
+                ) from error
+        if document is not self._shown:
+            self._resolver.open(*document)
+            self._shown = document
+        return self._resolver
+
+    def close(self) -> None:
+        if self._resolver:
+            self._resolver.close()
+        self._resolver = self._shown = None
+
+
+class _Worth(IntEnum):
+    """How much a type says."""
+
+    NO_ANSWER = 0
+    # It is kept, since it tells that the code was taken to be unreachable.
+    UNREACHED = 1
+    # `Unknown | None`, which names no class that has members.
+    MAYBE_NONE = 2
+    # Like `str | Unknown`.
+    GUESS = 3
+    # Like `list[Unknown]`, or a signature without its result.
+    INCOMPLETE = 4
+    COMPLETE = 5
+
+
+# Where ty is asked first, even its guess at a class stands, because it also lists that class's members.
+_STANDING = (_Worth.GUESS, _Worth.COMPLETE)
+
+
+class AutoResolver:
+    """An `InferringResolver` that joins the answers of ty and pyrefly.
+
+    ty is asked first where names are defined. With hints, pyrefly is asked first for types, since
+    only it is shown them. Without hints the text changes often, which pyrefly is slow to take in, so
+    it is asked only what ty leaves open.
+    """
+
+    infers_returns = True
+    gives_return_types = True
+
+    def __init__(self, layout: Layout, scratch: Path) -> None:
+        self._document = Path(), ""
+        self._hints = NO_HINTS
+        self._uses_hints = False
+        self._ty = _OnDemand(lambda: TyResolver(layout, scratch))
+        self._plain = _OnDemand(lambda: PyreflyResolver(layout, scratch))
+        self._hinted = _OnDemand(lambda: HintedResolver(layout, self._hints, scratch))
+
+    def use_hints(self, hints: Hints | None) -> None:
+        self._uses_hints = hints is not None
+        if hints is not None and hints is not self._hints:
+            self._hints = hints
+            self._hinted.close()
+            # It has served the first round of the inference, and holds all of the source in memory.
+            self._plain.close()
+
+    def open(self, file: Path, text: str) -> None:
+        self._document = file, text
+
+    def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:
+        return self._pyrefly().qualified_types(positions)
+
+    def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
+        answers = self._ty.on(self._document).locate(identifiers)
+        # A plain name is found without any types, so there pyrefly knows no more than ty.
+        needs_types = [identifier.role in ("member", "keyword") for identifier in identifiers]
+        missing = [i for i, answer in enumerate(answers) if needs_types[i] and not _has_any(answer)]
+        return _improved(answers, identifiers, missing, lambda: self._pyrefly().locate, _has_any)
+
+    def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
+        if not self._uses_hints:
+            return self._infer_with_ty_first(identifiers)
+        answers = self._pyrefly().infer(identifiers)
+        called = {
+            index
+            for index, answer in enumerate(answers)
+            if self._may_be_called_object(identifiers[index], answer)
+        }
+        unsure = [
+            index
+            for index, answer in enumerate(answers)
+            if index in called or _worth(answer) <= _Worth.GUESS
+        ]
+        asked = [identifiers[index] for index in unsure]
+        others = self._ty.on(self._document).infer(asked) if asked else []
+        for index, other in zip(unsure, others, strict=True):
+            own_worth, ty_worth = _worth(answers[index]), _worth(other)
+            is_preferred = index in called and (ty_worth in _STANDING or ty_worth == own_worth)
+            if other is Failure.FAILED:
+                is_preferred = own_worth is _Worth.NO_ANSWER
+            if is_preferred or ty_worth > own_worth:
+                answers[index] = other
+        return answers
+
+    def members(
+        self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
+    ) -> list[list[str] | Failure]:
+        answers = self._ty.on(self._document).members(identifiers, receivers)
+        missing = [i for i, answer in enumerate(answers) if not _has_public(answer)]
+        return _improved(
+            answers,
+            identifiers,
+            missing,
+            lambda: self._plain.on(self._document).members,
+            _has_public,
+        )
+
+    def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
+        answers = self._ty.on(self._document).parameters(positions)
+        missing = [i for i, answer in enumerate(answers) if not _has_any(answer)]
+        return _improved(
+            answers, positions, missing, lambda: self._plain.on(self._document).parameters, _has_any
+        )
+
+    def close(self) -> None:
+        for part in (self._ty, self._plain, self._hinted):
+            part.close()
+
+    def _infer_with_ty_first(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
+        answers = self._ty.on(self._document).infer(identifiers)
+        vague = [i for i, answer in enumerate(answers) if _worth(answer) not in _STANDING]
+        return _improved(answers, identifiers, vague, lambda: self._pyrefly().infer, _worth)
+
+    def _may_be_called_object(self, identifier: Identifier, raw_type: object) -> bool:
+        """Return whether pyrefly may have given the signature of a call, as for `self.layer(x)`."""
+        is_called = self._document[1].startswith("(", identifier.end)
+        is_function = str(raw_type).partition("(")[0].endswith(f".{identifier.name}")
+        return is_called and not is_function and identifier.role != "binding"
+
+    def _pyrefly(self) -> PyreflyResolver | HintedResolver:
+        if self._uses_hints and self._hints.patches:
+            return self._hinted.on(self._document)
+        return self._plain.on(self._document)
+
+
+def _improved(
+    answers: list[T],
+    identifiers: Sequence[Identifier],
+    indexes: list[int],
+    second_opinion: Callable[[], Callable[[Sequence[Identifier]], list[T]]],
+    worth: Callable[[T], int],
+) -> list[T]:
+    """Return the answers, with those at some indexes replaced wherever another is worth more.
+
+    `second_opinion` gives the method to ask. It may start an analyzer, so it is called only if need be.
+    """
+    others = second_opinion()([identifiers[index] for index in indexes]) if indexes else []
+    improved = list(answers)
+    for index, other in zip(indexes, others, strict=True):
+        own_worth = worth(answers[index])
+        # Where one does not know and the other fails, it is not known that there is no answer.
+        if worth(other) > own_worth or (other is Failure.FAILED and not own_worth):
+            improved[index] = other
+    return improved
+
+
+def _has_any(answer: Sequence[object] | Failure) -> bool:
+    return answer is not Failure.FAILED and bool(answer)
+
+
+def _has_public(answer: list[str] | Failure) -> bool:
+    return answer is not Failure.FAILED and any(not name.startswith("_") for name in answer)
+
+
+@lru_cache(maxsize=2**16)
+def _worth(raw_type: str | Failure | None) -> _Worth:
+    if raw_type == NO_VALUE:
+        return _Worth.UNREACHED
+    normal = normalise_type(raw_type) if isinstance(raw_type, str) else None
+    if normal is None:
+        return _Worth.NO_ANSWER
+    if normal == "Unknown | None":
+        return _Worth.MAYBE_NONE
+    if normal.startswith("(") and len(split_top_level(normal, "|")) == 1:
+        return _Worth.COMPLETE if result_of(normal) else _Worth.INCOMPLETE
+    if "Unknown" in split_top_level(normal, "|") or normal == "Any":
+        return _Worth.GUESS
+    return _Worth.INCOMPLETE if "Unknown" in str(raw_type) else _Worth.COMPLETE

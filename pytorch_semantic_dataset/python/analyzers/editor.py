@@ -1,0 +1,109 @@
+"""What the resolvers for language servers share: one open document, and reading the replies."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from ...errors import Failure
+from ...processes.language_server import LanguageServer
+from ..project.layout import read_copy
+from ..syntax.parsed_file import Position
+from .resolver import DefinitionLocation
+
+# The name of a folder whose entries are links to modules of the source.
+LINKS = "__links__"
+
+_MOST_LEFT_OPEN = 32
+
+
+class Editor:
+    """Plays the part of an editor that has one document open in a language server."""
+
+    def __init__(self, server: LanguageServer) -> None:
+        self._server = server
+        self._is_saved = False
+        self._left_open: list[str] = []
+        self._uri: str | None = None
+        self._version = 0
+
+    def open(self, file: Path, text: str, *, is_saved: bool = False) -> None:
+        """Make this the document that questions are about.
+
+        If the text `is_saved` in the file, no other document can tell whether this one is open. So it
+        is closed only later, with many others: each closing makes pyrefly check the next one twice.
+        """
+        self._version += 1
+        uri = file.as_uri()
+        document = {"uri": uri, "version": self._version}
+        was_saved, self._is_saved = self._is_saved, is_saved
+        if uri == self._uri:
+            change = {"textDocument": document, "contentChanges": [{"text": text}]}
+            self._server.notify("textDocument/didChange", change)
+            return
+        if self._uri:
+            self._left_open.append(self._uri)
+        if not was_saved or uri in self._left_open or len(self._left_open) > _MOST_LEFT_OPEN:
+            for other in self._left_open:
+                self._server.notify("textDocument/didClose", {"textDocument": {"uri": other}})
+            self._left_open.clear()
+        self._uri = uri
+        opened = document | {"languageId": "python", "text": text}
+        self._server.notify("textDocument/didOpen", {"textDocument": opened})
+
+    def ask_at(self, request: str, positions: Iterable[Position]) -> list[Any]:
+        """Return the reply to a request at each position: JSON, None or `Failure.FAILED`."""
+        questions = [
+            {"textDocument": {"uri": self._uri}, "position": protocol_position(position)}
+            for position in positions
+        ]
+        return self._server.ask(f"textDocument/{request}", questions)
+
+    def ask(self, method: str, **parameters: Any) -> Any:
+        """Return the reply to one request about the whole document."""
+        (reply,) = self._server.ask(method, [{"textDocument": {"uri": self._uri}, **parameters}])
+        return reply
+
+
+def protocol_position(position: Position) -> dict[str, int]:
+    return {"line": position[0] - 1, "character": position[1]}
+
+
+def file_of(uri: str) -> Path:
+    file = Path(url2pathname(urlparse(uri).path))
+    return file.resolve() if LINKS in file.parts else file
+
+
+def saved_text(file: Path) -> str | None:
+    """Return the text of a file in the cache's copy, or None if it has no such file."""
+    return read_copy(file) if file.is_file() else None
+
+
+def location_of(item: dict[str, Any], file: Path, module: str) -> DefinitionLocation:
+    """Return a location of the protocol as ours. An empty range stands for the module as a whole."""
+    start, end = item["range"]["start"], item["range"]["end"]
+    if start == end:
+        return DefinitionLocation.of_module(file, module)
+    return DefinitionLocation(file, start["line"] + 1, start["character"], module)
+
+
+def member_names(reply: Any) -> list[str] | Failure:
+    """Return the names in the reply to a request for completions."""
+    if reply is Failure.FAILED:
+        return Failure.FAILED
+    return [item["label"] for item in reply["items"]] if reply else []
+
+
+def parameter_names(reply: Any) -> list[str] | Failure:
+    """Return the parameter names of the first overload in a reply, each with its stars."""
+    if reply is Failure.FAILED:
+        return Failure.FAILED
+    if not reply or not reply["signatures"]:
+        return []
+    names = []
+    for parameter in reply["signatures"][0].get("parameters") or ():
+        if match := re.match(r"(\**\w+)(?:[:=]|$)", parameter["label"]):
+            names.append(match[1])
+    return names

@@ -1,0 +1,1 @@
+"""Jedi, inside the worker's own process."""

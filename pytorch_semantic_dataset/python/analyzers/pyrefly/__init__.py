@@ -1,0 +1,1 @@
+"""pyrefly, as a language server, which `auto` asks about code without annotations."""

@@ -1,0 +1,216 @@
+"""The resolver for pyrefly, which runs as a language server in a process of its own.
+
+Unlike ty, pyrefly infers what a function without annotations returns, and it gives the types at
+many positions in one request. It writes every class with its module, like `builtins.int`.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ....errors import AnalyzerDiedError, Failure
+from ...project.layout import Layout, dotted_name, read_copy
+from ...syntax.parsed_file import Identifier, Position
+from ...syntax.type_names import as_words
+from ..editor import (
+    Editor,
+    file_of,
+    location_of,
+    member_names,
+    parameter_names,
+    protocol_position,
+    saved_text,
+)
+from ..notebook_text import as_run
+from ..resolver import NO_VALUE, DefinitionLocation
+from ..search_path import SearchPath
+from .setup import start_pyrefly, unedited
+
+# pyrefly counts columns in UTF-16, where each of these characters counts twice.
+_WIDE_CHARACTER = re.compile("[\U00010000-\U0010ffff]")
+_DEF = re.compile(r"\s*(?:async\s+)?def\s+")
+# Where a class or an instance is called, pyrefly gives the signature that the call is checked against.
+_CONSTRUCTOR = re.compile(
+    r"(?:\[.*?\])?\((?:self: |_?cls: builtins\.type\[)(?:typing\.Self@)?(?P<cls>\w+\.[\w.]+)"
+)
+_FAILED_ON_FILE = "pyrefly failed on a whole file"
+_CALL_METHOD = re.compile(r"def (?P<cls>[\w.]+)\.__call__\b")
+
+
+class PyreflyResolver:
+    """Answers the questions of a `Resolver` from `pyrefly lsp`.
+
+    For a class or instance that is being called, `locate` gives the method that runs. So this
+    resolver is only used behind another.
+    """
+
+    def __init__(self, layout: Layout, home: Path) -> None:
+        """Start the server. `home` is a scratch folder for its settings and stubs."""
+        self._layout = layout
+        self._home = home
+        self._search_path = SearchPath(layout, home)
+        self._server = start_pyrefly(self._search_path, home)
+        self._editor = Editor(self._server)
+        # The open file, its name for the server, its module and its lines.
+        self._file = self._document = Path()
+        self._module = ""
+        self._lines: list[str] = []
+        self._saved_text = lru_cache(1)(saved_text)
+        self._saved_lines = lru_cache(256)(_lines_if_wide)
+
+    def open(self, file: Path, text: str) -> None:
+        text = self._search_path.with_aliases(as_run(file, text))
+        self._file, self._lines = file, text.split("\n")
+        # pyrefly ignores a script without the usual ending.
+        is_usual = file.suffix in (".py", ".pyi")
+        self._document = file if is_usual else file.with_name(f"{file.stem}__script__.py")
+        self._editor.open(self._document, text, is_saved=text == self._saved_text(self._document))
+        self._module = self._layout.module_name(file)
+
+    def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:
+        """Return the type of the innermost expression that touches each position.
+
+        A class that is being called is given as `builtins.type[...]`, like any other use of it.
+        """
+        if not positions:
+            return []
+        asked = [protocol_position(self._in_utf16(position)) for position in positions]
+        reply = self._editor.ask("types/provide-type", positions=asked)
+        # It has an item even for a position without a type, so null is no answer either.
+        if reply is Failure.FAILED or reply is None:
+            raise AnalyzerDiedError(_FAILED_ON_FILE)
+        types = (self._search_path.without_aliases(item["value"]) for item in reply["contents"])
+        return [_plain_form(text, self._module) or None for text in types]
+
+    def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
+        positions = [identifier.position for identifier in identifiers]
+        types = dict(zip(positions, self.qualified_types(positions), strict=True))
+        decorated = list(filter(self._is_decorated_def, identifiers))
+        for identifier, result in zip(decorated, self._own_results(decorated), strict=True):
+            if result:
+                types[identifier.position] = f"(...) -> {result}"
+            elif f".{identifier.name}(" not in str(types[identifier.position]):
+                types[identifier.position] = None
+        return [_without_call(types[one.position], one.name) for one in identifiers]
+
+    def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
+        return [self._locations(reply) for reply in self._ask("definition", identifiers)]
+
+    def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
+        return [member_names(reply) for reply in self._ask("completion", identifiers)]
+
+    def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
+        return [parameter_names(reply) for reply in self._ask("signatureHelp", positions)]
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _ask(self, request: str, identifiers: Sequence[Identifier]) -> list[Any]:
+        return self._editor.ask_at(request, [self._in_utf16(one.position) for one in identifiers])
+
+    def _own_results(self, names: Sequence[Identifier]) -> list[str | None]:
+        """Return what the body returns, for each name in the `def` of a decorated function.
+
+        The name's own type is whatever the decorators make of the function. Only the notes that an
+        editor shows after a `def` line tell of the function itself.
+        """
+        if not names:
+            return []
+        whole = {
+            "start": protocol_position((1, 0)),
+            "end": protocol_position((len(self._lines) + 1, 0)),
+        }
+        notes = self._editor.ask("textDocument/inlayHint", range=whole)
+        if notes is Failure.FAILED:
+            raise AnalyzerDiedError(_FAILED_ON_FILE)
+        results = sorted(
+            (note["position"]["line"] + 1, "".join(part["value"] for part in note["label"][1:]))
+            for note in notes or ()
+            if note["label"][0]["value"] == " -> "
+        )
+
+        def result_of(name: Identifier) -> str | None:
+            index = bisect_left(results, (name.line, ""))
+            if index == len(results):
+                return None
+            line, result = results[index]
+            is_of_a_later_def = any(map(_DEF.match, self._lines[name.line : line]))
+            return None if is_of_a_later_def else re.sub(r"\bSelf\b", name.owner or "Self", result)
+
+        return list(map(result_of, names))
+
+    def _is_decorated_def(self, identifier: Identifier) -> bool:
+        line, column = identifier.position
+        keyword = _DEF.match(self._lines[line - 1])
+        if keyword is None or keyword.end() != column:
+            return False
+        earlier = (self._lines[index].strip() for index in reversed(range(line - 1)))
+        above = next((text for text in earlier if text and not text.startswith("#")), "")
+        # A decorator with arguments may take several lines, of which the last ends its call.
+        return above.startswith("@") or above.endswith(")")
+
+    def _locations(self, reply: Any) -> list[DefinitionLocation] | Failure:
+        if reply is Failure.FAILED:
+            return Failure.FAILED
+        return [
+            self._location(item) for item in ([reply] if isinstance(reply, dict) else reply or ())
+        ]
+
+    def _location(self, item: dict[str, Any]) -> DefinitionLocation:
+        file = file_of(item["uri"])
+        is_open = file == self._document
+        file = self._file if is_open else unedited(file, self._home)
+        if self._layout.holds(file):
+            module = self._layout.module_name(file)
+        else:
+            module = dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+        # A namespace package has only a folder.
+        if file.is_dir():
+            return DefinitionLocation.of_module(None, module)
+        location = location_of(item, file, module)
+        lines = self._lines if is_open else self._saved_lines(file)
+        if location.is_module or location.line > len(lines):
+            return location
+        units = lines[location.line - 1].encode("utf-16-le")[: 2 * location.column]
+        return location._replace(column=len(units.decode("utf-16-le")))
+
+    def _in_utf16(self, position: Position) -> Position:
+        line, column = position
+        text = self._lines[line - 1]
+        return line, column + (
+            0 if text.isascii() else len(_WIDE_CHARACTER.findall(text, 0, column))
+        )
+
+
+def _lines_if_wide(file: Path) -> list[str]:
+    """Return a file's lines if any has a wide character, and else none."""
+    text = read_copy(file)
+    return text.split("\n") if _WIDE_CHARACTER.search(text) else []
+
+
+@lru_cache(maxsize=2**14)
+def _plain_form(text: str, open_module: str) -> str:
+    text = text.replace("__script__.", ".")
+    # For pyrefly a file that cannot be imported has no name, or its path or stem, like `my-tool`.
+    for name in ("__unknown__", open_module, open_module.rpartition(".")[2]):
+        if name == "__unknown__" or name != as_words(name):
+            text = text.replace(f"{name}.", f"{as_words(open_module)}.")
+    if constructor := _CONSTRUCTOR.match(text):
+        return f"builtins.type[{constructor['cls']}]"
+    text = text.replace("typing.Self@", "")
+    # A dict that is written out with strings for keys is the one class without its module.
+    text = re.sub(r"(?<![\w.])dict\[str\b", "builtins.dict[builtins.str", text)
+    return re.sub(r"\bModule\[[^\]]*\]", "types.ModuleType", text)
+
+
+def _without_call(text: str | None, name: str) -> str | None:
+    """Return a name's type as `normalise_type` reads it, without the call that it may stand in."""
+    if text is None:
+        return None
+    if name != "__call__" and (method := _CALL_METHOD.match(text)):
+        return method["cls"]
+    # Only these, and no class of the user's that has their name, mean that there is no value.
+    return NO_VALUE if text in ("typing.Never", "typing.NoReturn") else text

@@ -1,0 +1,1 @@
+"""ty, as a language server."""

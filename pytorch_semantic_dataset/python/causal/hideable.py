@@ -1,0 +1,193 @@
+"""Find the functions that `abridge` may hide, and what each means to the code around it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from ..syntax.excerpts import whole_line
+from ..syntax.namespaces import IMPORTS
+from ..syntax.parsed_file import DEFINITIONS, ParsedFile, ancestors, undecorated
+
+_WORD = re.compile(r"\w+")
+# Comments and long strings name nothing. Short strings are matched so that a `#` in one is kept.
+_PROSE = re.compile(
+    r"""#.*|'''[\s\S]*?'''|\"\"\"[\s\S]*?\"\"\"|('(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")"""
+)
+# A name after a dot that is not being assigned, or one in quotes, as in `hasattr(self, "size")`.
+_READ_ATTRIBUTE = re.compile(r"""[.'"]\s*(\w+)\b(?! = )""")
+_CLASS_PATTERN = re.compile(r"\bcase \w")
+_ASSIGNMENTS = ("assignment", "for_statement", "for_in_clause")
+_TARGET_GROUPS = (
+    "pattern_list", "tuple_pattern", "list_pattern", "list_splat_pattern", "as_pattern_target",
+)  # fmt: skip
+_IMPLICIT_CLASS_METHODS = ("__new__", "__init_subclass__")
+
+
+class Words(NamedTuple):
+    """What some code may refer to.
+
+    Attributes:
+        names: All its words.
+        attributes: Those with which it may read an attribute.
+    """
+
+    names: set[str]
+    attributes: set[str]
+
+    @classmethod
+    def of(cls, lines: list[str]) -> "Words":
+        code = _PROSE.sub(lambda match: match[1] or "", "\n".join(lines))
+        names = set(_WORD.findall(code))
+        # A pattern like `case Box(size=3)` reads an attribute without a dot.
+        if "case" in names and _CLASS_PATTERN.search(code):
+            return cls(names, names.copy())
+        return cls(names, set(_READ_ATTRIBUTE.findall(code)))
+
+    def add(self, other: "Words") -> None:
+        self.names.update(other.names)
+        self.attributes.update(other.attributes)
+
+
+@dataclass(eq=False)
+class Function:
+    """A function that can be hidden, and all that it means to the code around it.
+
+    Attributes:
+        name: Its name.
+        block: A number that tells apart the module and each class.
+        rows: Its lines, counted from 0, with its decorators.
+        code: The text of those lines.
+        signature: What replaces them if only the body is hidden.
+        has_return_annotation: Whether that signature gives its result.
+        assigned: The attributes of `self` that it assigns.
+        changed: Those, and the ones that it changes with an operator like `+=`.
+        used: All the attributes of `self` that it names, outside inner functions and classes.
+        imports: Its import statements. Importing a submodule makes it known to the whole file.
+    """
+
+    name: str
+    block: int
+    rows: range
+    code: list[str]
+    signature: list[str]
+    has_return_annotation: bool
+    assigned: set[str] = field(default_factory=set)
+    changed: set[str] = field(default_factory=set)
+    used: set[str] = field(default_factory=set)
+    imports: list[str] = field(default_factory=list)
+
+    @cached_property
+    def words_of_code(self) -> Words:
+        return Words.of(self.code)
+
+    @cached_property
+    def words_of_signature(self) -> Words:
+        return Words.of(self.signature)
+
+
+def hideable_functions(parsed: ParsedFile) -> list[Function]:
+    """Return the functions that may be hidden once they have ended, in the order of the text."""
+    functions = [
+        _read_function(parsed, block, statement)
+        for block in _blocks(parsed)
+        for statement in block.named_children
+        if undecorated(statement).type == "function_definition" and not statement.has_error
+    ]
+    return sorted(filter(None, functions), key=lambda function: function.rows.start)
+
+
+def _blocks(parsed: ParsedFile) -> Iterator[Node]:
+    """Yield the module, and the bodies of the classes that stand directly in it or in each other.
+
+    Protocols are left out, because every member of a protocol decides what matches it.
+    """
+    pending = [parsed.root]
+    while pending:
+        block = pending.pop()
+        yield block
+        for definition in map(undecorated, block.named_children):
+            if definition.type == "class_definition":
+                body = definition.child_by_field_name("body")
+                is_protocol = "Protocol" in (parsed.field(definition, "superclasses") or "")
+                if body and not is_protocol:
+                    pending.append(body)
+
+
+def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Function | None:
+    """Describe a function. Return None if its body has effects that `Function` cannot hold."""
+    definition = undecorated(statement)
+    body = definition.child_by_field_name("body")
+    first = (
+        next((part for part in body.named_children if not part.is_extra), None) if body else None
+    )
+    if body is None or first is None:
+        return None
+    rows = range(statement.start_point.row, statement.end_point.row + 1)
+    body_line, body_column = parsed.position(first)
+    signature = parsed.lines[rows.start : body_line]
+    signature[-1] = f"{signature[-1][:body_column]}pass"
+    function = Function(
+        name=parsed.field(definition, "name") or "",
+        block=block.start_byte,
+        rows=rows,
+        code=parsed.lines[rows.start : rows.stop],
+        signature=signature,
+        has_return_annotation=definition.child_by_field_name("return_type") is not None,
+    )
+
+    # A `yield` changes what calling an `async def` gives, whatever its signature says.
+    is_async = definition.children[0].type == "async"
+    if any(_uses(parsed, body, "global")) or (is_async and any(_uses(parsed, body, "yield"))):
+        return None
+    for keyword in _uses(parsed, body, "import"):
+        if (holder := keyword.parent) and holder.type in IMPORTS:
+            function.imports.append(whole_line(parsed, holder.start_byte, holder.end_byte))
+
+    first_parameter = _WORD.search(parsed.field(definition, "parameters") or "")
+    if first_parameter is None or block.type == "module":
+        return function
+    may_be_class_method = function.name in _IMPLICIT_CLASS_METHODS or (
+        statement != definition and first_parameter[0] != "self"
+    )
+    may_nest = any(any(_uses(parsed, body, word)) for word in ("def", "class", "lambda"))
+    for receiver in _uses(parsed, body, first_parameter[0]):
+        node = receiver.parent
+        if node is None or node.type != "attribute" or node.children[0] != receiver:
+            continue
+        attribute, parent = parsed.field(node, "attribute") or "", node.parent or node
+        is_nested = may_nest and _function_around(node) != definition
+        is_left_side = parent.child_by_field_name("left") == node
+        if parent.type in _TARGET_GROUPS or (is_left_side and parent.type in _ASSIGNMENTS):
+            # In these cases it need not be an attribute of the instance.
+            if is_nested or may_be_class_method:
+                return None
+            function.assigned.add(attribute)
+            function.changed.add(attribute)
+        elif is_left_side and parent.type == "augmented_assignment":
+            function.changed.add(attribute)
+        if not is_nested:
+            function.used.add(attribute)
+    return function
+
+
+def _uses(parsed: ParsedFile, body: Node, word: str) -> Iterator[Node]:
+    """Yield each name or keyword in a body that is this word. A search is quicker than a walk."""
+    wanted = word.encode()
+    for match in re.finditer(re.escape(wanted), parsed.source(body).encode()):
+        start = body.start_byte + match.start()
+        node = body.descendant_for_byte_range(start, start + len(wanted))
+        if (
+            node
+            and node.type in ("identifier", word)
+            and node.end_byte - node.start_byte == len(wanted)
+        ):
+            yield node
+
+
+def _function_around(node: Node) -> Node | None:
+    """Return the innermost function, lambda or class that holds a node."""
+    return next((one for one in ancestors(node) if one.type in (*DEFINITIONS, "lambda")), None)

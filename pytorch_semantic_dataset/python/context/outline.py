@@ -1,0 +1,130 @@
+"""Write definitions as source under their paths, without their bodies and within a token budget."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from functools import lru_cache
+
+from ..syntax.summaries import summarise
+from .bindings import Binding
+
+_INDENT = "    "
+# After this many definitions that did not fit, no more of a list are tried.
+_MOST_MISSES = 3
+
+
+class Detail(IntEnum):
+    """How much is written of a definition."""
+
+    NAME = 1
+    HEADER = 2
+    SUMMARY = 3
+
+
+class Outline:
+    """The context of one row. Files, and the definitions in each, stand in the order of adding.
+
+    Each definition's tokens are counted alone. Tokenizers only join more where two texts meet, so
+    the whole has at most the sum.
+    """
+
+    def __init__(self, budget: int, count_tokens: Callable[[str], int]) -> None:
+        self._budget, self._count_tokens = budget, count_tokens
+        self._spent = 0
+        self._details: dict[Binding, Detail] = {}
+        # The definitions that are written under each path, and in each class.
+        self._files: dict[str, list[Binding]] = {}
+        self._members: dict[Binding, list[Binding]] = defaultdict(list)
+
+    def add(self, bindings: Iterable[Binding], detail: Detail, share: float = 1.0) -> None:
+        """Write these definitions with at least this detail, while the whole fits a share of the budget."""
+        misses = 0
+        for binding in bindings:
+            if not self._add(binding, detail, int(share * self._budget)):
+                misses += 1
+                if misses == _MOST_MISSES:
+                    return
+
+    def text(self) -> str:
+        parts = []
+        for path, bindings in self._files.items():
+            parts.append(_path_line(path))
+            pending = bindings[::-1]
+            while pending:
+                binding = pending.pop()
+                members = self._members.get(binding, [])
+                parts.append(_written(binding, self._details[binding], has_members=bool(members)))
+                pending += members[::-1]
+        return "".join(parts)
+
+    def _add(self, binding: Binding, detail: Detail, limit: int) -> bool:
+        """Write a definition with the classes around it, and return False if there is no room."""
+        lineage = _lineage(binding)
+        if not lineage or self._details.get(binding, 0) >= detail:
+            return True
+        path = binding.scope.path or ""
+        changes = {outer: Detail.HEADER for outer in lineage[:-1] if outer not in self._details}
+        changes[binding] = detail
+        cost = 0 if path in self._files else self._count_tokens(_path_line(path))
+        for changed, new_detail in changes.items():
+            cost += self._count_tokens(_written(changed, new_detail))
+            if changed in self._details:
+                cost -= self._count_tokens(_written(changed, self._details[changed]))
+        if self._spent + cost > limit:
+            return False
+        self._spent += cost
+        siblings = self._files.setdefault(path, [])
+        for member in lineage:
+            if member not in self._details:
+                siblings.append(member)
+            siblings = self._members[member]
+        self._details |= changes
+        return True
+
+
+def _lineage(binding: Binding) -> list[Binding]:
+    """Return the classes around a definition and then itself, or nothing if it cannot be shown.
+
+    Local names, imports and the prompt's own definitions are never shown.
+    """
+    if binding.kind == "import" or binding.scope.path is None:
+        return []
+    found = [binding]
+    while holder := found[0].holder:
+        if holder.owner is None:
+            return found
+        found.insert(0, holder.owner)
+    return []
+
+
+def _path_line(path: str) -> str:
+    return f"# {' '.join(path.splitlines())}\n"
+
+
+@lru_cache(maxsize=2**14)
+def _written(binding: Binding, detail: Detail, *, has_members: bool = False) -> str:
+    """Return the lines of a definition. A class is costed without members, which is its longer form."""
+    margin = _INDENT * len(binding.holder.names if binding.holder else ())
+    if binding.kind == "variable":
+        code = binding.code if detail > Detail.NAME and binding.code else f"{binding.name} = ..."
+        return f"{margin}{code}\n"
+    if detail == Detail.NAME and binding.kind == "property":
+        return f"{margin}{binding.name} = ...\n"
+    if detail == Detail.NAME and binding.kind != "class":
+        return f"{margin}def {binding.name}(...): ...\n"
+    lines = [*(f"@{decorator}" for decorator in binding.decorators), f"{binding.code}:"]
+    summary = _docstring_line(binding.docstring) if detail == Detail.SUMMARY else None
+    if summary:
+        lines.append(_INDENT + summary)
+    elif not has_members:
+        lines[-1] += " ..."
+    return "".join(f"{margin}{line}\n" for line in lines)
+
+
+@lru_cache(maxsize=2**14)
+def _docstring_line(docstring: str | None) -> str | None:
+    summary = summarise(docstring) if docstring else None
+    if summary is None:
+        return None
+    escaped = summary.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"""{escaped}"""'

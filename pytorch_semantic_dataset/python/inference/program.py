@@ -1,0 +1,156 @@
+"""The functions and classes of a whole source, by the qualified names that the analyzer uses."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from posixpath import commonpath
+from typing import TypeVar
+
+from ..syntax.parsed_file import Position
+from .outline import Class, Expression, Function, Outline
+from .types import CLASS_OBJECT, UNKNOWN, Type, Types, parse_types
+
+Node = TypeVar("Node", "ClassNode", "FunctionNode")
+# The analyzer's type at each position that was asked about, by file.
+Observations = Mapping[str, Mapping[Position, str | None]]
+
+
+@dataclass(eq=False)
+class ClassNode:
+    """A class, with its place among the source's other classes."""
+
+    path: str
+    qualified_name: str
+    outline: Class
+    methods: dict[str, list["FunctionNode"]] = field(default_factory=lambda: defaultdict(list))
+    bases: list["ClassNode"] = field(default_factory=list)
+    subclasses: list["ClassNode"] = field(default_factory=list)
+
+    @cached_property
+    def ancestry(self) -> list["ClassNode"]:
+        """This class and all its bases in the source, the nearest first."""
+        return _reachable(self, "bases")
+
+    @cached_property
+    def descendants(self) -> list["ClassNode"]:
+        """This class and all its subclasses."""
+        return _reachable(self, "subclasses")
+
+    def method(self, name: str) -> list["FunctionNode"]:
+        """Return the definitions of a method in the nearest class that has one."""
+        return next((cls.methods[name] for cls in self.ancestry if name in cls.methods), [])
+
+
+@dataclass(eq=False)
+class FunctionNode:
+    """A function, with its file and its class."""
+
+    path: str
+    outline: Function
+    owner: ClassNode | None
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether it has a parameter whose type is to be inferred."""
+        return bool(self.outline.open_parameters)
+
+    def overrides(self) -> Iterator["FunctionNode"]:
+        """Yield the methods of subclasses that may run in place of this one."""
+        for cls in self.owner.descendants[1:] if self.owner else ():
+            yield from cls.methods.get(self.outline.short_name, ())
+
+
+class Program:
+    """A source's outlines, joined by what the analyzer said in one round."""
+
+    def __init__(
+        self,
+        outlines: Mapping[str, Outline],
+        modules: Mapping[str, Sequence[str]],
+        observed: Observations,
+    ) -> None:
+        """`modules` gives each file's dotted name, and then any others that it can be imported by."""
+        self.outlines = outlines
+        self.modules = modules
+        self.functions: list[FunctionNode] = []
+        self.classes: dict[tuple[str, str], ClassNode] = {}
+        self.functions_by_short_name: dict[str, list[FunctionNode]] = defaultdict(list)
+        self.classes_by_short_name: dict[str, list[ClassNode]] = defaultdict(list)
+        self._observed = observed
+        self._functions_by_name: dict[str, list[FunctionNode]] = defaultdict(list)
+        self._classes_by_name: dict[str, list[ClassNode]] = defaultdict(list)
+        for path, outline in outlines.items():
+            self._add_definitions(path, outline)
+        for cls in self.classes.values():
+            for base in cls.outline.bases:
+                for parent in self.classes_in(self.instances(cls.path, base), cls.path):
+                    cls.bases.append(parent)
+                    parent.subclasses.append(cls)
+
+    def types_of(self, path: str, expression: Expression) -> Types:
+        """Return the type of an expression. It is unknown if the analyzer gave none."""
+        text = expression.known_type
+        if expression.position:
+            text = self._observed[path].get(expression.position)
+        return parse_types(text) if text else frozenset({UNKNOWN})
+
+    def instances(self, path: str, expression: Expression) -> Types:
+        """Return the type of an expression, with each class object replaced by its instances."""
+        found: set[Type] = set()
+        for one in self.types_of(path, expression):
+            found |= one.arguments[0] if one.name == CLASS_OBJECT and one.arguments else {one}
+        return frozenset(found)
+
+    def classes_in(self, types: Types, seen_from: str) -> list[ClassNode]:
+        """Return the source's classes among some types, as the file `seen_from` means them."""
+        names = sorted({one.name for one in types})
+        return [cls for name in names for cls in self.classes_named(name, seen_from)]
+
+    def classes_named(self, qualified_name: str, seen_from: str) -> list[ClassNode]:
+        found = self._classes_by_name.get(qualified_name, [])
+        return _nearest(found, seen_from)
+
+    def only_class_called(self, name: str) -> str | None:
+        """Return the qualified name of the class that a name ends in, if there is just one."""
+        found = self.classes_by_short_name.get(name.rpartition(".")[2], [])
+        return found[0].qualified_name if len(found) == 1 else None
+
+    def functions_named(self, qualified_name: str, seen_from: str) -> list[FunctionNode]:
+        found = self._functions_by_name.get(qualified_name, [])
+        return _nearest(found, seen_from)
+
+    def _add_definitions(self, path: str, outline: Outline) -> None:
+        for cls in outline.classes:
+            node = ClassNode(path, f"{self.modules[path][0]}.{cls.name}", cls)
+            if self.classes.setdefault((path, cls.name), node) is node:
+                for module in self.modules[path]:
+                    self._classes_by_name[f"{module}.{cls.name}"].append(node)
+                self.classes_by_short_name[cls.name.rpartition(".")[2]].append(node)
+        for function in outline.functions:
+            owner = self.classes[path, function.owner] if function.owner else None
+            own = FunctionNode(path, function, owner)
+            self.functions.append(own)
+            for module in self.modules[path]:
+                self._functions_by_name[f"{module}.{function.name}"].append(own)
+            self.functions_by_short_name[function.short_name].append(own)
+            if owner:
+                owner.methods[function.short_name].append(own)
+
+
+def _nearest(definitions: list[Node], seen_from: str) -> list[Node]:
+    """Return the definitions that are meant, where two projects have a module of one name."""
+    if len(definitions) < 2:
+        return definitions
+    nearest = max(definitions, key=lambda one: len(commonpath([one.path, seen_from])))
+    return [one for one in definitions if one.path == nearest.path]
+
+
+def _reachable(start: ClassNode, link: str) -> list[ClassNode]:
+    """Return the classes that are reached by following one kind of link, breadth first."""
+    found, seen = [start], {start}
+    for cls in found:
+        new = [other for other in getattr(cls, link) if other not in seen]
+        seen.update(new)
+        found += new
+    return found

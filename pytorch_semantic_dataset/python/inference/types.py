@@ -1,0 +1,116 @@
+"""Types as values, read from the qualified text in which pyrefly writes them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..syntax.type_names import literal_class, split_top_level
+
+CALLABLE = "typing.Callable"
+CLASS_OBJECT = "builtins.type"
+# Type arguments that are nested deeper are left out, so a type cannot grow from round to round.
+_MAX_DEPTH = 3
+_SIGNATURE = re.compile(r"(?:def (?P<name>[\w.]+))?(?:\[.*?\])?\((?P<first>\w*)")
+_GENERIC = re.compile(r"(?P<name>\w+(?:\.\w+)+)(?:\[(?P<arguments>.*)\])?")
+_SAYS_NOTHING = ("typing.Any", "builtins.object", "types.ModuleType")
+
+
+class Type(NamedTuple):
+    """One alternative of a union.
+
+    Attributes:
+        name: The qualified name of its class, or "None" or "Unknown".
+        arguments: Its type arguments. A callable has one, which is its result.
+        function: For a callable, the qualified name of the function, if it is a known one.
+        first_parameter: That function's first parameter that is not bound yet.
+    """
+
+    name: str
+    arguments: tuple[frozenset["Type"], ...] = ()
+    function: str = ""
+    first_parameter: str = ""
+
+
+# A union. It is empty if no value ever arrives.
+Types = frozenset[Type]
+
+NONE = Type("None")
+UNKNOWN = Type("Unknown")
+
+
+@lru_cache(maxsize=2**16)
+def parse_types(text: str, depth: int = 0) -> Types:
+    """Return the alternatives of a type. Literals become their classes, and type variables unknown."""
+    parts = split_top_level(text, "|")
+    if len(parts) > 1:
+        return frozenset().union(*(parse_types(part, depth) for part in parts))
+    if text in ("None", "..."):
+        return frozenset({Type(text)})
+    if text in ("typing.Never", "typing.NoReturn"):
+        return frozenset()
+    if text.startswith("typing.Literal["):
+        values = split_top_level(text.removeprefix("typing.Literal[")[:-1], ",")
+        return frozenset(map(_class_of_literal, values))
+    if signature := _SIGNATURE.match(text):
+        _, *result = split_top_level(text, "->")
+        if not result:
+            return parse_types(text[1:-1], depth)
+        return frozenset({_callable(signature, " -> ".join(result), depth)})
+    if text.startswith("Overload["):
+        return frozenset({Type(CALLABLE)})
+    text = text.replace("typing.LiteralString", "builtins.str")
+    generic = _GENERIC.fullmatch(text)
+    if generic is None or text in _SAYS_NOTHING:
+        return frozenset({UNKNOWN})
+    inside = generic["arguments"] if depth < _MAX_DEPTH else None
+    arguments = split_top_level(inside, ",") if inside and inside != "()" else []
+    parsed = tuple(parse_types(argument, depth + 1) for argument in arguments)
+    return frozenset({Type(generic["name"], parsed)})
+
+
+def qualified_text(types: Types) -> str:
+    """Return a union as `parse_types` reads it."""
+
+    def text_of(one: Type) -> str:
+        if one.name == CALLABLE:
+            return f"((...) -> {qualified_text(results_of([one]))})"
+        arguments = ", ".join(map(qualified_text, one.arguments))
+        return f"{one.name}[{arguments}]" if arguments else one.name
+
+    return " | ".join(sorted(map(text_of, types))) or UNKNOWN.name
+
+
+def results_of(types: Iterable[Type]) -> Types:
+    """Return what calling a value of these types gives. That is unknown for all but functions."""
+    results: set[Type] = set()
+    for one in types:
+        results |= one.arguments[0] if one.name == CALLABLE and one.arguments else {UNKNOWN}
+    return frozenset(results)
+
+
+def merged(types: Iterable[Type]) -> Types:
+    """Return a union with each class once, so that `list[int] | list[str]` is `list[int | str]`."""
+    by_name: dict[str, list[Type]] = defaultdict(list)
+    for one in types:
+        by_name[one.name].append(one)
+    return frozenset(_merge_one_class(name, group) for name, group in by_name.items())
+
+
+def _merge_one_class(name: str, group: list[Type]) -> Type:
+    if len({len(one.arguments) for one in group}) > 1:
+        return Type(name)
+    columns = zip(*(one.arguments for one in group), strict=True)
+    return Type(name, tuple(merged(frozenset().union(*column)) for column in columns))
+
+
+def _callable(signature: re.Match[str], result: str, depth: int) -> Type:
+    results = (parse_types(result, depth + 1),) if depth < _MAX_DEPTH else ()
+    return Type(CALLABLE, results, signature["name"] or "", signature["first"])
+
+
+def _class_of_literal(value: str) -> Type:
+    name = literal_class(value)
+    is_builtin = name in ("bool", "bytes", "int", "str")
+    return Type(f"builtins.{name}" if is_builtin else value.rpartition(".")[0] or UNKNOWN.name)

@@ -1,0 +1,155 @@
+"""A digest for each file that changes whenever an answer about that file can.
+
+It is a Merkle digest over the import graph, in which files that import each other count as one.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ...digests import value_digest
+from ..analyzers.hints import NO_HINTS, Hints
+from ..resolve.task import Reach, Task
+from ..syntax.import_statements import imports_in
+from .components import components_from_the_leaves
+from .import_graph import ImportGraph, Node
+
+
+class Fingerprint(NamedTuple):
+    """Two digests of a file and all that it can reach. Neither depends on where the source lies.
+
+    Attributes:
+        of_code: Enough to decide where its names are defined, and what their types are.
+        with_listings: Also covers which files each package has, as a list of members shows that.
+    """
+
+    of_code: str
+    with_listings: str
+
+
+class Fingerprints:
+    """The fingerprints of one source's files, worked out when they are asked for."""
+
+    def __init__(self, graph: ImportGraph, extra_code: Mapping[str, str] | None = None) -> None:
+        """Take the graph of a source.
+
+        Args:
+            graph: The source's import graph.
+            extra_code: For some paths, further code that the analyzer is shown with that file. It is
+                digested with the file, and what it imports is reached from there.
+        """
+        project, extra_code = graph.project, extra_code or {}
+        self._graph, self._layout = graph, project.layout
+        self._contents = {
+            f"{project.layout.root}/{file.path}": (file.text_digest, extra_code.get(file.path))
+            for file in project.files
+        }
+        extra_imports = {
+            f"{project.layout.root}/{path}": imports_in(code) for path, code in extra_code.items()
+        }
+        self._dependencies = [base.name for base in project.layout.library_bases]
+        self._known: dict[Node, Fingerprint] = {}
+        self._successors = cache(lambda node: graph.successors(node, extra_imports))
+        self._own = cache(self._digest_alone)
+
+    def of(self, path: str, text: str | None = None) -> Fingerprint:
+        """Return a file's fingerprint. With a `text`, it also covers all that this text can reach."""
+        node = self._graph.node(path)
+        nodes = {node} if text is None else {node, *self._graph.successors_of_text(path, text)}
+        self._digest_all_from(nodes)
+        layout = self._graph.layout_of(node)
+        # What the libraries hold is in the names of their folders.
+        folders = [(layout.root,), layout.import_roots, layout.sibling_roots]
+        relative = [[self._relative(str(folder)) for folder in group] for group in folders]
+        setting = value_digest(relative, self._dependencies)
+        return _combined([Fingerprint(setting, setting), *(self._known[node] for node in nodes)])
+
+    def _digest_all_from(self, starts: Iterable[Node]) -> None:
+        """Digest these nodes and all that they reach, unless that has been done."""
+        for start in starts:
+            for members in components_from_the_leaves(start, self._successors, self._known):
+                reached = set().union(*map(self._successors, members)).difference(members)
+                own = [self._own(node._replace(view=0)) for node in members]
+                fingerprint = _combined([*own, *(self._known[node] for node in reached)])
+                self._known.update(dict.fromkeys(members, fingerprint))
+
+    def _digest_alone(self, node: Node) -> Fingerprint:
+        """Return the fingerprint of a node without its edges, which is the same in every view."""
+        name = self._relative(node.path)
+        if node.path not in self._contents:
+            return Fingerprint(value_digest(name), value_digest(name, self._graph.listing(node)))
+        module = self._layout.module_name(Path(node.path))
+        digest = value_digest(name, module, self._contents[node.path])
+        return Fingerprint(digest, digest)
+
+    def _relative(self, path: str) -> str:
+        return path.removeprefix(str(self._layout.base))
+
+
+class TaskFingerprints(Protocol):
+    """The digests that key a source's tasks, unless those depend on their own text alone."""
+
+    def of_task(self, task: Task) -> str:
+        """Return the digest of all the code that can shape a task's result."""
+
+    def is_unread(self, path: str) -> bool:
+        """Return whether a file's text is yet to be read for a digest, so that nothing is cached for it.
+
+        This is quick, whereas the first digest of a large source takes seconds.
+        """
+
+
+class ComputedFingerprints:
+    """The `TaskFingerprints` of a whole source. Only those of the code cover the hints."""
+
+    def __init__(self, graph: ImportGraph, hints: Hints = NO_HINTS) -> None:
+        self._graph, self._hints = graph, hints
+
+    def of_task(self, task: Task) -> str:
+        if task.reach is Reach.CODE_AND_LISTINGS:
+            return self._plain.of(task.path, task.text).with_listings
+        fingerprints = self._hinted if task.text is None else self._plain
+        return fingerprints.of(task.path, task.text).of_code
+
+    def is_unread(self, path: str) -> bool:
+        return self._graph.is_unread(path)
+
+    def only_of(self, paths: Iterable[str]) -> "GivenFingerprints":
+        """Return those of some saved files, in a form that is cheap to send to another machine."""
+        by_path = {
+            path: Fingerprint(self._hinted.of(path).of_code, self._plain.of(path).with_listings)
+            for path in paths
+        }
+        return GivenFingerprints(by_path)
+
+    @cached_property
+    def _plain(self) -> Fingerprints:
+        return Fingerprints(self._graph)
+
+    @cached_property
+    def _hinted(self) -> Fingerprints:
+        extra_code = self._hints.extra_code()
+        return Fingerprints(self._graph, extra_code) if extra_code else self._plain
+
+
+class GivenFingerprints(NamedTuple):
+    """The `TaskFingerprints` of some saved files, which were worked out elsewhere."""
+
+    by_path: dict[str, Fingerprint]
+
+    def of_task(self, task: Task) -> str:
+        assert task.text is None
+        given = self.by_path[task.path]
+        return given.with_listings if task.reach is Reach.CODE_AND_LISTINGS else given.of_code
+
+    def is_unread(self, path: str) -> bool:
+        return False
+
+
+def _combined(parts: list[Fingerprint]) -> Fingerprint:
+    """Return one fingerprint for several, whatever their order."""
+    return Fingerprint(
+        value_digest(sorted({part.of_code for part in parts})),
+        value_digest(sorted({part.with_listings for part in parts})),
+    )

@@ -1,0 +1,174 @@
+"""The span stream's task: join an analyzer's answers and the syntax into symbol infos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from ...errors import Failure
+from ...symbols.symbol import FileAnalysis, SymbolInfo
+from ..analyzers.resolver import Resolver
+from ..project.layout import Layout
+from ..syntax.boundaries import find_boundaries
+from ..syntax.parsed_file import Identifier, ParsedFile
+from .answers import Answer, find_answers
+from .code_tables import definition_records, import_records
+from .definition_index import DefinitionIndex, Target
+from .symbol_types import symbol_type
+from .task import Reach
+from .unseen_packages import count_unfollowed_imports
+
+# The start and end of ranges of characters.
+Spans = Sequence[tuple[int, int]]
+
+# The kind of an identifier whose definition is not known.
+_KIND_FROM_ROLE = {"member": "attribute", "keyword": "parameter"}
+# The kind of the name in a `class` or `def` statement itself.
+_KIND_AT_DEFINITION = {
+    "class": "class_def",
+    "function": "function_def",
+    "method": "function_def",
+    "property": "function_def",
+}
+
+
+@dataclass(frozen=True)
+class AnnotateTask:
+    """The task of describing a file's identifiers. Its result is a `FileAnalysis`, as bytes.
+
+    Attributes:
+        path: The file, relative to the source.
+        spans: If given, only the identifiers that overlap one of these are described.
+        text: What to analyse in place of the file's saved text.
+    """
+
+    path: str
+    spans: Spans | None = None
+    text: str | None = None
+    reach: ClassVar[Reach] = Reach.CODE
+
+    def __call__(
+        self, layout: Layout, resolver: Resolver | None, definition_index: DefinitionIndex
+    ) -> bytes:
+        return annotate(self, layout, resolver, definition_index).to_bytes()
+
+
+def annotate(
+    task: AnnotateTask, layout: Layout, resolver: Resolver | None, definition_index: DefinitionIndex
+) -> FileAnalysis:
+    """Return the symbol info of each identifier that the task asks for.
+
+    Without a resolver this is a last resort: it only lists the identifiers, and is marked as cut
+    short.
+    """
+    file = layout.root / task.path
+    parsed = ParsedFile(layout.read(task.path) if task.text is None else task.text)
+    definition_index.open(file, parsed)
+    module = layout.module_name(file)
+    wanted = _within_spans(parsed.identifiers(), task.spans)
+    if resolver is None:
+        infos = [symbol_info(identifier, None, None) for identifier in wanted]
+        return _file_analysis(parsed, module, wanted, infos, failures=0, cut_short=True)
+
+    answers = find_answers(file, parsed, wanted, module, resolver, definition_index)
+    described: dict[Answer, SymbolInfo] = {}
+    for identifier, answer in zip(wanted, answers, strict=True):
+        if answer not in described:
+            described[answer] = symbol_info(identifier, answer.target, answer.raw_type, task.path)
+    infos = [described[answer] for answer in answers]
+    failures = sum(answer.has_failed for answer in answers)
+    analysis = _file_analysis(parsed, module, wanted, infos, failures=failures, cut_short=False)
+    targets = [answer.target for answer in answers]
+    unfollowed = count_unfollowed_imports(wanted, targets, parsed.text)
+    return replace(analysis, unfollowed_imports=unfollowed)
+
+
+def symbol_info(
+    identifier: Identifier,
+    target: Target | None,
+    raw_type: str | Failure | None,
+    path: str | None = None,
+) -> SymbolInfo:
+    """Return all that is known about an identifier.
+
+    Args:
+        identifier: The identifier.
+        target: The definition that it refers to, if one was found.
+        raw_type: Its type as the analyzer wrote it, if the analyzer was asked.
+        path: Its file, if it could be the name in the defining statement itself.
+    """
+    found = symbol_type(
+        target.definition if target else None,
+        raw_type if isinstance(raw_type, str) else None,
+        is_at_definition=identifier.role == "binding",
+    )
+    if target is None:
+        is_module = found.text == "module"
+        kind = "module" if is_module else _KIND_FROM_ROLE.get(identifier.role, "unknown")
+        return SymbolInfo(identifier.name, kind, found.text, type_origin=found.origin)
+
+    location, definition = target.location, target.definition
+    kind = definition.kind
+    is_in_same_file = path is not None and target.path == path
+    if is_in_same_file and location.position == identifier.position:
+        kind = _KIND_AT_DEFINITION.get(kind, kind)
+    # If the trail ends at an import, the real definition is somewhere else.
+    defined_in = None if definition.imported_from else target.path
+    is_builtin = (
+        location.module == "builtins" and definition.scope == "module" and not location.is_module
+    )
+    return SymbolInfo(
+        name=identifier.name,
+        kind=kind,
+        type=found.text,
+        definition=definition.text,
+        docstring=definition.docstring,
+        module=definition.imported_from or location.module or None,
+        defined_in=defined_in,
+        defined_line=max(location.line, 1) if defined_in else None,
+        scope="builtin" if is_builtin else definition.scope,
+        type_origin=found.origin,
+    )
+
+
+def _file_analysis(
+    parsed: ParsedFile,
+    module: str,
+    identifiers: list[Identifier],
+    infos: list[SymbolInfo],
+    *,
+    failures: int,
+    cut_short: bool,
+) -> FileAnalysis:
+    """Return the identifiers as parallel lists, with each distinct symbol info stored once."""
+    distinct: dict[SymbolInfo, int] = {}
+    info_indexes = [distinct.setdefault(info, len(distinct)) for info in infos]
+    in_imports = {
+        identifier.position: info
+        for identifier, info in zip(identifiers, infos, strict=True)
+        if identifier.role == "dotted"
+    }
+    return FileAnalysis(
+        starts=[identifier.start for identifier in identifiers],
+        lines=[identifier.line for identifier in identifiers],
+        columns=[identifier.column for identifier in identifiers],
+        info_indexes=info_indexes,
+        symbol_infos=list(distinct),
+        failures=failures,
+        cut_short=cut_short,
+        boundaries=find_boundaries(parsed),
+        table_rows={
+            "definitions": definition_records(parsed, module),
+            "imports": import_records(parsed, in_imports),
+        },
+    )
+
+
+def _within_spans(identifiers: list[Identifier], spans: Spans | None) -> list[Identifier]:
+    if spans is None:
+        return identifiers
+    return [identifier for identifier in identifiers if _overlaps(identifier, spans)]
+
+
+def _overlaps(identifier: Identifier, spans: Spans) -> bool:
+    start, end = identifier.start, identifier.end
+    return any(start < span_end and span_start < end for span_start, span_end in spans)

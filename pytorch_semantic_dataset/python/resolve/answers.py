@@ -1,0 +1,170 @@
+"""Ask an analyzer for the definitions and types of a file's identifiers, with few questions."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import Failure
+from ..analyzers.resolver import NO_VALUE, Resolver
+from ..analyzers.wide_expressions import OpenFile
+from ..syntax.definitions import SELF_TYPED_KINDS
+from ..syntax.parsed_file import Identifier, ParsedFile
+from .definition_index import DefinitionIndex, Target
+from .local_bindings import LocalBindings
+from .other_platforms import with_tests_undecided
+from .repeats import find_repeats
+from .symbol_types import lacks_result
+
+# The definitions of the names that stand for another type in each class or function.
+_TYPE_VARIABLE = re.compile(r"Self\b|.*\bSelf$|\w+ = [\w.]*(?:TypeVar|ParamSpec)")
+
+
+@dataclass(eq=False, slots=True)
+class Answer:
+    """What was found for an identifier. Those that repeat it share the one object.
+
+    Attributes:
+        target: Its definition, if one fits.
+        raw_type: Its type as the analyzer wrote it, if the analyzer was asked and gave one.
+        has_failed: Whether the analyzer raised an error.
+    """
+
+    target: Target | None = None
+    raw_type: str | None = None
+    has_failed: bool = False
+
+
+def find_answers(
+    file: Path,
+    parsed: ParsedFile,
+    wanted: list[Identifier],
+    module: str,
+    resolver: Resolver,
+    definition_index: DefinitionIndex,
+) -> list[Answer]:
+    """Return an answer for each wanted identifier, which is the same whichever others are wanted.
+
+    The file must be open in the `definition_index`.
+    """
+    return _Inquiry(file, parsed, module, resolver, definition_index).run(wanted)
+
+
+def needs_inference(identifier: Identifier, target: Target | None, resolver: Resolver) -> bool:
+    """Return whether the analyzer must be asked for an identifier's type."""
+    # A keyword argument's name has no value of its own, only its parameter's annotation.
+    if identifier.role == "keyword":
+        return False
+    if target is None:
+        return True
+    definition = target.definition
+    defines_property = definition.kind == "property" and identifier.role == "binding"
+    if definition.kind in SELF_TYPED_KINDS or defines_property:
+        return resolver.gives_return_types and lacks_result(definition)
+    return True
+
+
+class _Inquiry:
+    def __init__(
+        self,
+        file: Path,
+        parsed: ParsedFile,
+        module: str,
+        resolver: Resolver,
+        definition_index: DefinitionIndex,
+    ) -> None:
+        self._file, self._parsed = file, parsed
+        self._resolver, self._definition_index = resolver, definition_index
+        self._identifiers = parsed.identifiers()
+        self._firsts, self._same_type, self._receivers = find_repeats(parsed, self._identifiers)
+        self._local_bindings = LocalBindings(parsed, self._identifiers, file, module)
+        self._answers: dict[Identifier, Answer] = {}
+
+    def run(self, wanted: list[Identifier]) -> list[Answer]:
+        answers, firsts = self._answers, self._firsts
+        needed = wanted if len(wanted) == len(self._identifiers) else self._with_sources(wanted)
+        open_file = OpenFile(self._resolver, self._file, self._parsed)
+        self._ask(open_file, [one for one in needed if one not in firsts])
+
+        exceptions = []
+        for identifier in needed:
+            if first := firsts.get(identifier):
+                if _holds_for_repeats(first, answers[first]):
+                    answers[identifier] = answers[first]
+                else:
+                    exceptions.append(identifier)
+        self._ask(open_file, exceptions)
+
+        if unreached := [one for one in needed if answers[one].raw_type == NO_VALUE]:
+            raw_types = {identifier: answer.raw_type for identifier, answer in answers.items()}
+            undecided = with_tests_undecided(self._parsed.text, self._identifiers, raw_types)
+            if undecided != self._parsed.text:
+                self._ask(OpenFile(self._resolver, self._file, ParsedFile(undecided)), unreached)
+        return [answers[identifier] for identifier in wanted]
+
+    def _with_sources(self, wanted: Iterable[Identifier]) -> list[Identifier]:
+        """Return some identifiers in order, with all the others that their answers rest on."""
+        found: set[Identifier] = set()
+        pending = list(wanted)
+        while pending:
+            identifier = pending.pop()
+            if identifier not in found:
+                found.add(identifier)
+                sources = self._firsts.get(identifier), self._receivers.get(identifier)
+                pending += filter(None, sources)
+        return sorted(found, key=lambda identifier: identifier.start)
+
+    def _ask(self, open_file: OpenFile, identifiers: list[Identifier]) -> None:
+        """Choose the definitions of some identifiers, and infer the types that those do not give."""
+        local = self._local_bindings.candidates
+        located = open_file.ask(self._resolver.locate, [i for i in identifiers if i not in local])
+        located = self._local_bindings.completed(located)
+        untyped = []
+        for identifier in identifiers:
+            locations = local.get(identifier) or located[identifier]
+            if locations is Failure.FAILED:
+                self._answers[identifier] = Answer(has_failed=True)
+                continue
+            receiver = self._receiver_target(identifier)
+            target = self._definition_index.choose(identifier, locations, receiver)
+            self._answers[identifier] = Answer(target)
+            if needs_inference(identifier, target, self._resolver):
+                untyped.append(identifier)
+        for identifier, raw_type in self._infer(open_file, untyped).items():
+            if raw_type is Failure.FAILED:
+                self._answers[identifier].has_failed = True
+            else:
+                self._answers[identifier].raw_type = raw_type
+
+    def _infer(
+        self, open_file: OpenFile, identifiers: list[Identifier]
+    ) -> dict[Identifier, str | Failure | None]:
+        """Return the types of some identifiers, with one question for those that have the same."""
+        asked_at = {one: self._same_type.get(one, one) for one in identifiers}
+        found = open_file.ask(self._resolver.infer, list(dict.fromkeys(asked_at.values())))
+        raw_types = {identifier: found[other] for identifier, other in asked_at.items()}
+        # The other may stand in code that is never reached.
+        misled = [
+            identifier
+            for identifier, other in asked_at.items()
+            if other is not identifier and found[other] in (NO_VALUE, Failure.FAILED)
+        ]
+        return raw_types | open_file.ask(self._resolver.infer, misled)
+
+    def _receiver_target(self, identifier: Identifier) -> Target | None:
+        receiver = self._receivers.get(identifier)
+        if receiver is None:
+            return None
+        return (self._answers.get(receiver) or self._answers[self._firsts[receiver]]).target
+
+
+def _holds_for_repeats(first: Identifier, answer: Answer) -> bool:
+    """Return whether an answer is about the name itself, and not about the place where it stands."""
+    if answer.has_failed or answer.raw_type == NO_VALUE:
+        return False
+    if answer.target is None:
+        return True
+    definition = answer.target.definition
+    # Each call of a member has the overload that fits its arguments.
+    is_of_a_call = definition.has_overloads and first.role == "member"
+    return not (is_of_a_call or _TYPE_VARIABLE.match(definition.text))

@@ -1,0 +1,69 @@
+"""A file's rows in the `definitions` and `imports` tables. docs/formats.md describes the columns."""
+
+from collections.abc import Iterator, Mapping
+
+from tree_sitter import Node
+
+from ...symbols.symbol import Record, SymbolInfo
+from ..syntax.documentation import whole_docstring
+from ..syntax.excerpts import exact_line
+from ..syntax.headers import Header, bases_of, field_line, headers, last_line, parameters_of
+from ..syntax.imported_names import imported_names
+from ..syntax.namespaces import IMPORTS
+from ..syntax.parsed_file import ParsedFile, Position
+
+
+def definition_records(file: ParsedFile, module: str) -> list[Record]:
+    """Return a record of each class and function, in the order of the text."""
+    return [_definition_record(file, header, module) for header in headers(file)]
+
+
+def import_records(file: ParsedFile, infos: Mapping[Position, SymbolInfo]) -> list[Record]:
+    """Return a record of each imported name, in the order of the text.
+
+    Args:
+        file: The file.
+        infos: What is known of each identifier that was analysed. Other imports get no record.
+    """
+    records = []
+    for statement in sorted(_import_statements(file), key=lambda node: node.start_byte):
+        for imported in imported_names(file, statement):
+            # `from . import *` has no identifier to ask about.
+            info = infos.get(file.position(imported.last_part)) if imported.last_part else None
+            if imported.last_part and info is None:
+                continue
+            line, column = file.position(imported.node)
+            record = {
+                "line": line,
+                "column": column,
+                "name": imported.name,
+                "imported": imported.path,
+            }
+            for field in ("kind", "definition", "module", "defined_in", "defined_line"):
+                record[field] = getattr(info, field) if info else None
+            records.append(record)
+    return records
+
+
+def _import_statements(file: ParsedFile) -> Iterator[Node]:
+    return (statement for statement in file.statements() if statement.type in IMPORTS)
+
+
+def _definition_record(file: ParsedFile, header: Header, module: str) -> Record:
+    node = header.node
+    line, column = file.position(header.name_node)
+    return {
+        "name": header.name,
+        "qualified_name": ".".join(filter(None, (module, *header.names))),
+        "kind": header.kind,
+        "line": line,
+        "column": column,
+        "first_line": header.statement.start_point.row + 1,
+        "last_line": last_line(node),
+        "is_async": node.children[0].type == "async",
+        "parameters": [parameter._asdict() for parameter in parameters_of(file, node)],
+        "return_type": field_line(file, node, "return_type"),
+        "decorators": header.decorators,
+        "bases": [exact_line(file.source(base)) for base in bases_of(node)],
+        "docstring": whole_docstring(file, header.body),
+    }

@@ -1,0 +1,343 @@
+"""Read what the syntax says at a definition: its kind, code, docstring and declared type.
+
+An analyzer only says where a definition is, so this one module serves them all.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tree_sitter import Node
+
+from .aliases import aliased_name, aliased_type
+from .documentation import (
+    assignment_documentation,
+    body_docstring,
+    definition_comment,
+    parameter_comment,
+)
+from .excerpts import one_line, shorten, whole_line
+from .namespaces import IMPORTS, Import, imported_by, is_hidden_from_type_checkers
+from .parsed_file import DEFINITIONS, SCOPES, ParsedFile, Position
+
+# The type of these kinds follows from the definition alone.
+SELF_TYPED_KINDS = ("class", "function", "method", "module")
+
+# How many statements above a setter or an overload are searched for its first variant.
+_SIBLINGS_SEARCHED = 32
+_PARAMETER_LISTS = ("parameters", "lambda_parameters")
+# The nodes that hold statements, and those that bind a name without being a statement.
+_STATEMENT_HOLDERS = ("module", "block", "ERROR")
+_INNER_BINDERS = ("for_in_clause", "named_expression", "except_clause", "type_parameter")
+_PROPERTY = re.compile(r"@[\w.]*(?:property|\.setter|\.getter|\.deleter)\b(?!\()")
+_OVERLOAD = re.compile(r"@[\w.]*overload\b")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What the syntax says about the binding of a name.
+
+    The first six attributes go into a `SymbolInfo`. The others help to choose among candidates.
+
+    Attributes:
+        name: The name that is bound.
+        kind: "class", "function", "method", "property", "attribute", "variable", "parameter" or
+            "module". It is "unknown" for a name after `from ... import`.
+        text: The binding code as one short line, without any block below it.
+        scope: "module", "class" or "function".
+        docstring: The first sentence of its docstring, or of a comment that documents it.
+        declared_type: Its annotation or signature, neither normalised nor shortened.
+        is_overload: Whether it is decorated with `overload`.
+        has_overloads: Whether any function of its name in its file is.
+        bound_from: The position from which the name has this binding.
+        first_variant: The position of a setter's getter, or of a later overload's first one.
+        other_branches: The lines of the `elif`, `else` and `case` clauses that it cannot reach.
+        run_time_branch: If it is in a branch that type checkers skip, the lines of that branch.
+        is_in_except: Whether it is a variable in an `except` clause.
+        imported_from: For an import that could not be followed, the module that it names.
+        imported: For such an import, what it stands for.
+        alias_of: For `alias = other.name` in a module or class, the dotted name on the right.
+        class_position: For such an alias in a class, the position of the class's name.
+        is_type_alias: Whether it names a type. If so, `declared_type` is like `Type[int | str]`.
+    """
+
+    name: str
+    kind: str
+    text: str
+    scope: str
+    docstring: str | None = None
+    declared_type: str | None = None
+    is_overload: bool = False
+    has_overloads: bool = False
+    bound_from: Position = (0, 0)
+    first_variant: Position | None = None
+    other_branches: tuple[range, ...] = ()
+    run_time_branch: range | None = None
+    is_in_except: bool = False
+    imported_from: str | None = None
+    imported: Import | None = None
+    alias_of: str | None = None
+    class_position: Position | None = None
+    is_type_alias: bool = False
+
+
+def module_definition(module: str, file: ParsedFile | None) -> Definition:
+    """Return the definition of a module as a whole. Its file, if it has one, gives the docstring."""
+    return Definition(
+        name=module.rpartition(".")[2],
+        kind="module",
+        text=f"import {module}",
+        scope="module",
+        docstring=body_docstring(file, file.root) if file else None,
+        declared_type="module",
+    )
+
+
+def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None:
+    """Return the definition of the name at a position, or None if the file has nothing there."""
+    name = file.node_at(line, column)
+    if name is None or name == file.root:
+        return None
+    lineage = file.lineage(name)
+    if lineage[1].type in DEFINITIONS:
+        return _function_or_class(file, lineage[1:])
+    # Climb to the statement, clause or parameter that does the binding.
+    height = 0
+    for parent in lineage[1:]:
+        if parent.type in _PARAMETER_LISTS:
+            return _parameter(file, name, lineage[height])
+        if parent.type in _STATEMENT_HOLDERS:
+            break
+        height += 1
+        if parent.type in _INNER_BINDERS:
+            break
+    if lineage[height].type in IMPORTS:
+        return _import(file, name, lineage[height:])
+    return _variable(file, lineage, height)
+
+
+def definition_kind(node: Node, decorators: list[str], *, is_in_class: bool) -> str:
+    """Return "class", "function", "method" or "property". The decorators begin with their `@`."""
+    if node.type == "class_definition":
+        return "class"
+    if not is_in_class:
+        return "function"
+    return "property" if any(map(_PROPERTY.match, decorators)) else "method"
+
+
+def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
+    node, parent = lineage[:2]
+    name = file.field(node, "name") or ""
+    statement = parent if parent.type == "decorated_definition" else node
+    decorators = [file.source(child) for child in statement.children if child.type == "decorator"]
+    end_byte, end_position = _header_end(file, node)
+    scope = _scope(lineage)
+    parameters = node.child_by_field_name("parameters")
+    is_overload = any(map(_OVERLOAD.match, decorators))
+    kind = definition_kind(node, decorators, is_in_class=scope == "class")
+
+    declared_type: str | None
+    may_be_later_variant = is_overload
+    if parameters is None:
+        declared_type = f"Type[{name}]"
+    elif kind == "property":
+        is_getter = not any(decorator.endswith(("setter", "deleter")) for decorator in decorators)
+        returns = node.child_by_field_name("return_type")
+        declared_type = _annotation(file, returns) if is_getter else None
+        may_be_later_variant = not is_getter
+    else:
+        declared_type = whole_line(file, parameters.start_byte, end_byte)
+
+    docstring = body_docstring(file, node.child_by_field_name("body"))
+    first_variant = _first_variant(file, statement, name) if may_be_later_variant else None
+    # Stubs document only the first of a function's overloads.
+    if is_overload and not docstring and first_variant:
+        first = definition_at(file, *first_variant)
+        docstring = first.docstring if first else None
+    return Definition(
+        name=name,
+        kind=kind,
+        text=shorten(whole_line(file, node.start_byte, end_byte)),
+        scope=scope,
+        docstring=docstring or definition_comment(file, statement, end_position[0]),
+        declared_type=declared_type,
+        is_overload=is_overload,
+        has_overloads=is_overload or name in file.overloaded_names,
+        bound_from=end_position,
+        first_variant=first_variant,
+        run_time_branch=_run_time_branch(file, lineage),
+    )
+
+
+def _first_variant(file: ParsedFile, statement: Node, name: str) -> Position | None:
+    """Return where the nearest run of decorated functions of this name above a statement begins."""
+    first, sibling = None, statement.prev_named_sibling
+    for _ in range(_SIBLINGS_SEARCHED):
+        if sibling is None:
+            break
+        definition = sibling.child_by_field_name("definition")
+        sibling_name = definition.child_by_field_name("name") if definition else None
+        if sibling_name and file.source(sibling_name) == name:
+            first = file.position(sibling_name)
+        elif first and sibling.type != "comment":
+            break
+        sibling = sibling.prev_named_sibling
+    return first
+
+
+def _parameter(file: ParsedFile, name: Node, parameter: Node) -> Definition:
+    text = one_line(file, parameter.start_byte, parameter.end_byte)
+    annotation = _annotation(file, parameter.child_by_field_name("type"))
+    if annotation and text.startswith("**"):
+        annotation = f"dict[str, {annotation}]"
+    elif annotation and text.startswith("*"):
+        annotation = f"tuple[{annotation}, ...]"
+    return Definition(
+        name=file.source(name),
+        kind="parameter",
+        text=text,
+        scope="function",
+        docstring=parameter_comment(file, parameter),
+        declared_type=annotation,
+    )
+
+
+def _import(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:
+    """Return the definition of a name in an import statement, whose text names only that one."""
+    statement = lineage[0]
+    items = statement.children_by_field_name("name")
+    item = next(
+        (item for item in items if item.start_byte <= name.start_byte < item.end_byte), None
+    )
+    module = file.field(statement, "module_name") or "__future__"
+    if item is None:
+        # The name is part of the module after `from`, or a star.
+        kind, text = "module", f"import {module}"
+    elif statement.type == "import_statement":
+        module = file.field(item, "name") or file.source(item)
+        kind, text = "module", f"import {one_line(file, item.start_byte, item.end_byte)}"
+    else:
+        kind = "unknown"
+        text = f"from {module} import {one_line(file, item.start_byte, item.end_byte)}"
+    return Definition(
+        name=file.source(name),
+        kind=kind,
+        text=text,
+        scope=_scope(lineage),
+        declared_type="module" if kind == "module" else None,
+        imported_from=module,
+        imported=imported_by(file, name, statement) if name.type == "identifier" else None,
+    )
+
+
+def _variable(file: ParsedFile, name_lineage: list[Node], height: int) -> Definition:
+    """Return the definition of a variable or attribute. The code that binds it is `height` above it."""
+    name, lineage = name_lineage[0], name_lineage[height:]
+    binder, binder_scope = lineage[0], _scope(lineage)
+    if name_lineage[1].type == "attribute":
+        target, holder, scope = name_lineage[1], name_lineage[2], "class"
+    else:
+        target, holder, scope = name, name_lineage[1], binder_scope
+    if scope == "function" and _is_declared_global(file, name_lineage):
+        scope = "module"
+    end_byte, end_position = _header_end(file, binder)
+    # A pattern binds its names before its guard is evaluated.
+    if binder.type == "case_clause":
+        end_position = file.end_position(name)
+
+    docstring = None
+    if binder.type in ("expression_statement", "type_alias_statement"):
+        docstring = assignment_documentation(
+            file, binder, is_in_function=binder_scope == "function", is_local=scope == "function"
+        )
+    assignment = binder if binder.type == "type_alias_statement" else holder
+    declared_type = stands_for = alias_of = None
+    if assignment.type in ("assignment", "type_alias_statement"):
+        declared_type = _annotation(file, assignment.child_by_field_name("type"))
+        stands_for = aliased_type(file, assignment) if target is name else None
+        if target is name and binder_scope != "function":
+            alias_of = aliased_name(file, assignment)
+
+    return Definition(
+        name=file.source(name),
+        kind="attribute" if scope == "class" else "variable",
+        text=one_line(file, binder.start_byte, end_byte),
+        scope=scope,
+        docstring=docstring,
+        declared_type=f"Type[{stands_for}]" if stands_for else declared_type,
+        bound_from=end_position,
+        other_branches=tuple(_other_branches(lineage)),
+        run_time_branch=_run_time_branch(file, lineage),
+        is_in_except=any(parent.type == "except_clause" for parent in lineage[1:]),
+        alias_of=alias_of,
+        class_position=_class_position(file, lineage) if alias_of else None,
+        is_type_alias=stands_for is not None,
+    )
+
+
+def _class_position(file: ParsedFile, lineage: list[Node]) -> Position | None:
+    """Return where the name of the innermost class among some ancestors stands, if one is a class."""
+    around = next((node for node in lineage if node.type == "class_definition"), None)
+    name = around.child_by_field_name("name") if around else None
+    return file.position(name) if name else None
+
+
+def _other_branches(lineage: list[Node]) -> Iterator[range]:
+    """Yield the lines of the later branches of each `if` and `match` around a node.
+
+    `lineage` is that node and its ancestors.
+    """
+    for branch, parent in pairwise(lineage):
+        is_if_branch = parent.type == "if_statement" and branch.type in ("block", "elif_clause")
+        if is_if_branch or branch.type == "case_clause":
+            last_of_branch, last_of_statement = branch.end_point.row + 1, parent.end_point.row + 1
+            yield range(last_of_branch + 1, last_of_statement + 1)
+
+
+def _run_time_branch(file: ParsedFile, lineage: list[Node]) -> range | None:
+    """Return the lines of the branch around a node that type checkers skip, if there is one."""
+    for branch, parent in pairwise(lineage):
+        if is_hidden_from_type_checkers(file, branch, parent):
+            return range(branch.start_point.row + 1, branch.end_point.row + 2)
+    return None
+
+
+def _header_end(file: ParsedFile, node: Node) -> tuple[int, Position]:
+    """Return where a statement ends, leaving out its block if it has one.
+
+    The byte offset is before the block's colon, and the position is after it.
+    """
+    colon = next((child for child in node.children if child.type == ":"), None)
+    if colon is None:
+        return node.end_byte, file.end_position(node)
+    return colon.start_byte, file.end_position(colon)
+
+
+def _annotation(file: ParsedFile, node: Node | None) -> str | None:
+    return whole_line(file, node.start_byte, node.end_byte) if node else None
+
+
+def _scope(lineage: list[Node]) -> str:
+    """Return the sort of scope that the first node binds in: "module", "class" or "function"."""
+    node = lineage[0]
+    # A type parameter belongs to its own definition, as a parameter does.
+    if node.type == "type_parameter":
+        return "function"
+    # An assignment expression binds outside the comprehension that it stands in.
+    scopes = (*DEFINITIONS, "lambda") if node.type == "named_expression" else SCOPES
+    for parent in lineage[1:]:
+        if parent.type in scopes:
+            return "class" if parent.type == "class_definition" else "function"
+    return "module"
+
+
+def _is_declared_global(file: ParsedFile, lineage: list[Node]) -> bool:
+    """Return whether a `global` statement for a name stands before it in its function."""
+    name = lineage[0]
+    function = next((parent for parent in lineage if parent.type in SCOPES), None)
+    before = file.between(function.start_byte, name.end_byte) if function else ""
+    if "global " not in before:
+        return False
+    pattern = rf"^\s*global (?:\w+, *)*{re.escape(file.source(name))}\b"
+    return bool(re.search(pattern, before, re.MULTILINE))

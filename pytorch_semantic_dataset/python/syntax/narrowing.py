@@ -1,0 +1,84 @@
+"""Find the names and attributes whose type a test or an assignment may change from there on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from .parsed_file import ParsedFile, Position
+from .parser import captures
+
+_PATTERNS = """
+(if_statement condition: (_) @test)
+(elif_clause condition: (_) @test)
+(while_statement condition: (_) @test)
+(assert_statement (_) @test)
+(conditional_expression "if" (_) @test "else")
+(if_clause (_) @test)
+(match_statement subject: (_) @test)
+(boolean_operator left: (_) @test)
+(assignment right: [
+    (comparison_operator) (not_operator) (boolean_operator) (parenthesized_expression)
+] @test)
+(assignment left: (identifier) right: (call)) @saved_call
+(assignment left: [(attribute) (pattern_list) (tuple_pattern) (list_pattern)] @target)
+(augmented_assignment left: [(identifier) (attribute)] @target)
+(for_statement left: (_) @target)
+(for_in_clause left: (_) @target)
+(as_pattern_target (_) @target)
+(delete_statement (_) @target)
+"""
+# A test or an assignment of one of these is one of each of its parts.
+_GROUPS = frozenset({
+    "boolean_operator", "not_operator", "comparison_operator", "parenthesized_expression",
+    "named_expression", "conditional_expression", "keyword_argument", "tuple", "list", "list_splat",
+    "expression_list", "pattern_list", "tuple_pattern", "list_pattern", "list_splat_pattern",
+})  # fmt: skip
+# A name in one of these is about more than its truth.
+_NOT_FOR_TRUTH = ("comparison_operator", "argument_list", "subscript")
+
+
+class Narrowed(NamedTuple):
+    """Where the names and attributes end that a file tests, and those that it assigns or deletes.
+
+    A plain `name = value` is not among them, as that is a binding.
+    """
+
+    tested: set[Position]
+    assigned: set[Position]
+
+
+def find_narrowed(file: ParsedFile) -> Narrowed:
+    """Return all that a checker may narrow in a file, and some more."""
+    found = captures(_PATTERNS, file.root)
+    tested = list(_subjects(found.get("test", [])))
+    # After `is_whole = isinstance(size, int)`, a test of `is_whole` is one of `size`.
+    flags = {
+        file.source(node)
+        for node in tested
+        if node.parent and node.parent.type not in _NOT_FOR_TRUTH
+    }
+    for assignment in found.get("saved_call", []):
+        if file.field(assignment, "left") in flags:
+            tested += _subjects(assignment.children[-1:])
+    return Narrowed(
+        tested=set(map(file.end_position, tested)),
+        assigned=set(map(file.end_position, _subjects(found.get("target", [])))),
+    )
+
+
+def _subjects(expressions: list[Node]) -> Iterator[Node]:
+    """Yield the names and attributes that some tests or targets are about."""
+    pending = list(expressions)
+    while pending:
+        node = pending.pop()
+        if node.type in ("identifier", "attribute"):
+            yield node
+        elif node.type in _GROUPS:
+            pending += node.named_children
+        elif node.type == "subscript":
+            pending.append(node.children[0])
+        elif node.type == "call":
+            # Any function may be a type guard, which tells about its first argument.
+            arguments = node.children[-1].named_children
+            pending += [argument for argument in arguments if not argument.is_extra][:1]

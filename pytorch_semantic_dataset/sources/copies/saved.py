@@ -1,0 +1,155 @@
+"""Find the copy that was made of a source last time, if the source is still the same.
+
+An archive is told by its digest, and is not opened again. A folder's files are always read, so no
+edit can go unnoticed, whatever it does to their sizes and dates.
+"""
+
+import hashlib
+import json
+import platform
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from importlib.metadata import version
+from itertools import chain
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from ...cache.file_digests import remembered_digest
+from ...cache.tables import cache_folder, local_cache, mark_used
+from ...digests import value_digest
+from ...python.project.import_roots import ImportingFile
+from ...python.project.project import SourceFile
+from ...version import code_digest
+from ..fetch import Fetched
+from ..read.entries import Entry, Skip, unreadable_source
+from ..read.folder import repository_notices
+from ..read.reading import read_entries
+from .copying import Copy, file_list_of, make_copy, other_text
+
+# More of a folder's code than this waits on the disk until it is known whether it must be copied.
+_IN_MEMORY_BYTES = 64 * 2**20
+
+
+def find_or_make_copy(fetched: Fetched, *, gitignore: bool) -> Copy:
+    """Return a whole copy of a source as it is now.
+
+    Raises:
+        SourceError: The source cannot be read.
+        OSError: The cache cannot be used.
+    """
+    entries = read_entries(fetched.location, gitignore=gitignore, is_checkout=fetched.is_checkout)
+    if fetched.location.is_file():
+        return _copy_of_file(fetched, entries)
+    if fetched.repository:
+        entries = chain(entries, repository_notices(fetched.repository))
+    return copy_of_entries(fetched, entries)
+
+
+def copy_of_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
+    """Return a whole copy of these entries, which are all read. A fault of the cache is an OSError."""
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(cache_folder("trees"))) as spool:
+        return _copy_of_folder(fetched, _HeldEntries(entries, spool))
+
+
+def saved_copies_table() -> str:
+    """Return the name of the cache's table. Python decides which archives and encodings can be read."""
+    # The grammar helps to tell which cells of a notebook are valid.
+    grammar = version("tree-sitter"), version("tree-sitter-python")
+    return value_digest(code_digest("sources"), platform.python_version(), grammar)[:32]
+
+
+class _HeldEntries:
+    """Entries that have been read once, with their content in a spool file.
+
+    Attributes:
+        digest: A digest of all of them, with their content.
+    """
+
+    def __init__(self, entries: Iterable[Entry | Skip], spool: IO[bytes]) -> None:
+        self._spool = spool
+        # Each entry without its content, and the size of that.
+        self._outlines: list[tuple[Entry | Skip, int]] = []
+        digest = hashlib.sha256()
+        for entry in entries:
+            data = b""
+            if isinstance(entry, Entry):
+                entry, data = replace(entry, data=b""), entry.data
+            self._outlines.append((entry, spool.write(data)))
+            digest.update(f"{entry!a} {len(data)}\n".encode())
+            digest.update(data)
+        self.digest = digest.hexdigest()
+
+    def __iter__(self) -> Iterator[Entry | Skip]:
+        self._spool.seek(0)
+        for entry, size in self._outlines:
+            if isinstance(entry, Entry):
+                yield replace(entry, data=self._spool.read(size))
+            else:
+                yield entry
+
+
+def _copy_of_file(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
+    content = _digest_of(fetched.location)
+    if copy := _find(fetched, content):
+        return copy
+    copy = make_copy(fetched, entries)
+    # A file that was replaced meanwhile must not be remembered under its earlier digest.
+    if _digest_of(fetched.location) == content:
+        _save(fetched, content, copy)
+    return copy
+
+
+def _copy_of_folder(fetched: Fetched, entries: _HeldEntries) -> Copy:
+    if copy := _find(fetched, entries.digest):
+        for entry in entries:
+            if isinstance(entry, Entry) and entry.path in copy.other_texts:
+                copy.other_texts[entry.path] = other_text(entry)
+        return copy
+    copy = make_copy(fetched, entries)
+    # The other texts are at hand every time, and may hold an index's password or a licence key.
+    _save(fetched, entries.digest, replace(copy, other_texts=dict.fromkeys(copy.other_texts, "")))
+    return copy
+
+
+def _digest_of(file: Path) -> str:
+    try:
+        return remembered_digest(file)
+    except OSError as error:
+        raise unreadable_source(file, error) from error
+
+
+def _key(fetched: Fetched) -> bytes:
+    """Return the key of a source's record. Only the latest version of each source has one."""
+    return value_digest(fetched.spec, fetched.name).encode()
+
+
+def _save(fetched: Fetched, content: str, copy: Copy) -> None:
+    record = vars(copy) | {
+        "files": [list(vars(file).values()) for file in copy.files],
+        "skipped": [list(vars(skip).values()) for skip in copy.skipped],
+    }
+    value = json.dumps([content, record], default=list).encode()
+    local_cache("copies", saved_copies_table()).put({_key(fetched): value})
+
+
+def _find(fetched: Fetched, content: str) -> Copy | None:
+    """Return the copy that was saved for this content, if it is still whole."""
+    key = _key(fetched)
+    value = local_cache("copies", saved_copies_table()).get([key]).get(key)
+    if value is None:
+        return None
+    saved_content, record = json.loads(value)
+    if saved_content != content:
+        return None
+    record["files"] = tuple(SourceFile(*values) for values in record["files"])
+    record["skipped"] = tuple(Skip(*values) for values in record["skipped"])
+    record["importing_files"] = [
+        ImportingFile(tuple(folder), stem, frozenset(map(tuple, absolute)), depth, is_script)
+        for folder, stem, absolute, depth, is_script in record["importing_files"]
+    ]
+    copy = Copy(**record)
+    if not copy.is_whole():
+        return None
+    mark_used(file_list_of(copy.base))
+    return copy

@@ -1,0 +1,1 @@
+"""Read the wanted files of a folder or an archive, as `entries`."""
