@@ -52,7 +52,6 @@ class SourceTree(Project):
         missing_dependencies: The requirements for which no wheel could be fetched.
         is_repository: Whether it is one of the repositories in some rows, which `spec` names.
         withheld: Why the data policy keeps a file from giving rows, by its path.
-        private_paths: The files that the user has left out, whose strings must not be quoted.
     """
 
     name: str
@@ -69,7 +68,6 @@ class SourceTree(Project):
     missing_dependencies: tuple[str, ...] = ()
     is_repository: bool = False
     withheld: dict[str, str] = field(default_factory=dict)
-    private_paths: frozenset[str] = frozenset()
 
     @property
     def pin_key(self) -> str:

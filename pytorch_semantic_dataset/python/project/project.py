@@ -29,14 +29,16 @@ class SourceFile:
         return any(map(matches, filter(None, (self.path, self.link_target))))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Project:
     """Code that has been copied into the cache.
 
     Attributes:
         layout: Where the copy lies.
         files: Its Python files, sorted by path.
+        private_paths: The files that the user has not chosen, whose strings must not be quoted.
     """
 
     layout: Layout
     files: tuple[SourceFile, ...]
+    private_paths: frozenset[str] = frozenset()
