@@ -1,15 +1,13 @@
 """Build the `default` preset from cold caches, with a random embedder of the default model's shape.
 
-A share of its rows is built by an earlier release and by this checkout, each in a new process. With
-`--whole`, this checkout builds all the rows. Run it in a clone, on an idle machine.
+The build runs in a new process. It makes a share of the rows, or with `--whole` all of them. Run it in
+a clone, on an idle machine.
 """
 
 import argparse
 import json
 import random
-import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -27,13 +25,14 @@ REPO = Path(__file__).resolve().parents[1]
 ALL_ROWS = PRESETS["default"].max_sequences
 ALL_LAYERS = 28
 
-# It runs with either release's package. The wrappers only count.
+# The wrappers only count.
 BUILD = """
 import json, sys, time
-package, cache_dir, options, vectors_file = sys.argv[1:]
-sys.path.insert(0, package)
+cache_dir, options, vectors_file = sys.argv[1:]
+import numpy
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.embedding.embedder import Embedder
+from pytorch_semantic_dataset.embedding.qwen3_runner import PackedLinear, Qwen3Runner
 
 def watch(owner, name, note):
     real = getattr(owner, name)
@@ -46,16 +45,12 @@ def watch(owner, name, note):
 
 vectors, flops, passes = {}, [], []
 watch(Embedder, "embed", lambda texts, result, _: vectors.update(zip(texts, result)))
-if vectors_file:
-    from pytorch_semantic_dataset.embedding.qwen3_runner import PackedLinear, Qwen3Runner
-    watch(PackedLinear, "__call__", lambda x, y, _: flops.append(2 * x.numel() * y.shape[1]))
-    watch(Qwen3Runner, "_forward", lambda tree, _, seconds: passes.append(
-        (len(tree.tokens), sum(map(len, tree.paths)), seconds)))
+watch(PackedLinear, "__call__", lambda x, y, _: flops.append(2 * x.numel() * y.shape[1]))
+watch(Qwen3Runner, "_forward", lambda tree, _, seconds: passes.append(
+    (len(tree.tokens), sum(map(len, tree.paths)), seconds)))
 
 rows = psd.load("default", cache_dir=cache_dir, **json.loads(options))
-if vectors_file:
-    import numpy
-    numpy.savez(vectors_file, texts=list(vectors), vectors=list(vectors.values()))
+numpy.savez(vectors_file, texts=list(vectors), vectors=list(vectors.values()))
 splits = {name: ([len(ids) for ids in part["input_ids"]], sum(part["num_symbols"]))
           for name, part in rows.items()}
 print(json.dumps({"splits": splits, "descriptions": len(vectors), "flops": sum(flops),
@@ -75,27 +70,13 @@ def make_models(folder, layers):
     return {"tokenizer": str(tokenizer), "embedding_model": str(embedder)}
 
 
-def unpack_release(commit, folder):
-    archive = folder / "release.tar"
-    subprocess.run(["git", "archive", "--output", archive, commit], cwd=REPO, check=True)
-    with tarfile.open(archive) as files:
-        files.extractall(folder / "release", filter="data")
-    return folder / "release"
-
-
-def build(name, package, options, vectors_file=""):
-    """Print a row of the table, and return the build's seconds and counts."""
+def build(options, vectors_file):
+    """Print what the build cost, and return its seconds and counts."""
     with cold_caches() as scratch:
-        run = run_python("-c", BUILD, package, scratch / "rows", json.dumps(options), vectors_file)
+        run = run_python("-c", BUILD, scratch / "rows", json.dumps(options), vectors_file)
     counts = json.loads(run.output)
-    rows = sum(len(lengths) for lengths, _ in counts["splits"].values())
-    show(
-        name,
-        f"{rows:,}",
-        f"{counts['descriptions']:,}",
-        f"{run.seconds:.0f}",
-        f"{run.all_mib:,.0f}",
-    )
+    show("Descriptions", "Seconds", "Peak MiB")
+    show(f"{counts['descriptions']:,}", f"{run.seconds:.0f}", f"{run.all_mib:,.0f}")
     return run.seconds, counts
 
 
@@ -157,9 +138,8 @@ def report_rows(splits):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=48, help=f"how many of the {ALL_ROWS} to build")
-    parser.add_argument("--whole", action="store_true", help="build all rows, without the release")
+    parser.add_argument("--whole", action="store_true", help="build all rows")
     parser.add_argument("--layers", type=int, default=ALL_LAYERS, help="fewer give an estimate")
-    parser.add_argument("--release", default="1bc5970", help="the commit to compare with")
     parser.add_argument(
         "--stand-ins", type=Path, help="a folder that keeps the models between runs"
     )
@@ -173,14 +153,8 @@ def main():
         models = make_models((arguments.stand_ins or scratch).resolve(), arguments.layers)
         options, vectors_file = models | {"max_sequences": rows}, scratch / "vectors.npz"
         print(f"{rows / ALL_ROWS:.1%} of the preset's rows, with {arguments.layers} layers.")
-        show("Build", "Rows", "Descriptions", "Seconds", "Peak MiB")
-        seconds, counts = build("this checkout", REPO, options, vectors_file)
-        if arguments.whole:
-            report_rows(counts["splits"])
-        else:
-            release = unpack_release(arguments.release, scratch)
-            old_seconds, _ = build(arguments.release, release, options)
-            print(f"This checkout is {old_seconds / seconds:.2f} times as quick.")
+        seconds, counts = build(options, vectors_file)
+        report_rows(counts["splits"])
         report_arithmetic(seconds, counts, arguments.layers)
         cosine = least_cosine(models["embedding_model"], vectors_file, arguments.compared)
         print(f"The least cosine with float32, of {arguments.compared} vectors, is {cosine:.5f}.")

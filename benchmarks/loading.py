@@ -1,8 +1,7 @@
-"""How long it takes to find rows that are built, beside opening their Arrow files and a release.
+"""How long it takes to find rows that are built, beside opening their Arrow files.
 
-mkdir release && git archive 1bc5970 | tar -x -C release
 python tests/support/standins.py stand-ins
-python benchmarks/loading.py release --stand-ins stand-ins
+python benchmarks/loading.py --stand-ins stand-ins
 
 Each figure is the median time of a whole new process, and the ways take turns. To keep the first
 builds short, every case is analysed with ty and capped at 40 rows. Finding rows depends on neither.
@@ -32,10 +31,9 @@ for file in sys.argv[1:]:
     datasets.Dataset.from_file(file)
 """
 LOAD = """
-import json, os, sys
+import json, sys
 preset, options = json.loads(sys.argv[1])
 {call}
-assert sys.modules["pytorch_semantic_dataset"].__file__.startswith(os.getcwd())
 files = [file["filename"] for split in rows.values() for file in split.cache_files]
 print(json.dumps([files, [name for name in ("torch", "transformers") if name in sys.modules]]))
 """
@@ -48,14 +46,13 @@ FUNCTION = LOAD.format(
 )
 
 
-def run(folder, code, *arguments, **variables):
-    """Run code beside a package. Return its seconds, its CPU seconds and its last line of output."""
+def run(code, *arguments, **variables):
+    """Run code in the clone. Return its seconds, its CPU seconds and its last line of output."""
     start, cpu_start = time.perf_counter(), children_cpu()
     result = subprocess.run(
         [sys.executable, "-c", code, *arguments],
-        cwd=folder,
-        # A release's workers take the first copy of the package on the path.
-        env=os.environ | {"PYTHONPATH": str(folder)} | variables,
+        cwd=REPO,
+        env=os.environ | variables,
         capture_output=True,
         text=True,
     )
@@ -70,26 +67,24 @@ def children_cpu():
     return times.children_user + times.children_system
 
 
-def compare(case, preset, options, release, rounds):
+def compare(case, preset, options, rounds):
     call = json.dumps([preset, QUICK | options])
     ways = {
-        "`load_dataset`": (REPO, SCRIPT, {}),
-        "`load_dataset`, offline": (REPO, SCRIPT, {"HF_HUB_OFFLINE": "1"}),
-        "`psd.load`": (REPO, FUNCTION, {}),
+        "`load_dataset`": (SCRIPT, {}),
+        "`load_dataset`, offline": (SCRIPT, {"HF_HUB_OFFLINE": "1"}),
+        "`psd.load`": (FUNCTION, {}),
     }
-    if release:
-        ways["The release's `load_dataset`"] = (release, SCRIPT, {})
 
     built = {}
-    for way, (folder, code, variables) in ways.items():
-        files, _ = json.loads(run(folder, code, call, **variables)[2])
+    for way, (code, variables) in ways.items():
+        files, _ = json.loads(run(code, call, **variables)[2])
         built[way] = {file: os.stat(file).st_mtime_ns for file in files}
 
     baseline, runs = [], {way: [] for way in ways}
     for _ in range(rounds):
-        baseline.append(run(REPO, OPEN_ARROW, *built["`load_dataset`"]))
-        for way, (folder, code, variables) in ways.items():
-            runs[way].append(run(folder, code, call, **variables))
+        baseline.append(run(OPEN_ARROW, *built["`load_dataset`"]))
+        for way, (code, variables) in ways.items():
+            runs[way].append(run(code, call, **variables))
 
     floor, cpu_floor = medians(baseline)
     show(case, "Open the Arrow files", f"{floor:.2f}", "1", f"{cpu_floor:.2f}", "")
@@ -117,7 +112,6 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("release", type=Path, nargs="?", help="a folder with an earlier release")
     parser.add_argument(
         "--stand-ins", type=Path, help="a folder written by tests/support/standins.py"
     )
@@ -125,9 +119,6 @@ def main():
     cases = ("small", "default", "folder")
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
     arguments = parser.parse_args()
-    release = arguments.release and arguments.release.resolve()
-    if release and not (release / "pytorch_semantic_dataset").is_dir():
-        parser.error(f"{release} holds no pytorch_semantic_dataset folder")
     models = {}
     if stand_ins := arguments.stand_ins and arguments.stand_ins.resolve():
         models = {"tokenizer": f"{stand_ins}/tokenizer", "embedding_model": f"{stand_ins}/embedder"}
@@ -142,7 +133,7 @@ def main():
                 preset, options = "small", {"source": unpacked_pytorch(scratch / "pytorch")}
             else:
                 preset, options = case, models if case == "default" else {}
-            compare(case, preset, options, release, arguments.rounds)
+            compare(case, preset, options, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -1,23 +1,17 @@
-"""PackedDataset beside litData, an earlier release, a list-based packer and `datasets`.
+"""PackedDataset beside litData, a list-based packer and `datasets`.
 
-mkdir release && git archive 1bc5970 | tar -x -C release
-python benchmarks/packing.py release
+python benchmarks/packing.py
 
-One process reads windows of 2,048 tokens. The run stops unless litData and the release give the very
-tensors that PackedDataset gives. A first pass starts with empty caches, and includes making the
-dataset. With `shuffle`, the release keeps a store of this size decoded in memory between passes.
+One process reads windows of 2,048 tokens. The run stops unless litData gives the very tensors that
+PackedDataset gives. A first pass starts with empty caches, and includes making the dataset.
 """
 
 import argparse
 import hashlib
-import json
 import random
-import tempfile
 import time
 from dataclasses import replace
-from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +21,6 @@ from measure import cold_caches, run_python, show
 
 import pytorch_semantic_dataset as psd
 
-REPO = Path(__file__).resolve().parents[1]
 CONTEXT = 2048
 TOKENS_IN_SHARD = 5_000_000
 # No document holds this token, so litData's side can find the documents' ends by it.
@@ -138,11 +131,6 @@ def digest(windows):
     return total.hexdigest()
 
 
-def require_same(first, second, what):
-    if first != second:
-        raise SystemExit(f"{what} differ, so their speeds cannot be compared.")
-
-
 def rate(windows, limit=None, start=None):
     """Return the million tokens a second of reading `limit` windows, timed from `start` or now."""
     start = start or time.perf_counter()
@@ -157,10 +145,10 @@ def first_pass(make):
     return dataset, rate(dataset, start=start)
 
 
-def later_passes(datasets, passes=LATER_PASSES):
+def later_passes(datasets):
     """Return each dataset's best rate. They take turns, so that a slow spell affects them alike."""
     rates = {name: [] for name in datasets}
-    for _ in range(passes):
+    for _ in range(LATER_PASSES):
         for name, dataset in datasets.items():
             rates[name].append(rate(dataset))
     return {name: max(values) for name, values in rates.items()}
@@ -171,7 +159,8 @@ def compare_with_litdata(config, scratch):
     theirs, their_first = first_pass(
         lambda: LitdataWindows(litdata_blocks(config, scratch / "lit"))
     )
-    require_same(digest(ours), digest(theirs), "The windows of PackedDataset and litData")
+    if digest(ours) != digest(theirs):
+        raise SystemExit("The windows differ from litData's, so the speeds cannot be compared.")
 
     peer = "litData `TokensLoader`, the same four tensors"
     first = {peer: their_first, "`PackedDataset`": our_first}
@@ -192,41 +181,6 @@ def compare_with_litdata(config, scratch):
     for name, value in later.items():
         first_rate = f"{first[name]:.1f}" if name in first else ""
         show(name, first_rate, f"{value:.1f}", f"{value / later[peer]:.2f}")
-
-
-def build_store(folder, tokenizer, include):
-    options = {"tokenizer": tokenizer} if tokenizer else {}
-    psd.build(folder, "full", include=[include], embedding_model=None, **options)
-
-
-def print_store_figures(store):
-    """Print the rates of a store's windows with ids, and what is needed to compare the windows."""
-    open_store = partial(psd.PackedDataset.from_store, store, alignment="span", vectors=False)
-    dataset, first = first_pass(open_store)
-    shuffled = open_store(shuffle=True)
-    later = later_passes({"in order": dataset, "shuffled": shuffled}, 2 * LATER_PASSES)
-    output = [digest(dataset), digest(shuffled), shuffled.state_dict()]
-    print(json.dumps({"windows": len(dataset), "first": first, "later": later, "output": output}))
-
-
-def run_with(package_folder, function, *arguments):
-    """Call a function of this file in a new process with empty caches, and that folder's package."""
-    folders = [str(package_folder), str(Path(__file__).parent)]
-    code = f"import sys; sys.path[:0] = {folders}; import packing; packing.{function.__name__}"
-    with cold_caches():
-        return run_python("-c", code + "(*sys.argv[1:])", *arguments).output
-
-
-def compare_with_release(release, store):
-    old, new = (json.loads(run_with(each, print_store_figures, store)) for each in (release, REPO))
-    require_same(old["output"], new["output"], "The windows or states of the two releases")
-    print(f"\n`from_store` with ids, on {new['windows'] * CONTEXT:,} tokens:\n")
-    show("Million tokens a second", "Release", "Now", "Ratio")
-    rows = {"First pass": (old["first"], new["first"])}
-    for order, value in new["later"].items():
-        rows[f"Later passes, {order}"] = old["later"][order], value
-    for name, (before, now) in rows.items():
-        show(name, f"{before:.1f}", f"{now:.1f}", f"{now / before:.1f}")
 
 
 def first_window_seconds(config, position):
@@ -261,15 +215,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("release", type=Path, help="a folder that holds the earlier release")
     parser.add_argument("--shards", type=int, default=20, help="of five million tokens each")
-    parser.add_argument("--tokenizer", default="", help="for the store, if not the preset's")
-    parser.add_argument("--include", default="torch/[f-n]*/**", help="PyTorch's files in the store")
     parser.add_argument("--store", help="also time this store's causal windows, with vectors")
     arguments = parser.parse_args()
-    release = arguments.release.resolve()
-    if not (release / "pytorch_semantic_dataset").is_dir():
-        parser.error(f"{release} holds no pytorch_semantic_dataset folder")
 
     with cold_caches() as scratch:
         paths = write_shards(scratch / "shards", arguments.shards)
@@ -281,11 +229,6 @@ def main():
             speed = max(rate(dataset, 1000) for _ in range(3))
             width = psd.Store(arguments.store).vectors.width
             print(f"`from_store`, vectors {width} wide: {speed:.1f} million tokens a second")
-    with tempfile.TemporaryDirectory() as folder:
-        # The release builds the store, because it cannot open a newer one.
-        store = Path(folder, "store")
-        run_with(release, build_store, store, arguments.tokenizer, arguments.include)
-        compare_with_release(release, store)
 
 
 if __name__ == "__main__":

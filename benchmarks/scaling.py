@@ -1,21 +1,22 @@
 """How the time of analysing one file grows with its size: ten times the code, in several shapes.
 
-python benchmarks/scaling.py [FOLDER OF ANOTHER RELEASE] [--analyzer jedi] [--shapes class line]
+python benchmarks/scaling.py [--analyzer jedi] [--shapes class line]
 
-The time is CPU time, of this package and of ty together, without their start. The other release must
-have the modules that `analysis_seconds` imports.
+The time is CPU time, of this package and of ty together, without their start.
 """
 
 import argparse
-import os
 import re
-import sys
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from measure import cold_caches, run_python, show
+from measure import cold_caches, show
+
+from pytorch_semantic_dataset.analysis.pool import WorkerPool
+from pytorch_semantic_dataset.python.causal.tasks import CausalTask
+from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
+from pytorch_semantic_dataset.sources.tree import open_source
 
 METHOD = """\
     def step{n}(self, x: int) -> int:
@@ -68,11 +69,7 @@ SHAPES = {
 
 
 def analysis_seconds(analyzer, shape, size):
-    """Return the CPU time of one analysis in this process, with whichever release it imports."""
-    from pytorch_semantic_dataset.analysis.pool import WorkerPool
-    from pytorch_semantic_dataset.python.causal.tasks import CausalTask
-    from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
-    from pytorch_semantic_dataset.sources.tree import open_source
+    """Return the CPU time of one analysis, by a new worker with empty caches."""
 
     def cpu_seconds():
         children = psutil.Process().children(recursive=True)
@@ -100,31 +97,20 @@ def analysis_seconds(analyzer, shape, size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("release", nargs="?", type=Path)
     parser.add_argument("--analyzer", choices=["ty", "jedi", "auto"], default="ty")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     arguments = parser.parse_args()
-    folders = {"this": Path(__file__).parents[1]}
-    if arguments.release:
-        folders["other release"] = arguments.release
-    show("Shape", "Code", "Sizes", "Seconds", "Ratio")
-    show(*["---"] * 5)
+    show("Shape", "Sizes", "Seconds", "Ratio")
+    show(*["---"] * 4)
     for shape in arguments.shapes:
         small = int(SHAPES[shape].size * arguments.scale)
-        for name, folder in folders.items():
-            os.environ["PYTHONPATH"] = str(folder.resolve())
-            first, second = (
-                float(run_python(__file__, "--one", arguments.analyzer, shape, size).output)
-                for size in (small, 10 * small)
-            )
-            sizes = f"{small:,} and {10 * small:,}"
-            show(shape, name, sizes, f"{first:.1f} and {second:.1f}", f"{second / first:.1f}")
+        first, second = (
+            analysis_seconds(arguments.analyzer, shape, size) for size in (small, 10 * small)
+        )
+        sizes = f"{small:,} and {10 * small:,}"
+        show(shape, sizes, f"{first:.1f} and {second:.1f}", f"{second / first:.1f}")
 
 
 if __name__ == "__main__":
-    # `main` runs this file again for each measurement.
-    if sys.argv[1:2] == ["--one"]:
-        print(analysis_seconds(sys.argv[2], sys.argv[3], int(sys.argv[4])))
-    else:
-        main()
+    main()

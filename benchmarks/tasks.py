@@ -26,9 +26,6 @@ def main():
             run = run_command("task", arguments.store, name, "--output", f"{folder}/rows", "--json")
             rows = datasets.Dataset.from_parquet(f"{folder}/rows/test-*", cache_dir=folder)
             scores = psd.score(rows, psd.baseline(rows))
-            if name == "definitions":
-                hard = rows.filter(lambda row: len(row["candidates"]) > 1)
-                print(f"{len(hard):,} rows with a choice:", psd.score(hard, psd.baseline(hard)))
         result = json.loads(run.output)
         show(
             name,
