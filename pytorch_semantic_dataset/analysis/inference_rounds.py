@@ -14,7 +14,7 @@ from ..python.analyzers.hints import NO_HINTS, Hints
 from ..python.analyzers.registry import ANALYZERS
 from ..python.inference.flow import Slot, solve_flows
 from ..python.inference.hint_writer import write_hints
-from ..python.inference.outline import Call, Expression, Outline
+from ..python.inference.outline import CallSite, Expression, Outline
 from ..python.inference.program import Program
 from ..python.inference.tasks import ObserveTask, OutlineTask
 from ..python.inference.types import Types
@@ -141,7 +141,7 @@ def _drop_foreign_calls(outlines: Collection[Outline]) -> None:
         names |= {one.name.rpartition(".")[2] for one in outline.classes}
         names |= {store.name for store in outline.stores}
 
-    def may_matter(call: Call) -> bool:
+    def may_matter(call: CallSite) -> bool:
         is_foreign = call.is_member or call.name in BUILTINS
         passes_function = any(value.name in functions for _, value in call.arguments)
         return call.name in names or passes_function or not is_foreign

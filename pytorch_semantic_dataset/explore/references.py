@@ -38,7 +38,7 @@ class Reference(TypedDict):
     column: int
 
 
-class Definition(TypedDict):
+class UsedDefinition(TypedDict):
     """A definition that `references` found.
 
     Attributes:
@@ -78,7 +78,7 @@ class _OpenClass(NamedTuple):
     symbol: _Symbol
 
 
-def references(store: Store | str | os.PathLike[str], name: str) -> list[Definition]:
+def references(store: Store | str | os.PathLike[str], name: str) -> list[UsedDefinition]:
     """Return each definition of a name, with its uses in its own source.
 
     This needs no vectors. Names that are defined inside a function are not found.
@@ -113,7 +113,7 @@ def references(store: Store | str | os.PathLike[str], name: str) -> list[Definit
     return chosen
 
 
-def _not_defined_error(store: Store, name: str, candidates: list[Definition]) -> StoreError:
+def _not_defined_error(store: Store, name: str, candidates: list[UsedDefinition]) -> StoreError:
     """Return an error that suggests the name's other definitions, or else names spelled like it."""
     if candidates:
         similar = [definition["name"] for definition in candidates]
@@ -126,7 +126,7 @@ def _not_defined_error(store: Store, name: str, candidates: list[Definition]) ->
     return StoreError(message)
 
 
-def _find_definitions(store: Store, name: str) -> list[Definition]:
+def _find_definitions(store: Store, name: str) -> list[UsedDefinition]:
     """Return each definition of the name outside a function, as yet without its references."""
     is_outside_function = pc.field("defined_in").is_valid() & (pc.field("scope") != "function")
     # Class definitions are read in the same pass, to tell which class a member belongs to.
@@ -141,7 +141,7 @@ def _find_definitions(store: Store, name: str) -> list[Definition]:
     members = [line for line, symbol in by_defining_line.items() if symbol["scope"] == "class"]
     classes = _enclosing_classes(store, name, members, by_file) if members else {}
     return [
-        Definition(
+        UsedDefinition(
             name=_full_name(symbol, classes.get(line)),
             source=line.file.source,
             file_path=line.file.path,
@@ -230,7 +230,7 @@ def _classes_by_parsing(text: str, name: str) -> dict[int, str | None]:
     return classes
 
 
-def _add_references(store: Store, name: str, definitions: list[Definition]) -> None:
+def _add_references(store: Store, name: str, definitions: list[UsedDefinition]) -> None:
     """Fill in the `references` and `unresolved` of these definitions, in one pass over the symbols."""
     signatures = pa.array({definition["signature"] for definition in definitions}, pa.string())
     wanted = (

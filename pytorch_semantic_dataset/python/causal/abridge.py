@@ -19,17 +19,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..syntax.parsed_file import ParsedFile
-from .hideable import Function, Words, hideable_functions
+from .hideable import HideableFunction, Words, hideable_functions
 
 # The functions that are put back for one batch, each with the lines that it is shown as.
-_Restored = dict[Function, list[str]]
+_Restored = dict[HideableFunction, list[str]]
 
 
 class _Block:
     """The hidden functions of one class or of the module, and the markers that stand for them."""
 
     def __init__(self, number: int) -> None:
-        self.functions: list[Function] = []
+        self.functions: list[HideableFunction] = []
         self.defined = f"hidden__defined_{number}"
         self.assigned = f"hidden__assigned_{number}"
         self.used = f"hidden__used_{number}"
@@ -60,8 +60,8 @@ class AbridgedText:
         self._settled_words = Words(set(), set())
         # The hidden functions by their block, by their name, and by the attributes they change.
         self._blocks: dict[int, _Block] = {}
-        self._by_name: dict[str, list[Function]] = defaultdict(list)
-        self._by_attribute: dict[str, list[Function]] = defaultdict(list)
+        self._by_name: dict[str, list[HideableFunction]] = defaultdict(list)
+        self._by_attribute: dict[str, list[HideableFunction]] = defaultdict(list)
         self._members_by_marker: dict[str, set[str]] = defaultdict(set)
 
     @property
@@ -103,7 +103,7 @@ class AbridgedText:
             names |= self._members_by_marker[marker]
         return names
 
-    def _hide(self, function: Function) -> None:
+    def _hide(self, function: HideableFunction) -> None:
         _replace(self._shortest, function, [])
         self._by_name[function.name].append(function)
         for attribute in function.changed:
@@ -161,11 +161,13 @@ def _insert_markers(lines: list[str], block: _Block, restored: _Restored) -> Non
         _replace(lines, function, function.code)
 
 
-def _look_up(functions: dict[str, list[Function]], words: Iterable[str]) -> list[Function]:
+def _look_up(
+    functions: dict[str, list[HideableFunction]], words: Iterable[str]
+) -> list[HideableFunction]:
     return [function for word in words for function in functions[word]]
 
 
-def _replace(lines: list[str], function: Function, code: list[str]) -> None:
+def _replace(lines: list[str], function: HideableFunction, code: list[str]) -> None:
     """Put `code` where the function stands, padded with empty lines."""
     rows = function.rows
     lines[rows.start : rows.stop] = code + [""] * (len(rows) - len(code))

@@ -53,7 +53,7 @@ class Words(NamedTuple):
 
 
 @dataclass(eq=False)
-class Function:
+class HideableFunction:
     """A function that can be hidden, and all that it means to the code around it.
 
     Attributes:
@@ -89,7 +89,7 @@ class Function:
         return Words.of(self.signature)
 
 
-def hideable_functions(parsed: ParsedFile) -> list[Function]:
+def hideable_functions(parsed: ParsedFile) -> list[HideableFunction]:
     """Return the functions that may be hidden once they have ended, in the order of the text."""
     functions = [
         _read_function(parsed, block, statement)
@@ -117,8 +117,8 @@ def _blocks(parsed: ParsedFile) -> Iterator[Node]:
                     pending.append(body)
 
 
-def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Function | None:
-    """Describe a function. Return None if its body has effects that `Function` cannot hold."""
+def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> HideableFunction | None:
+    """Describe a function. Return None if its body has effects that the result cannot hold."""
     definition = undecorated(statement)
     body = definition.child_by_field_name("body")
     first = (
@@ -130,7 +130,7 @@ def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Function
     body_line, body_column = parsed.position(first)
     signature = parsed.lines[rows.start : body_line]
     signature[-1] = f"{signature[-1][:body_column]}pass"
-    function = Function(
+    function = HideableFunction(
         name=parsed.field(definition, "name") or "",
         block=block.start_byte,
         rows=rows,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..target import BUILTIN_METHODS
-from .outline import Call, Expression, Parameter
+from .outline import CallSite, Expression, ParameterOutline
 from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, CLASS_OBJECT, UNKNOWN, Type, Types
 
@@ -18,7 +18,7 @@ class Callee(NamedTuple):
     is_bound: bool
 
 
-def callees(program: Program, path: str, call: Call, types: Types) -> Iterator[Callee]:
+def callees(program: Program, path: str, call: CallSite, types: Types) -> Iterator[Callee]:
     """Yield each function of the source that may run, if what is called has these types."""
     is_open = False
     for one in types:
@@ -38,7 +38,7 @@ def callees(program: Program, path: str, call: Call, types: Types) -> Iterator[C
         yield from _all_named(program, call.name, call.is_member)
 
 
-def bind_arguments(callee: Callee, call: Call) -> list[tuple[Parameter, Expression]]:
+def bind_arguments(callee: Callee, call: CallSite) -> list[tuple[ParameterOutline, Expression]]:
     """Return each parameter that a call gives a value, with that value. None do if it cannot fit."""
     parameters = callee.function.outline.parameters[1 if callee.is_bound else 0 :]
     takes_any = any(parameter.kind == "star" for parameter in parameters)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..syntax.parsed_file import Position
 from .calls import CONSTRUCTORS, Callee, bind_arguments, callees
 from .docstrings import parse_documented
-from .outline import Call, Expression, Parameter, Store, Use
+from .outline import AttributeStore, CallSite, Expression, ParameterOutline, ParameterUse
 from .program import ClassNode, FunctionNode, Program
 from .types import NONE, UNKNOWN, Type, Types
 
@@ -155,7 +155,7 @@ class _FlowGraph:
         else:
             inflow.types |= types
 
-    def _add_call(self, path: str, call: Call) -> None:
+    def _add_call(self, path: str, call: CallSite) -> None:
         types = self._program.types_of(path, call.callee)
         # A hint says that a parameter can be called, but not which functions it holds.
         if call.callee.parameter:
@@ -172,7 +172,7 @@ class _FlowGraph:
                     slot = ParameterSlot(callee.function.path, parameter.position)
                     self._add(slot, path, value, call.owner)
 
-    def _add_callbacks(self, path: str, call: Call) -> None:
+    def _add_callbacks(self, path: str, call: CallSite) -> None:
         """Note that a function which is handed to foreign code, like `map`, gets unknown values."""
         for _, value in call.arguments:
             for one in self._program.types_of(path, value):
@@ -181,7 +181,7 @@ class _FlowGraph:
                         slot = ParameterSlot(function.path, parameter.position)
                         self._inflows[slot].types.add(UNKNOWN)
 
-    def _add_store(self, path: str, store: Store) -> None:
+    def _add_store(self, path: str, store: AttributeStore) -> None:
         program = self._program
         if store.receiver:
             classes = program.classes_in(program.instances(path, store.receiver), path)
@@ -197,7 +197,7 @@ class _FlowGraph:
         owners = [one for one in cls.ancestry if (one, name) in self._first_stores]
         return AttributeSlot(owners[-1], name) if owners else None
 
-    def _add_declaration(self, function: FunctionNode, parameter: Parameter) -> None:
+    def _add_declaration(self, function: FunctionNode, parameter: ParameterOutline) -> None:
         """Add what a function itself says about a parameter, once all calls have been added."""
         slot = ParameterSlot(function.path, parameter.position)
         inflow = self._inflows[slot]
@@ -205,7 +205,7 @@ class _FlowGraph:
         if parameter.default:
             default = self._program.types_of(function.path, parameter.default)
         inflow.types |= default
-        if Use.COMPARED_WITH_NONE in parameter.uses:
+        if ParameterUse.COMPARED_WITH_NONE in parameter.uses:
             inflow.types.add(NONE)
 
         outline = function.outline
@@ -222,7 +222,9 @@ class _FlowGraph:
         elif not has_evidence or _expects_other_callers(function, parameter):
             inflow.types.add(UNKNOWN)
 
-    def _is_corroborated(self, function: FunctionNode, parameter: Parameter, types: Types) -> bool:
+    def _is_corroborated(
+        self, function: FunctionNode, parameter: ParameterOutline, types: Types
+    ) -> bool:
         """Return whether callers of unknown type can be taken to agree with the others.
 
         All that are known must pass one class, or its relatives. Either there are several of them, or
@@ -233,16 +235,16 @@ class _FlowGraph:
         if len(families) != 1 or not inflow.count or _expects_other_callers(function, parameter):
             return False
         is_agreed = inflow.known_count > 1 and not inflow.has_unseen
-        return is_agreed or Use.DEREFERENCED in parameter.uses
+        return is_agreed or ParameterUse.DEREFERENCED in parameter.uses
 
     def _family(self, one: Type, seen_from: str) -> str:
         classes = self._program.classes_named(one.name, seen_from)
         return classes[0].ancestry[-1].qualified_name if classes else one.name
 
 
-def _expects_other_callers(function: FunctionNode, parameter: Parameter) -> bool:
+def _expects_other_callers(function: FunctionNode, parameter: ParameterOutline) -> bool:
     """Return whether a parameter is likely to get types that no call in the source shows."""
     name = function.outline.short_name
     is_special = name.startswith("__") and name.endswith("__")
     is_called_by_python = is_special and name not in (*CONSTRUCTORS, "__call__")
-    return is_called_by_python or Use.TYPE_TESTED in parameter.uses
+    return is_called_by_python or ParameterUse.TYPE_TESTED in parameter.uses

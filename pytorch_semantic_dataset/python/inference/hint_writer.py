@@ -17,7 +17,7 @@ from ..analyzers.hints import PREFIX, Hints
 from ..analyzers.patches import Patch
 from ..syntax.parsed_file import Position
 from .flow import AttributeSlot, ParameterSlot, Slot, Solution
-from .outline import Expression, Parameter, Use
+from .outline import Expression, ParameterOutline, ParameterUse
 from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, NONE, UNKNOWN, Type, Types, merged, qualified_text, results_of
 
@@ -90,7 +90,9 @@ class _FileWriter:
         header = Patch((1, 0), "; ".join([*imports, *self._declarations]) + "\n")
         return [header, *sorted(self.patches, key=lambda patch: patch.position)]
 
-    def add_parameter(self, function: FunctionNode, parameter: Parameter, types: Types) -> None:
+    def add_parameter(
+        self, function: FunctionNode, parameter: ParameterOutline, types: Types
+    ) -> None:
         if annotation := self._generic_annotation(function, parameter, types):
             line, column = parameter.position
             self.patches.append(Patch((line, column + len(parameter.name)), f': "{annotation}"'))
@@ -132,30 +134,34 @@ class _FileWriter:
         return f'{self._imported("typing", "cast")}("{self.annotation(types)}", 0)'
 
     def _generic_annotation(
-        self, function: FunctionNode, parameter: Parameter, types: Types
+        self, function: FunctionNode, parameter: ParameterOutline, types: Types
     ) -> str | None:
         """Return an annotation through which each call gets a result of its own, if that helps.
 
         It does where the function only hands a parameter back, or calls one of several functions.
         """
         outline = function.outline
-        if outline.has_return_annotation or Use.ASSIGNED in parameter.uses:
+        if outline.has_return_annotation or ParameterUse.ASSIGNED in parameter.uses:
             return None
         is_one_type = len(types) == 1 and not {one.name for one in types} & {UNKNOWN.name, CALLABLE}
-        if outline.returns_only_parameters and Use.RETURNED in parameter.uses and not is_one_type:
+        if (
+            outline.returns_only_parameters
+            and ParameterUse.RETURNED in parameter.uses
+            and not is_one_type
+        ):
             return self._type_variable(parameter, types)
         are_functions = {one.name for one in types} == {CALLABLE}
         results = results_of(types)
         if (
             are_functions
-            and Use.CALLED in parameter.uses
+            and ParameterUse.CALLED in parameter.uses
             and (len(results) > 1 or UNKNOWN in results)
         ):
             variable = self._type_variable(parameter, results)
             return f"{self._imported('typing', 'Callable')}[..., {variable}]"
         return None
 
-    def _type_variable(self, parameter: Parameter, types: Types) -> str:
+    def _type_variable(self, parameter: ParameterOutline, types: Types) -> str:
         text = qualified_text(self._widened(types))
         name = f"{PREFIX}T{value_digest(self._path, parameter.position, text)[:12]}"
         bound = "" if UNKNOWN in types else f', bound="{self.annotation(types)}"'

@@ -37,7 +37,7 @@ class BlockStart(NamedTuple):
     separator: str
 
 
-class Use(StrEnum):
+class ParameterUse(StrEnum):
     """Something that a function does with a parameter."""
 
     ASSIGNED = auto()
@@ -51,7 +51,7 @@ class Use(StrEnum):
 
 
 @dataclass
-class Parameter:
+class ParameterOutline:
     """A parameter of a function.
 
     Attributes:
@@ -70,11 +70,11 @@ class Parameter:
     is_annotated: bool
     default: Expression | None = None
     documented: str | None = None
-    uses: set[Use] = field(default_factory=set)
+    uses: set[ParameterUse] = field(default_factory=set)
 
 
 @dataclass
-class Function:
+class FunctionOutline:
     """A function or method.
 
     Attributes:
@@ -93,7 +93,7 @@ class Function:
     position: Position
     owner: str | None
     decorators: list[str]
-    parameters: list[Parameter]
+    parameters: list[ParameterOutline]
     body: BlockStart
     has_return_annotation: bool
     is_resumable: bool
@@ -109,14 +109,14 @@ class Function:
         return self.owner is not None and "staticmethod" not in self.decorators
 
     @property
-    def open_parameters(self) -> list[Parameter]:
+    def open_parameters(self) -> list[ParameterOutline]:
         """The parameters whose types are neither written nor plain from their place."""
         parameters = self.parameters[1:] if self.has_receiver else self.parameters
         return [one for one in parameters if not one.is_annotated and one.kind != "star"]
 
 
 @dataclass
-class Class:
+class ClassOutline:
     """A class.
 
     Attributes:
@@ -136,7 +136,7 @@ class Class:
     has_fields: bool = False
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     """A call, or the use of a decorator.
 
     Attributes:
@@ -155,7 +155,7 @@ class Call(NamedTuple):
     owner: str | None
 
 
-class Store(NamedTuple):
+class AttributeStore(NamedTuple):
     """An assignment to an attribute, or of an item to the container that an attribute holds.
 
     Attributes:
@@ -180,7 +180,7 @@ class Store(NamedTuple):
 class Outline:
     """All that the inference needs from one file, in the order of the text."""
 
-    functions: list[Function] = field(default_factory=list)
-    classes: list[Class] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-    stores: list[Store] = field(default_factory=list)
+    functions: list[FunctionOutline] = field(default_factory=list)
+    classes: list[ClassOutline] = field(default_factory=list)
+    calls: list[CallSite] = field(default_factory=list)
+    stores: list[AttributeStore] = field(default_factory=list)

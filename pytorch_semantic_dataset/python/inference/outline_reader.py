@@ -9,7 +9,17 @@ from tree_sitter import Node
 from ..syntax.parsed_file import ParsedFile, Position
 from ..syntax.parser import captures
 from .docstrings import documented_types
-from .outline import BlockStart, Call, Class, Expression, Function, Outline, Parameter, Store, Use
+from .outline import (
+    AttributeStore,
+    BlockStart,
+    CallSite,
+    ClassOutline,
+    Expression,
+    FunctionOutline,
+    Outline,
+    ParameterOutline,
+    ParameterUse,
+)
 
 _PATTERNS = """
 (function_definition) @function
@@ -60,7 +70,7 @@ class _Scope:
         assigned: The names that it binds, other than as parameters.
     """
 
-    definition: Function | Class
+    definition: FunctionOutline | ClassOutline
     body: Node
     assigned: set[str] = field(default_factory=set)
 
@@ -111,9 +121,9 @@ class _Reader:
                 case "yield" if function := self._function():
                     function.is_resumable = True
                 case "receiver":
-                    self._note_use(node, Use.DEREFERENCED)
+                    self._note_use(node, ParameterUse.DEREFERENCED)
                 case "compared":
-                    self._note_use(node, Use.COMPARED_WITH_NONE)
+                    self._note_use(node, ParameterUse.COMPARED_WITH_NONE)
         return self._outline
 
     # Definitions.
@@ -125,7 +135,7 @@ class _Reader:
             return None
         outer = self._scopes[-1].definition if self._scopes else None
         own_name = self._parsed.source(name)
-        if isinstance(outer, Class):
+        if isinstance(outer, ClassOutline):
             outer.declared.add(own_name)
         self._bind(name)
         dotted = f"{outer.name}.{own_name}" if outer else own_name
@@ -133,18 +143,20 @@ class _Reader:
 
         if node.type == "class_definition":
             bases = _children(node.child_by_field_name("superclasses"))
-            cls = Class(
+            cls = ClassOutline(
                 dotted,
                 bases=[self._expression(one) for one in bases if one.type != "keyword_argument"],
                 body=start,
-                is_importable=all(isinstance(scope.definition, Class) for scope in self._scopes),
+                is_importable=all(
+                    isinstance(scope.definition, ClassOutline) for scope in self._scopes
+                ),
             )
             self._outline.classes.append(cls)
             return _Scope(cls, body)
-        function = Function(
+        function = FunctionOutline(
             dotted,
             self._parsed.position(name),
-            owner=outer.name if isinstance(outer, Class) else None,
+            owner=outer.name if isinstance(outer, ClassOutline) else None,
             decorators=[self._last_name(one) or "" for one in _decorators(node)],
             parameters=list(self._parameters(node)),
             body=start,
@@ -158,7 +170,7 @@ class _Reader:
         self._outline.functions.append(function)
         return _Scope(function, body)
 
-    def _parameters(self, function: Node) -> Iterator[Parameter]:
+    def _parameters(self, function: Node) -> Iterator[ParameterOutline]:
         kind: Literal["positional", "keyword"] = "positional"
         for node in _children(function.child_by_field_name("parameters")):
             is_starred = self._parsed.source(node).startswith("*")
@@ -167,7 +179,7 @@ class _Reader:
                 name = name.named_children[0]
             if name.type == "identifier":
                 default = node.child_by_field_name("value")
-                yield Parameter(
+                yield ParameterOutline(
                     self._parsed.source(name),
                     self._parsed.position(name),
                     "star" if is_starred else kind,
@@ -189,7 +201,7 @@ class _Reader:
             scope, name = self._scopes[-1], self._parsed.source(target)
             scope.assigned.add(name)
             if parameter := _parameter_named(scope, name):
-                parameter.uses.add(Use.ASSIGNED)
+                parameter.uses.add(ParameterUse.ASSIGNED)
         elif target.type not in ("attribute", "subscript"):
             for child in target.named_children:
                 self._bind(child)
@@ -210,9 +222,9 @@ class _Reader:
                 arguments.append(("", self._expression(argument)))
         name = self._add_call(callee, arguments)
 
-        self._note_use(callee, Use.CALLED)
+        self._note_use(callee, ParameterUse.CALLED)
         if nodes and callee.type == "identifier" and name in _TYPE_TESTS:
-            self._note_use(nodes[0], Use.TYPE_TESTED)
+            self._note_use(nodes[0], ParameterUse.TYPE_TESTED)
         if arguments and callee.type == "attribute" and name in _ADD_ONE_ITEM + _ADD_ITEMS:
             item = arguments[0][1] if name in _ADD_ONE_ITEM else _UNSEEN
             self._add_store(callee.children[0], item, "item")
@@ -227,7 +239,7 @@ class _Reader:
 
     def _add_call(self, callee: Node, arguments: list[tuple[str, Expression]]) -> str | None:
         name = self._last_name(callee) if callee.type != "call" else None
-        call = Call(
+        call = CallSite(
             self._expression(callee), name, callee.type == "attribute", arguments, self._owner()
         )
         if arguments:
@@ -240,7 +252,7 @@ class _Reader:
             return
         parameter = self._parameter(values[0]) if values else None
         if parameter and parameter in function.parameters:
-            parameter.uses.add(Use.RETURNED)
+            parameter.uses.add(ParameterUse.RETURNED)
         else:
             function.returns_only_parameters = False
 
@@ -256,7 +268,7 @@ class _Reader:
         elif name := self._own_member(target):
             owner = self._owner()
             for scope in self._scopes:
-                if isinstance(scope.definition, Class) and scope.definition.name == owner:
+                if isinstance(scope.definition, ClassOutline) and scope.definition.name == owner:
                     scope.definition.declared.add(name)
                     scope.definition.has_fields |= target.type == "identifier"
 
@@ -284,19 +296,21 @@ class _Reader:
             receiver = None if is_own else self._expression(target.children[0])
             position = self._parsed.position(name)
             self._outline.stores.append(
-                Store(self._parsed.source(name), position, receiver, value, self._owner(), into)
+                AttributeStore(
+                    self._parsed.source(name), position, receiver, value, self._owner(), into
+                )
             )
 
     # Names and expressions.
 
-    def _function(self) -> Function | None:
+    def _function(self) -> FunctionOutline | None:
         definition = self._scopes[-1].definition if self._scopes else None
-        return definition if isinstance(definition, Function) else None
+        return definition if isinstance(definition, FunctionOutline) else None
 
     def _owner(self) -> str | None:
         """Return the name of the innermost class around the current node."""
         classes = [scope.definition for scope in self._scopes]
-        return next((one.name for one in reversed(classes) if isinstance(one, Class)), None)
+        return next((one.name for one in reversed(classes) if isinstance(one, ClassOutline)), None)
 
     def _own_member(self, node: Node) -> str | None:
         """Return the name in `self.name`, or a plain name that stands in a class body."""
@@ -305,7 +319,9 @@ class _Reader:
         if node.type != "attribute" or not (parameter := self._parameter(node.children[0])):
             return None
         owner = self._owner()
-        methods = [one.definition for one in self._scopes if isinstance(one.definition, Function)]
+        methods = [
+            one.definition for one in self._scopes if isinstance(one.definition, FunctionOutline)
+        ]
         for method in methods:
             if (
                 method.owner == owner
@@ -315,19 +331,19 @@ class _Reader:
                 return self._parsed.source(node.children[-1])
         return None
 
-    def _parameter(self, node: Node) -> Parameter | None:
+    def _parameter(self, node: Node) -> ParameterOutline | None:
         """Return the parameter that a node names, unless that is ever assigned to."""
         if node.type != "identifier":
             return None
         name = self._parsed.source(node)
         for scope in reversed(self._scopes):
-            if name in scope.assigned and isinstance(scope.definition, Function):
+            if name in scope.assigned and isinstance(scope.definition, FunctionOutline):
                 return None
             if parameter := _parameter_named(scope, name):
                 return parameter
         return None
 
-    def _note_use(self, node: Node, use: Use) -> None:
+    def _note_use(self, node: Node, use: ParameterUse) -> None:
         if node.type == "identifier" and self._scopes:
             name = self._parsed.source(node)
             found = (_parameter_named(scope, name) for scope in reversed(self._scopes))
@@ -396,6 +412,8 @@ def _decorators(definition: Node) -> list[Node]:
     return [_children(one)[0] for one in siblings if one.type == "decorator" and _children(one)]
 
 
-def _parameter_named(scope: _Scope, name: str) -> Parameter | None:
-    parameters = scope.definition.parameters if isinstance(scope.definition, Function) else []
+def _parameter_named(scope: _Scope, name: str) -> ParameterOutline | None:
+    parameters = (
+        scope.definition.parameters if isinstance(scope.definition, FunctionOutline) else []
+    )
     return next((parameter for parameter in parameters if parameter.name == name), None)

@@ -8,7 +8,7 @@ from posixpath import commonpath
 from typing import TypeVar
 
 from ..syntax.parsed_file import Position
-from .outline import Class, Expression, Function, Outline
+from .outline import ClassOutline, Expression, FunctionOutline, Outline
 from .types import CLASS_OBJECT, UNKNOWN, Type, Types, parse_types
 
 Node = TypeVar("Node", "ClassNode", "FunctionNode")
@@ -22,7 +22,7 @@ class ClassNode:
 
     path: str
     qualified_name: str
-    outline: Class
+    outline: ClassOutline
     methods: dict[str, list["FunctionNode"]] = field(default_factory=lambda: defaultdict(list))
     bases: list["ClassNode"] = field(default_factory=list)
     subclasses: list["ClassNode"] = field(default_factory=list)
@@ -47,7 +47,7 @@ class FunctionNode:
     """A function, with its file and its class."""
 
     path: str
-    outline: Function
+    outline: FunctionOutline
     owner: ClassNode | None
 
     @cached_property
