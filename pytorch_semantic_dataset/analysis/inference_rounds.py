@@ -18,7 +18,8 @@ from ..python.inference.outline import CallSite, Expression, Outline
 from ..python.inference.program import Program
 from ..python.inference.tasks import ObserveTask, OutlineTask
 from ..python.inference.types import Types
-from ..python.project.layout import Layout, dotted_name
+from ..python.project.layout import Layout
+from ..python.project.python_files import dotted_name
 from ..python.reach.fingerprints import ComputedFingerprints
 from ..python.reach.import_graph import ImportGraph
 from ..python.resolve.task import Task

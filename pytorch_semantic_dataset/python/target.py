@@ -5,14 +5,14 @@ The running interpreter must not be asked for them, or a dataset would depend on
 
 import stdlibs
 
-PYTHON_VERSION = "3.13"
+TARGET_PYTHON = "3.13"
 
 # The modules whose names begin like this exist only for CPython's own tests.
 _TEST_MODULES = ("xx", "_xx", "_test", "_ctypes_test", "__hello", "__phello")
 # As `sys.stdlib_module_names` has them.
 STANDARD_MODULES = frozenset(
     name
-    for name in stdlibs.stdlib_module_names(PYTHON_VERSION)
+    for name in stdlibs.stdlib_module_names(TARGET_PYTHON)
     if not name.startswith(_TEST_MODULES)
 )
 

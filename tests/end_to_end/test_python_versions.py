@@ -103,5 +103,5 @@ def test_the_listed_names_agree_with_this_python():
     assert target_python.BUILTINS - set(dir(builtins)) <= {
         "PythonFinalizationError", "_IncompleteInputError",
     }  # fmt: skip
-    if platform.python_version().startswith(f"{target_python.PYTHON_VERSION}."):
+    if platform.python_version().startswith(f"{target_python.TARGET_PYTHON}."):
         assert sys.stdlib_module_names == target_python.STANDARD_MODULES

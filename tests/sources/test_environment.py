@@ -66,7 +66,8 @@ def trip(tmp_path):
 
 
 def used(environment, source):
-    tree = Environment(str(environment)).attach(open_source(str(source)))
+    options = psd.Options(source=str(source), environment=str(environment))
+    tree = Environment(options).attach(open_source(str(source)))
     return [dependency.name for dependency in tree.dependencies]
 
 

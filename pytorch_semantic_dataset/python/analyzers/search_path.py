@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import mkdtemp
 
-from ..project.layout import Layout, is_regular_package
+from ..project.layout import Layout
+from ..project.python_files import importable_names, module_files
 from ..syntax.import_statements import import_statements
 from ..target import PRELOADED_MODULES, STANDARD_MODULES
 from .editor import LINKS
@@ -40,7 +41,7 @@ class SearchPath:
     def __init__(self, layout: Layout, home: Path) -> None:
         """`home` is a scratch folder for the links."""
         self.early, self.late = layout.import_roots, layout.late_roots
-        modules: dict[str, list[Path]] = {}
+        modules: dict[str, set[Path]] = {}
         for root in reversed(layout.import_roots):
             modules |= _standard_named_modules(root)
         self._aliased = [name for name in _ALIASES if name in modules]
@@ -70,21 +71,19 @@ class SearchPath:
         return _ALIAS.sub(lambda alias: _REAL_NAMES[alias[0]], type_text)
 
 
-def _standard_named_modules(root: Path) -> dict[str, list[Path]]:
+def _standard_named_modules(root: Path) -> dict[str, set[Path]]:
     """Return the files and packages in a folder that have the name of a standard module, by that name."""
-    modules: dict[str, list[Path]] = {}
-    for path in root.iterdir() if root.is_dir() else ():
-        if path.stem in STANDARD_MODULES or path.stem in _NEEDED:
-            is_package = not path.suffix and is_regular_package(path)
-            if is_package or path.suffix in (".py", ".pyi"):
-                modules.setdefault(path.stem, []).append(path)
-    return modules
+    return {
+        name: {file if file.parent == root else file.parent for file in files}
+        for name in importable_names(root) & (STANDARD_MODULES | _NEEDED)
+        if (files := module_files(root / name))
+    }
 
 
 def _aliased_imports(text: str, module: str) -> Iterator[tuple[int, int, str]]:
     """Yield the offsets and the new code of each import that means the source's own `module`."""
     alias = _ALIASES[module]
-    for imports, start, end in import_statements(text):
+    for imports, _, start, end in import_statements(text):
         if not imports or any(one.level or one.parts[0] != module for one in imports):
             continue
         names = {one.parts[1] for one in imports if len(one.parts) > 1}

@@ -15,8 +15,9 @@ from ty import find_ty_bin
 
 from ...errors import SemanticDatasetError
 from ..project.layout import read_copy
+from ..project.python_files import possible_files
 from ..syntax.parsed_file import DEFINITIONS, ParsedFile, Position, undecorated
-from ..target import PYTHON_VERSION
+from ..target import TARGET_PYTHON
 from .resolver import DefinitionLocation
 
 # Only these can read an archive that is compressed with Zstandard.
@@ -29,7 +30,7 @@ else:
 _END_OF_ARCHIVE = re.compile(rb"PK\x05\x06.{16}\0\0", re.DOTALL)
 _VERSION_TEST = re.compile(r"sys\.version_info (>=|<) \(3, (\d+)")
 _PLATFORM_TEST = re.compile(r'sys\.platform (==|!=) "(\w+)"')
-_MINOR_VERSION = int(PYTHON_VERSION.partition(".")[2])
+_MINOR_VERSION = int(TARGET_PYTHON.partition(".")[2])
 
 
 class _Binding(NamedTuple):
@@ -77,8 +78,7 @@ def is_exported(module: str, name: str) -> bool:
 
 
 def _stub_name(module: str) -> str | None:
-    stem = "stdlib/" + module.replace(".", "/")
-    for name in (f"{stem}.pyi", f"{stem}/__init__.pyi"):
+    for name in possible_files("stdlib/" + module.replace(".", "/")):
         with suppress(KeyError):
             return _archive().getinfo(name).filename
     return None

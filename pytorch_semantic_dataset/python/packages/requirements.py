@@ -9,12 +9,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-PYTHON_VERSION = "3.11"
+# The Python that wheels are chosen for. Their code is still analysed for `target.TARGET_PYTHON`.
+WHEEL_PYTHON = "3.11"
 # This is the first of the targets that wheels are fetched for. On it, torch needs no CUDA wheel.
 _MARKERS = {
     "os_name": "posix", "sys_platform": "darwin", "platform_system": "Darwin",
     "platform_machine": "arm64", "platform_release": "23.0.0", "platform_version": "",
-    "python_version": "3.11", "python_full_version": "3.11.0", "implementation_version": "3.11.0",
+    "python_version": WHEEL_PYTHON, "python_full_version": f"{WHEEL_PYTHON}.0",
+    "implementation_version": f"{WHEEL_PYTHON}.0",
     "implementation_name": "cpython", "platform_python_implementation": "CPython",
 }  # fmt: skip
 # Gigabytes of compiled code with no Python interface, which `pip freeze` lists without a marker.

@@ -18,12 +18,12 @@ from ...cache.scratch import scratch_folder
 from ...cache.tables import cache_folder, local_cache
 from ...digests import value_digest
 from ...errors import SourceError
-from .requirements import PYTHON_VERSION
+from .requirements import WHEEL_PYTHON
 
 _NO_SOLUTION = 1
 _FLAGS = (
     "--no-config", "--no-sources", "--no-build", "--no-python-downloads",
-    f"--python-version={PYTHON_VERSION}", "--python-platform=aarch64-apple-darwin",
+    f"--python-version={WHEEL_PYTHON}", "--python-platform=aarch64-apple-darwin",
     # As pip does, take the best version from any of the indexes.
     "--index-strategy=unsafe-best-match",
     "--no-header", "--no-annotate", "--quiet", "--color=never",

@@ -8,6 +8,8 @@ from packaging.requirements import Requirement
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
+from .requirements import WHEEL_PYTHON
+
 _PYTHON_TAG = re.compile(r"([a-z]+)(\d)(\d*)")
 # The platforms, in order of preference.
 _PLATFORMS = (
@@ -18,7 +20,7 @@ _PLATFORMS = (
     ".*linux.*",
     ".*",
 )
-_PREFERRED_MINOR = 11
+_PREFERRED_MINOR = int(WHEEL_PYTHON.partition(".")[2])
 
 
 def target_of_best_wheel(wanted: Requirement, log: str) -> tuple[str, ...] | None:

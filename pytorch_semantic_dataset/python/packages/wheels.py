@@ -20,6 +20,7 @@ from ...digests import file_digest
 from ...errors import SourceError
 from ...options import PYTORCH
 from ...progress import announce
+from .requirements import WHEEL_PYTHON
 from .wheel_tags import fitting_sdist, target_of_best_wheel
 
 # The SHA-256 that the wheel of each of these sources must have.
@@ -28,9 +29,9 @@ PINNED_DIGESTS = {PYTORCH: "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c
 # The platforms and Python versions that pip is asked for, in turn. Being fixed, they give every host
 # the same wheel, and for PyTorch the smallest. Stores pin what these give, so their order must stay.
 _WHEEL_TARGETS = (
-    ("macosx_14_0_arm64", "3.11"),
-    ("manylinux_2_28_x86_64", "3.11"),
-    ("manylinux2014_x86_64", "3.11"),
+    ("macosx_14_0_arm64", WHEEL_PYTHON),
+    ("manylinux_2_28_x86_64", WHEEL_PYTHON),
+    ("manylinux2014_x86_64", WHEEL_PYTHON),
     ("macosx_14_0_arm64", "3.14"),
 )
 # These settings of pip guard the user's environment, which a download does not touch.

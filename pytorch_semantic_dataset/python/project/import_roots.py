@@ -15,6 +15,7 @@ from ..target import PRELOADED_MODULES, STANDARD_MODULES
 from .declared_roots import SETTINGS_FILES, declared_roots
 from .layout import Layout, OwnRoot, is_wheel_library, read_copy
 from .notebooks import is_notebook
+from .python_files import MODULE_SUFFIXES
 
 # Folders at the top of a project that often hold packages without being one.
 CODE_FOLDERS = ("src", "lib", "python")
@@ -58,7 +59,7 @@ def read_importing_files(root: Path, paths: Iterable[str]) -> list[ImportingFile
         files.append(
             ImportingFile(
                 folder=path.parent.parts,
-                stem=path.stem if path.suffix in (".py", ".pyi") else "",
+                stem=path.stem if path.suffix in MODULE_SUFFIXES else "",
                 absolute=frozenset(found.parts for found in imports if not found.level),
                 depth=max((found.level for found in imports), default=0),
                 is_script=is_notebook(path.name)

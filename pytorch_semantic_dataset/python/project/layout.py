@@ -1,12 +1,12 @@
 """Where the copy of a source lies, and from which folders its modules are imported."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..target import STANDARD_MODULES
+from .python_files import dotted_name, importable_names, is_regular_package
 
 
 class OwnRoot(NamedTuple):
@@ -106,6 +106,12 @@ class Layout:
         depth = len(file.parts) - len(self.base.parts)
         return [folder for folder in file.parents[:depth] if not is_regular_package(folder)]
 
+    def searched_folders(self, file: Path, level: int = 0) -> Sequence[Path]:
+        """Return the folders in which a file's import with `level` dots is looked for, in order."""
+        if level:
+            return file.parents[level - 1 : level]
+        return (*self.search_path, *self.fallback_folders(file))
+
     def moved(self, new_folder: Callable[[Path], Path]) -> "Layout":
         """Return this layout as it is after a move, such as to another machine.
 
@@ -160,18 +166,13 @@ class Layout:
 
     def _finds_in(self, folder: Path, names: frozenset[str], file: Path) -> bool:
         """Return whether a file's imports of these top-level names lead to `folder`."""
-        folders = [*self.search_path, *self.fallback_folders(file)]
+        folders = self.searched_folders(file)
         if folder not in folders:
             return False
         if folder not in self.import_roots and not names.isdisjoint(STANDARD_MODULES):
             return False
-        entries = {name + suffix for name in names for suffix in ("", ".py", ".pyi")}
         earlier = folders[: folders.index(folder)]
-        return all(entries.isdisjoint(os.listdir(root)) for root in earlier if root.is_dir())
-
-
-def is_regular_package(folder: Path) -> bool:
-    return any(os.path.isfile(f"{folder}/__init__{suffix}") for suffix in (".py", ".pyi"))
+        return all(names.isdisjoint(importable_names(root)) for root in earlier)
 
 
 def read_copy(file: Path) -> str:
@@ -186,9 +187,3 @@ def is_wheel_library(folder: PurePosixPath | Path) -> bool:
 
 def _base_of_library(root: Path) -> Path:
     return root.parents[1] if is_wheel_library(root) else root
-
-
-def dotted_name(path: Path) -> str:
-    """Return the module name of a path below an import root: `a/b/__init__.py` gives `a.b`."""
-    parts = path.with_suffix("").parts
-    return ".".join(parts[:-1] if parts[-1:] == ("__init__",) else parts)

@@ -1,12 +1,16 @@
-"""Tell Python files from others, by their name or their first line."""
+"""Tell Python files from others, and say which files a module may be in."""
 
 import os
 import re
+from pathlib import Path
 
 # A longer shebang line is cut here, as Linux cuts it.
 SHEBANG_BYTES = 256
 
 MODULE_SUFFIXES = (".py", ".pyi")
+INIT_FILES = ("__init__.py", "__init__.pyi")
+# Python prefers a package to a file of its name. Stubs come last, since they hold no code.
+_ENDINGS = ("/__init__.py", ".py", "/__init__.pyi", ".pyi")
 _PARTIAL_MARKER = re.compile(r"[^/]+-stubs/(?:.+/)?py\.typed")
 _SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 _SCRIPT_SUFFIXES = ("", ".cgi", ".fcgi")
@@ -57,3 +61,39 @@ def lookalike_kind(path: str) -> str | None:
         if names.fullmatch(name):
             return kind
     return None
+
+
+# Modules. A *stem* is the path that a module's file, stub and folder share: `a/b` for `a.b`.
+
+
+def possible_files(stem: Path | str) -> list[str]:
+    """Return the paths that a module's file may have, the one that counts first."""
+    return [f"{stem}{ending}" for ending in _ENDINGS]
+
+
+def module_files(stem: Path) -> list[Path]:
+    """Return those of a module's `possible_files` that exist."""
+    return [Path(file) for file in possible_files(stem) if os.path.isfile(file)]
+
+
+def module_stem(path: str) -> str:
+    """Return the stem of a module's file: `a/b` for `a/b.py`, `a/b.pyi` and `a/b/__init__.py`."""
+    stem = re.sub(r"\.py[iw]?\Z", "", path)
+    folder, _, name = stem.rpartition("/")
+    return folder if name == "__init__" and stem != path else stem
+
+
+def dotted_name(path: Path) -> str:
+    """Return the module name of a path below an import root: `a/b/__init__.py` gives `a.b`."""
+    parts = path.with_suffix("").parts
+    return ".".join(parts[:-1] if parts[-1:] == ("__init__",) else parts)
+
+
+def importable_names(folder: Path) -> set[str]:
+    """Return the names that an import may find in a folder. Any subfolder may be a namespace."""
+    entries = os.listdir(folder) if folder.is_dir() else []
+    return {name.rpartition(".")[0] if name.endswith(MODULE_SUFFIXES) else name for name in entries}
+
+
+def is_regular_package(folder: Path) -> bool:
+    return any(os.path.isfile(f"{folder}/{name}") for name in INIT_FILES)

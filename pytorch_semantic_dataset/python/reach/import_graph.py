@@ -14,11 +14,12 @@ from posixpath import basename, dirname
 from typing import NamedTuple
 
 from ..project.layout import Layout, read_copy
+from ..project.module_finder import ModuleFinder, SearchFolders
 from ..project.project import Project
+from ..project.python_files import INIT_FILES, MODULE_SUFFIXES
 from ..syntax.import_statements import Import, imports_in
 from ..syntax.mentions import Mentions, read_mentions
 from ..target import STANDARD_MODULES
-from .module_finder import INIT_FILES, ModuleFinder, SearchFolders
 from .saved_mentions import SavedMentions
 
 # A source's module with one of these names can change what the standard library's stubs say.
@@ -54,7 +55,7 @@ class ImportGraph:
         self.project = project
         self._layout = project.layout
         self._root, self._base = str(project.layout.root), str(project.layout.base)
-        self._finder = ModuleFinder()
+        self._finder = ModuleFinder(project.layout)
         self._saved_mentions = SavedMentions(project)
         self._views: list[Layout] = []
         self._search_paths: list[tuple[str, ...]] = []
@@ -162,7 +163,7 @@ class ImportGraph:
         """Yield what an analyzer reads with a file, although the file does not name it."""
         yield _STANDARD_LIBRARY
         stem = basename(node.path).partition(".")[0]
-        if node.path.endswith((".py", ".pyi")):
+        if node.path.endswith(MODULE_SUFFIXES):
             yield from self._finder.find_in(dirname(node.path), (stem,)).paths
         folder = node.path
         while folder != self._base:
@@ -198,7 +199,7 @@ class ImportGraph:
         search = SearchFolders(self._search_paths[node.view], self._fallback(dirname(node.path)))
         paths = []
         for found in imports:
-            paths += self._finder.find(found, node.path, search)
+            paths += self._finder.all_paths(found, node.path, search)
         return paths
 
     def _find_fallback(self, folder: str) -> tuple[str, ...]:
@@ -297,7 +298,7 @@ class ImportGraph:
             return set()
         search = SearchFolders(tuple(map(str, self._layout.libraries)), fallback=())
         own = {found for found in starts if not found.level}
-        waiting = [path for found in own for path in self._finder.find(found, "", search)]
+        waiting = [path for found in own for path in self._finder.all_paths(found, "", search)]
         seen: set[str] = set()
         absolute: set[Import] = set()
         while waiting:
@@ -308,9 +309,9 @@ class ImportGraph:
             for name in self._finder.submodules(path):
                 if _begins_any(name, members):
                     waiting += self._finder.find_in(path, (name,)).paths
-            if path.endswith((".py", ".pyi")):
+            if path.endswith(MODULE_SUFFIXES):
                 for found in self._library_imports(path) - absolute:
-                    waiting += self._finder.find(found, path, search)
+                    waiting += self._finder.all_paths(found, path, search)
                     if not found.level:
                         absolute.add(found)
         return {found for found in absolute if found.parts[0] in self._names_in_source}

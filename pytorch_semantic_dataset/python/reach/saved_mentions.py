@@ -9,9 +9,9 @@ import orjson
 from ...cache.tables import Cache, local_cache
 from ...version import code_digest
 from ..project.project import Project
+from ..project.python_files import INIT_FILES
 from ..syntax.import_statements import Import
 from ..syntax.mentions import Mentions, read_mentions
-from .module_finder import INIT_FILES
 
 
 class SavedMentions:

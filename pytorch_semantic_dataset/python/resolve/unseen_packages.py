@@ -6,12 +6,13 @@ those that a dependency could supply. That is decided outside the cache, as it d
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cache
-from pathlib import PurePosixPath
+from functools import cached_property
+from posixpath import basename, dirname
 
 import stdlibs
 
 from ..project.project import Project
+from ..project.python_files import importable_names, module_stem
 from ..syntax.parsed_file import Identifier
 from .definition_index import Target
 
@@ -55,30 +56,24 @@ class UnseenPackages:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._is_missing = cache(self._check_missing)
 
     def among(self, unfollowed_imports: Mapping[str, int]) -> dict[str, int]:
         """Return the counts of the modules that are not Python's, the source's or a dependency's."""
         return {name: count for name, count in unfollowed_imports.items() if self._is_missing(name)}
 
-    def _check_missing(self, name: str) -> bool:
-        return not (name in _NOT_INSTALLABLE or self._is_in_sight(name) or self._is_own(name))
+    def _is_missing(self, name: str) -> bool:
+        return name not in _NOT_INSTALLABLE and name not in self._present
 
-    def _is_in_sight(self, name: str) -> bool:
-        """Return whether the package is there, and only a part of it is not, such as a compiled one."""
-        return any(
-            (root / f"{name}{ending}").exists()
-            for root in self._project.layout.search_path
-            for ending in ("", ".py", ".pyi")
-        )
+    @cached_property
+    def _present(self) -> set[str]:
+        """The top-level names on the search path, and in any folder of the source.
 
-    def _is_own(self, name: str) -> bool:
-        """Return whether any folder of the source has this top-level package or module."""
-        root = self._project.layout.root
-        for file in self._project.files:
-            if name in file.path:
-                path = PurePosixPath(file.path)
-                module = path.parent if path.stem == "__init__" else path.with_suffix("")
-                if module.name == name and not (root / module.parent / "__init__.py").exists():
-                    return True
-        return False
+        Of such a package, at most a part is out of sight, such as a compiled one.
+        """
+        paths = {file.path for file in self._project.files}
+        packages = {dirname(path) for path in paths if basename(path) == "__init__.py"}
+        stems = (module_stem(path) for path in paths)
+        own = {
+            basename(stem).removesuffix(".ipynb") for stem in stems if dirname(stem) not in packages
+        }
+        return own.union(*map(importable_names, self._project.layout.search_path))

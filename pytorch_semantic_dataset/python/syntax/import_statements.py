@@ -1,7 +1,7 @@
 """Find the import statements of a text without parsing it, which would take ten times as long.
 
-None is missed, even in a text with syntax errors. But a line of a long string that looks like an
-import statement is taken for one.
+This is the one reader of imports for code that has no syntax tree. None is missed, even in a text
+with syntax errors. But a line of a long string that looks like an import statement is taken for one.
 """
 
 import re
@@ -37,9 +37,17 @@ class Import(NamedTuple):
 
 
 class ImportStatement(NamedTuple):
-    """What a statement imports, and its character offsets."""
+    """One `import` or `from ... import` statement.
+
+    Attributes:
+        imports: What it imports.
+        origin: What follows `from`, with its leading dots. It is empty for a plain `import`.
+        start: The character offset of its line, or of the `;` or `:` before it on that line.
+        end: The offset after its last name.
+    """
 
     imports: list[Import]
+    origin: str
     start: int
     end: int
 
@@ -52,7 +60,8 @@ def import_statements(text: str) -> Iterator[ImportStatement]:
         before = _BEFORE_KEYWORD.search(text, _logical_line_start(text, keyword), keyword)
         position = keyword + 1
         if before:
-            yield ImportStatement(_imports(before[1], names[1]), before.start(), names.end())
+            origin = "".join((before[1] or "").replace("\\", " ").split())
+            yield ImportStatement(_imports(origin, names[1]), origin, before.start(), names.end())
 
 
 def imports_in(text: str) -> set[Import]:
@@ -68,11 +77,10 @@ def _logical_line_start(text: str, offset: int) -> int:
     return start
 
 
-def _imports(source: str | None, names: str) -> list[Import]:
-    """Return the imports of `from SOURCE import NAMES`, or without a source of `import NAMES`."""
-    module = "".join((source or "").replace("\\", " ").split())
-    level = len(module) - len(module.lstrip("."))
-    package = tuple(filter(None, module.split(".")))
+def _imports(origin: str, names: str) -> list[Import]:
+    """Return the imports of `from ORIGIN import NAMES`, or without an origin of `import NAMES`."""
+    level = len(origin) - len(origin.lstrip("."))
+    package = tuple(filter(None, origin.split(".")))
     imports = []
     for item in _COMMENT_OR_BRACKET.sub(" ", names).split(","):
         words = item.replace(".", " ").split()
@@ -82,6 +90,6 @@ def _imports(source: str | None, names: str) -> list[Import]:
             bound = words[-1] if is_renamed else words[0]
             imports.append(Import(level, (*package, *parts), bound, is_renamed))
     # An unfinished statement still names its module.
-    if source and not imports:
+    if origin and not imports:
         imports.append(Import(level, package, "", is_renamed=False))
     return [found for found in imports if found.level or found.parts]

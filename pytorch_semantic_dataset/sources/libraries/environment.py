@@ -13,7 +13,8 @@ from ...progress import announce, logger
 from ...python.packages.installed import Distribution, read_installed, site_folders
 from ...python.packages.requirements import is_cuda_runtime
 from ...python.project.layout import read_copy
-from ...python.project.python_files import MODULE_SUFFIXES
+from ...python.project.python_files import MODULE_SUFFIXES, module_files
+from ...python.syntax.import_statements import import_statements
 from ..fetch import address_of
 from ..read.entries import Entry
 from ..read.gitignore import IgnoredFiles
@@ -22,10 +23,6 @@ from ..tree import Dependency, SourceTree
 from .declarations import read_declarations
 from .library import Library, open_library, with_libraries
 
-# Imports are found without parsing, which is far quicker. A false one costs only a needless copy.
-_IMPORT = r"(?:from[ \t]+(\w+)[\w.]*[ \t\\\n]+import\b|import[ \t]+((?:[\w., \t]|\\\n)+))"
-_ANY_IMPORT = re.compile(rf"(?:^|[:;])[ \t]*{_IMPORT}", re.MULTILINE)
-_UNCONDITIONAL_IMPORT = re.compile(rf"^{_IMPORT}", re.MULTILINE)
 _TEST_FILE = re.compile(r"(?:^|/)(?:_?test(?:s|ing)?/|conftest\.py)")
 
 
@@ -81,7 +78,7 @@ class Environment:
             names = [module + suffix for suffix in suffixes for module in modules]
             return {project for name in names for project in self._providers.get(name, ())}
 
-        imported = _imports((tree.layout.read(file.path) for file in tree.files), _ANY_IMPORT)
+        imported = _imported_modules(tree.layout.read(file.path) for file in tree.files)
         foreign = {module for module in imported if not _has_module(tree, module)}
         used = set(filter(is_wanted, providers(foreign, ("", "-stubs"))))
         # A package may build on one that it does not require, as torch does on NumPy.
@@ -106,7 +103,7 @@ class Environment:
                 for path in library.files
                 if path.endswith(MODULE_SUFFIXES) and not _TEST_FILE.search(path)
             )
-            self._imports[project] = _imports(texts, _UNCONDITIONAL_IMPORT)
+            self._imports[project] = _imported_modules(texts, only_unconditional=True)
         return self._imports[project]
 
     def _open(self, project: str) -> Library:
@@ -137,19 +134,22 @@ class Environment:
         )
 
 
-def _imports(texts: Iterable[str], pattern: re.Pattern[str]) -> set[str]:
-    """Return the top-level modules that some texts import."""
-    modules = set()
-    for text in texts:
-        for origin, names in pattern.findall(text):
-            modules.update(re.findall(r"(?:^|,)[\s\\]*(\w+)", origin or names))
-    return modules
+def _imported_modules(texts: Iterable[str], *, only_unconditional: bool = False) -> set[str]:
+    """Return the top-level modules that some texts import. A false one costs only a needless copy."""
+    return {
+        found.parts[0]
+        for text in texts
+        for statement in import_statements(text)
+        if not only_unconditional or text.startswith(("import", "from"), statement.start)
+        for found in statement.imports
+        if not found.level
+    }
 
 
 def _has_module(tree: SourceTree, name: str) -> bool:
     """Return whether the source has a module or regular package that comes before any library's."""
-    paths = (f"{name}.py", f"{name}/__init__.py")
-    return any(os.path.isfile(root / path) for root in tree.layout.import_roots for path in paths)
+    files = (file for root in tree.layout.import_roots for file in module_files(root / name))
+    return any(file.suffix == ".py" for file in files)
 
 
 def _is_copy_of(tree: SourceTree, distribution: Distribution) -> bool:

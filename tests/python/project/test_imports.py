@@ -11,6 +11,8 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.worker import ResolverState
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.causal.offers import CompletionTask
+from pytorch_semantic_dataset.python.project.layout import Layout
+from pytorch_semantic_dataset.python.project.module_finder import ModuleFinder
 from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
 from pytorch_semantic_dataset.python.syntax.import_statements import imports_in
 from pytorch_semantic_dataset.sources.tree import open_source
@@ -257,6 +259,27 @@ def test_a_store_records_import_roots_without_local_paths(tmp_path, options):
 def test_an_unusable_import_root_is_refused(tmp_path, root, cause):
     with pytest.raises(psd.OptionError, match=cause):
         psd.analyze(write_tree(tmp_path, VENDORED), import_roots=root)
+
+
+def test_the_file_of_a_module_is_the_one_that_python_would_load(tmp_path):
+    paths = """outside.py own/app.py own/app/__init__.py own/app/main.py own/app/conf.py
+        own/app/conf.pyi own/app/fast.pyi own/space/part.py own/tools/run.py own/tools/helper.py
+        library/app/extra.py library/json.py library/space/other.py"""
+    write_tree(tmp_path, dict.fromkeys(paths.split(), ""))
+    own = tmp_path / "own"
+    finder = ModuleFinder(Layout(own, own, import_roots=(own,), libraries=(tmp_path / "library",)))
+    expected = {
+        "app": "own/app/__init__.py", ".": "own/app/__init__.py", ".conf": "own/app/conf.py",
+        "app.fast": "own/app/fast.pyi", "..space.part": "own/space/part.py",
+        "space.other": "library/space/other.py",
+        "space": None, "app.extra": None, "json": None, "helper": None, "...outside": None,
+    }  # fmt: skip
+    for name, path in expected.items():
+        assert finder.find(name, own / "app/main.py") == (path and tmp_path / path), name
+    assert finder.find("helper", own / "tools/run.py") == own / "tools/helper.py"
+    assert finder.find(".", own / "tools/run.py") is None
+    assert finder.find_submodule(own / "app/__init__.py", "conf") == own / "app/conf.py"
+    assert finder.find_submodule(own / "app/main.py", "conf") is None
 
 
 def test_import_statements_are_found_in_any_form():

@@ -21,7 +21,7 @@ from jedi.inference.gradual.stub_value import StubModuleValue
 from jedi.plugins import pytest
 
 from ...project.layout import Layout
-from ...target import PRELOADED_MODULES, PYTHON_VERSION, STANDARD_MODULES
+from ...target import PRELOADED_MODULES, STANDARD_MODULES, TARGET_PYTHON
 from .unknown import wrap
 
 STUBS = typeshed.TYPESHED_PATH / "stdlib"
@@ -35,7 +35,7 @@ class StubEnvironment(jedi.InterpreterEnvironment):  # type: ignore[misc]
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        major, minor = map(int, PYTHON_VERSION.split("."))
+        major, minor = map(int, TARGET_PYTHON.split("."))
         self.version_info = _VersionInfo(major, minor, 0)
         self._layout = layout
 

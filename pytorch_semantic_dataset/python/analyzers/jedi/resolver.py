@@ -17,7 +17,8 @@ from jedi.api import helpers
 from jedi.inference import sys_path
 
 from ....errors import Failure
-from ...project.layout import Layout, dotted_name
+from ...project.layout import Layout
+from ...project.python_files import dotted_name
 from ...syntax.parsed_file import Identifier, Position
 from ..notebook_text import as_run
 from ..resolver import DefinitionLocation

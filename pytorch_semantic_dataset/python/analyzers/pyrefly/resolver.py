@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ....errors import AnalyzerDiedError, Failure
-from ...project.layout import Layout, dotted_name, read_copy
+from ...project.layout import Layout, read_copy
+from ...project.python_files import dotted_name
 from ...syntax.parsed_file import Identifier, Position
 from ...syntax.type_names import as_words
 from ..editor import (

@@ -12,13 +12,13 @@ from pyrefly.__main__ import get_pyrefly_bin
 
 from ....errors import SemanticDatasetError
 from ....processes.language_server import LanguageServer
-from ...target import PYTHON_VERSION
+from ...target import TARGET_PYTHON
 from ..editor import Editor, file_of
 from ..search_path import SearchPath
 
 _SETTINGS = {
     "skip-interpreter-query": True,
-    "python-version": PYTHON_VERSION,
+    "python-version": TARGET_PYTHON,
     # A call is a call, whichever platform makes it.
     "python-platform": "all",
     "check-unannotated-defs": True,

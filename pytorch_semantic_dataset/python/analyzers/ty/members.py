@@ -7,7 +7,7 @@ list is neither taken from the others nor kept for them.
 """
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 from ....errors import Failure
 from ....processes.language_server import LanguageServer
 from ...project.layout import Layout, read_copy
+from ...project.python_files import module_stem, possible_files
+from ...syntax.import_statements import Import, import_statements
 from ...syntax.parsed_file import Position
 from ...syntax.type_names import classes_of
 from ..editor import Editor, file_of, member_names
@@ -28,8 +30,6 @@ _CLASS = re.compile(r"[\w.]+\*?|type\[[\w.]+\]|<class '[\w.]+'>")
 _REFINEMENT = re.compile(r"Literal\w*|(?:Unknown|Any) &|& (?:Unknown|Any)")
 _CLASS_LINE = re.compile(r"\s*class ")
 _METACLASS = re.compile(r"^[ \t]*class \w+\(.*(?:\btype\b|Meta)", re.MULTILINE)
-_IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|.*)", re.MULTILINE)
-_IMPORTED_MODULES = re.compile(r"(?:^[ \t]*|; )(?:import|from) ([\w., ]+)", re.MULTILINE)
 # Decorators, bases and conditions decide which members there are.
 _DECIDING_CODE = re.compile(r"^[ \t]*(?:@.*|(?:class|if|elif)\b[^:]*)", re.MULTILINE)
 _DOTTED_NAME = re.compile(r"\w[\w.]*")
@@ -38,15 +38,13 @@ _DOTTED_NAME = re.compile(r"\w[\w.]*")
 _DEFINED_NAME = re.compile(
     r"^(?:def |class |(?=(?!__)\w+(?:: .*)? = )|[ \t]+(?=[A-Z_]{2,} = ))(\w+)", re.MULTILINE
 )
-_STAR_IMPORT = re.compile(r"^[ \t]*from (\.*)([\w.]*) import \*", re.MULTILINE)
-_ENDINGS = (".py", ".pyi", "/__init__.py", "/__init__.pyi")
 
 
-class _Outline(NamedTuple):
+class _Summary(NamedTuple):
     """What a search of a saved file's text tells of it.
 
     Attributes:
-        imported: The words in its import statements.
+        imported: The names in its import statements.
         drawn_on: The names of other modules, and in them, that may decide which members it has.
         defined: The names that it defines for other modules.
         star_imported: The files that its `from ... import *` statements may mean.
@@ -77,13 +75,13 @@ class MemberLists:
         self._own_names: set[str] = set()
         self._remembered: dict[Hashable, list[str]] = {}
         # These are made here, so that each instance has caches of its own.
-        self._outline = lru_cache(_CACHED_FILES)(self._read_outline)
+        self._summary = lru_cache(_CACHED_FILES)(self._summarise)
         self._file_of = lru_cache(_CACHED_FILES)(file_of)
 
     def open(self, file: Path, text: str) -> None:
         """Note what the editor has opened."""
         self._file, self._text = file, text
-        self._name = file.parent.name if file.stem == "__init__" else file.stem
+        self._name = Path(module_stem(str(file))).name
 
     def at(
         self, positions: Sequence[Position], receivers: Sequence[Position], types: Sequence[object]
@@ -92,7 +90,7 @@ class MemberLists:
 
         `receivers` are the names before those dots, and `types` are what ty shows for them.
         """
-        saved = self._outline(self._file).defined
+        saved = self._summary(self._file).defined
         self._own_names = {self._name, *saved, *_DEFINED_NAME.findall(self._text)}
         origins = self._editor.ask_at("typeDefinition", receivers)
         # A request may lose its answer while ty unpacks a stub, which it does only once.
@@ -128,7 +126,7 @@ class MemberLists:
             return None
         # A class has the members of its metaclass too, which the lineage does not give.
         is_class_object = "<class" in classes or "type[" in classes
-        if is_class_object and self._outline(self._file).may_define_metaclass:
+        if is_class_object and self._summary(self._file).may_define_metaclass:
             return None
         lineage = self._lineage(origins)
         return (classes, frozenset(_REFINEMENT.findall(raw_type)), lineage) if lineage else None
@@ -147,7 +145,7 @@ class MemberLists:
                 if self._has_part_in(file):
                     return None
                 # An alias or a call like `NewType(...)` has no bases to ask for.
-                if line not in self._outline(file).class_lines:
+                if line not in self._summary(file).class_lines:
                     return None
                 # The bases of a class in the standard library are there too.
                 if (uri, line) not in lineage and self._layout.holds(file):
@@ -185,8 +183,9 @@ class MemberLists:
                 self._remembered[module, uri] = names
         if len(names) >= LONGEST_MEMBER_LIST or file.stem != "__init__":
             return names
-        imports = " ".join(_IMPORTED_MODULES.findall(self._text))
-        return [*names, *re.findall(rf"(?<![\w.]){re.escape(module)}\.(\w+)", imports)]
+        prefix = f"{module}."
+        below = (name for name in _modules_named_in(self._text) if name.startswith(prefix))
+        return [*names, *(name.removeprefix(prefix).partition(".")[0] for name in below)]
 
     def _list_on_its_own(self, module: str, uri: str) -> list[str] | None:
         """Return a module's members as a document sees them that imports nothing else."""
@@ -200,7 +199,7 @@ class MemberLists:
         items = reply["items"]
         if len(items) < LONGEST_MEMBER_LIST and self._file_of(uri) != self._file:
             # ty adds the submodules that some other files import, and one of those may be open.
-            imported = self._outline(self._file_of(uri)).imported
+            imported = self._summary(self._file_of(uri)).imported
             items = [
                 item
                 for item in items
@@ -213,35 +212,36 @@ class MemberLists:
         """Return whether the open file has no part in the list of the module in another file."""
         files, pending = {file}, [file]
         while pending:
-            new = set(self._outline(pending.pop()).star_imported) - files
+            new = set(self._summary(pending.pop()).star_imported) - files
             files |= new
             pending += new
         # Where a list is cut, the types of the members help to decide which ones get in.
         is_cut = len(names) >= LONGEST_MEMBER_LIST
-        is_imported = is_cut and any(self._name in self._outline(one).imported for one in files)
+        is_imported = is_cut and any(self._name in self._summary(one).imported for one in files)
         return not is_imported and not any(map(self._has_part_in, files))
 
     # Files.
 
     def _has_part_in(self, file: Path) -> bool:
         """Return whether the open file may decide which members a file or its classes have."""
-        return file == self._file or not self._own_names.isdisjoint(self._outline(file).drawn_on)
+        return file == self._file or not self._own_names.isdisjoint(self._summary(file).drawn_on)
 
-    def _read_outline(self, file: Path) -> _Outline:
+    def _summarise(self, file: Path) -> _Summary:
         if not file.is_file():
-            return _Outline()
+            return _Summary()
         text = read_copy(file)
         lines = enumerate(text.split("\n"))
-        star_imported = []
-        for dots, module in _STAR_IMPORT.findall(text) if self._layout.holds(file) else ():
-            anywhere = (*self._layout.search_path, *self._layout.fallback_folders(file))
-            for folder in file.parents[len(dots) - 1 : len(dots)] if dots else anywhere:
-                stem = folder.joinpath(*module.split("."))
-                star_imported += [Path(f"{stem}{ending}") for ending in _ENDINGS]
-        imports = _IMPORT.findall(text)
-        return _Outline(
-            imported=frozenset(_words(" ".join(imports))),
-            drawn_on=_drawn_on(text, imports, has_star_import=bool(star_imported)),
+        statements = [statement.imports for statement in import_statements(text)]
+        stars = [found for imports in statements for found in imports if found.bound == "*"]
+        star_imported = [
+            Path(candidate)
+            for star in (stars if self._layout.holds(file) else ())
+            for folder in self._layout.searched_folders(file, star.level)
+            for candidate in possible_files(folder.joinpath(*star.parts[:-1]))
+        ]
+        return _Summary(
+            imported=_names_in(statements),
+            drawn_on=_drawn_on(text, statements, has_star_import=bool(star_imported)),
             defined=frozenset(_DEFINED_NAME.findall(text)),
             star_imported=tuple(star_imported),
             class_lines=frozenset(row for row, line in lines if _CLASS_LINE.match(line)),
@@ -249,18 +249,31 @@ class MemberLists:
         )
 
 
-def _drawn_on(text: str, imports: list[str], *, has_star_import: bool) -> frozenset[str]:
-    """Return the imported names in a text's deciding code, with the words of their `imports`.
+def _drawn_on(
+    text: str, statements: list[list[Import]], *, has_star_import: bool
+) -> frozenset[str]:
+    """Return the imported names in a text's deciding code, with all names of their import statements.
 
     Names are compared, and not files, because any number of modules may pass a name on.
     """
     code = " ".join(_DECIDING_CODE.findall(text))
     names = [name.split(".") for name in set(_DOTTED_NAME.findall(code))]
     firsts = {parts[0] for parts in names}
-    binding = [one for one in imports if _words(one.partition("import")[2]) & firsts]
-    imported = frozenset(_words(" ".join(binding)))
+    imported = _names_in(one for one in statements if any(found.bound in firsts for found in one))
     return imported.union(*(parts for parts in names if has_star_import or parts[0] in imported))
 
 
-def _words(code: str) -> set[str]:
-    return set(re.findall(r"\w+", code))
+def _names_in(statements: Iterable[list[Import]]) -> frozenset[str]:
+    return frozenset(
+        name for imports in statements for found in imports for name in (*found.parts, found.bound)
+    )
+
+
+@lru_cache(1)
+def _modules_named_in(text: str) -> list[str]:
+    """Return the dotted names that a text imports, or imports from."""
+    return [
+        statement.origin or ".".join(found.parts)
+        for statement in import_statements(text)
+        for found in (statement.imports[:1] if statement.origin else statement.imports)
+    ]

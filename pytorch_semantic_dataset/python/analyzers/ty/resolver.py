@@ -16,11 +16,12 @@ from ty import find_ty_bin
 
 from ....errors import Failure, SemanticDatasetError
 from ....processes.language_server import LanguageServer
-from ...project.layout import Layout, dotted_name
+from ...project.layout import Layout
 from ...project.notebooks import is_notebook
+from ...project.python_files import dotted_name
 from ...syntax.parsed_file import Identifier, ParsedFile
 from ...syntax.type_names import normalise_type
-from ...target import PYTHON_VERSION
+from ...target import TARGET_PYTHON
 from ..editor import Editor, file_of, location_of, parameter_names, saved_text
 from ..notebook_text import as_run
 from ..resolver import DefinitionLocation
@@ -231,13 +232,13 @@ def _hovered_type(reply: Any, identifier: Identifier) -> str | Failure | None:
 def _write_settings(search_path: SearchPath, home: Path) -> Path:
     """Write a ty.toml that shows ty only the source and its dependencies, and return its path."""
     empty_python = home / "python"
-    packages = empty_python / f"lib/python{PYTHON_VERSION}/site-packages"
+    packages = empty_python / f"lib/python{TARGET_PYTHON}/site-packages"
     packages.mkdir(parents=True, exist_ok=True)
     # Unlike `extra-paths`, this ranks them after the import roots and the standard library.
     (packages / "libraries.pth").write_text("\n".join(map(str, search_path.late)), encoding="utf-8")
     environment = {
         "python": str(empty_python),
-        "python-version": PYTHON_VERSION,
+        "python-version": TARGET_PYTHON,
         "python-platform": "linux",
         "root": [str(root) for root in search_path.early],
     }

@@ -8,7 +8,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ..requirements import PYTHON_VERSION
+from ..requirements import WHEEL_PYTHON
 from .declarations import ProjectFile, requirement_line
 from .requirement_files import add_lines, include
 
@@ -98,7 +98,7 @@ def _add_poetry_entry(file: ProjectFile, name: str, table: Mapping[str, Any]) ->
     except ValueError:
         file.report(f"the requirement for {name} is malformed")
         return
-    if any(PYTHON_VERSION in allowed for allowed in pythons):
+    if any(WHEEL_PYTHON in allowed for allowed in pythons):
         platform = f"sys_platform == '{table['platform']}'" if "platform" in table else None
         line = requirement_line(
             name,

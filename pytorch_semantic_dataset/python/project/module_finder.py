@@ -1,15 +1,20 @@
-"""Find every file and folder that an analyzer may look at to resolve an import."""
+"""The one search for the files of a module.
+
+`ModuleFinder.find` gives the file that an import means. `ModuleFinder.all_paths` gives every file
+and folder that any analyzer may look at on the way, since the cache must allow for each of them.
+"""
 
 import os
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from posixpath import splitext
 from typing import NamedTuple
 
 from ..syntax.import_statements import Import
-
-_SUFFIXES = (".py", ".pyi")
-INIT_FILES = ("__init__.py", "__init__.pyi")
+from ..target import STANDARD_MODULES
+from .layout import Layout
+from .python_files import INIT_FILES, MODULE_SUFFIXES, module_files
 
 
 class SearchFolders(NamedTuple):
@@ -38,18 +43,50 @@ class Found(NamedTuple):
 class ModuleFinder:
     """Looks modules up in copies that never change, and remembers what it has seen.
 
-    Paths are absolute, and are strings because there are very many.
+    Paths are absolute. Where there are very many, they are strings.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         # These are made here, so that each finder has caches of its own.
+        self._file_in = cache(self._find_file_in)
         self.listing = cache(_listing)
         self.submodules = cache(self._submodules)
         self.find_in = cache(self._find_in)
         self._providers = cache(self._index_by_name)
         self._on_path = cache(self._find_on_path)
 
-    def find(self, found: Import, file: str, search: SearchFolders) -> list[str]:
+    def find(self, name: str, importer: Path) -> Path | None:
+        """Return the file of the module that a file means by a name like `a.b`, `..a` or `.`.
+
+        Return None unless it is the source's or a dependency's, and for a namespace package.
+        """
+        level = len(name) - len(name.lstrip("."))
+        parts = tuple(filter(None, name.split(".")))
+        if name.partition(".")[0] in STANDARD_MODULES:
+            folders: Iterable[Path] = self._layout.import_roots
+        else:
+            folders = self._layout.searched_folders(importer, level)
+        for folder in folders:
+            file = self._file_in(folder, parts)
+            # A package hides those of its name in later folders.
+            if file or self._file_in(folder, parts[:1]):
+                return file
+        return None
+
+    def find_submodule(self, module: Path, name: str) -> Path | None:
+        """Return the file of a submodule, if `module` is the `__init__` of a package that has it."""
+        return self._file_in(module.parent, (name,)) if module.stem == "__init__" else None
+
+    def _find_file_in(self, folder: Path, parts: tuple[str, ...]) -> Path | None:
+        files = module_files(folder.joinpath(*parts))
+        # `from . import x` means the folder, and not a file of its name beside it.
+        below = (file for file in files if file.is_relative_to(folder))
+        return next(filter(self._layout.holds, below), None)
+
+    # All that an analyzer may look at.
+
+    def all_paths(self, found: Import, file: str, search: SearchFolders) -> list[str]:
         """Return all the paths that an import of a file can lead to, and those on the way."""
         if not found.level:
             return self._find_absolute(found.parts, search)
@@ -115,7 +152,9 @@ class ModuleFinder:
         folder, length, is_whole = root, 0, False
         for name in dotted:
             entries = self.listing(folder)
-            here = [f"{folder}/{name}{suffix}" for suffix in _SUFFIXES if name + suffix in entries]
+            here = [
+                f"{folder}/{name}{suffix}" for suffix in MODULE_SUFFIXES if name + suffix in entries
+            ]
             folder = f"{folder}/{name}"
             if entries.get(name):
                 here += [folder, *self.init_files(folder)]
@@ -135,7 +174,7 @@ class ModuleFinder:
     def _submodules(self, folder: str) -> frozenset[str]:
         """Return the names of the modules and subfolders in a folder."""
         entries = self.listing(folder)
-        stems = (name.rpartition(".")[0] for name in entries if name.endswith(_SUFFIXES))
+        stems = (name.rpartition(".")[0] for name in entries if name.endswith(MODULE_SUFFIXES))
         return frozenset({*stems, *(name for name in entries if entries[name])} - {"__init__"})
 
     def _index_by_name(self, path: tuple[str, ...]) -> dict[str, list[str]]:
