@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import msgspec
 
-from ..cache.tables import OpenCache, local_cache
+from ..cache.tables import Table
 from ..digests import value_digest
 from ..options import Options
 from ..progress import progress_bar
 from ..python.analyzers.hints import NO_HINTS, Hints
-from ..python.analyzers.registry import ANALYZERS
+from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
 from ..python.inference.flow import Slot, solve_flows
 from ..python.inference.hint_writer import write_hints
 from ..python.inference.outline import CallSite, Expression, Outline
@@ -26,9 +26,21 @@ from ..python.resolve.task import Task
 from ..python.syntax.type_names import as_words
 from ..python.target import BUILTINS
 from .pool import WorkerPool
-from .runner import AnalysisRunner, open_analysis_cache
+from .runner import ANALYSIS, ANALYSIS_CODE, AnalysisRunner
 
 T = TypeVar("T")
+
+_HINTS = {
+    name: Table(
+        ANALYSIS,
+        f"hints-{name}",
+        Hints,
+        code=ANALYSIS_CODE,
+        libraries=COMMON_PACKAGES + analyzer.packages,
+    )
+    for name, analyzer in ANALYZERS.items()
+    if analyzer.takes_hints
+}
 
 # Each round takes about as long as checking the source once. Those after the second add little, so a
 # large source goes without them.
@@ -39,38 +51,31 @@ _FILES_WORTH_A_BAR = 32
 _WITHOUT_FILE = "No types are inferred from it"
 
 
-def infer_hints(
-    graph: ImportGraph, options: Options, pool: WorkerPool, open_cache: OpenCache = local_cache
-) -> Hints:
+def infer_hints(graph: ImportGraph, options: Options, pool: WorkerPool) -> Hints:
     """Return the hints for a graph's source. There are none unless the analyzer takes them.
 
     All its files count, also those that give no rows. Every step is cached, so after an edit only
     the files that it can reach are asked about again.
     """
-    if not ANALYZERS[options.analyzer].takes_hints:
+    if options.analyzer not in _HINTS:
         return NO_HINTS
-    tree, cache = graph.project, open_analysis_cache(options.analyzer, open_cache)
-    dependencies = [base.name for base in tree.layout.library_bases]
-    key = value_digest(
-        "hints", tree.layout.base.name, tree.layout.describe(), dependencies
-    ).encode()
-    if cached := cache.get([key]):
-        return msgspec.msgpack.decode(cached[key], type=Hints)
-    inference = _Inference(graph, options, pool, open_cache)
+    layout, table = graph.project.layout, _HINTS[options.analyzer].open()
+    dependencies = [base.name for base in layout.library_bases]
+    key = value_digest(layout.base.name, layout.describe(), dependencies)
+    if cached := table.get(key):
+        return cached
+    inference = _Inference(graph, options, pool)
     hints = inference.run()
     if inference.is_whole:
-        cache.put({key: msgspec.msgpack.encode(hints)})
+        table.put({key: hints})
     return hints
 
 
 class _Inference:
     """One run of the rounds. It `is_whole` unless the analysis of some file was cut short."""
 
-    def __init__(
-        self, graph: ImportGraph, options: Options, pool: WorkerPool, open_cache: OpenCache
-    ) -> None:
+    def __init__(self, graph: ImportGraph, options: Options, pool: WorkerPool) -> None:
         self.is_whole = True
-        self._open_cache = open_cache
         self._graph, self._tree, self._options, self._pool = graph, graph.project, options, pool
 
     def run(self) -> Hints:
@@ -108,9 +113,7 @@ class _Inference:
 
     def _results(self, stage: str, tasks: Sequence[Task], hints: Hints, kind: type[T]) -> list[T]:
         fingerprints = ComputedFingerprints(self._graph, hints)
-        runner = AnalysisRunner(
-            self._tree, self._options, self._open_cache, self._pool, fingerprints, hints
-        )
+        runner = AnalysisRunner(self._tree, self._options, self._pool, fingerprints, hints)
         results, bar = [], progress_bar(stage, len(tasks), " files")
         with (
             bar if len(tasks) >= _FILES_WORTH_A_BAR else nullcontext(),

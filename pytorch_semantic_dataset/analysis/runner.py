@@ -7,19 +7,28 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 
-from ..cache.tables import Cache, OpenCache, local_cache
-from ..digests import value_digest
+from ..cache.folder import Kind
+from ..cache.tables import Table
 from ..options import Options
 from ..progress import logger
 from ..python.analyzers.hints import NO_HINTS, Hints
-from ..python.analyzers.registry import ANALYZERS
+from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
 from ..python.project.project import Project
-from ..python.reach.fingerprints import ComputedFingerprints, TaskFingerprints
-from ..python.reach.import_graph import ImportGraph
+from ..python.reach.fingerprints import TaskFingerprints
 from ..python.resolve.definition_index import DefinitionIndex
 from ..python.resolve.task import Reach, Task
-from ..version import code_digest
 from .pool import WorkerLostError, WorkerPool
+
+ANALYSIS = Kind("analysis", "what the analyzers found")
+# The tasks come from the callers, so no import leads from here to their code.
+ANALYSIS_CODE = ("analysis", "python.resolve", "python.causal", "python.inference")
+# All sources share an analyzer's table, so each version of a source finds what the others have left.
+_RESULTS = {
+    name: Table(
+        ANALYSIS, name, bytes, code=ANALYSIS_CODE, libraries=COMMON_PACKAGES + analyzer.packages
+    )
+    for name, analyzer in ANALYZERS.items()
+}
 
 # The `deadline` option is for a file of up to this size. A larger one gets more time in proportion.
 _BYTES_PER_DEADLINE = 100 * 2**10
@@ -42,17 +51,15 @@ class AnalysisRunner:
         self,
         tree: Project,
         options: Options,
-        open_cache: OpenCache = local_cache,
-        pool: WorkerPool | None = None,
-        fingerprints: TaskFingerprints | None = None,
+        pool: WorkerPool | None,
+        fingerprints: TaskFingerprints,
         hints: Hints = NO_HINTS,
     ) -> None:
         """Open the cache of this analyzer. No worker starts yet.
 
         A `pool` that is given stays open after a run, with all that its analyzers have read.
-        Without one, each run has a pool of its own. `fingerprints` must be given if `tree` lists only
-        some of its files, and else save reading its imports again. They must cover the `hints`, which
-        are what `infer_hints` gives for the source.
+        Without one, each run has a pool of its own. The `fingerprints` must cover the `hints`, which are
+        what `infer_hints` gives for the source.
         """
         self.tree = tree
         self.computed: set[str] = set()
@@ -60,9 +67,9 @@ class AnalysisRunner:
         self._options = options
         self._hints = hints
         self.pool = pool
-        self._fingerprints = fingerprints or ComputedFingerprints(ImportGraph(tree), hints)
+        self._fingerprints = fingerprints
         self._files = {file.path: file for file in tree.files}
-        self._cache = open_analysis_cache(options.analyzer, open_cache)
+        self._results = _RESULTS[options.analyzer].open()
 
     def run(
         self, tasks: Iterable[Task], lookahead: int, if_lost: str = _FROM_SYNTAX
@@ -119,11 +126,10 @@ class AnalysisRunner:
         return hashlib.sha256(f"{digest}{task!r}".encode()).digest()
 
     def _cached_or_computed(self, task: Task, key: bytes, compute: Callable[[], bytes]) -> bytes:
-        cached = self._cache.get([key])
-        if key in cached:
-            return cached[key]
+        if (cached := self._results.get(key)) is not None:
+            return cached
         result = compute()
-        self._cache.put({key: result})
+        self._results.put({key: result})
         self.computed.add(task.path)
         return result
 
@@ -148,17 +154,3 @@ class AnalysisRunner:
             )
             self.lost.add(task.path)
             return task(self.tree.layout, None, DefinitionIndex(self.tree.layout))
-
-
-def open_analysis_cache(analyzer: str, open_cache: OpenCache = local_cache) -> Cache:
-    """Return the cache for an analyzer, as it and this package are now.
-
-    All sources share it, so each version of a source finds what the others have left.
-    """
-    return open_cache("analysis", analysis_table_name(analyzer))
-
-
-def analysis_table_name(analyzer: str) -> str:
-    code = [code_digest("analysis"), code_digest("python")]
-    digest = value_digest(ANALYZERS[analyzer].versions(), code)
-    return f"{analyzer}-{digest[:32]}"

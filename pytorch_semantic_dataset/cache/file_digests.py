@@ -1,33 +1,18 @@
-"""Keep small results in the cache that would otherwise slow down every start."""
+"""The digests of large files, which would otherwise slow down every start."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from ..digests import file_digest, value_digest
-from ..errors import SemanticDatasetError
-from .tables import local_cache
+from .folder import Kind
+from .tables import Table, ignore_fault
+
+_DIGESTS = Table(Kind("digests", "the digests of large files"), "files", str, code=())
 
 # A smaller file is read in a few milliseconds.
 _LARGE_FILE_BYTES = 4 * 2**20
 # File systems keep time in steps of up to this, so two edits within one step can look like one.
 _CLOCK_STEP_NS = 2 * 10**9
-
-
-def remembered(folder: str, table: str, key: str, compute: Callable[[], str]) -> str:
-    """Return the text that a table of the cache holds for `key`, or else compute it and keep it.
-
-    A cache that cannot be used only costs time here. Work that needs the cache reports the fault.
-    """
-    entry = key.encode()
-    with suppress(SemanticDatasetError):
-        if known := local_cache(folder, table).get([entry]):
-            return known[entry].decode()
-    text = compute()
-    with suppress(SemanticDatasetError):
-        local_cache(folder, table).put({entry: text.encode()})
-    return text
 
 
 def remembered_digest(file: Path) -> str:
@@ -42,4 +27,4 @@ def remembered_digest(file: Path) -> str:
     key = value_digest(
         str(file.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     )
-    return remembered("digests", "files", key, lambda: file_digest(file))
+    return _DIGESTS.open(on_fault=ignore_fault).cached(key, lambda: file_digest(file))

@@ -15,7 +15,10 @@ from functools import cache
 from pathlib import Path
 
 from ..errors import SemanticDatasetError
-from .tables import cache_root
+from .folder import Kind, cache_root
+
+# For scratch folders that must be on the disk of the cache, or may be large.
+SCRATCH = Kind("scratch", "temporary folders")
 
 _PREFIX = ".semantic-dataset-"
 _RECORD = "owner"

@@ -1,98 +1,38 @@
-"""The cache folder, and a table of bytes in it that several builds can share."""
+"""Tables of typed values in the cache, each declared by the module that computes its values."""
 
-import fcntl
-import os
-import sqlite3
-import tempfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Protocol, TypeVar
+from types import UnionType
+from typing import Any, Generic, Protocol, TypeVar
 
+import msgspec
+
+from ..digests import value_digest
 from ..errors import SemanticDatasetError
-from ..progress import logger
-from .locks import hold
+from ..version import code_digest, installed_version
+from .disk_cache import DiskCache
+from .folder import DIGEST, KINDS, Kind
+from .folder import cache_root as cache_root
+from .folder import cache_threads as cache_threads
+from .folder import mark_used as mark_used
+from .folder import private_cache as private_cache
+from .folder import unusable_cache as unusable_cache
 
-T = TypeVar("T")
+Key = TypeVar("Key", str, bytes)
+Input = TypeVar("Input")
+Value = TypeVar("Value")
 
-_WAIT_FOR_LOCK_SECONDS = 600
-_LOCK_ERRORS = ("SQLITE_BUSY", "SQLITE_IOERR_LOCK", "SQLITE_IOERR_RDLOCK", "SQLITE_IOERR_UNLOCK")
-
-# The folders of what was fetched. All others hold what this package has worked out.
-_DOWNLOADS = ("wheels", "commits", "stores")
-_private_root: ContextVar[Path | None] = ContextVar("private_root", default=None)
-
-
-def cache_root() -> Path:
-    """Return the cache's folder: SEMANTIC_DATASET_CACHE, or else one in Hugging Face's home."""
-    root = os.environ.get("SEMANTIC_DATASET_CACHE") or hugging_face_home() / "semantic-dataset"
-    return Path(root).expanduser().resolve()
+# Those of the modules that have been imported. After `survey.declared_kinds`, these are all.
+TABLES: list["Table[Any]"] = []
 
 
-def hugging_face_home() -> Path:
-    xdg_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get("HF_HOME") or f"{xdg_cache}/huggingface").expanduser()
-
-
-def cache_folder(name: str) -> Path:
-    """Return a folder of the cache, which is made if it is missing.
-
-    Its kind, which is the first part of its name, is not pruned while this process runs.
-    """
-    root, (kind, _, entry) = _root_of(name), name.partition("/")
-    if root == cache_root():
-        hold(root, kind)
-    _make_folder(root / name)
-    if entry:
-        mark_used(root / name)
-    return root / name
-
-
-def mark_used(entry: Path) -> None:
-    """Note that an entry of the cache is used now, for pruning by age."""
-    # It may not exist yet, or be another user's.
-    with suppress(OSError):
-        os.utime(entry)
-
-
-@contextmanager
-def private_cache(folder: Path) -> Iterator[None]:
-    """Keep all but downloads in `folder`, so that no earlier result is used and none is left behind.
-
-    This holds for the calling thread and for its `cache_threads`. Others keep the usual cache.
-    """
-    token = _private_root.set(folder)
-    try:
-        yield
-    finally:
-        _private_root.reset(token)
-
-
-def cache_threads(count: int) -> ThreadPoolExecutor:
-    """Return a pool of threads that open the same cache as the caller, even a `private_cache`."""
-    return ThreadPoolExecutor(count, initializer=_private_root.set, initargs=(_private_root.get(),))
-
-
-def _root_of(name: str) -> Path:
-    """Return the root under which the calling thread keeps a folder of the cache."""
-    private = _private_root.get()
-    is_download = name.partition("/")[0] in _DOWNLOADS
-    return private if private and not is_download else cache_root()
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise unusable_cache(folder, error) from error
-
-
-class Cache(Protocol):
-    """A table of values by key, on this machine or another."""
+class Storage(Protocol):
+    """The bytes of one table, on this machine or another."""
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
         """Return the values of those keys that the table has."""
@@ -101,130 +41,179 @@ class Cache(Protocol):
         """Store these values, in place of any that their keys had."""
 
 
-# A function like `local_cache`, which opens a table by its folder and its name.
-OpenCache = Callable[[str, str], Cache]
+# Opens a table's storage by its path below the root of a cache.
+OpenStorage = Callable[[str], Storage]
+OnFault = Callable[[SemanticDatasetError], object]
+
+_elsewhere: ContextVar[tuple[Kind, OpenStorage] | None] = ContextVar("elsewhere", default=None)
 
 
-def local_cache(folder: str, name: str) -> Cache:
-    """Return the table `name` in a folder of this machine's cache."""
-    return open_disk_cache(_root_of(folder) / folder / f"{name}.sqlite")
+class Table(Generic[Value]):
+    """The declaration of a cached value. Make it a constant of the module that computes the value.
 
+    The table's file is named after its code and its libraries. So a change to either starts an empty
+    table, and `semantic-dataset cache prune` removes the old one. A key need cover only the input.
 
-def open_disk_cache(file: Path) -> Cache:
-    """Return the table in an SQLite file, whose folder is made if it is missing.
-
-    If it is one of the cache's, it is not pruned while this process runs.
-
-    Raises:
-        SemanticDatasetError: The folder cannot be made.
-    """
-    if file.parent.parent == cache_root():
-        hold(file.parent.parent, f"{file.parent.name}/{file.name}")
-        mark_used(file)
-    _make_folder(file.parent)
-    return DiskCache(file)
-
-
-class DiskCache:
-    """Values by key in one SQLite file. A damaged entry reads as a missing one.
-
-    Every call opens its own connection, so an instance can cross threads and forks.
+    Example:
+        _OUTLINES = Table(Kind("outlines", "each file's outline"), "outlines", Outline, code=[__name__])
+        outline = _OUTLINES.open().cached(file.text_digest, lambda: read_outline(file))
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(
+        self,
+        kind: Kind,
+        name: str | None,
+        value_type: type[Value] | UnionType,
+        *,
+        code: Sequence[str],
+        libraries: Sequence[str] = (),
+    ) -> None:
+        """Declare a table. This reads and writes nothing.
 
-    def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        wanted = list(keys)
-
-        def read(database: sqlite3.Connection) -> dict[bytes, bytes]:
-            query = "SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?"
-            found = {}
-            for key in wanted:
-                value, checksum = database.execute(query, (key,)).fetchone() or (None, None)
-                if value is not None and checksum == _checksum(key, value):
-                    found[key] = value
-            return found
-
-        return self._run(read)
-
-    def put(self, entries: Mapping[bytes, bytes]) -> None:
-        rows = [(key, value, _checksum(key, value)) for key, value in entries.items()]
-        self._run(
-            lambda database: database.executemany("REPLACE INTO entries VALUES (?,?,?)", rows)
-        )
-
-    def _run(self, action: Callable[[sqlite3.Connection], T]) -> T:
-        """Return an action's result. If the file is damaged, start a new one and try again."""
-        require_locks(self._path.parent)
-        try:
-            return self._transact(action)
-        except sqlite3.DatabaseError as error:
-            logger.warning("The cache %s is damaged (%s); computing it again.", self._path, error)
-            self._path.unlink(missing_ok=True)
-            return self._transact(action)
-
-    def _transact(self, action: Callable[[sqlite3.Connection], T]) -> T:
-        """Run an action in one transaction.
-
-        Raises:
-            sqlite3.DatabaseError: The file is damaged.
-            SemanticDatasetError: The file cannot be locked, opened or written.
+        Args:
+            kind: The folder that it lies in. Several tables may share one.
+            name: Lowercase words with hyphens. None if there is a table for each digest that `open`
+                is given.
+            value_type: `bytes` or `str`, which are kept as they are, or else what msgspec can read
+                back from JSON, such as a dataclass or a list of named tuples.
+            code: The modules or subpackages that shape the values, as `code_digest` takes them.
+                All that they import counts too, so `[__name__]` is usually right. It is empty for
+                facts that no code of ours shapes, such as an index's answer.
+            libraries: The distributions whose versions shape the values, or "python".
         """
+        self.kind, self.name, self.code = kind, name, code
+        self._value_type, self._libraries = value_type, libraries
+        TABLES.append(self)
+
+    def open(self, digest: str = "", *, on_fault: OnFault | None = None) -> "OpenTable[Value]":
+        """Return the table in the calling thread's cache. The result may go to any other thread.
+
+        Args:
+            digest: Which one, if the table has no name.
+            on_fault: For a table that only saves time. If the cache cannot be used, this is given
+                the error, and the table acts as an empty one. Without it the error is raised.
+        """
+        file = f"{self._stem or digest[:32]}.sqlite"
+        match _elsewhere.get():
+            case (self.kind, open_storage):
+                storage = open_storage(f"{self.kind.name}/{file}")
+            case _:
+                storage = DiskCache(self.kind.path / file)
+        return OpenTable(storage, self._value_type, on_fault)
+
+    def reads(self, file: Path) -> bool:
+        """Return whether this installation may open a file of the kind's folder as this table."""
+        return file.stem == self._stem if self.name else bool(re.fullmatch(DIGEST, file.stem))
+
+    @cached_property
+    def _stem(self) -> str | None:
+        if not (self.name and self.code):
+            return self.name
+        versions = list(map(installed_version, self._libraries))
+        return f"{self.name}-{value_digest(code_digest(*self.code), versions)[:32]}"
+
+
+@dataclass(frozen=True)
+class OpenTable(Generic[Value]):
+    """Values by key. Each call is one transaction, so ask for many values at once.
+
+    Unless it was opened with `on_fault`, every method raises a SemanticDatasetError if the cache
+    cannot be used.
+    """
+
+    _storage: Storage
+    _value_type: Any
+    _on_fault: OnFault | None
+
+    def cached(self, key: Key, compute: Callable[[], Value]) -> Value:
+        """Return a key's value, which is computed and kept if the table lacks it."""
+        return self.cached_many({key: None}, lambda _: [compute()])[key]
+
+    def cached_many(
+        self, inputs: Mapping[Key, Input], compute: Callable[[list[Input]], Iterable[Value]]
+    ) -> dict[Key, Value]:
+        """Return the value of each key.
+
+        If the table lacks some, `compute` is given their inputs, and returns a value for each.
+        """
+        known = self.get_many(inputs)
+        if missing := [key for key in inputs if key not in known]:
+            new = dict(zip(missing, compute([inputs[key] for key in missing]), strict=True))
+            self.put(new)
+            known |= new
+        return known
+
+    def get(self, key: Key) -> Value | None:
+        """Return a key's value, or None if the table lacks it."""
+        return self.get_many([key]).get(key)
+
+    def get_many(self, keys: Iterable[Key]) -> dict[Key, Value]:
+        """Return the values of those keys that the table has."""
+        wanted, found = {_as_bytes(key): key for key in keys}, {}
+        with self._reporting_faults():
+            found = self._storage.get(wanted)
+        return {wanted[key]: self._decode(data) for key, data in found.items()}
+
+    def put(self, values: Mapping[Key, Value]) -> None:
+        """Keep these values, in place of any that their keys had."""
+        entries = {}
+        for key, value in values.items():
+            # A value that holds a file's name which is not UTF-8 is computed every time.
+            with suppress(UnicodeEncodeError):
+                entries[_as_bytes(key)] = self._encode(value)
+        if entries:
+            with self._reporting_faults():
+                self._storage.put(entries)
+
+    def _encode(self, value: Any) -> bytes:
+        return _as_bytes(value) if self._value_type in (bytes, str) else msgspec.json.encode(value)
+
+    def _decode(self, data: bytes) -> Any:
+        if self._value_type in (bytes, str):
+            return data if self._value_type is bytes else data.decode()
+        return msgspec.json.decode(data, type=self._value_type)
+
+    @contextmanager
+    def _reporting_faults(self) -> Iterator[None]:
         try:
-            with (
-                closing(sqlite3.connect(self._path, timeout=_WAIT_FOR_LOCK_SECONDS)) as database,
-                database,
-            ):
-                # Checksums catch what a power cut could tear, so there is no need to wait for the disk.
-                database.execute("PRAGMA synchronous = OFF")
-                database.execute(
-                    "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB, checksum INT)"
-                )
-                return action(database)
-        except sqlite3.OperationalError as error:
-            # This code means a garbled schema, and not a fault of the disk.
-            if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:
-                raise sqlite3.DatabaseError(error) from error
-            if error.sqlite_errorname.startswith(_LOCK_ERRORS):
-                raise _without_locks(self._path, error) from error
-            raise unusable_cache(self._path, error) from error
+            yield
+        except SemanticDatasetError as error:
+            if not self._on_fault:
+                raise
+            self._on_fault(error)
 
 
-@cache
-def require_locks(folder: Path) -> None:
-    """Refuse a cache folder without locks at once. SQLite would take it for a busy one, and wait."""
+def ignore_fault(error: SemanticDatasetError) -> None:
+    """The `on_fault` that says nothing, and leaves that to the work which needs the cache."""
+
+
+@contextmanager
+def kept_elsewhere(kind: Kind, open_storage: OpenStorage) -> Iterator[None]:
+    """Keep a kind's tables in another machine's cache, if the calling thread opens them inside this."""
+    token = _elsewhere.set((kind, open_storage))
     try:
-        with tempfile.TemporaryFile(dir=folder) as trial:
-            try:
-                fcntl.lockf(trial, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                raise _without_locks(folder, error) from error
-    except OSError:
-        # No trial file can be made, but a cache that is full or read-only can still be read.
-        pass
+        yield
+    finally:
+        _elsewhere.reset(token)
 
 
-def _without_locks(path: Path, error: Exception) -> SemanticDatasetError:
-    return SemanticDatasetError(
-        f"Cannot lock the cache at {path}: {error}. It needs working file locks, which network "
-        f"file systems often lack. Name a folder on a local disk in {_variable_for(path)}."
-    )
+def _as_bytes(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
 
 
-def _checksum(key: bytes, value: bytes) -> int:
-    return zlib.crc32(value, zlib.crc32(key))
+def local_cache(folder: str, name: str) -> Storage:
+    """Superseded by `Table`."""
+    return DiskCache(_kind(folder).path / f"{name}.sqlite")
 
 
-def unusable_cache(path: Path, error: Exception) -> SemanticDatasetError:
-    """Return the error for a failed write to the cache."""
-    return SemanticDatasetError(
-        f"Cannot use the cache at {path}: {error}. "
-        f"Make room there, or name another folder in {_variable_for(path)}."
-    )
+def cache_folder(name: str) -> Path:
+    """Superseded by `Kind.folder`."""
+    kind, _, entry = name.partition("/")
+    return _kind(kind).folder(entry)
 
 
-def _variable_for(path: Path) -> str:
-    """Return the variable that moves this part of the cache. A private one is a temporary folder."""
-    private = _private_root.get()
-    return "TMPDIR" if private and path.is_relative_to(private) else "SEMANTIC_DATASET_CACHE"
+def _kind(name: str) -> Kind:
+    return KINDS.get(name) or Kind(name, "", is_download=name in ("wheels", "commits", "stores"))
+
+
+Cache = Storage

@@ -9,21 +9,19 @@ from typing import Annotated, Any
 import typer
 from rich.filesize import decimal
 
-from ..cache.tables import cache_root
+from ..cache.folder import cache_root
+from ..cache.prune import Removal, remove_entries, time_before
+from ..cache.survey import Entry, Survey, dense_rows, survey_cache
 from ..errors import OptionError, SemanticDatasetError
+from ..options import check_choice
 from ..progress import escape_controls
-from ..pruning.kinds import KINDS
-from ..pruning.prune import Removal, chosen_kinds, remove_entries, time_before
-from ..pruning.survey import Entry, Survey, dense_rows, survey_cache
 from .flags import AsJson, StrictCommand
 
 _FOREIGN_SHOWN = 5
 
 Kinds = Annotated[
     list[str] | None,
-    typer.Argument(
-        help=f"Only these kinds: {', '.join(KINDS)}. By default, all but published.",
-    ),
+    typer.Argument(help="Only these kinds, as `cache` lists them. By default, all."),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List what would go, and remove nothing.")]
 
@@ -37,8 +35,9 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
         if as_json:
             raise OptionError(f"Put --json after {command}.")
         return
-    usage = _usage(survey_cache(cache_root()))
-    print(json.dumps(usage) if as_json else escape_controls(_usage_text(usage)))
+    survey = survey_cache(cache_root())
+    usage = _usage(survey)
+    print(json.dumps(usage) if as_json else escape_controls(_usage_text(usage, survey)))
 
 
 @cache.command(cls=StrictCommand)
@@ -73,7 +72,9 @@ def folder() -> None:
 
 def _usage(survey: Survey) -> dict[str, Any]:
     """Return what `cache --json` prints."""
-    kinds = {name: [entry for entry in survey.entries if entry.kind == name] for name in KINDS}
+    kinds = {
+        name: [entry for entry in survey.entries if entry.kind == name] for name in survey.kinds
+    }
     return {
         "path": str(survey.root),
         **_figures(survey.entries),
@@ -96,7 +97,7 @@ def _figures(entries: Sequence[Entry]) -> dict[str, Any]:
     }
 
 
-def _usage_text(usage: dict[str, Any]) -> str:
+def _usage_text(usage: dict[str, Any], survey: Survey) -> str:
     def line(name: str, figures: dict[str, Any], holds: str = "") -> str:
         outdated = decimal(figures["outdated_bytes"]) if figures["outdated_bytes"] else ""
         day = figures["last_used"].partition("T")[0]
@@ -110,7 +111,7 @@ def _usage_text(usage: dict[str, Any]) -> str:
         lines += ["", layout.format("Kind", "Entries", "Size", "Outdated", "Last used", "Holds")]
         for name, figures in usage["kinds"].items():
             if figures["entries"]:
-                lines.append(line(name, figures, KINDS[name].holds))
+                lines.append(line(name, figures, survey.kinds[name].holds))
         lines += [line("total", usage).rstrip(), ""]
     if usage["outdated_bytes"]:
         lines.append("`semantic-dataset cache prune` removes what is outdated.")
@@ -123,7 +124,10 @@ def _usage_text(usage: dict[str, Any]) -> str:
 
 def _remove(names: list[str], used_before: float, dry_run: bool, as_json: bool) -> None:
     """Remove the entries of these kinds that are outdated or were last used before a time, and say so."""
-    kinds, survey = chosen_kinds(names), survey_cache(cache_root())
+    survey = survey_cache(cache_root())
+    for name in names:
+        check_choice("kind", name, survey.kinds)
+    kinds = names or survey.kinds
     chosen = [
         entry
         for entry in survey.entries

@@ -6,11 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..cache.tables import Cache, OpenCache, local_cache
+from ..cache.tables import OpenTable, Table
 from ..errors import OptionError
 from ..options import Options
 from .encoder import Encoder, Vectors
 from .sentence_encoder import SentenceEncoder
+from .widths import VECTORS
+
+# One table for each model and precision, which alone decide a vector. It is kept whole, in float32,
+# so another embedding_dim embeds nothing again.
+_VECTORS = Table(VECTORS, None, bytes, code=())
 
 
 class Embedder:
@@ -22,7 +27,7 @@ class Embedder:
         computed: How many texts were not in the cache.
     """
 
-    def __init__(self, options: Options, open_cache: OpenCache = local_cache) -> None:
+    def __init__(self, options: Options) -> None:
         self.encoder = _open_encoder(options)
         self.width = options.embedding_dim or self.encoder.width
         if self.width > self.encoder.width:
@@ -31,20 +36,19 @@ class Embedder:
                 f"{self.encoder.width} numbers. Lower it or leave it out."
             )
         self.computed = 0
-        self._open_cache = open_cache
 
     def embed(
         self, texts: Sequence[str], on_progress: Callable[[int], object] | None = None
     ) -> Vectors:
         """Return a unit vector for each text. `on_progress` is told how many more are done."""
         keys = {text: hashlib.sha256(text.encode()).digest()[:16] for text in texts}
-        found = self._cache.get(keys.values())
+        found = self._table.get_many(keys.values())
         missing = [text for text, key in keys.items() if key not in found]
         if on_progress:
             on_progress(len(found))
         for batch, vectors in self.encoder.encode(missing):
             new = {keys[text]: row.tobytes() for text, row in zip(batch, vectors, strict=True)}
-            self._cache.put(new)
+            self._table.put(new)
             found |= new
             self.computed += len(batch)
             if on_progress:
@@ -62,9 +66,8 @@ class Embedder:
         return vector
 
     @cached_property
-    def _cache(self) -> Cache:
-        # Whole vectors are cached, so another embedding_dim embeds nothing again.
-        return self._open_cache("vectors", self.encoder.cache_key[:32])
+    def _table(self) -> OpenTable[bytes]:
+        return _VECTORS.open(self.encoder.cache_key)
 
     def _cut(self, vectors: Vectors) -> Vectors:
         cut = vectors[:, : self.width]

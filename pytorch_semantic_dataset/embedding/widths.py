@@ -4,20 +4,17 @@ import posixpath
 from collections.abc import Callable
 from typing import Any
 
-from ..cache.tables import local_cache
+from ..cache.folder import Kind
+from ..cache.tables import Table
 from ..hub import PinnedModel
+
+VECTORS = Kind("vectors", "descriptions' and passages' vectors")
+_MEASURED = Table(VECTORS, "widths", int, code=())
 
 
 def width_of(model: PinnedModel, measure: Callable[[], int]) -> int:
     """Return the width that a model's settings declare, or else call `measure`, once for a revision."""
-    if declared := _declared_width(model):
-        return declared
-    measured, key = local_cache("vectors", "widths"), model.revision.encode()
-    if remembered := measured.get([key]).get(key):
-        return int(remembered)
-    width = measure()
-    measured.put({key: str(width).encode()})
-    return width
+    return _declared_width(model) or _MEASURED.open().cached(model.revision, measure)
 
 
 def _declared_width(model: PinnedModel) -> int | None:

@@ -2,18 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-import orjson
 import xxhash
 
-from ..cache.tables import local_cache
+from ..cache.folder import Kind
+from ..cache.tables import Table
 from ..python.syntax.definitions import definition_at
 from ..python.syntax.headers import Header, headers
 from ..python.syntax.parsed_file import ParsedFile
-from ..version import code_digest
 
 # About one token of any tokenizer: a short word, two digits, or any other character.
 _TOKEN = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,3}|[0-9]{1,2}|\S")
@@ -35,25 +35,21 @@ class CutDefinition(NamedTuple):
     passages: list[str]
 
 
-def cut_files(texts: Sequence[str]) -> Iterator[list[CutDefinition]]:
-    """Yield the definitions of each of these files. Each text is parsed once, and then cached."""
-    cache = local_cache("passages", passages_table_name())
+_CUT_FILES = Table(
+    Kind("passages", "definitions, cut up for search"),
+    "files",
+    list[CutDefinition],
+    code=[__name__],
+    libraries=("tree-sitter", "tree-sitter-python"),
+)
+
+
+def cut_files(texts: Sequence[str]) -> list[list[CutDefinition]]:
+    """Return the definitions of each of these files. Each text is parsed once, and then cached."""
     keys = [xxhash.xxh3_128_digest(text.encode()) for text in texts]
-    known = cache.get(keys)
-    new = {
-        key: orjson.dumps(_cut_file(text), default=list)
-        for key, text in zip(keys, texts, strict=True)
-        if key not in known
-    }
-    if new:
-        cache.put(new)
-    known |= new
-    for key in keys:
-        yield [CutDefinition(*fields) for fields in orjson.loads(known[key])]
-
-
-def passages_table_name() -> str:
-    return code_digest("explore")[:32]
+    by_key = dict(zip(keys, texts, strict=True))
+    definitions = _CUT_FILES.open().cached_many(by_key, partial(map, _cut_file))
+    return [definitions[key] for key in keys]
 
 
 def _cut_file(text: str) -> list[CutDefinition]:

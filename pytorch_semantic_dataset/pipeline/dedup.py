@@ -7,14 +7,15 @@ texts, and the exact Jaccard index of their shingles decides.
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from importlib.metadata import version
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from datasketch import MinHash, MinHashLSH
 from numpy.typing import NDArray
 
-from ..cache.tables import local_cache
+from ..cache.folder import Kind
+from ..cache.tables import Table
 from ..processes.batching import batched
 from ..progress import progress_bar
 
@@ -26,7 +27,13 @@ _MISS_CHANCE = 1e-3
 # The library makes a matrix of shingles by permutations.
 _SHINGLES_AT_ONCE = 2**13
 _FILES_AT_ONCE = 256
-SIGNATURES_TABLE = f"1-{version('datasketch')}"
+_SIGNATURES = Table(
+    Kind("signatures", "hashes that find near copies"),
+    "minhash",
+    bytes,
+    code=[__name__],
+    libraries=["datasketch"],
+)
 
 Shingles = NDArray[np.uint32]
 
@@ -72,22 +79,22 @@ def _bands(limit: float) -> tuple[int, int]:
 
 def _signatures(texts: Iterable[Text]) -> Iterator[MinHash]:
     """Yield each text's MinHash signature, from the cache where possible."""
-    cache = local_cache("signatures", SIGNATURES_TABLE)
     # The shingles are hashes already.
     blank = MinHash(_PERMUTATIONS, hashfunc=int)
+
+    def hash_values(text: Text) -> bytes:
+        signature = blank.copy()
+        for shingles in batched(_shingles(text.read()).tolist(), _SHINGLES_AT_ONCE):
+            signature.update_batch(shingles)
+        return bytes(signature.hashvalues)
+
+    table = _SIGNATURES.open()
     for batch in batched(texts, _FILES_AT_ONCE):
-        known = cache.get(text.digest.encode() for text in batch)
-        new = {}
+        values = table.cached_many({text.digest: text for text in batch}, partial(map, hash_values))
         for text in batch:
-            signature, key = blank.copy(), text.digest.encode()
-            if key in known:
-                signature.hashvalues = np.frombuffer(known[key], blank.hashvalues.dtype)
-            else:
-                for shingles in batched(_shingles(text.read()).tolist(), _SHINGLES_AT_ONCE):
-                    signature.update_batch(shingles)
-                new[key] = signature.hashvalues.tobytes()
+            signature = blank.copy()
+            signature.hashvalues = np.frombuffer(values[text.digest], blank.hashvalues.dtype)
             yield signature
-        cache.put(new)
 
 
 def _shingles(text: str) -> Shingles:

@@ -12,7 +12,6 @@ from typing import Any
 from ..analysis.inference_rounds import infer_hints
 from ..analysis.pool import WorkerPool
 from ..analysis.runner import AnalysisRunner
-from ..cache.tables import OpenCache, local_cache
 from ..options import Options
 from ..python.project.layout import Layout
 from ..python.reach.fingerprints import ComputedFingerprints
@@ -44,15 +43,11 @@ def small_sources(trees: Iterable[SourceTree], workers: int) -> set[str]:
     return small if len(small) > workers else set()
 
 
-def open_runner(
-    tree: SourceTree, options: Options, pool: WorkerPool, open_cache: OpenCache = local_cache
-) -> AnalysisRunner:
+def open_runner(tree: SourceTree, options: Options, pool: WorkerPool) -> AnalysisRunner:
     """Infer a source's hints if the analyzer takes them, and return a runner that has them."""
     graph = ImportGraph(tree)
-    hints = infer_hints(graph, options, pool, open_cache)
-    return AnalysisRunner(
-        tree, options, open_cache, pool, ComputedFingerprints(graph, hints), hints
-    )
+    hints = infer_hints(graph, options, pool)
+    return AnalysisRunner(tree, options, pool, ComputedFingerprints(graph, hints), hints)
 
 
 def tokenize_file(job: Job, layout: Layout, tokenizer: Tokenizer, max_length: int) -> TokenizedFile:

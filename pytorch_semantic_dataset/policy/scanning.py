@@ -2,15 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from importlib.metadata import version
+from functools import partial
 from typing import TypeVar
 
-import msgspec
-
-from ..cache.tables import local_cache
-from ..digests import value_digest
+from ..cache.folder import Kind
+from ..cache.tables import Table
 from ..processes.batching import batched_by_size
-from ..version import code_digest
 from .emails import find_emails
 from .matches import Match, without_overlaps
 from .secrets import find_secrets
@@ -19,7 +16,9 @@ Key = TypeVar("Key")
 
 # The packages whose versions decide what is found.
 SCANNERS = ("kingfisher-bin", "tree-sitter", "tree-sitter-python")
+SCANS = Kind("scans", "where secrets and addresses are")
 
+_MATCHES = Table(SCANS, "texts", list[Match], code=[__name__], libraries=SCANNERS)
 _CHARACTERS_AT_ONCE = 2**23
 
 
@@ -30,20 +29,15 @@ def scan(
 
     The cache holds only where the matches are, and never their values.
     """
-    cache = local_cache("scans", scans_table_name())
+    table = _MATCHES.open()
     for batch in batched_by_size(texts, lambda item: len(item[1]), _CHARACTERS_AT_ONCE):
         digests = [hashlib.sha256(f"{is_code}{text}".encode()).digest() for _, text in batch]
-        known = cache.get(digests)
-        new = {one: text for one, (_, text) in zip(digests, batch, strict=True) if one not in known}
-        if new:
-            found = find_secrets(list(new.values()), is_code=is_code)
-            for digest, secrets in zip(new, found, strict=True):
-                matches = without_overlaps([*secrets, *find_emails(new[digest], is_code=is_code)])
-                known[digest] = msgspec.msgpack.encode(matches)
-            cache.put({digest: known[digest] for digest in new})
+        by_digest = {digest: text for digest, (_, text) in zip(digests, batch, strict=True)}
+        matches = table.cached_many(by_digest, partial(_find_matches, is_code=is_code))
         for (key, text), digest in zip(batch, digests, strict=True):
-            yield key, text, msgspec.msgpack.decode(known[digest], type=list[Match])
+            yield key, text, matches[digest]
 
 
-def scans_table_name() -> str:
-    return value_digest(code_digest("policy"), list(map(version, SCANNERS)))[:32]
+def _find_matches(texts: list[str], is_code: bool) -> Iterator[list[Match]]:
+    for text, secrets in zip(texts, find_secrets(texts, is_code=is_code), strict=True):
+        yield without_overlaps([*secrets, *find_emails(text, is_code=is_code)])

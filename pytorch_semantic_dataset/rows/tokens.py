@@ -1,25 +1,22 @@
 """Text to token ids with character offsets."""
 
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import PackageNotFoundError, version
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer as Backend
 
-from ..cache.file_digests import remembered
-from ..cache.tables import local_cache
+from ..cache.folder import Kind
+from ..cache.tables import Table, ignore_fault
 from ..digests import value_digest
-from ..errors import ModelError, SemanticDatasetError
+from ..errors import ModelError
 from ..hub import PinnedModel, loading, pin_model
-from ..version import code_digest
 from .pieces import PieceEncoder, splits_into_pieces
 
 Ints = NDArray[np.int32]
@@ -30,6 +27,23 @@ _WORD_IN_BRACKETS = re.compile(r"<.*\w.*>|\|+\w+\|+|\[/?[a-z]?[A-Z][A-Z_]+\]")
 _ANOTHER_TOKENIZER = "choose another tokenizer (the `small` preset has a small one)"
 # What transformers makes of a tokenizer's files depends on these, and on whether they are installed.
 _LOADERS = ("transformers", "tokenizers", "sentencepiece", "protobuf", "tiktoken", "mistral-common")
+
+
+class _Built(NamedTuple):
+    """What transformers has made of a tokenizer's files. The `definition` is the backend's JSON."""
+
+    special_ids: list[int | None]
+    unknown_id: int | None
+    definition: msgspec.Raw
+
+    def backend(self) -> Backend:
+        return Backend.from_buffer(bytes(self.definition))
+
+
+_TOKENIZERS = Kind("tokenizers", "tokenizers, ready to use")
+_BUILT = Table(_TOKENIZERS, "built", _Built, code=[__name__], libraries=_LOADERS)
+# For each revision, a name under which it is in that table.
+_NAMES = Table(_TOKENIZERS, "names", str, code=[__name__], libraries=_LOADERS)
 
 
 @dataclass(frozen=True)
@@ -65,10 +79,10 @@ class Tokenizer:
         self.name, self.revision = self._pinned.name, self._pinned.revision
         # transformers may build something other than tokenizer.json says, so there is no way round
         # it. But it imports torch, so what it has built is kept.
-        self._key = value_digest(self.name, self.revision)
-        saved = remembered("tokenizers", saved_tokenizers_table(), self._key, self._serialize)
-        special_ids, _, definition = saved.partition("\n")
-        self.backend = Backend.from_str(definition)
+        key = value_digest(self.name, self.revision)
+        built = _BUILT.open(on_fault=ignore_fault).cached(key, self._build)
+        _NAMES.open(on_fault=ignore_fault).cached(self.revision, lambda: self.name)
+        self.backend = built.backend()
         self.backend.no_truncation()
         self.backend.no_padding()
         # Post-processors add special tokens and trim offsets. Neither is wanted.
@@ -81,8 +95,8 @@ class Tokenizer:
         self.backend.add_special_tokens(list(controls.values()))
         # Despite its name, this makes the text of a special token ordinary text.
         self.backend.encode_special_tokens = True
-        special, unknown = json.loads(special_ids)
-        self._control_ids = sorted({*controls, *special} - {unknown})
+        special = {id_ for id_ in built.special_ids if id_ is not None}
+        self._control_ids = sorted({*controls, *special} - {built.unknown_id})
 
     def __getstate__(self) -> dict[str, Any]:
         # Without these, unpickling is quick and does not import transformers.
@@ -139,19 +153,15 @@ class Tokenizer:
         offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int32).reshape(-1, 2)
         return Tokens(np.array(encoding.ids, dtype=np.int32), offsets[:, 0], offsets[:, 1])
 
-    def _serialize(self) -> str:
-        """Return a line with the special ids and the unknown token's, and then the backend's JSON."""
+    def _build(self) -> _Built:
         pretrained = self.pretrained
         if not getattr(pretrained, "is_fast", False):
             raise ModelError(
                 f"The tokenizer {self.name} gives no character offsets, so symbols cannot be aligned "
                 "with its tokens. Choose one that has a tokenizer.json."
             )
-        by_revision = {_revision_key(self.revision): self._key.encode()}
-        with suppress(SemanticDatasetError):
-            local_cache("tokenizers", saved_tokenizers_table()).put(by_revision)
-        special_ids = json.dumps([pretrained.all_special_ids, pretrained.unk_token_id])
-        return f"{special_ids}\n{pretrained.backend_tokenizer.to_str()}"
+        definition = msgspec.Raw(pretrained.backend_tokenizer.to_str().encode())
+        return _Built(pretrained.all_special_ids, pretrained.unk_token_id, definition)
 
     def _spell_out(self, text: str, tokens: Tokens, index: int) -> Tokens:
         """Replace a control token by a token for each of its characters.
@@ -188,24 +198,6 @@ def decoder_of(name: str, revision: str | None) -> Backend:
     Raises:
         ModelError: It has not been used here, and cannot be loaded.
     """
-    table = local_cache("tokenizers", saved_tokenizers_table())
-    for key in table.get([_revision_key(revision)]).values():
-        for saved in table.get([key]).values():
-            return Backend.from_str(saved.decode().partition("\n")[2])
-    return Tokenizer(name, revision).backend
-
-
-def _revision_key(revision: str | None) -> bytes:
-    return f"revision {revision}".encode()
-
-
-def saved_tokenizers_table() -> str:
-    """Return the name of the cache's table of the tokenizers that the installed libraries built."""
-    return value_digest(code_digest("rows"), list(map(_version_if_installed, _LOADERS)))[:32]
-
-
-def _version_if_installed(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None
+    known_name = revision and _NAMES.open().get(revision)
+    built = _BUILT.open().get(value_digest(known_name, revision))
+    return built.backend() if built else Tokenizer(name, revision).backend

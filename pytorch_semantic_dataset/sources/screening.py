@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..cache.tables import cache_folder, local_cache, unusable_cache
+from ..cache.folder import unusable_cache
+from ..cache.tables import Table
 from ..digests import file_digest, value_digest
 from ..options import Options
 from ..policy.authorship import authorship_mark
@@ -19,19 +20,27 @@ from ..policy.licences import SourceLicences, folder_covered_by
 from ..policy.matches import EMAIL, SECRET, Match
 from ..policy.overlap import Benchmark
 from ..policy.redaction import redact
-from ..policy.scanning import scan, scans_table_name
+from ..policy.scanning import SCANS, scan
 from ..policy.spdx import UNKNOWN_LICENCE, AllowedLicences
 from ..progress import progress_bar
 from ..python.project.layout import read_copy
 from ..python.project.project import SourceFile
-from .copies.copying import as_utf8, rewrite_copy
-from .copies.scanned import Matches, paths_in, scan_copies
+from .copies.copying import TREES, as_utf8, paths_in, rewrite_copy
+from .copies.scanned import Matches, scan_copies
 from .select import path_matcher
 from .tree import SourceTree
 
 OTHER_LICENCE, NO_LICENCE = "under another licence", "under no known licence"
 CONTAMINATED = "holding a benchmark's text"
 _REASONS_TO_EMPTY = (OTHER_LICENCE, NO_LICENCE, CONTAMINATED)
+
+_WITHOUT_VALUES = Table(
+    SCANS,
+    "excluded",
+    str,
+    code=[without_values.__module__, read_copy.__module__],
+    libraries=("tree-sitter", "tree-sitter-python"),
+)
 
 
 class Screen:
@@ -63,7 +72,7 @@ class Screen:
                     screened.append(self._screened(tree, own, clean_libraries))
                     bar.update()
         except OSError as error:
-            raise unusable_cache(cache_folder("trees"), error) from error
+            raise unusable_cache(TREES.path, error) from error
         return list(self._with_clean_notices(screened)) if self._replaces_any else screened
 
     @property
@@ -144,17 +153,11 @@ def _without_values(tree: SourceTree, files: Sequence[SourceFile]) -> dict[str, 
     """Return what the analyzer may see of each of some files, by its path."""
     if not files:
         return {}
-    cache = local_cache("scans", scans_table_name())
-    keys = {file.path: f"without values {file.text_digest}".encode() for file in files}
-    known = cache.get(keys.values())
-    new = {
-        key: without_values(tree.layout.read(path)).encode()
-        for path, key in keys.items()
-        if key not in known
-    }
-    cache.put(new)
-    known |= new
-    return {path: known[key].decode() for path, key in keys.items()}
+    texts = _WITHOUT_VALUES.open().cached_many(
+        {file.text_digest: file.path for file in files},
+        lambda paths: map(without_values, map(tree.layout.read, paths)),
+    )
+    return {file.path: texts[file.text_digest] for file in files}
 
 
 def _remaining_notices(

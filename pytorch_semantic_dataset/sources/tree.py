@@ -7,13 +7,13 @@ from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from ..cache.tables import cache_folder, unusable_cache
+from ..cache.folder import unusable_cache
 from ..policy.licences import SourceLicences, as_field, folder_covered_by, read_notice
 from ..policy.spdx import UNKNOWN_LICENCE
 from ..python.project.import_roots import source_layout
 from ..python.project.project import Project
 from ..python.project.project_files import is_project_file
-from .copies.copying import Copy, make_copy
+from .copies.copying import TREES, Copy, make_copy
 from .copies.saved import copy_of_entries, find_or_make_copy
 from .fetch import Fetched, fetch
 from .read.entries import Entry, Skip
@@ -92,7 +92,7 @@ def open_source(source: str, *, gitignore: bool = True) -> SourceTree:
         try:
             return _tree_of(fetched, find_or_make_copy(fetched, gitignore=gitignore))
         except OSError as error:
-            raise unusable_cache(cache_folder("trees"), error) from error
+            raise unusable_cache(TREES.path, error) from error
 
 
 def open_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
@@ -100,7 +100,7 @@ def open_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTre
     try:
         return _tree_of(fetched, copy_of_entries(fetched, entries))
     except OSError as error:
-        raise unusable_cache(cache_folder("trees"), error) from error
+        raise unusable_cache(TREES.path, error) from error
 
 
 def empty_tree(name: str, path: str) -> SourceTree:

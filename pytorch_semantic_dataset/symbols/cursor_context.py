@@ -1,11 +1,12 @@
 """What is known at a cursor, and the description that is embedded for it."""
 
 import re
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .codec import decode_fields, encode_fields
+import msgspec
 
 # The index of a cursor at which there is nothing to describe.
 NO_CONTEXT = -1
@@ -79,10 +80,8 @@ class CursorContexts:
     cut_short: bool = False
 
     def to_bytes(self) -> bytes:
-        return encode_fields(self)
+        return zlib.compress(msgspec.json.encode(self), level=1)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "CursorContexts":
-        fields = decode_fields(data)
-        fields["distinct"] = [CursorContext(*values) for values in fields["distinct"]]
-        return cls(**fields)
+        return msgspec.json.decode(zlib.decompress(data), type=cls)

@@ -1,11 +1,13 @@
 """The result of analysing a file, and the description that is embedded for each symbol."""
 
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ..options import DESCRIPTION_FIELDS
-from .codec import decode_fields, encode_fields
 
 # Raise this once in any release that would describe the same code otherwise, in either stream.
 DESCRIPTION_VERSION = 4
@@ -118,12 +120,8 @@ class FileAnalysis:
             yield {"file_path": file_path, "line": line, "column": column, **described[index]}
 
     def to_bytes(self) -> bytes:
-        return encode_fields(self)
+        return zlib.compress(msgspec.json.encode(self), level=1)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "FileAnalysis":
-        fields = decode_fields(data)
-        fields["symbol_infos"] = list(map(SymbolInfo._make, fields["symbol_infos"]))
-        if fields["boundaries"]:
-            fields["boundaries"] = Boundaries(*fields["boundaries"])
-        return cls(**fields)
+        return msgspec.json.decode(zlib.decompress(data), type=cls)

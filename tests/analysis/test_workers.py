@@ -1,11 +1,7 @@
 """Analyzers that are new, or that fail, die or hang, and the cache that their workers share."""
 
-import errno
-import fcntl
 import os
 import signal
-import sqlite3
-import threading
 from contextlib import closing
 
 import psutil
@@ -15,8 +11,6 @@ from helpers import TOKENIZER, last_named, run_python, wait_until, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.pool import WorkerPool, _Worker
 from pytorch_semantic_dataset.analysis.worker import ResolverState
-from pytorch_semantic_dataset.cache import tables as cache
-from pytorch_semantic_dataset.cache.tables import DiskCache, open_disk_cache
 from pytorch_semantic_dataset.errors import Failure, SemanticDatasetError
 from pytorch_semantic_dataset.processes.language_server import LanguageServer
 from pytorch_semantic_dataset.python.analyzers.jedi.resolver import JediResolver
@@ -267,56 +261,3 @@ def test_a_ty_with_other_hovers_is_refused(garage, tmp_path, monkeypatch):
     with pytest.raises(SemanticDatasetError, match=r"\(variable\).*install ty 1\.5"):
         TyResolver(open_source(str(garage)).layout, tmp_path)
     assert not descendants("ty server")
-
-
-def test_a_cache_folder_that_cannot_be_made_is_named(tmp_path):
-    (tmp_path / "taken").touch()
-    with pytest.raises(SemanticDatasetError, match=r"Cannot use the cache at .*taken"):
-        open_disk_cache(tmp_path / "taken/cache.sqlite")
-
-
-def test_a_cache_without_locks_is_refused_at_once(tmp_path, monkeypatch):
-    def refuse(*arguments):
-        raise OSError(errno.ENOLCK, "No locks available")
-
-    monkeypatch.setattr(fcntl, "lockf", refuse)
-    with pytest.raises(SemanticDatasetError, match=r"No locks.*local disk in SEMANTIC_DATASET"):
-        DiskCache(tmp_path / "cache.sqlite").get([b"key"])
-
-
-def test_a_cache_that_stays_locked_is_named_and_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "_WAIT_FOR_LOCK_SECONDS", 0)
-    table = DiskCache(tmp_path / "cache.sqlite")
-    table.put({b"key": b"value"})
-    with closing(sqlite3.connect(tmp_path / "cache.sqlite")) as other:
-        other.execute("BEGIN EXCLUSIVE")
-        with pytest.raises(SemanticDatasetError, match=r"Cannot lock.*local disk"):
-            table.get([b"key"])
-    assert table.get([b"key"]) == {b"key": b"value"}
-
-
-def test_damaged_cache_entries_and_files_read_as_missing(tmp_path):
-    path = tmp_path / "cache.sqlite"
-    table = DiskCache(path)
-    table.put({b"one": b"first value", b"two": b"second value"})
-    path.write_bytes(path.read_bytes().replace(b"first", b"worst"))
-    assert table.get([b"one", b"two"]) == {b"two": b"second value"}
-    path.write_bytes(b"not a database" * 99)
-    assert table.get([b"two"]) == {}
-    table.put({b"two": b"again"})
-    assert table.get([b"two"]) == {b"two": b"again"}
-
-
-def test_writers_share_a_cache(tmp_path):
-    keys = [b"%d" % n for n in range(200)]
-
-    def write(own):
-        for key in own:
-            DiskCache(tmp_path / "cache.sqlite").put({key: key})
-
-    threads = [threading.Thread(target=write, args=[keys[n::4]]) for n in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert DiskCache(tmp_path / "cache.sqlite").get(keys) == {key: key for key in keys}

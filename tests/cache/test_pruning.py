@@ -11,20 +11,14 @@ import pytest
 from helpers import GARAGE, REPO, git, run_python, tables_of, write_tree, write_wheel
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.cache import prune
+from pytorch_semantic_dataset.cache.disk_cache import DiskCache
+from pytorch_semantic_dataset.cache.folder import cache_root
 from pytorch_semantic_dataset.cache.locks import LOCK_FILE
-from pytorch_semantic_dataset.cache.tables import local_cache
-from pytorch_semantic_dataset.pruning import prune
-from pytorch_semantic_dataset.pruning.kinds import KINDS
 from pytorch_semantic_dataset.python.packages.uv import Uv
 from pytorch_semantic_dataset.sources.tree import open_source
 
 OLD = "0" * 32
-# What the release at commit 1bc5970 made of a project, and of a source that is itself a package.
-SHOP = {"shop/__init__.py": "", "shop/cart.py": "items = []\n"}
-OLD_COPIES = {
-    "dbfa65c4a996b96025ad5be109762a25": SHOP | {"main.py": "import shop\n"},
-    "7c7f3f908540a62ac1c8429fe308febe": SHOP,
-}
 
 
 def files_in(folder):
@@ -38,7 +32,7 @@ def files_in(folder):
 
 
 def make_table(kind, name):
-    local_cache(kind, name).put({b"key": b"value"})
+    DiskCache(cache_root() / kind / f"{name}.sqlite").put({b"key": b"value"})
 
 
 def make_old(folder, days):
@@ -56,12 +50,6 @@ def cache(cli):
 def copy(garage, cold_cache):
     """The cache's copy of a source."""
     return open_source(str(garage)).layout.base
-
-
-def test_every_folder_that_the_code_names_is_a_kind():
-    opening = r"""(?:cache_folder|local_cache|open_cache|remembered)\(\s*f?["'](\w+)"""
-    code = "".join(path.read_text() for path in (REPO / psd.__name__).rglob("*.py"))
-    assert set(re.findall(opening, code)) == KINDS.keys() - {"tokens"}
 
 
 def test_all_that_real_work_writes_is_counted_dated_and_removed(
@@ -91,7 +79,7 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
     unused = [
         entry["path"] for entry in cache("prune", "--older-than", "1w", "--dry-run")["removed"]
     ]
-    assert all(re.fullmatch(r"wheels/.*\.sqlite|rules/.*", path) for path in unused), unused
+    assert all(re.fullmatch(r"wheels/.*\.sqlite", path) for path in unused), unused
 
     assert Uv().resolve(["nuts"]) == {"nuts": "1.0"}
     usage, size = cache(), sum(files_in(cold_cache).values())
@@ -107,14 +95,15 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
 def test_prune_removes_what_other_versions_and_killed_runs_left(cold_cache, copy, cli, cache):
     make_table("vectors", OLD)
     kept = files_in(cold_cache)
-    for kind, name in [("analysis", OLD), ("analysis", f"ty-{OLD}"), ("imports", OLD)]:
+    for kind, name in [("analysis", OLD), ("analysis", f"ty-{OLD}"), ("signatures", "1-1.6.5")]:
         make_table(kind, name)
-    write_tree(cold_cache, {f"imports/{OLD}.sqlite-journal": "torn"})
+    write_tree(cold_cache, {"signatures/1-1.6.5.sqlite-journal": "torn"})
     killed = """
         import os
-        from pytorch_semantic_dataset.cache.tables import cache_folder
+        from pytorch_semantic_dataset.cache.folder import cache_root
         from pytorch_semantic_dataset.cache.scratch import scratch_folder
-        with scratch_folder(cache_folder("wheels")) as folder:
+        (cache_root() / "wheels").mkdir()
+        with scratch_folder(cache_root() / "wheels") as folder:
             (folder / "half.whl").write_text("PK")
             os._exit(0)
     """
@@ -122,10 +111,10 @@ def test_prune_removes_what_other_versions_and_killed_runs_left(cold_cache, copy
     outdated = sum(files_in(cold_cache).values()) - sum(kept.values())
     assert cache()["outdated_bytes"] == outdated
     assert "cache prune` removes" in cli("cache").out
-    listing = cli("cache", "prune", "imports", "--dry-run").out
-    assert f"imports/{OLD}.sqlite\nWould free 12.3 kB (imports 12.3 kB).\n" in listing
+    listing = cli("cache", "prune", "signatures", "--dry-run").out
+    assert "signatures/1-1.6.5.sqlite\nWould free 12.3 kB (signatures 12.3 kB).\n" in listing
     assert re.fullmatch(
-        r"Freed .* \(analysis .*, imports .*, wheels .*\)\.\n", cli("cache", "prune").out
+        r"Freed .* \(analysis .*, signatures .*, wheels .*\)\.\n", cli("cache", "prune").out
     )
     assert files_in(cold_cache) == kept
     assert cli("cache", "prune").out == "There is nothing to remove.\n"
@@ -172,28 +161,15 @@ def test_no_link_is_followed_or_removed(cold_cache, copy, tmp_path, cache, linke
     assert link.is_symlink() and files_in(elsewhere) == before
 
 
-@pytest.mark.parametrize("kind", ["trees", "shipped"])
-@pytest.mark.parametrize(("name", "files"), OLD_COPIES.items())
-def test_an_earlier_releases_copy_goes_unless_it_was_touched(cold_cache, cache, kind, name, files):
-    folder = cold_cache / kind / name
-    for change in ({"shop/mine.py": "mine = 1\n"}, {"shop/cart.py": "mine = 1\n"}):
-        write_tree(folder, files | change)
-        assert cache("clean")["left_alone"] == [f"{kind}/{name}"]
-        for path in change:
-            (folder / path).unlink()
-    write_tree(folder, files)
-    cache("clean")
-    assert files_in(cold_cache) == {}
-
-
 def test_what_a_running_process_uses_stays(cold_cache, garage, cli, cache):
     code = f"""if True:
         import sys
-        from pytorch_semantic_dataset.cache.tables import local_cache
+        from pytorch_semantic_dataset.cache.disk_cache import DiskCache
+        from pytorch_semantic_dataset.cache.folder import cache_root
         from pytorch_semantic_dataset.cache.scratch import scratch_folder
         from pytorch_semantic_dataset.sources.tree import open_source
         tree = open_source(sys.argv[1])
-        local_cache("analysis", "ty-{OLD}").put({{b"key": b"value"}})
+        DiskCache(cache_root() / "analysis/ty-{OLD}.sqlite").put({{b"key": b"value"}})
         with scratch_folder(tree.layout.base.parent):
             print(flush=True)
             sys.stdin.read()

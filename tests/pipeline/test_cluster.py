@@ -25,6 +25,7 @@ from helpers import (
 from ray.cluster_utils import Cluster
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.cache.survey import survey_cache
 from pytorch_semantic_dataset.embedding.devices import cpu_has_bfloat16
 from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
 from pytorch_semantic_dataset.options import Options
@@ -35,7 +36,6 @@ from pytorch_semantic_dataset.pipeline.engines.ray.context import (
     installed_software,
 )
 from pytorch_semantic_dataset.pipeline.engines.ray.spill import read_spill, spill
-from pytorch_semantic_dataset.pruning.survey import survey_cache
 from pytorch_semantic_dataset.sources.copies.copying import file_list_of
 from pytorch_semantic_dataset.store import interner, vectors, writer
 from pytorch_semantic_dataset.store.interner import Interner

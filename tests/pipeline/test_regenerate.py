@@ -12,12 +12,8 @@ import pytest
 from helpers import CORE, write_tree
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.cache.tables import (
-    DiskCache,
-    cache_folder,
-    cache_threads,
-    private_cache,
-)
+from pytorch_semantic_dataset.cache.disk_cache import DiskCache
+from pytorch_semantic_dataset.cache.tables import cache_folder, cache_threads, private_cache
 from pytorch_semantic_dataset.errors import SemanticDatasetError, StoreError
 from pytorch_semantic_dataset.pipeline.compare import differences
 from pytorch_semantic_dataset.symbols.symbol import FileAnalysis

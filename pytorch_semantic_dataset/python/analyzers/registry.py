@@ -9,7 +9,7 @@ from ..project.layout import Layout
 from .resolver import Resolver
 
 # These serve every analyzer: the parser, and the list of the standard library's modules.
-_COMMON_PACKAGES = ("tree-sitter", "tree-sitter-python", "stdlibs")
+COMMON_PACKAGES = ("tree-sitter", "tree-sitter-python", "stdlibs")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Analyzer:
 
     def versions(self) -> dict[str, str]:
         """Return the version of each tool that shapes the answers, for cache keys and manifests."""
-        return {package: version(package) for package in (*_COMMON_PACKAGES, *self.packages)}
+        return {package: version(package) for package in (*COMMON_PACKAGES, *self.packages)}
 
 
 def _start_jedi(layout: Layout, scratch: Path) -> Resolver:

@@ -14,8 +14,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...cache.scratch import scratch_folder
-from ...cache.tables import cache_folder
+from ...cache.folder import DIGEST, Form, Kind
+from ...cache.scratch import SCRATCH, scratch_folder
 from ...digests import value_digest
 from ...policy.left_out import without_values
 from ...python.project.decode import UndecodableError, decode_project_file, decode_source
@@ -50,6 +50,16 @@ _NAME_FAULTS = {
 }
 
 
+def _has_only_listed_files(copy: Path, files: Collection[str]) -> bool:
+    return set(files) <= set(paths_in(copy))
+
+
+_COPY = Form(f"{DIGEST}(?:{_NESTED})?", _has_only_listed_files, companions=(".files", ".lock"))
+TREES = Kind("trees", "copies of sources and libraries", _COPY)
+# The Ray engine fills this. It is declared here, since Ray need not be installed.
+SHIPPED = Kind("shipped", "sources sent to this Ray node", _COPY)
+
+
 @dataclass(frozen=True)
 class Copy:
     """All that was learnt from copying a source.
@@ -74,7 +84,7 @@ class Copy:
 
     @property
     def base(self) -> Path:
-        return cache_folder("trees") / self.folder_name
+        return TREES.folder() / self.folder_name
 
     @property
     def root(self) -> Path:
@@ -96,9 +106,9 @@ def make_copy(
     files go to a scratch copy first, and are moved from there. A library is used as it would be
     installed: all of its entries are copied, and its import roots are not looked for.
     """
-    trees = cache_folder("trees")
+    trees = TREES.folder()
     # Making a scratch folder lists its parent, and there can be many thousands of trees.
-    with scratch_folder(cache_folder("scratch")) as scratch:
+    with scratch_folder(SCRATCH.folder()) as scratch:
         copy = _ScratchCopy(scratch)
         for entry in entries:
             copy.add(entry, as_python=is_library)
@@ -116,10 +126,9 @@ def make_copy(
             base, package = trees / (digest[:32] + _NESTED), _NAMESPACE_PACKAGE
         else:
             base = trees / digest[:32]
-        root = base / package
-        copy.move_python_files(root)
         if files:
             write_file_list(base, [posixpath.join(package, file.path) for file in files], scratch)
+        copy.move_python_files(base / package)
     skipped = tuple(replace(skip, path=printable(skip.path)) for skip in copy.skipped)
     return Copy(
         digest, base.name, package, tuple(files), skipped, copy.other_texts, importing_files
@@ -141,7 +150,8 @@ def rewrite_copy(base: Path, digests: Mapping[str, str], new_texts: Mapping[str,
     """
     suffix = _NESTED if base.name.endswith(_NESTED) else ""
     new_base = base.with_name(value_digest(base.name, digests)[:32] + suffix)
-    with scratch_folder(cache_folder("scratch")) as scratch:
+    with scratch_folder(SCRATCH.folder()) as scratch:
+        write_file_list(new_base, list(digests), scratch)
         for path, digest in digests.items():
             target = new_base / path
             if not _has_digest(str(target), digest):
@@ -149,7 +159,6 @@ def rewrite_copy(base: Path, digests: Mapping[str, str], new_texts: Mapping[str,
                 (scratch / "file").write_bytes(data)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (scratch / "file").replace(target)
-        write_file_list(new_base, list(digests), scratch)
     return new_base
 
 
@@ -165,8 +174,17 @@ def file_list_of(copy: Path) -> Path:
     return copy.with_name(f"{copy.name}.files")
 
 
+def paths_in(copy: Path) -> list[str]:
+    """Return the paths of a copy's files."""
+    paths: list[str] = json.loads(file_list_of(copy).read_bytes())
+    return paths
+
+
 def write_file_list(copy: Path, paths: list[str], scratch: Path) -> None:
-    """List a copy's files, so that pruning removes no others. `scratch` is on the same disk."""
+    """List a copy's files before they are written, so that pruning removes these and no others.
+
+    `scratch` is on the same disk.
+    """
     draft = scratch / copy.name
     draft.write_text(json.dumps(paths))
     draft.replace(file_list_of(copy))

@@ -5,28 +5,32 @@ edit can go unnoticed, whatever it does to their sizes and dates.
 """
 
 import hashlib
-import json
-import platform
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from ...cache.file_digests import remembered_digest
-from ...cache.tables import cache_folder, local_cache, mark_used
+from ...cache.folder import Kind, mark_used
+from ...cache.tables import Table
 from ...digests import value_digest
-from ...python.project.import_roots import ImportingFile
-from ...python.project.project import SourceFile
-from ...version import code_digest
 from ..fetch import Fetched
 from ..read.entries import Entry, Skip, unreadable_source
 from ..read.folder import repository_notices
 from ..read.reading import read_entries
-from .copying import Copy, file_list_of, make_copy, other_text
+from .copying import TREES, Copy, file_list_of, make_copy, other_text
 
+# The digest of what was read, and the copy. Python decides which archives and encodings can be read,
+# and the grammar which cells of a notebook are valid.
+_SAVED = Table(
+    Kind("copies", "which copy belongs to a source"),
+    "sources",
+    tuple[str, Copy],
+    code=[__name__],
+    libraries=("python", "tree-sitter", "tree-sitter-python"),
+)
 # More of a folder's code than this waits on the disk until it is known whether it must be copied.
 _IN_MEMORY_BYTES = 64 * 2**20
 
@@ -48,15 +52,8 @@ def find_or_make_copy(fetched: Fetched, *, gitignore: bool) -> Copy:
 
 def copy_of_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
     """Return a whole copy of these entries, which are all read. A fault of the cache is an OSError."""
-    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(cache_folder("trees"))) as spool:
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(TREES.folder())) as spool:
         return _copy_of_folder(fetched, _HeldEntries(entries, spool))
-
-
-def saved_copies_table() -> str:
-    """Return the name of the cache's table. Python decides which archives and encodings can be read."""
-    # The grammar helps to tell which cells of a notebook are valid.
-    grammar = version("tree-sitter"), version("tree-sitter-python")
-    return value_digest(code_digest("sources"), platform.python_version(), grammar)[:32]
 
 
 class _HeldEntries:
@@ -119,37 +116,19 @@ def _digest_of(file: Path) -> str:
         raise unreadable_source(file, error) from error
 
 
-def _key(fetched: Fetched) -> bytes:
+def _key(fetched: Fetched) -> str:
     """Return the key of a source's record. Only the latest version of each source has one."""
-    return value_digest(fetched.spec, fetched.name).encode()
+    return value_digest(fetched.spec, fetched.name)
 
 
 def _save(fetched: Fetched, content: str, copy: Copy) -> None:
-    record = vars(copy) | {
-        "files": [list(vars(file).values()) for file in copy.files],
-        "skipped": [list(vars(skip).values()) for skip in copy.skipped],
-    }
-    value = json.dumps([content, record], default=list).encode()
-    local_cache("copies", saved_copies_table()).put({_key(fetched): value})
+    _SAVED.open().put({_key(fetched): (content, copy)})
 
 
 def _find(fetched: Fetched, content: str) -> Copy | None:
     """Return the copy that was saved for this content, if it is still whole."""
-    key = _key(fetched)
-    value = local_cache("copies", saved_copies_table()).get([key]).get(key)
-    if value is None:
-        return None
-    saved_content, record = json.loads(value)
-    if saved_content != content:
-        return None
-    record["files"] = tuple(SourceFile(*values) for values in record["files"])
-    record["skipped"] = tuple(Skip(*values) for values in record["skipped"])
-    record["importing_files"] = [
-        ImportingFile(tuple(folder), stem, frozenset(map(tuple, absolute)), depth, is_script)
-        for folder, stem, absolute, depth, is_script in record["importing_files"]
-    ]
-    copy = Copy(**record)
-    if not copy.is_whole():
+    saved_content, copy = _SAVED.open().get(_key(fetched)) or (None, None)
+    if not (copy and saved_content == content and copy.is_whole()):
         return None
     mark_used(file_list_of(copy.base))
     return copy

@@ -4,40 +4,29 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-import msgspec
-
-from ...cache.tables import local_cache
+from ...cache.tables import Table
 from ...policy.matches import Match
 from ...policy.redaction import KnownSecrets, distinctive_values
-from ...policy.scanning import scan, scans_table_name
+from ...policy.scanning import SCANNERS, SCANS, scan
 from ...progress import progress_bar
 from ...python.project.layout import read_copy
-from ...version import code_digest
-from .copying import file_list_of
+from .copying import paths_in
 
 # The matches of each file that has any, by its path below the folder of its copy.
 Matches = dict[str, list[Match]]
 
+_SCANNED = Table(SCANS, "copies", Matches, code=[__name__], libraries=SCANNERS)
+
 
 def scan_copies(bases: Iterable[Path]) -> dict[Path, Matches]:
     """Return the matches of each copy. One that has been scanned before is not read again."""
-    cache = local_cache("scans", scans_table_name())
     # A copy's folder is named after its content.
-    keys = {base: f"{base.name} {code_digest('sources')}".encode() for base in bases}
-    known = cache.get(keys.values())
-    if new := [base for base, key in keys.items() if key not in known]:
-        found = {keys[base]: msgspec.msgpack.encode(matches) for base, matches in _scanned(new)}
-        cache.put(found)
-        known |= found
-    return {base: msgspec.msgpack.decode(known[key], type=Matches) for base, key in keys.items()}
+    by_name = {base.name: base for base in bases}
+    matches = _SCANNED.open().cached_many(by_name, _scanned)
+    return {base: matches[name] for name, base in by_name.items()}
 
 
-def paths_in(base: Path) -> list[str]:
-    """Return the paths of a copy's files."""
-    return msgspec.json.decode(file_list_of(base).read_bytes(), type=list[str])
-
-
-def _scanned(bases: list[Path]) -> Iterator[tuple[Path, Matches]]:
+def _scanned(bases: list[Path]) -> Iterator[Matches]:
     """Scan all the copies together, since each scan may start slowly."""
     texts = (((base, path), read_copy(base / path)) for base in bases for path in paths_in(base))
     with progress_bar("Scanning", None, " files") as bar:
@@ -52,4 +41,4 @@ def _scanned(bases: list[Path]) -> Iterator[tuple[Path, Matches]]:
                 secrets = KnownSecrets(values)
                 for path, own in matches.items():
                     matches[path] = secrets.with_repeats(read_copy(base / path), own)
-            yield base, {path: own for path, own in matches.items() if own}
+            yield {path: own for path, own in matches.items() if own}

@@ -1,20 +1,32 @@
 """A library is a package that the analyzer reads, from a copy in the cache, and that gives no rows."""
 
-import json
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from ...cache.tables import cache_folder, local_cache, mark_used, unusable_cache
+from ...cache.folder import mark_used, unusable_cache
+from ...cache.tables import Table
 from ...digests import file_digest
 from ...python.project.layout import is_wheel_library
 from ...python.project.python_files import MODULE_SUFFIXES, is_library_file
-from ...version import code_digest
-from ..copies.copying import copy_digest
+from ..copies.copying import TREES, copy_digest
 from ..fetch import Fetched
 from ..read.entries import Entry, Skip
 from ..tree import Dependency, SourceTree, copy_tree
+
+
+class _Copied(NamedTuple):
+    """A library's digest, its folder's name among the trees, and the digest of each file below that."""
+
+    digest: str
+    folder: str
+    files: dict[str, str]
+
+
+# The other modules here give `open_library` its files.
+_COPIED = Table(TREES, "libraries", _Copied, code=["sources.libraries"], libraries=["python"])
 
 
 @dataclass(frozen=True)
@@ -58,20 +70,16 @@ def open_library(name: str, key: str, read: Callable[[], Iterable[Entry | Skip]]
         key: A text that changes whenever its files do.
         read: Gives its files. It is not called if the copy is there.
     """
-    copies = local_cache("trees", "libraries")
-    trees = cache_folder("trees")
-    entry = f"{name} {key} {code_digest('sources')}".encode()
+    table, trees, entry = _COPIED.open(), TREES.folder(), f"{name} {key}"
     try:
-        known = copies.get([entry]).get(entry)
-        record = json.loads(known) if known else None
-        if not (record and _is_whole(trees / record["folder"], record["files"])):
-            digest, base, files = _copy(name, read())
-            record = {"digest": digest, "folder": str(base.relative_to(trees)), "files": files}
-            copies.put({entry: json.dumps(record).encode()})
+        copied = table.get(entry)
+        if not (copied and _is_whole(trees / copied.folder, copied.files)):
+            copied = _copy(name, read())
+            table.put({entry: copied})
     except OSError as error:
         raise unusable_cache(trees, error) from error
-    mark_used(trees / record["folder"])
-    return Library(Dependency(name, record["digest"]), trees / record["folder"], record["files"])
+    mark_used(trees / copied.folder)
+    return Library(Dependency(name, copied.digest), trees / copied.folder, copied.files)
 
 
 def with_libraries(
@@ -88,15 +96,14 @@ def with_libraries(
     )
 
 
-def _copy(name: str, entries: Iterable[Entry | Skip]) -> tuple[str, Path, dict[str, str]]:
-    """Copy a library into the cache. Return its digest, its folder, and each file's digest."""
+def _copy(name: str, entries: Iterable[Entry | Skip]) -> _Copied:
     tree = copy_tree(Fetched(Path(), name, spec=""), _library_files(entries), is_library=True)
     base = tree.layout.base
     files = {
         (tree.layout.root / file.path).relative_to(base).as_posix(): file.text_digest
         for file in tree.files
     }
-    return tree.digest, base, files
+    return _Copied(tree.digest, base.name, files)
 
 
 def _library_files(entries: Iterable[Entry | Skip]) -> Iterator[Entry]:

@@ -11,12 +11,13 @@ from helpers import GARAGE, tables_of, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
-from pytorch_semantic_dataset.analysis.runner import AnalysisRunner
+from pytorch_semantic_dataset.analysis.runner import ANALYSIS, AnalysisRunner
+from pytorch_semantic_dataset.cache.tables import kept_elsewhere
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.causal.tasks import CausalTask
 from pytorch_semantic_dataset.python.reach.components import components_from_the_leaves
-from pytorch_semantic_dataset.python.reach.fingerprints import Fingerprints
+from pytorch_semantic_dataset.python.reach.fingerprints import ComputedFingerprints, Fingerprints
 from pytorch_semantic_dataset.python.reach.import_graph import ImportGraph
 from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
 from pytorch_semantic_dataset.sources.tree import open_source
@@ -96,7 +97,9 @@ def run_all(tree, analyzer, table, with_causal):
             text = tree.layout.read(file.path)
             after_dots = tuple(index + 1 for index in range(len(text)) if text[index] == ".")
             tasks.append(CausalTask(file.path, after_dots))
-    runner = AnalysisRunner(tree, Options(analyzer=analyzer, workers=1), lambda *_: table)
+    options = Options(analyzer=analyzer, workers=1)
+    with kept_elsewhere(ANALYSIS, lambda path: table):
+        runner = AnalysisRunner(tree, options, None, ComputedFingerprints(ImportGraph(tree)))
     return dict(zip(tasks, runner.run(tasks, 8), strict=True)), len(runner.computed)
 
 

@@ -14,26 +14,21 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ....cache.scratch import scratch_folder
-from ....cache.tables import (
-    Cache,
-    cache_folder,
-    cache_root,
-    mark_used,
-    open_disk_cache,
-    require_locks,
-)
-from ....sources.copies.copying import write_file_list
+from ....cache.disk_cache import DiskCache, require_locks
+from ....cache.folder import cache_root, mark_used
+from ....cache.scratch import SCRATCH, scratch_folder
+from ....cache.tables import Storage
+from ....sources.copies.copying import SHIPPED, write_file_list
 
 
 class _CacheServerActor:
     """Runs on the driver's node, and reads and writes its cache for the other nodes."""
 
     def get(self, file: Path, keys: list[bytes]) -> dict[bytes, bytes]:
-        return open_disk_cache(file).get(keys)
+        return DiskCache(file).get(keys)
 
     def put(self, file: Path, entries: Mapping[bytes, bytes]) -> None:
-        open_disk_cache(file).put(entries)
+        DiskCache(file).put(entries)
 
     def pack(self, tree: Path) -> bytes:
         packed = io.BytesIO()
@@ -75,23 +70,21 @@ class CacheServer:
             .remote()
         )
 
-    def open_cache(self, folder: str, name: str) -> Cache:
-        """Return a table of the cache. `folder` is a name in the driver's cache, or a path there."""
-        file = self._root / folder / f"{name}.sqlite"
-        return (
-            open_disk_cache(file) if self._is_on_drivers_node() else _RemoteCache(self._actor, file)
-        )
+    def open_storage(self, path: str) -> Storage:
+        """Return the table at a path of the driver's, which may be relative to its cache."""
+        file = self._root / path
+        return DiskCache(file) if self._is_on_drivers_node() else _RemoteCache(self._actor, file)
 
     def local_copy(self, tree: Path) -> Path:
         """Return this node's copy of a source's folder. Its name is its digest, so it is never stale."""
         if self._is_on_drivers_node():
             return tree
-        copy = cache_folder("shipped") / tree.name
+        copy = SHIPPED.folder() / tree.name
         require_locks(copy.parent)
         with FileLock(copy.with_suffix(".lock")):
             if not copy.exists():
                 packed = io.BytesIO(ray.get(self._actor.pack.remote(tree)))
-                with scratch_folder(cache_folder("scratch")) as scratch:
+                with scratch_folder(SCRATCH.folder()) as scratch:
                     unpacked = scratch / "tree"
                     unpacked.mkdir()
                     archive = zipfile.ZipFile(packed)

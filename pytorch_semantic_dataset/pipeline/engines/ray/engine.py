@@ -17,8 +17,7 @@ import orjson
 
 from ....analysis.inference_rounds import infer_hints
 from ....analysis.pool import WorkerPool
-from ....cache.scratch import scratch_folder
-from ....cache.tables import cache_folder
+from ....cache.scratch import SCRATCH, scratch_folder
 from ....embedding.embedder import Embedder
 from ....files.outputs.staging import StagingArea
 from ....options import Options, usable_cores
@@ -46,7 +45,6 @@ from .resources import (
 )
 from .spill import SPILL_FOLDER, SpillFile
 from .workers import (
-    DESCRIPTIONS,
     AnalysedPart,
     AnalysisActor,
     EmbeddedBatch,
@@ -170,11 +168,12 @@ class RayEngine:
         items = _to_send(pipeline.corpus.trees, parts, self._small_sources(pipeline), self._options)
         count = min(self._actor_count, len(parts))
         with (
-            scratch_folder(cache_folder("scratch")) as scratch,
+            scratch_folder(SCRATCH.folder()) as scratch,
             progress_bar("Analysing", sum(job.size for job in chain(*parts)), "B") as bar,
         ):
-            descriptions = self._cache_server.open_cache(str(scratch), DESCRIPTIONS)
-            make_actor = partial(AnalysisActor, context, pipeline.tokenizer, str(scratch))
+            table = str(scratch / "descriptions.sqlite")
+            descriptions = self._cache_server.open_storage(table)
+            make_actor = partial(AnalysisActor, context, pipeline.tokenizer, table)
             with closing(map_on_actors(make_actor, items, on_finish, count, num_cpus=1)) as results:
                 for result in results:
                     key = result.descriptions_key

@@ -14,8 +14,10 @@ import numpy as np
 import orjson
 
 from ....analysis.pool import WorkerPool
-from ....analysis.runner import AnalysisRunner
+from ....analysis.runner import ANALYSIS, AnalysisRunner
+from ....cache.tables import kept_elsewhere
 from ....embedding.embedder import Embedder
+from ....embedding.widths import VECTORS
 from ....errors import EngineError
 from ....files.outputs.staging import FileEntry, attach_staging_area
 from ....python.analyzers.hints import NO_HINTS, Hints
@@ -31,9 +33,6 @@ from ...per_file import analyse_files, open_runner, tokenize_file, with_final_ro
 from ...plan import Job
 from .context import Context, caught_warnings
 from .spill import SpillFile, read_spill, spill
-
-# The name of the temporary cache through which descriptions reach the driver.
-DESCRIPTIONS = "descriptions"
 
 Result = TypeVar("Result")
 
@@ -96,16 +95,18 @@ class Staged(NamedTuple, Generic[Result]):
 class AnalysisActor:
     """Tokenizes and analyses files. Its worker stays up from one call to the next."""
 
-    def __init__(self, context: Context, tokenizer: Tokenizer, scratch: str) -> None:
+    def __init__(self, context: Context, tokenizer: Tokenizer, descriptions: str) -> None:
+        """`descriptions` is the path of the temporary table through which those reach the driver."""
         context.check_node()
         self._context, self._tokenizer = context, tokenizer
         self._options = context.options
-        self._descriptions = context.cache_server.open_cache(scratch, DESCRIPTIONS)
+        self._descriptions = context.cache_server.open_storage(descriptions)
         self._pool = WorkerPool(context.options.analyzer, size=1)
 
     def __call__(self, part: list[SourceJobs]) -> AnalysedPart:
         files, computed = [], 0
-        with caught_warnings() as warnings:
+        server = self._context.cache_server
+        with caught_warnings() as warnings, kept_elsewhere(ANALYSIS, server.open_storage):
             for source in part:
                 runner = self._runner_for(source)
                 files += self._analyse(source.jobs, runner)
@@ -126,10 +127,8 @@ class AnalysisActor:
         options, server = self._options, self._context.cache_server
         tree = replace(source.tree, layout=source.tree.layout.moved(server.local_copy))
         if source.fingerprints is None:
-            return open_runner(tree, options, self._pool, server.open_cache)
-        return AnalysisRunner(
-            tree, options, server.open_cache, self._pool, source.fingerprints, source.hints
-        )
+            return open_runner(tree, options, self._pool)
+        return AnalysisRunner(tree, options, self._pool, source.fingerprints, source.hints)
 
     def _analyse(self, jobs: list[Job], runner: AnalysisRunner) -> list[AnalysedFile]:
         options, layout = self._options, runner.tree.layout
@@ -171,7 +170,7 @@ class EmbeddingActor:
                 f"PyTorch cannot use the GPU of the Ray node {socket.gethostname()}. "
                 "Install a CUDA build there, or give the device cpu."
             )
-        self._embedder = Embedder(options, context.cache_server.open_cache)
+        self._embedder = Embedder(options)
         if self._embedder.encoder.revision != options.embedding_revision:
             raise EngineError(
                 f"{options.embedding_model} is another model on a Ray node than on this machine. "
@@ -181,7 +180,8 @@ class EmbeddingActor:
     def __call__(self, texts: list[str]) -> EmbeddedBatch:
         embedder, context = self._embedder, self._context
         computed_before = embedder.computed
-        vectors = embedder.embed(texts).astype(context.options.vector_dtype)
+        with kept_elsewhere(VECTORS, context.cache_server.open_storage):
+            vectors = embedder.embed(texts).astype(context.options.vector_dtype)
         spilled = spill(vectors, context.staging) if context.staging else None
         return EmbeddedBatch(spilled, len(texts), embedder.computed - computed_before)
 

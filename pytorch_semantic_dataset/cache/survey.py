@@ -5,14 +5,21 @@ import re
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 
-from ..cache.locks import LOCK_FILE
-from ..cache.scratch import is_abandoned, is_scratch_wrapper
-from ..cache.tables import hugging_face_home
 from ..errors import SemanticDatasetError
-from .kinds import KINDS, Form
+from ..version import PACKAGE_FOLDER
+from .disk_cache import is_disk_cache
+from .folder import DIGEST, KINDS, Form, Kind, hugging_face_home
+from .locks import LOCK_FILE
+from .scratch import is_abandoned, is_scratch_wrapper
+from .tables import TABLES
 
+_IMPORTS_CACHE = re.compile(r"^from \.+(?:cache\.)?(?:folder|tables) import", re.MULTILINE)
+_DECLARATION = re.compile(r"\b(?:Kind|Table)\(")
+# What another version may have called a table. The last is `signatures/1-1.6.5`, before 0.7.0.
+_ANY_TABLE = rf"(?:[a-z]+-)*{DIGEST}|1-\d[\w.+]*"
 # A folder gets such a name before its files are removed, so that no build ever sees a part of it.
 PRUNED_PREFIX = ".pruned-"
 _PRUNED = re.compile(rf"{re.escape(PRUNED_PREFIX)}[0-9a-f]{{32}}")
@@ -48,12 +55,24 @@ class Survey:
     """What lies in the cache's folder.
 
     Attributes:
+        kinds: All that are declared, by name.
         foreign: What this package did not write, and any entry that holds such a thing.
     """
 
     root: Path
+    kinds: dict[str, Kind]
     entries: list[Entry] = field(default_factory=list)
     foreign: list[Path] = field(default_factory=list)
+
+
+def declared_kinds() -> dict[str, Kind]:
+    """Return every kind by its name, after importing the modules that declare a kind or a table."""
+    for file in sorted(PACKAGE_FOLDER.rglob("*.py")):
+        code = file.read_text(encoding="utf-8")
+        if _IMPORTS_CACHE.search(code) and _DECLARATION.search(code):
+            parts = file.relative_to(PACKAGE_FOLDER.parent).with_suffix("").parts
+            import_module(".".join(parts).removesuffix(".__init__"))
+    return dict(sorted(KINDS.items()))
 
 
 def survey_cache(root: Path) -> Survey:
@@ -62,10 +81,10 @@ def survey_cache(root: Path) -> Survey:
     Raises:
         SemanticDatasetError: One of its folders cannot be listed.
     """
-    survey = Survey(root)
+    survey = Survey(root, declared_kinds())
     for folder in _children(root):
-        if folder.name in KINDS and folder.is_dir() and not folder.is_symlink():
-            entries, foreign = _survey_kind(folder)
+        if folder.name in survey.kinds and folder.is_dir() and not folder.is_symlink():
+            entries, foreign = _survey_kind(folder, survey.kinds[folder.name])
             survey.entries += entries
             survey.foreign += foreign
         elif folder.name != LOCK_FILE:
@@ -86,13 +105,13 @@ def dense_rows() -> dict[Path, int]:
     return sizes
 
 
-def _survey_kind(folder: Path) -> tuple[list[Entry], list[Path]]:
+def _survey_kind(folder: Path, kind: Kind) -> tuple[list[Entry], list[Path]]:
     children = _children(folder)
     entries = []
     for path in children:
         # What cannot be read cannot be shown to be ours.
         with suppress(OSError, ValueError):
-            if entry := _entry_at(path):
+            if entry := _entry_at(path, kind):
                 entries.append(entry)
 
     # The packed dataset has an empty lock file for its whole folder.
@@ -100,20 +119,10 @@ def _survey_kind(folder: Path) -> tuple[list[Entry], list[Path]]:
         path for entry in entries for path in (entry.path, *entry.companions)
     }
     foreign = [path for path in children if path not in ours and os.path.lexists(path)]
-
-    current_tables = KINDS[folder.name].current_tables
-    if entries and current_tables:
-        current = {f"{name}.sqlite" for name in current_tables()}
-        entries = [
-            entry
-            if entry.is_temporary
-            else replace(entry, is_outdated=entry.path.name not in current)
-            for entry in entries
-        ]
     return entries, foreign
 
 
-def _entry_at(path: Path) -> Entry | None:
+def _entry_at(path: Path, kind: Kind) -> Entry | None:
     """Return the entry at a path in a kind's folder, or None if this package did not write all of it."""
     if path.is_symlink():
         return None
@@ -121,12 +130,33 @@ def _entry_at(path: Path) -> Entry | None:
         return replace(_measured(path, _files_in(path)), is_outdated=True, is_temporary=True)
     if is_scratch_wrapper(path):
         return _scratch_entry(path)
-    for form in KINDS[path.parent.name].forms:
-        if re.fullmatch(form.name, path.name) and path.is_dir() == form.is_folder:
-            files = _files_in(path)
-            if _is_ours(path, files, form):
-                return _measured(path, files, form.companions)
-    return None
+    if entry := _table_entry(path, kind):
+        return entry
+    return next(filter(None, (_entry_of_form(path, form) for form in kind.forms)), None)
+
+
+def _table_entry(path: Path, kind: Kind) -> Entry | None:
+    """Return a table's entry, which is outdated unless one of the kind's declarations reads it."""
+    tables = [table for table in TABLES if table.kind is kind]
+    names = "|".join([_ANY_TABLE, *(table.name for table in tables if table.name)])
+    form = Form(
+        rf"(?:{names})\.sqlite",
+        lambda file, _: is_disk_cache(file),
+        companions=("-journal", "-wal", "-shm"),
+        is_folder=False,
+    )
+    entry = _entry_of_form(path, form)
+    return entry and replace(entry, is_outdated=not any(table.reads(path) for table in tables))
+
+
+def _entry_of_form(path: Path, form: Form) -> Entry | None:
+    if not re.fullmatch(form.name, path.name) or path.is_dir() != form.is_folder:
+        return None
+    files = _files_in(path)
+    allowed = {stat.S_IFREG, stat.S_IFLNK} if form.has_links else {stat.S_IFREG}
+    types = {stat.S_IFMT(status.st_mode) for status in files.values()}
+    is_ours = files and types <= allowed and form.has_our_content(path, files)
+    return _measured(path, files, form.companions) if is_ours else None
 
 
 def _scratch_entry(wrapper: Path) -> Entry | None:
@@ -138,12 +168,6 @@ def _scratch_entry(wrapper: Path) -> Entry | None:
         # Its files come and go, so they are not measured.
         return replace(_measured(wrapper, {}), is_temporary=True)
     return replace(_measured(wrapper, _files_in(wrapper)), is_outdated=True, is_temporary=True)
-
-
-def _is_ours(path: Path, files: Statuses, form: Form) -> bool:
-    allowed = {stat.S_IFREG, stat.S_IFLNK} if form.has_links else {stat.S_IFREG}
-    types = {stat.S_IFMT(status.st_mode) for status in files.values()}
-    return bool(files) and types <= allowed and form.has_our_content(path, files)
 
 
 def _measured(path: Path, files: Statuses, endings: tuple[str, ...] = ()) -> Entry:

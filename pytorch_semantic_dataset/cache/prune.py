@@ -4,15 +4,13 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..cache.locks import InUseError, exclusively
 from ..errors import OptionError
-from ..options import check_choice
-from .kinds import KINDS
+from .locks import InUseError, exclusively
 from .survey import PRUNED_PREFIX, Entry
 
 _SECONDS = {"h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
@@ -31,13 +29,6 @@ class Removal:
     removed: list[Entry] = field(default_factory=list)
     in_use: list[Entry] = field(default_factory=list)
     failed: dict[Entry, str] = field(default_factory=dict)
-
-
-def chosen_kinds(names: Collection[str]) -> set[str]:
-    """Return the named kinds, or without names all of them. Refuse an unknown one."""
-    for name in names:
-        check_choice("kind", name, KINDS)
-    return set(names or KINDS)
 
 
 def time_before(age: str) -> float:
