@@ -1,23 +1,14 @@
-"""Worker processes that may die or hang without taking the build with them.
-
-They are plain subprocesses: multiprocessing would import the user's main script again,
-and cannot start children from the processes of `num_proc` or a DataLoader.
-"""
+"""Worker processes that may die or hang without taking the build with them."""
 
 import copy
-import os
-import pickle
-import signal
-import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager
 from queue import LifoQueue
 
-from ..cache.scratch import scratch_folder
 from ..errors import SemanticDatasetError
-from ..processes.watchdog import Watchdog, python_command
+from ..processes.child import Child, PeerGoneError
 from ..python.analyzers.hints import NO_HINTS, Hints
 from ..python.project.layout import Layout
 from ..python.resolve.task import OpenSource, Task
@@ -96,7 +87,7 @@ class WorkerPool:
         with self._lock:
             self._closed.set()
             for worker in self._workers:
-                worker.stop()
+                worker.close()
 
     def _start_worker(self) -> "_Worker":
         with self._lock:
@@ -120,66 +111,30 @@ class WorkerPool:
         worker.layout, worker.hints = layout, NO_HINTS
 
 
-class _Worker:
-    """A process that runs `worker.serve`, with its scratch folder and watchdog, and its source and hints."""
+class _Worker(Child):
+    """A process that runs `worker.serve`, with the source and the hints that it was last given."""
 
     def __init__(self) -> None:
+        super().__init__(f"{__package__}.worker")
         self.layout: Layout | None = None
         self.hints = NO_HINTS
-        with ExitStack() as resources:
-            self.scratch = resources.enter_context(scratch_folder())
-            watchdog = resources.enter_context(closing(Watchdog(self.scratch)))
-            # It leads a process group of its own, so that its language server can be ended with it.
-            self._process = subprocess.Popen(
-                python_command(f"{__package__}.worker", "serve()"),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                cwd=self.scratch,
-                env=os.environ | {"PYTHONHASHSEED": "0"},
-                start_new_session=True,
-            )
-            watchdog.watch([-self._process.pid])
-            self._resources = resources.pop_all()
-        self._lock = threading.Lock()
 
     def ask(self, request: object, seconds: float) -> bytes:
-        """Return the result of a request. If there is none within `seconds`, stop and raise."""
-        reply = self._exchange(request, seconds)
-        if isinstance(reply, bytes):
-            return reply
-        self.stop()
-        if isinstance(reply, SemanticDatasetError):
-            raise reply
-        raise WorkerLostError(reply)
-
-    def stop(self) -> None:
-        """Kill the process and its children, and remove its folder. Any thread may call this."""
-        with self._lock:
-            if self._process.returncode is not None:
-                return
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            # Leaving a `Popen` context closes its pipes and waits for the process.
-            with suppress(OSError), self._process:
-                pass
-            self._resources.close()
-
-    def _exchange(self, request: object, seconds: float) -> bytes | str | SemanticDatasetError:
-        """Return the worker's reply, or a string that says why there is none."""
-        assert self._process.stdin and self._process.stdout
+        """Return the result of a request. If there is none within `seconds`, close and raise."""
         deadline = time.monotonic() + seconds
         # Killing the worker is what ends the wait for its reply.
-        timer = threading.Timer(seconds, self.stop)
+        timer = threading.Timer(seconds, self.close)
         timer.daemon = True
         timer.start()
         try:
-            pickle.dump(request, self._process.stdin)
-            self._process.stdin.flush()
-            reply: bytes | str | SemanticDatasetError = pickle.load(self._process.stdout)
-        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            if time.monotonic() >= deadline:
-                return f"it passed its deadline of {seconds:.0f} seconds"
-            return _WORKER_DIED
+            self.send(request)
+            reply = self.receive()
+        except PeerGoneError:
+            is_late = time.monotonic() >= deadline
+            reply = f"it passed its deadline of {seconds:.0f} seconds" if is_late else _WORKER_DIED
         finally:
             timer.cancel()
-        return reply
+        if isinstance(reply, bytes):
+            return reply
+        self.close()
+        raise reply if isinstance(reply, SemanticDatasetError) else WorkerLostError(reply)

@@ -5,17 +5,15 @@
 
 import gc
 import os
-import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 from ..cache.scratch import require_room
 from ..errors import AnalyzerDiedError, SemanticDatasetError
-from ..processes.watchdog import take_standard_output
+from ..processes.child import Channel, PeerGoneError, channel_to_parent
 from ..python.analyzers.hints import NO_HINTS
 from ..python.analyzers.registry import ANALYZERS
 from ..python.analyzers.resolver import InferringResolver
@@ -75,7 +73,7 @@ class ResolverState:
 
 
 def serve() -> None:
-    """Be a worker: answer each pickled request on standard input with a pickled reply.
+    """Be a worker: answer each of the parent's requests.
 
     The reply to an `OpenSource`, which the first request must be, is empty bytes. Any other request
     is a task, with the hints if they have changed, and its reply is the task's result. If
@@ -88,22 +86,22 @@ def serve() -> None:
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    replies = take_standard_output()
-    # Either error means that the build is over.
-    with suppress(EOFError, BrokenPipeError):
-        for reply in _answer(sys.stdin.buffer):
-            pickle.dump(reply, replies)
-            replies.flush()
+    parent = channel_to_parent()
+    with suppress(PeerGoneError):
+        for reply in _answer(parent):
+            parent.send(reply)
 
 
-def _answer(requests: BinaryIO) -> Iterator[bytes | str | SemanticDatasetError]:
+def _answer(parent: Channel) -> Iterator[bytes | str | SemanticDatasetError]:
     """Yield the reply to each request, and stop after the first that reports an error."""
     state = None
     while True:
-        request = pickle.load(requests)
+        request = parent.receive()
         try:
             if isinstance(request, OpenSource):
                 scratch, reply = request.scratch, b""
+                # No analyzer may find the settings in the user's working directory.
+                os.chdir(scratch)
                 if state:
                     state.close()
                 with _checking_room(scratch):
@@ -115,7 +113,7 @@ def _answer(requests: BinaryIO) -> Iterator[bytes | str | SemanticDatasetError]:
                 with _checking_room(scratch):
                     reply = state.run(task)
         except Exception as error:
-            yield _as_reply(error)
+            yield error if isinstance(error, SemanticDatasetError) else repr(error)
             return
         yield reply
 
@@ -130,7 +128,3 @@ def _checking_room(scratch: Path) -> Iterator[None]:
         yield
     finally:
         require_room(scratch, _ROOM_BYTES)
-
-
-def _as_reply(error: Exception) -> str | SemanticDatasetError:
-    return error if isinstance(error, SemanticDatasetError) else repr(error)

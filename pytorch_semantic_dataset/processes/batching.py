@@ -1,5 +1,6 @@
-"""Group consecutive items, by count or by size."""
+"""Hand out work in portions: in batches by count or by size, or a bounded way ahead."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
@@ -27,3 +28,17 @@ def batched_by_size(
             batch, total = [], 0
     if batch:
         yield batch
+
+
+def look_ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    """Yield the items in order, with up to `count` of them taken before the first is yielded.
+
+    If taking an item submits work, as from `(threads.submit(...) for ...)`, that bounds what is pending.
+    """
+    pending: deque[Item] = deque()
+    for item in items:
+        pending.append(item)
+        if len(pending) >= count:
+            yield pending.popleft()
+    while pending:
+        yield pending.popleft()

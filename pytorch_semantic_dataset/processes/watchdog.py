@@ -14,7 +14,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from ..version import PACKAGE_FOLDER
 
@@ -102,13 +101,6 @@ def _wait_for_death(parent: int) -> list[int]:
                 pids = [int(word) for word in line.split()]
             elif os.getppid() != parent:
                 return pids
-
-
-def take_standard_output() -> BinaryIO:
-    """Return a worker's pipe to its parent. A stray print now goes to standard error, and not there."""
-    pipe = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    return pipe
 
 
 def python_command(module: str, call: str) -> list[str]:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -14,11 +13,7 @@ from ..cache.tables import cache_folder, mark_used
 from ..credentials import without_credentials
 from ..errors import SourceError
 from ..files.location import is_git_folder
-
-# Inside a git hook these would point every command below at the user's own repository.
-_INHERITED_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-# No hook may run, and the reflog would record the URL with its password.
-_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.logAllRefUpdates=false")
+from ..processes.git import GitError, git
 
 # A branch or a folder may have a "#" in its name, so only `#KEY=` begins a fragment.
 _FRAGMENT = re.compile(r"#(\w+=.*)")
@@ -112,6 +107,8 @@ def check_out(source: GitSource, folder: Path) -> str:
     Raises:
         SourceError: git is missing, or cannot fetch the ref.
     """
+    if not shutil.which("git"):
+        raise SourceError("git is needed to fetch this source. Install it.")
     checkout = _Checkout(source, folder)
     checkout.git("init", "--quiet")
     commits = cache_folder("commits")
@@ -160,29 +157,16 @@ class _Checkout:
 
     def git(self, *arguments: str) -> str:
         """Run git in the folder, and return its output. If it fails, raise a SourceError."""
-        environment = {
-            name: value for name, value in os.environ.items() if name not in _INHERITED_VARIABLES
-        }
-        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
         try:
-            result = subprocess.run(
-                ["git", *_SETTINGS, *arguments],
-                cwd=self.folder,
-                env=environment,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-        except FileNotFoundError as error:
-            raise SourceError("git is needed to fetch this source. Install it.") from error
-        if result.returncode:
-            lines = self.source.redact(result.stderr).strip().splitlines()
+            return git(self.folder, *arguments)
+        except GitError as error:
+            lines = self.source.redact(str(error)).splitlines()
             cause = next((line for line in lines if not line.startswith("warning:")), "")
+            # git's own message may show the password.
             raise SourceError(
                 f"git cannot fetch {self.source.ref} from {self.source.public_url} ({cause}). "
                 "Check the URL and the ref."
-            )
-        return result.stdout.strip()
+            ) from None
 
     def _fetch_ref(self, repository: str, *flags: str) -> None:
         self.git("fetch", "--quiet", *flags, "--", repository, self.source.ref)

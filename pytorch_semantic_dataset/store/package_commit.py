@@ -1,9 +1,7 @@
 """Where this copy of the package came from: the commit, and the repository that has it."""
 
 import json
-import os
 import re
-import subprocess
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import TypedDict
 from urllib.parse import unquote, urlsplit
 
 from ..credentials import without_credentials
+from ..processes.git import GitError, git
 from ..version import PACKAGE_FOLDER
 
 DISTRIBUTION = "pytorch-semantic-dataset"
@@ -66,21 +65,21 @@ def _origin_in_clone(package: Path) -> Origin | None:
         if not (is_ours and (clone / ".git").exists()):
             return None
         return Origin(
-            commit=_git(clone, "rev-parse", "HEAD"),
+            commit=git(clone, "rev-parse", "HEAD"),
             repository=_repository_with_head(clone),
-            modified=bool(_git(clone, "status", "--porcelain", "-uall", f"{package.name}/*.py")),
+            modified=bool(git(clone, "status", "--porcelain", "-uall", f"{package.name}/*.py")),
         )
-    except (OSError, subprocess.CalledProcessError):
+    except (OSError, GitError):
         # There is no such file, git is not installed, or it refuses a clone of another user.
         return None
 
 
 def _repository_with_head(clone: Path) -> str | None:
     """Return the URL of a remote that had the present commit when it was last fetched or pushed to."""
-    remotes = sorted(_git(clone, "remote").split(), key=lambda name: name != "origin")
+    remotes = sorted(git(clone, "remote").split(), key=lambda name: name != "origin")
     for remote in remotes:
-        url = _shareable_url(_git(clone, "remote", "get-url", "--", remote))
-        if url and _git(clone, "for-each-ref", "--contains=HEAD", f"refs/remotes/{remote}/"):
+        url = _shareable_url(git(clone, "remote", "get-url", "--", remote))
+        if url and git(clone, "for-each-ref", "--contains=HEAD", f"refs/remotes/{remote}/"):
             return url
     return None
 
@@ -97,18 +96,3 @@ def _shareable_url(address: str) -> str | None:
 
 def _code_in(package: Path) -> dict[Path, bytes]:
     return {path.relative_to(package): path.read_bytes() for path in package.rglob("*.py")}
-
-
-def _git(clone: Path, *arguments: str) -> str:
-    # Inside a hook, git's variables would point it at another repository.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    result = subprocess.run(
-        ["git", "--no-optional-locks", *arguments],
-        cwd=clone,
-        env=environment,
-        capture_output=True,
-        check=True,
-        text=True,
-        errors="replace",
-    )
-    return result.stdout.strip()

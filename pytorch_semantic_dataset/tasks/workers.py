@@ -1,13 +1,5 @@
-"""Share the files of a store among processes, and take their results in the store's order.
+"""Share the files of a store among processes, and take their results in the store's order."""
 
-The processes are plain subprocesses, for the reasons that `analysis/pool.py` gives. Each takes every
-nth file, and ends by itself if its parent is gone.
-"""
-
-import pickle
-import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -17,8 +9,8 @@ from queue import Queue
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import SemanticDatasetError
+from ..processes.child import Child, PeerGoneError, channel_to_parent
 from ..processes.gc_threshold import collecting_seldom
-from ..processes.watchdog import python_command, take_standard_output
 
 Result = TypeVar("Result")
 
@@ -54,7 +46,7 @@ def in_workers(work: Callable[[Share], Iterable[Iterable[Result]]], count: int) 
         return
     with ExitStack() as running:
         workers = [
-            running.enter_context(closing(_Worker(work, Share(first, count))))
+            running.enter_context(closing(_Receiver(work, Share(first, count))))
             for first in range(count)
         ]
         for worker in cycle(workers):
@@ -64,13 +56,11 @@ def in_workers(work: Callable[[Share], Iterable[Iterable[Result]]], count: int) 
                 yield message
 
 
-class _Worker:
-    """A process that runs `serve`, and the thread that reads its messages."""
+class _Receiver:
+    """A thread that reads ahead what one process sends."""
 
     def __init__(self, work: Callable[[Share], object], share: Share) -> None:
-        self._process = subprocess.Popen(
-            python_command(__name__, "serve()"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        self._child = Child(__name__)
         self._messages: Queue[Any] = Queue(_MOST_WAITING)
         self._thread = threading.Thread(target=self._exchange, args=(work, share), daemon=True)
         self._thread.start()
@@ -83,24 +73,19 @@ class _Worker:
         return message
 
     def close(self) -> None:
-        self._process.kill()
+        self._child.close()
         while self._thread.is_alive():
             # The thread may be waiting for room.
             while not self._messages.empty():
                 self._messages.get()
             self._thread.join(0.01)
-        # Leaving a `Popen` context closes its pipes and waits for the process.
-        with suppress(OSError), self._process:
-            pass
 
     def _exchange(self, work: Callable[[Share], object], share: Share) -> None:
-        assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump((work, share), self._process.stdin)
-            self._process.stdin.flush()
+            self._child.send((work, share))
             while True:
-                self._messages.put(pickle.load(self._process.stdout))
-        except (OSError, EOFError, pickle.UnpicklingError):
+                self._messages.put(self._child.receive())
+        except PeerGoneError:
             lost = "A process that makes rows has died. If memory ran out, give fewer `workers`."
             self._messages.put(SemanticDatasetError(lost))
         except Exception as error:
@@ -108,23 +93,15 @@ class _Worker:
 
 
 def serve() -> None:
-    """Be a worker: do the pickled work on standard input, and pickle its results to standard output."""
-    # Ctrl-C is for the parent, which ends its workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    output = take_standard_output()
-    with suppress(BrokenPipeError), collecting_seldom():
-        for message in _messages(*pickle.load(sys.stdin.buffer)):
-            pickle.dump(message, output)
-            output.flush()
-
-
-def _messages(
-    work: Callable[[Share], Iterable[Iterable[object]]], share: Share
-) -> Iterator[object]:
-    try:
-        for results in work(share):
-            yield from results
-            yield _End.OF_FILE
-        yield _End.OF_WORK
-    except SemanticDatasetError as error:
-        yield error
+    """Be a worker: do the work that the parent sends, and send it the results."""
+    parent = channel_to_parent()
+    with suppress(PeerGoneError), collecting_seldom():
+        work, share = parent.receive()
+        try:
+            for results in work(share):
+                for result in results:
+                    parent.send(result)
+                parent.send(_End.OF_FILE)
+            parent.send(_End.OF_WORK)
+        except SemanticDatasetError as error:
+            parent.send(error)

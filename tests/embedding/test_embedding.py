@@ -24,7 +24,7 @@ from pytorch_semantic_dataset.embedding.qwen3_runner import Qwen3Runner, is_plai
 from pytorch_semantic_dataset.embedding.sentence_encoder import SentenceEncoder
 from pytorch_semantic_dataset.embedding.threads import map_on_threads
 from pytorch_semantic_dataset.options import MINILM
-from pytorch_semantic_dataset.pipeline.engines.embed_ahead import embedding_ahead
+from pytorch_semantic_dataset.pipeline.engines.local import embedding_ahead
 
 MOST_TOKENS = 40
 TEXTS = [

@@ -1,6 +1,6 @@
 """The engine that works on this machine: analysis in worker processes, and the rest in this one."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
@@ -17,8 +17,10 @@ from ...store.manifest import VectorsEntry
 from ..per_file import LOOKAHEAD, small_sources, tokenize_file, with_final_rows
 from ..pipeline import Pipeline, embedding_options
 from ..plan import Job, group_jobs
-from .embed_ahead import embedding_ahead
 from .local_analysis import LocalAnalysis
+
+# Larger groups share more prefixes and make fuller batches, but the first should start soon.
+_FIRST_GROUP_TEXTS = 128
 
 
 class LocalEngine:
@@ -85,3 +87,31 @@ class LocalEngine:
             for job, file in zip(jobs, files, strict=True):
                 yield with_final_rows(file, options.max_length)
                 bar.update(job.size)
+
+
+def embedding_ahead(
+    files: Iterable[AnalysedFile],
+    embedder: Embedder,
+    streams: Sequence[str],
+    fields: Collection[str],
+) -> Generator[AnalysedFile, None, None]:
+    """Pass the files on, and cache the vectors of their descriptions while the workers go on.
+
+    The groups span files, and follow from the files alone, so a build's vectors do not depend on
+    timing. The last group is embedded when the files run out.
+    """
+    group: dict[str, None] = {}
+    size = _FIRST_GROUP_TEXTS
+    for file in files:
+        for stream in streams:
+            group |= dict.fromkeys(file.stream(stream, fields).descriptions)
+        if len(group) >= size:
+            _embed(list(group), embedder)
+            group, size = {}, min(2 * size, vectors.TEXTS_AT_ONCE)
+        yield file
+    _embed(list(group), embedder)
+
+
+def _embed(texts: list[str], embedder: Embedder) -> None:
+    with progress_bar("Embedding", len(texts), " descriptions") as bar:
+        embedder.embed(texts, bar.update)

@@ -1,8 +1,6 @@
 """Analyse the files of many sources in order, on one pool of this machine's workers."""
 
-from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import closing
 from itertools import groupby
 from typing import Any
@@ -11,6 +9,7 @@ from ...analysis.pool import WorkerPool
 from ...analysis.runner import AnalysisRunner
 from ...cache.tables import cache_threads
 from ...options import Options
+from ...processes.batching import look_ahead
 from ...rows.analysed_file import AnalysedFile
 from ...rows.chunk import TokenizedFile
 from ...rows.streams import Stream
@@ -88,20 +87,13 @@ class LocalAnalysis:
                 runner = open_runner(tree, self._options, worker)
                 return list(analyse_files(files, streams, runner)), len(runner.computed)
 
-        def due_files() -> list[AnalysedFile]:
-            files, computed = pending.popleft().result()
-            self.computed += computed
-            return files
-
-        pending: deque[Future[_Done]] = deque()
         threads = cache_threads(pool.size)
+        submitted = (threads.submit(analyse, tree, list(files)) for tree, files in sources)
         try:
-            for tree, files in sources:
-                pending.append(threads.submit(analyse, tree, list(files)))
-                if len(pending) >= pool.size * min(lookahead, _SOURCES_AHEAD):
-                    yield from due_files()
-            while pending:
-                yield from due_files()
+            for done in look_ahead(submitted, pool.size * min(lookahead, _SOURCES_AHEAD)):
+                files, computed = done.result()
+                self.computed += computed
+                yield from files
         finally:
             # Those that are running end when the pool is closed.
             threads.shutdown(wait=False, cancel_futures=True)

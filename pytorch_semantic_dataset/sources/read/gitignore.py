@@ -5,34 +5,22 @@ the repository's settings can neither start a program nor reach the network.
 """
 
 import os
-import subprocess
 from pathlib import Path
 
 from ...cache.scratch import scratch_folder
 from ...errors import SourceError
+from ...processes.git import GitError, git
 
 # The ignored files, and the folders that hold nothing else. None where no ignore file applies.
 IgnoredPaths = frozenset[str] | None
 
 _SETTINGS = (
-    # This is the one program that git would start in order to list files.
-    "core.fsmonitor=",
-    f"core.excludesFile={os.devnull}",
+    "-c", f"core.excludesFile={os.devnull}",
     # git sets these two by the file system that it finds itself on.
-    "core.ignoreCase=false",
-    "core.precomposeUnicode=false",
-)
-_VARIABLES = {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    # A partial clone would fetch the objects that it lacks.
-    "GIT_ALLOW_PROTOCOL": "",
-}
+    "-c", "core.ignoreCase=false",
+    "-c", "core.precomposeUnicode=false",
+)  # fmt: skip
 _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-
-
-class _GitError(Exception):
-    """git is missing, or has failed. The message says why."""
 
 
 def repository_above(folder: Path) -> Path | None:
@@ -61,11 +49,12 @@ def ignored_below(folder: Path, inherited: IgnoredPaths, *, is_source: bool) -> 
                 return ignored
         if inherited is None and os.path.isfile(folder / ".gitignore"):
             with scratch_folder() as git_dir:
-                _git(git_dir, "init", "--quiet", "--bare", "--template=")
+                git(git_dir, "init", "--quiet", "--bare", "--template=", isolated=True)
                 return _list_ignored(folder, folder, git_dir)
-    except _GitError as error:
+    except GitError as error:
+        cause = str(error).rpartition("\n")[2]
         raise SourceError(
-            f"git cannot say which files of {folder} it ignores ({error}), and those may be private. "
+            f"git cannot say which files of {folder} it ignores ({cause}), and those may be private. "
             "Install git or mend the repository. To read every file, add --no-gitignore."
         ) from error
     return inherited
@@ -94,30 +83,14 @@ def _is_repository(folder: Path) -> bool:
 
 def _is_ignored(folder: Path, top: Path) -> bool:
     path = f"./{folder.relative_to(top)}"
-    where = f"--git-dir={top / '.git'}", f"--work-tree={top}"
-    return bool(_git(top, *where, "check-ignore", "--no-index", path))
+    return bool(_ask(top, top, top / ".git", "check-ignore", "--no-index", path))
 
 
 def _list_ignored(folder: Path, top: Path, git_dir: Path) -> frozenset[str]:
-    listing = _git(folder, f"--git-dir={git_dir}", f"--work-tree={top}", *_LIST_IGNORED)
-    return frozenset(str(folder / os.fsdecode(path)) for path in listing.split(b"\0") if path)
+    listing = _ask(folder, top, git_dir, *_LIST_IGNORED)
+    return frozenset(str(folder / path) for path in listing.split("\0") if path)
 
 
-def _git(folder: Path, *arguments: str) -> bytes:
-    """Run git in a folder, and return its output."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    settings = [part for setting in _SETTINGS for part in ("-c", setting)]
-    try:
-        result = subprocess.run(
-            ["git", *settings, *arguments],
-            cwd=folder,
-            env=environment | _VARIABLES,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
-    except FileNotFoundError as error:
-        raise _GitError("it is not installed") from error
-    # `check-ignore` says no with a status of 1 and no message.
-    if result.returncode and result.stderr:
-        raise _GitError(result.stderr.decode(errors="replace").strip().splitlines()[-1])
-    return result.stdout
+def _ask(folder: Path, top: Path, git_dir: Path, *command: str) -> str:
+    where = f"--git-dir={git_dir}", f"--work-tree={top}"
+    return git(folder, *_SETTINGS, *where, *command, isolated=True)

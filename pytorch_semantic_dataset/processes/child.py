@@ -1,0 +1,87 @@
+"""A child process that runs a function of this package, and exchanges pickled messages with its parent.
+
+It is a plain subprocess: multiprocessing would import the user's main script again, and cannot start
+children from the processes of `num_proc` or a DataLoader.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing, suppress
+from typing import IO, Any
+
+from ..cache.scratch import scratch_folder
+from .watchdog import Watchdog, python_command
+
+
+class PeerGoneError(Exception):
+    """The process at the other end of a channel has ended."""
+
+
+class Channel:
+    """One end of the pipes between a parent and its child. Either method may raise a PeerGoneError."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    def send(self, message: object) -> None:
+        data = pickle.dumps(message)
+        try:
+            self._outgoing.write(data)
+            self._outgoing.flush()
+        except (OSError, ValueError) as error:
+            raise PeerGoneError from error
+
+    def receive(self) -> Any:
+        try:
+            return pickle.load(self._incoming)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
+            raise PeerGoneError from error
+
+
+class Child(Channel):
+    """A process that calls `serve()` in a module. It and its own children end with this process.
+
+    Attributes:
+        scratch: A temporary folder for it, which goes when it does.
+    """
+
+    def __init__(self, module: str) -> None:
+        with ExitStack() as resources:
+            self.scratch = resources.enter_context(scratch_folder())
+            watchdog = resources.enter_context(closing(Watchdog(self.scratch)))
+            # In a session of its own, it gets no Ctrl-C, and can be killed with its children.
+            self._process = subprocess.Popen(
+                python_command(module, "serve()"),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | {"PYTHONHASHSEED": "0"},
+                start_new_session=True,
+            )
+            watchdog.watch([-self._process.pid])
+            self._resources = resources.pop_all()
+        assert self._process.stdin and self._process.stdout
+        super().__init__(self._process.stdout, self._process.stdin)
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        """Kill the process and its children, and remove its folder. Any thread may call this."""
+        with self._lock:
+            if self._process.returncode is not None:
+                return
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            # Leaving a `Popen` context closes its pipes and waits for the process.
+            with suppress(OSError), self._process:
+                pass
+            self._resources.close()
+
+
+def channel_to_parent() -> Channel:
+    """Return a child's end of its pipes. A stray print now goes to standard error, and not there."""
+    outgoing = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return Channel(sys.stdin.buffer, outgoing)
