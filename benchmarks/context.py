@@ -16,7 +16,7 @@ from tqdm import tqdm
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.options.sources import read_source_list
 
 MEASURES = ("Exact line", "Exact name", "Loss on the line")
 RESAMPLES = 10_000

@@ -25,7 +25,7 @@ from moto.server import ThreadedMotoServer
 from ray.cluster_utils import Cluster
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.options.sources import read_source_list
 from pytorch_semantic_dataset.pipeline.engines.ray.connection import on_loopback_only
 from pytorch_semantic_dataset.sources.tree import open_source
 

@@ -15,7 +15,7 @@ from measure import cold_caches, run_command, show
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.options import PRESETS, PYTORCH
-from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.options.sources import read_source_list
 from pytorch_semantic_dataset.sources.tree import open_source
 
 PACKAGES = [PYTORCH, *read_source_list(Path(__file__).with_name("corpus.txt"))]

@@ -42,8 +42,8 @@ if TYPE_CHECKING:
     from .sharing.publish import publish as publish
     from .store.reader import Store as Store
     from .tasks.baselines import baseline as baseline
-    from .tasks.dataset import task as task
     from .tasks.scoring import score as score
+    from .tasks.task_rows import task as task
     from .training.train import train as train
 
 # Imported on first use, so that workers and `--help` do not wait for torch and datasets.
@@ -66,7 +66,7 @@ _MODULES = {
     "export": "sharing.export",
     "Store": "store.reader",
     "verify": "pipeline.verify",
-    "task": "tasks.dataset",
+    "task": "tasks.task_rows",
     "score": "tasks.scoring",
     "baseline": "tasks.baselines",
     "SemanticDataCollator": "model.collator",

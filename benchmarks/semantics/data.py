@@ -12,7 +12,7 @@ import numpy as np
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.options import Options
-from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.options.sources import read_source_list
 from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
 from pytorch_semantic_dataset.python.syntax.parser import captures
 from pytorch_semantic_dataset.rows.tokens import Tokenizer

@@ -14,7 +14,7 @@ from data import VALIDATION
 from transformers import AutoModelForCausalLM
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.options.sources import read_source_list
 from pytorch_semantic_dataset.sources.tree import open_source
 
 NEW_TOKENS = 16

@@ -30,7 +30,7 @@ from pytorch_semantic_dataset.evaluation.scoring import (
     scores_of,
 )
 from pytorch_semantic_dataset.model.adapters import merge_lora
-from pytorch_semantic_dataset.options.source_list import read_source_list
+from pytorch_semantic_dataset.options.sources import read_source_list
 from pytorch_semantic_dataset.store.replay import replay_with_ids
 from pytorch_semantic_dataset.store.stream_inputs import StreamInputs
 from pytorch_semantic_dataset.training.controls import ShuffledInputs

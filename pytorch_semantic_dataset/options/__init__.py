@@ -29,7 +29,7 @@ from .keywords import (
     Source,
 )
 from .presets import MINILM, PRESETS, PROBLEM_DEFAULTS, changed_options, resolve_options
-from .table_sources import DATASET, ROWS, DatasetSource, column_names, holds_rows
+from .sources import DATASET, ROWS, DatasetSource, column_names, holds_rows
 
 __all__ = [
     "ALIGNMENTS",

@@ -16,7 +16,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from ..errors import OptionError
 from . import checks
-from .table_sources import as_sources, check_columns
+from .sources import as_sources, check_columns
 
 PYTORCH = "pip:torch==2.13.0"
 QWEN_EMBEDDING = "Qwen/Qwen3-Embedding-0.6B"

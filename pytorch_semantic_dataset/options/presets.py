@@ -7,7 +7,7 @@ from typing import Any
 
 from .checks import check_choice
 from .declarations import DECLARATIONS, Options
-from .source_list import read_source_list
+from .sources import read_source_list
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

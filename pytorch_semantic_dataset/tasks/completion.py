@@ -10,10 +10,10 @@ from tree_sitter import Node
 from ..python.context import IMPORT_COLUMNS
 from ..python.context.source import StoredFile
 from ..python.syntax.parser import captures
-from .places import SYNTAX_ERROR, Place, Task
+from .places import SYNTAX_ERROR, Place, PlaceFinder
 
 
-class Completion(Task):
+class Completion(PlaceFinder):
     """A place is a name that follows a dot directly, outside import statements."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = {

@@ -12,7 +12,7 @@ from ..python.context import ContextWriter
 from ..python.context.source import StoredFile, StoredSource
 from ..python.syntax.namespaces import IMPORTS
 from ..python.syntax.parsed_file import ParsedFile
-from .places import HOLDS_MARKER, LONGEST_PROMPT, TOO_LONG, Place, Task
+from .places import HOLDS_MARKER, LONGEST_PROMPT, TOO_LONG, Place, PlaceFinder
 
 USE_START, USE_END = "<USE>", "</USE>"
 
@@ -22,7 +22,7 @@ _LINES_ABOVE, _LINES_BELOW = 24, 6
 _MOST_CANDIDATES = 200
 
 
-class Definitions(Task):
+class Definitions(PlaceFinder):
     """A place is a use of a class or function that one of the source's stored files defines."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = {

@@ -23,7 +23,7 @@ from .places import (
     SYNTAX_ERROR,
     TOO_LONG,
     Place,
-    Task,
+    PlaceFinder,
 )
 
 # Finding the prose in a longer docstring could take minutes.
@@ -43,7 +43,7 @@ class _Documented(NamedTuple):
     prose: str
 
 
-class Summaries(Task):
+class Summaries(PlaceFinder):
     """From a definition without its docstring, predict the docstring's first paragraph."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(("name", "context"), pa.string())
@@ -61,7 +61,7 @@ class Summaries(Task):
         }
 
 
-class Search(Task):
+class Search(PlaceFinder):
     """From a docstring's first sentence, find its definition among others of its source.
 
     A test split may have only one row, so each of its rows brings further definitions to choose from.

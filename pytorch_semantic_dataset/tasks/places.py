@@ -38,7 +38,7 @@ class Place(NamedTuple):
     make_row: Callable[[], dict[str, Any]]
 
 
-class Task(ABC):
+class PlaceFinder(ABC):
     """Finds the places of one task in the files of one source.
 
     Attributes:

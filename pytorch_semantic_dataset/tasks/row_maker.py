@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import count
+from itertools import count, groupby
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,20 +14,20 @@ import xxhash
 
 from ..processes.batching import batched
 from ..python.context import ContextWriter
-from ..python.context.source import StoredFile
+from ..python.context.source import StoredFile, StoredSource
 from ..rows.tokens import Tokenizer
+from ..store.file_cursor import FileCursor
 from ..store.reader import Store
 from .completion import Completion
 from .config import TaskConfig
 from .definitions import Definitions
 from .documented import Search, Summaries
-from .places import Place, Task
+from .places import Place, PlaceFinder
 from .signatures import Signatures
-from .stored_code import stored_sources
 from .types import Types
 from .workers import Share
 
-TASKS: dict[str, type[Task]] = {
+TASKS: dict[str, type[PlaceFinder]] = {
     "completion": Completion,
     "types": Types,
     "signatures": Signatures,
@@ -101,7 +101,7 @@ class RowMaker:
 
     def _places(self, share: Share) -> Iterator[_FilePlaces]:
         task_type, count_tokens, numbers = TASKS[self.config.name], self._token_counter(), count()
-        for source in stored_sources(self.store, task_type.reads):
+        for source in _stored_sources(self.store, task_type.reads):
             task = task_type(
                 source, ContextWriter(source, self.config.context_tokens, count_tokens)
             )
@@ -152,3 +152,21 @@ class RowMaker:
             return Tokenizer(os.fspath(self.config.tokenizer), remedy=remedy)
         options = self.store.manifest.options
         return Tokenizer(options["tokenizer"], options["tokenizer_revision"], remedy)
+
+
+def _stored_sources(store: Store, columns: Mapping[str, Sequence[str]]) -> Iterator[StoredSource]:
+    """Yield the sources of a store in order. Each file gets these columns of these tables."""
+    cursors = {table: FileCursor(store, table, columns=names) for table, names in columns.items()}
+    records = (record for group in store.row_groups("files") for record in group.to_pylist())
+    for name, own_records in groupby(records, lambda record: record["source"]):
+        files = [
+            StoredFile(
+                path=record["file_path"],
+                text=record["text"],
+                split=record["split"],
+                cut_short=record["cut_short"],
+                tables={table: cursor.take(record) for table, cursor in cursors.items()},
+            )
+            for record in own_records
+        ]
+        yield StoredSource(name, files)

@@ -18,11 +18,11 @@ from .places import (
     SYNTAX_ERROR,
     TOO_LONG,
     Place,
-    Task,
+    PlaceFinder,
 )
 
 
-class Signatures(Task):
+class Signatures(PlaceFinder):
     """A place is a function or method that has a body."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(("name", "context"), pa.string())

@@ -29,7 +29,7 @@ from .places import (
     SYNTAX_ERROR,
     TOO_LONG,
     Place,
-    Task,
+    PlaceFinder,
 )
 
 
@@ -63,7 +63,7 @@ class _Signature:
         )
 
 
-class Types(Task):
+class Types(PlaceFinder):
     """A place is the annotation of a parameter, a return value or a variable."""
 
     columns: ClassVar[Mapping[str, pa.DataType]] = dict.fromkeys(

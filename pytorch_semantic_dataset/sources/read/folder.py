@@ -21,8 +21,7 @@ from ...python.project.python_files import (
 )
 from .entries import Entry, Skip, is_wanted, read_entry
 from .foreign_folders import SUBMODULE_LIST, missing_submodule, skip_if_foreign, submodule_paths
-from .generated import is_generated
-from .gitignore import IgnoredPaths, ignored_below, repository_above
+from .gitignore import IgnoredPaths, ignored_below, is_generated, repository_above
 from .notices import may_be_notice
 
 # An ignored folder with more files and folders than this is taken for data, and not searched further.

@@ -1,15 +1,17 @@
-"""Ask git which files of a folder it ignores.
+"""Ask git which files of a folder it ignores, and choose those that the analyzer still sees.
 
 Only the folder and its repository decide. The user's and the system's settings are not read, and
 the repository's settings can neither start a program nor reach the network.
 """
 
 import os
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath
 
 from ...cache.scratch import scratch_folder
 from ...errors import SourceError
 from ...processes.git import GitError, git
+from ...python.project.python_files import is_stub
 
 # The ignored files, and the folders that hold nothing else. None where no ignore file applies.
 IgnoredPaths = frozenset[str] | None
@@ -21,6 +23,13 @@ _SETTINGS = (
     "-c", "core.precomposeUnicode=false",
 )  # fmt: skip
 _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+_GENERATED_NAME = re.compile(r".+_pb2(?:_grpc)?\.py|_+version_*\.py")
+_PRIVATE_WORD = re.compile(
+    r"secret|credential|passw|settings|config"
+    r"|(?<![a-z])(?:auth|conf|creds|dev|env|(?:api)?keys?|local|private|prod|production|tokens?)(?![a-z])",
+    re.IGNORECASE,
+)
+_BUILD_FOLDERS = frozenset({"build", "_build", "dist"})
 
 
 def repository_above(folder: Path) -> Path | None:
@@ -94,3 +103,21 @@ def _list_ignored(folder: Path, top: Path, git_dir: Path) -> frozenset[str]:
 def _ask(folder: Path, top: Path, git_dir: Path, *command: str) -> str:
     where = f"--git-dir={git_dir}", f"--work-tree={top}"
     return git(folder, *_SETTINGS, *where, *command, isolated=True)
+
+
+def is_generated(path: PurePosixPath, *, in_package: bool) -> bool:
+    """Return whether an ignored Python file is taken for a generated part of the project.
+
+    The analyzer sees the names in those, but no stale copy of the code, and no private settings.
+
+    Args:
+        path: The file's path from the last folder above it that is not ignored.
+        in_package: Whether that folder lies in a package whose `__init__.py` is not ignored.
+    """
+    folders = path.parts[:-1]
+    if not _BUILD_FOLDERS.isdisjoint(folders):
+        return False
+    if is_stub(path.name) or _GENERATED_NAME.fullmatch(path.name):
+        return True
+    is_importable = path.suffix == ".py" and all(map(str.isidentifier, (*folders, path.stem)))
+    return in_package and is_importable and not _PRIVATE_WORD.search(str(path))
