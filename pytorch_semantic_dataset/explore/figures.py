@@ -31,11 +31,11 @@ class Coverage(TypedDict):
     with_type: int
 
 
-class SkippedFile(TypedDict):
+class SkippedRow(TypedDict):
     """A file that gave no rows, or a folder that was not entered, and why.
 
     For a copy or a near copy, the last two keys name the file that it repeats. They are None for any
-    other file, and in a store from before release 0.7.0.
+    other file, and where the store did not record them.
     """
 
     source: str
@@ -67,7 +67,7 @@ class Figures(TypedDict):
         unseen_names: How many identifiers come from packages that the analyzer could not see.
         unseen_packages: The same by package, for those with the most names.
         descriptions: The number of distinct descriptions.
-        skipped_files: Each skipped file, or None if an earlier release made the store.
+        skipped_files: Each skipped file, or None if the store has no `skipped` table.
         row_lengths: A histogram of the rows' lengths.
         by_package: The coverage of each package, the largest first.
         by_kind: The coverage of each kind of symbol, the commonest first.
@@ -87,7 +87,7 @@ class Figures(TypedDict):
     unseen_names: int
     unseen_packages: dict[str, int]
     descriptions: int
-    skipped_files: list[SkippedFile] | None
+    skipped_files: list[SkippedRow] | None
     row_lengths: list[LengthBin]
     by_package: dict[str, Coverage]
     by_kind: dict[str, Coverage]
@@ -130,7 +130,7 @@ def stats(store: Store | str | os.PathLike[str]) -> Figures:
     records_skipped_files = "skipped" in store.manifest.tables
     figures = {
         **store.stats,
-        # Earlier releases recorded a count of all types, whether or not they say something.
+        # Counted again, so that it agrees with the groups whichever rule the store was built by.
         "with_type": sum(coverage["with_type"] for coverage in by_kind.values()),
         "skipped_files": store.table("skipped").to_pylist() if records_skipped_files else None,
         "row_lengths": _row_lengths(store),
@@ -140,7 +140,7 @@ def stats(store: Store | str | os.PathLike[str]) -> Figures:
     return cast(Figures, figures)
 
 
-def skipped_by_reason(figures: Figures) -> dict[str, list[SkippedFile]]:
+def skipped_by_reason(figures: Figures) -> dict[str, list[SkippedRow]]:
     """Return the skipped files in groups. There are none if the store only counted them."""
     groups = defaultdict(list)
     for file in figures["skipped_files"] or ():

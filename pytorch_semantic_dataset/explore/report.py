@@ -21,11 +21,11 @@ from ..errors import StoreError
 from ..files.location import locate_on_disk
 from ..files.outputs.output import Digests, Output, OutputKind, with_record
 from ..options import ALIGNMENTS
+from ..options.provenance import shareable_options
 from ..progress import counted, progress_bar
-from ..store.manifest import shareable_options
 from ..store.reader import Store, as_store
 from ..store.replay import replay_files
-from .figures import NAMES_NOT_RECORDED, SkippedFile, skipped_by_reason, stats
+from .figures import NAMES_NOT_RECORDED, SkippedRow, skipped_by_reason, stats
 from .view import file_view
 
 _RECORD = ".semantic-dataset-report"
@@ -98,7 +98,7 @@ def _render_page(store: Store, folder: str) -> str:
         title=title,
         options={**shareable_options(store.manifest.options), "source": ", ".join(sources)},
         figures=figures,
-        # A store of an earlier release has counts without names.
+        # A store without the `skipped` table has counts without names.
         skipped_counts=skipped_counts | figures["skipped"],
         skipped=skipped,
         names_not_recorded=NAMES_NOT_RECORDED,
@@ -114,7 +114,7 @@ def _render_page(store: Store, folder: str) -> str:
     )
 
 
-def _labelled(file: SkippedFile, store: Store) -> dict[str, str | None]:
+def _labelled(file: SkippedRow, store: Store) -> dict[str, str | None]:
     """Return a skipped file's label, its reason, and the label of the file that it repeats."""
     source, path = file["original_source"], file["original_path"]
     return {

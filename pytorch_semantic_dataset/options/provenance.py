@@ -1,18 +1,26 @@
-"""Provenance: how a dataset's tokens and vectors were made."""
+"""Provenance: how a dataset's tokens and vectors were made, and how much of that others may see."""
 
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any, NotRequired, TypedDict, cast
 
+from ..credentials import without_credentials
 from ..errors import DataError, OptionError
+from .sources import ROWS
 
 DESCRIPTION = (
     "Python code as token rows in which every identifier carries an embedding of what static "
     "analysis knows about it. The row format follows ant-des/pytorch-semantic-dataset-fixed "
     "by Antoine Descamps."
 )
-# That of all data and models that record none.
 FIRST_DESCRIPTION_VERSION = 1
+# What holds for saved rows and models from before these keys were recorded.
+_IF_NOT_RECORDED = {
+    "split_by": "file",
+    "description_version": FIRST_DESCRIPTION_VERSION,
+    "embedding_precision": None,
+}
 _MARK = "\n\nProvenance: "
 
 
@@ -83,12 +91,7 @@ def provenance_if_known(data: Any) -> Provenance | None:
             f"This data joins rows of the alignments {' and '.join(sorted(alignments))}, which a "
             "model cannot tell apart. Make all of them with one alignment."
         )
-    recorded = dict(records[0])
-    # The first release could only split by file, and did not record it.
-    recorded.setdefault("split_by", "file")
-    recorded.setdefault("description_version", FIRST_DESCRIPTION_VERSION)
-    recorded.setdefault("embedding_precision", None)
-    return cast(Provenance, recorded)
+    return cast(Provenance, {**_IF_NOT_RECORDED, **records[0]})
 
 
 def provenance_from_options(
@@ -112,6 +115,32 @@ def as_description(made: Provenance) -> str:
     `DatasetInfo` has no free field, and its description survives `map` and `save_to_disk`.
     """
     return DESCRIPTION + _MARK + json.dumps(made)
+
+
+def shareable_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a manifest's options as others may see them: without local folders or credentials."""
+    shareable = dict(options)
+    for name in ("source", "tokenizer", "embedding_model"):
+        if isinstance(options[name], str):
+            shareable[name] = _shareable_name(options[name])
+        elif options[name] is not None:
+            shareable[name] = [_shareable_name(item) for item in options[name]]
+    if options.get("environment"):
+        shareable["environment"] = PurePath(options["environment"]).name or "."
+    if options.get("decontaminate"):
+        shareable["decontaminate"] = list(map(_shareable_name, options["decontaminate"]))
+    return shareable
+
+
+def _shareable_name(name: str) -> str:
+    if name.startswith(ROWS):
+        return ROWS + _shareable_name(name.removeprefix(ROWS))
+    if name.startswith("git+file:"):
+        repository, mark, subdirectory = name.partition("#subdirectory=")
+        return repository.rpartition("/")[2] + mark + subdirectory
+    if name.startswith(("/", "file://")):
+        return name.rpartition("/")[2]
+    return without_credentials(name)
 
 
 def _records_in(data: Any) -> Iterator[Mapping[str, Any]]:

@@ -17,10 +17,10 @@ from ..rows.statistics import Statistics
 from ..sources.corpus import Corpus, Pins, open_corpus
 from ..sources.fetch import name_of
 from ..sources.select import count_reasons
-from ..store.manifest import LICENCES, Manifest, StoreCounts, Tables
+from ..store.manifest import Manifest, StoreCounts, Tables
 from ..store.package_commit import package_origin
 from ..store.reader import Store
-from ..store.schemas import SCHEMAS
+from ..store.schemas import LICENCES, SCHEMAS
 from ..store.source_table import stored_pins, write_sources
 from ..store.transaction import StoreOutput
 from ..store.writer import write_skipped

@@ -1,6 +1,7 @@
 """`embed`: give a store new vectors, from its own tables."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -8,9 +9,10 @@ from ..errors import OptionError, StoreError
 from ..files.outputs.staging import FileEntry, StagingArea
 from ..options import EMBEDDING_OPTIONS, ENGINE_OPTIONS, EmbedOptions, Options, changed_options
 from ..rows.statistics import Statistics
-from ..store.manifest import LICENCES, Manifest, Tables
+from ..store.manifest import Manifest, Tables
 from ..store.reader import Store
 from ..store.replay import replay_files
+from ..store.schemas import LICENCES
 from ..store.transaction import StoreOutput
 from ..store.writer import WrittenTables, write_tables
 from .build import announce_summary, store_counts
@@ -56,7 +58,8 @@ def embed(
     has_new_fields = list(settings.description_fields) != old.options["description_fields"]
     output = StoreOutput(store.path)
     output.reserve(["vectors", *old.tables] if has_new_fields else ["vectors"], texts={})
-    store.require_whole(name for table in old.tables for name in store.shard_names(table))
+    shards = [name for table in old.tables for name in store.shard_names(table)]
+    store.require_whole(shards, shards if has_new_fields else store.shard_names("descriptions"))
 
     with open_engine(settings) as engine:
         embedder = open_embedder(settings)
@@ -74,13 +77,11 @@ def embed(
                 descriptions = _description_paths(tables, staging, store)
                 vectors = engine.write_vectors(staging, descriptions, embedder)
             statistics = Statistics.from_stats(old.stats)
-            manifest = Manifest(
+            manifest = replace(
+                old,
                 options=settings.shaping_data() | embedding_options(embedder),
-                sources=old.sources,
                 tools=old.tools | embedding_tools(embedder),
-                origin=old.origin,
                 sample=sample,
-                description_version=old.description_version,
                 tables=tables,
                 vectors=vectors,
                 files=_kept_files(old, tables),

@@ -7,10 +7,11 @@ from pathlib import PurePosixPath
 from ..errors import OptionError, SourceError
 from ..files.location import Location
 from ..options import Options
+from ..options.provenance import shareable_options
 from ..progress import logger
 from ..sources.corpus import Corpus, not_fetched
 from ..sources.fetch import address_of, name_of
-from ..store.manifest import Manifest, shareable_options
+from ..store.manifest import Manifest
 from ..store.reader import Store
 
 # A store pins these, so they differ from those of the very call that built it.

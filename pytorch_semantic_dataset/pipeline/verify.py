@@ -7,18 +7,16 @@ from ..cache.scratch import scratch_folder
 from ..cache.tables import private_cache
 from ..errors import OptionError, StoreError
 from ..files.location import UnreachableError
-from ..options.provenance import FIRST_DESCRIPTION_VERSION
-from ..store.card.edits import generated_card, read_card
+from ..store.card.document import Card, read_card
 from ..store.manifest import CARD
+from ..store.migrate import release_name
+from ..store.package_commit import DISTRIBUTION
 from ..store.reader import Store
 from ..store.source_table import stored_pins
 from ..symbols.symbol import DESCRIPTION_VERSION
 from ..version import __version__
 from .build import build_store
 from .compare import differences
-
-# Three releases called themselves 0.1.0. The format version of their stores tells them apart.
-_COMMITS_OF_0_1_0 = {1: "bedff72", 2: "1bc5970", 3: "e8ddfb4"}
 
 
 def verify(
@@ -55,14 +53,20 @@ def verify(
         raise OptionError("use_cache is only for regenerating. Add --regenerate, or leave it out.")
     if not isinstance(store, Store):
         store = Store.unchecked(store)
-    problems = []
-    for name in store.manifest.files:
-        problem = _card_problem(store) if name == CARD else store.problem_with(name)
-        if problem:
-            problems.append(f"{name} {problem}")
-    if regenerate and not problems:
+    require_sound(store)
+    if regenerate:
         _require_same_descriptions(store)
-        problems = _differences_from_fresh_build(store, use_cache)
+        _refuse(store, _differences_from_fresh_build(store, use_cache))
+
+
+def require_sound(store: Store, *, to_read: bool = False) -> None:
+    """Make `verify`'s checks of the files and the card. `to_read` says that all will be read next."""
+    names = [name for name in store.manifest.files if name != CARD]
+    found = {CARD: _card_problem(store), **store.problems(names, set(names) if to_read else ())}
+    _refuse(store, [f"{name} {problem}" for name, problem in found.items() if problem])
+
+
+def _refuse(store: Store, problems: list[str]) -> None:
     if problems:
         listed = "\n".join(f"- {problem}" for problem in problems)
         raise StoreError(f"{store.path} does not pass:\n{listed}")
@@ -82,21 +86,15 @@ def _require_same_descriptions(store: Store) -> None:
     manifest = store.manifest
     if manifest.description_version == DESCRIPTION_VERSION:
         return
-    release = manifest.tools["pytorch-semantic-dataset"]
-    remedy = "To compare it with a fresh build, run `verify --regenerate` with that release."
-    if release == "0.1.0" and manifest.format_version in _COMMITS_OF_0_1_0:
-        release += f" (commit {_COMMITS_OF_0_1_0[manifest.format_version]})"
-    elif manifest.description_version == FIRST_DESCRIPTION_VERSION and manifest.format_version >= 4:
-        remedy = (
-            "`embed` has since written it in a format which that release cannot read. To check it, "
-            "build the same source with that release, and compare the `data` and `descriptions` tables."
-        )
+    release = release_name(manifest.tools[DISTRIBUTION], manifest.format_version)
     raise StoreError(
         f"{store.path} is whole: its files and its card passed their checks. But it cannot be "
-        f"regenerated here. It was made by pytorch-semantic-dataset {release}, with "
-        f"description_version {manifest.description_version}, and this release, {__version__}, writes "
-        f"description_version {DESCRIPTION_VERSION}. {remedy} To get this release's descriptions, "
-        "build the store again."
+        f"regenerated here. It was made by {DISTRIBUTION} {release}, with description_version "
+        f"{manifest.description_version}, and this release, {__version__}, writes description_version "
+        f"{DESCRIPTION_VERSION}. To compare it with a fresh build, run `verify --regenerate` with "
+        "that release. If `publish` or `embed` has since written it in a format which that release "
+        "cannot read, build the same source with that release, and compare the `data` and "
+        "`descriptions` tables. To get this release's descriptions, build the store again."
     )
 
 
@@ -110,7 +108,7 @@ def _card_problem(store: Store) -> str | None:
         return f"cannot be used. {error}"
     if card is None:
         return "is missing"
-    generated = generated_card(store.manifest)
+    generated = Card.parse(store.manifest.card)
     for config in generated.configs:
         if not generated.splits(config).items() <= card.splits(config).items():
             return "does not list the store's shards in its YAML; build or embed mends that"

@@ -24,7 +24,7 @@ from ..progress import announce, counted, progress_bar
 from ..python.analyzers.registry import ANALYZERS
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
-from ..store.card.pins import install_command
+from ..store.card.commands import install_command
 from ..store.interner import Interner
 from ..store.package_commit import package_origin
 from ..symbols.symbol import DESCRIPTION_VERSION

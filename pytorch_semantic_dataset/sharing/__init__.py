@@ -1,1 +1,1 @@
-"""Hand a store on: export it as dense Parquet, or publish it on the Hub."""
+"""Hand a store on: audit it, export it as dense Parquet, or publish it on the Hub."""

@@ -5,6 +5,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ..files.location import Url, locate
 from ..options.checks import as_strings, path_as_text
 from ..options.keywords import StrPath
@@ -14,15 +17,20 @@ from ..policy.matches import Match
 from ..policy.overlap import Benchmark
 from ..policy.scanning import scan
 from ..policy.spdx import UNKNOWN_LICENCE
+from ..processes.batching import batched
 from ..progress import progress_bar
 from ..python.project.notebooks import cell_positions, is_notebook
 from ..python.syntax.strings_and_comments import line_at
-from ..store.card.edits import Card
 from ..store.reader import Store
 from ..store.source_table import StoredNotices, stored_notices
-from .exported import card_of_export, exported_code, exported_notices
+from .exported import Export, exported_code, exported_notices, open_export
 from .findings import OVERLAP, Audit, Finding, LicenceOfFile, as_audit
-from .quotations import quotations
+
+_QUOTED = ["type", "definition", "docstring"]
+_PLACE = ["source", "file_path", "line"]
+# Keys and addresses have one of these, and most definitions have none.
+_MAY_BE_SENSITIVE = r"""["'@]|[\w/+-]{16}"""
+_LINES_AT_ONCE = 2**12
 
 
 class _Code(NamedTuple):
@@ -32,6 +40,15 @@ class _Code(NamedTuple):
     file_path: str
     licences: SourceLicences
     first_line: int = 1
+
+
+class _Use(NamedTuple):
+    """The first place that quotes some code, and the file or module that it is from."""
+
+    source: str
+    file_path: str
+    line: int
+    origin: str
 
 
 def audit(
@@ -63,10 +80,17 @@ def audit(
     benchmarks = as_strings("against", path_as_text(against))
     benchmark = Benchmark(benchmarks) if benchmarks else None
     location = store.path if isinstance(store, Store) else locate(store)
-    if isinstance(location, Path) and (card := card_of_export(location)):
-        findings, licences = _audit_code(_code_of_export(location, card), benchmark, None)
-        return as_audit([*findings, *_findings_in_notices(exported_notices(location))], licences)
-    store = store if isinstance(store, Store) else Store(location)
+    if isinstance(location, Path) and (export := open_export(location)):
+        return audit_export(export, benchmark)
+    return audit_store(store if isinstance(store, Store) else Store(location), benchmark)
+
+
+def audit_export(export: Export, benchmark: Benchmark | None = None) -> Audit:
+    findings, licences = _audit_code(_code_of_export(export), benchmark, None)
+    return as_audit([*findings, *_findings_in_notices(exported_notices(export))], licences)
+
+
+def audit_store(store: Store, benchmark: Benchmark | None = None) -> Audit:
     findings, licences = _audit_code(_code_of_store(store), benchmark, store.stats["files"])
     findings += [*_findings_in_quotations(store), *_findings_in_notices(stored_notices(store))]
     return as_audit(findings, licences)
@@ -84,10 +108,10 @@ def _code_of_store(store: Store) -> Iterator[tuple[_Code, str]]:
             yield _Code(source, file["file_path"], licences), file["text"]
 
 
-def _code_of_export(folder: Path, card: Card) -> Iterator[tuple[_Code, str]]:
+def _code_of_export(export: Export) -> Iterator[tuple[_Code, str]]:
     # Dense rows do not name their source, so the terms around a file are not known.
     licences = SourceLicences(UNKNOWN_LICENCE, {})
-    for code in exported_code(folder, card):
+    for code in exported_code(export):
         yield _Code(None, code.file_path, licences, code.first_line), code.text
 
 
@@ -148,8 +172,12 @@ def _findings_in_notices(sources: Iterable[StoredNotices]) -> Iterator[Finding]:
 
 
 def _findings_in_quotations(store: Store) -> Iterator[Finding]:
-    """Yield what descriptions have brought into a store from files that it does not hold."""
-    for quoted, text, matches in scan(quotations(store)):
+    """Yield what descriptions have brought into a store from files that it does not hold.
+
+    A definition is copied to every use of its name, so a store can hold a secret that is in none of
+    its files.
+    """
+    for quoted, text, matches in scan(_quotations(store)):
         for match in matches:
             use = quoted[line_at(text, match.start) - 1]
             detail = ", ".join(filter(None, (match.rule, f"quoted from {use.origin}")))
@@ -160,3 +188,36 @@ def _findings_in_quotations(store: Store) -> Iterator[Finding]:
                 line=use.line,
                 detail=detail,
             )
+
+
+def _quotations(store: Store) -> Iterator[tuple[list[_Use], str]]:
+    """Yield texts that have one distinct quotation on each line, with the use of each."""
+    for batch in batched(_distinct_quotations(store), _LINES_AT_ONCE):
+        # As comments, their unclosed quotes cannot hide the next line.
+        yield (
+            [use for use, _ in batch],
+            "".join(f"# {' '.join(text.split())}\n" for _, text in batch),
+        )
+
+
+def _distinct_quotations(store: Store) -> Iterator[tuple[_Use, str]]:
+    files = store.table("files", ["source", "file_path"])
+    stored = _joined(files["source"], files["file_path"])
+    seen = set()
+    for symbols in store.row_groups("symbols", columns=[*_PLACE, *_QUOTED, "defined_in", "module"]):
+        is_stored = pc.is_in(_joined(symbols["source"], symbols["defined_in"]), stored)
+        foreign = symbols.filter(pc.invert(is_stored))
+        # A function's type repeats its definition.
+        code = pc.coalesce(foreign["definition"], foreign["type"])
+        foreign = foreign.append_column("text", _joined(code, foreign["docstring"], " "))
+        foreign = foreign.filter(pc.match_substring_regex(foreign["text"], _MAY_BE_SENSITIVE))
+        firsts = pc.index_in(foreign["text"].unique(), foreign["text"])
+        for row in foreign.take(firsts).to_pylist():
+            if row["text"] not in seen:
+                seen.add(row["text"])
+                origin = row["defined_in"] or row["module"] or "a type"
+                yield _Use(row["source"], row["file_path"], row["line"], origin), row["text"]
+
+
+def _joined(first: pa.ChunkedArray, second: pa.ChunkedArray, separator: str = "\0") -> pa.Array:
+    return pc.binary_join_element_wise(first, second, separator, null_handling="replace")

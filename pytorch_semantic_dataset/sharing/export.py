@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import yaml
 
 from ..errors import StoreError
 from ..files.location import Location, locate
 from ..files.outputs.output import Output, OutputKind
 from ..files.outputs.staging import StagingArea
-from ..options.provenance import as_description
+from ..options.provenance import Provenance, as_description, shareable_options
 from ..progress import progress_bar
 from ..rows.dense import rows_per_batch
+from ..store.card.document import Card
 from ..store.card.text import data_card
 from ..store.dense_rows import StoreRows
-from ..store.manifest import CARD, FORMAT_VERSION, SOURCES_OF_EXPORT, Shard, shareable_options
+from ..store.manifest import CARD, Shard
 from ..store.reader import Store, as_store
+from ..store.schemas import SOURCES_OF_EXPORT
 from ..store.shards import ShardWriter
 from ..store.writer import list_array
+from .exported import EXPORT_MANIFEST, ExportManifest
 
 # Plain Arrow types, so that every release of `datasets`, and any other reader, understands them.
 _SCHEMA = pa.schema({
@@ -44,8 +46,8 @@ def export(
     """Write a store as dense Parquet, which plain `load_dataset` reads without this package.
 
     Each row has the seven fields of `load`, with one float32 vector for each token, so an export is
-    far larger than its store. The source's licence notices and a card are written beside the rows.
-    The card tells `load_dataset` their provenance.
+    far larger than its store. The source's licence notices, a card and a manifest are written beside
+    the rows. The card tells `load_dataset` their provenance.
 
     Args:
         store: A store, or its path or URL.
@@ -73,7 +75,7 @@ def export(
     """
     store = as_store(store)
     alignment = store.alignments[-1] if alignment is None else alignment
-    # An export is never written over, so it needs no record of its files.
+    # An export is never written over, so no file counts as an earlier run's.
     target = Output(locate(output), _EXPORT, recorded=lambda: None)
     splits = {split: store.dataset(split, alignment) for split in store.splits}
     licences = store.licences()
@@ -85,26 +87,30 @@ def export(
         for name in store.shard_names("sources") if store.manifest.has_repositories else ():
             table = store.checked_path(name)
             staging.add_bytes(SOURCES_OF_EXPORT + table.name, table.read_bytes())
-        # The card is generated from the manifest that the export would have if it were a store.
-        as_manifest = replace(
-            store.manifest,
-            options=store.manifest.options | {"alignment": alignment},
-            tables={"data": shards},
-            format_version=FORMAT_VERSION,
-        )
-        card = data_card(as_manifest, is_export=True)
-        staging.add_text(CARD, _with_provenance(card, store, alignment))
-        target.commit(staging, CARD)
+        made = _shareable_provenance(store, alignment)
+        files = dict(staging.files)
+        manifest = ExportManifest(made["tokenizer"], made["tokenizer_revision"], made, files)
+        staging.add_text(CARD, str(_card(store, shards, made)))
+        staging.add_text(EXPORT_MANIFEST, manifest.to_json())
+        target.commit(staging, EXPORT_MANIFEST)
     return target.location
 
 
-def _with_provenance(card: str, store: Store, alignment: str) -> str:
-    """Return a card whose YAML gives the rows the description that those of `load` have."""
+def _shareable_provenance(store: Store, alignment: str) -> Provenance:
     made, shareable = store.provenance_of(alignment), shareable_options(store.manifest.options)
     made["tokenizer"] = shareable["tokenizer"]
     made["embedding_model"] = shareable["embedding_model"]
-    entry = yaml.safe_dump({"dataset_info": {"description": as_description(made)}})
-    return card.replace("\n---\n", f"\n{entry}---\n", 1)
+    return made
+
+
+def _card(store: Store, shards: list[Shard], made: Provenance) -> Card:
+    """Return an export's card, whose YAML gives the rows the description that those of `load` have."""
+    # The card is generated from the manifest that the export would have if it were a store.
+    options = store.manifest.options | {"alignment": made["alignment"]}
+    card = data_card(
+        replace(store.manifest, options=options, tables={"data": shards}), is_export=True
+    )
+    return card.with_value("dataset_info", {"description": as_description(made)})
 
 
 def _write_splits(

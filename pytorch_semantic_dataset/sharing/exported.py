@@ -1,9 +1,11 @@
-"""Recognise the folder of an export, find its shards, and get its code back from the token ids."""
+"""An export's manifest. Open an export by it, and get its code back from the token ids."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 from tokenizers import Tokenizer
@@ -11,14 +13,46 @@ from tokenizers import Tokenizer
 from ..digests import file_digest
 from ..errors import ModelError, StoreError, first_line
 from ..files.outputs.output import is_inside
-from ..files.outputs.staging import is_shard
+from ..files.outputs.staging import FileEntry, is_shard
+from ..options.provenance import Provenance
 from ..rows.tokens import decoder_of
-from ..store.card.commands import tokenizer_in
-from ..store.card.edits import Card, read_card
-from ..store.manifest import LICENCES, LOCK, MANIFEST, SOURCES_OF_EXPORT
+from ..store.card.document import read_card
+from ..store.manifest import LOCK, MANIFEST
+from ..store.schemas import LICENCES, SOURCES_OF_EXPORT
 from ..store.source_table import StoredNotices, notices_in
+from .migrate import manifest_from_card
+
+EXPORT_MANIFEST = "semantic_export.json"
+EXPORT_VERSION = 1
 
 _SOURCES_AT_ONCE = 2**9
+
+
+@dataclass(frozen=True)
+class ExportManifest:
+    """What an export holds, and how it was made. It names no local folder and no credentials.
+
+    Attributes:
+        tokenizer: The tokenizer of the ids, if that is known.
+        tokenizer_revision: Its revision.
+        provenance: What `psd.provenance` says of the rows, if that is known.
+        files: The digest and size of every file but the card and the manifest itself, by path.
+    """
+
+    tokenizer: str | None
+    tokenizer_revision: str | None
+    provenance: Provenance | None
+    files: dict[str, FileEntry]
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": EXPORT_VERSION} | asdict(self), indent=1) + "\n"
+
+
+class Export(NamedTuple):
+    """The folder of an export, all of whose listed files are whole."""
+
+    path: Path
+    manifest: ExportManifest
 
 
 class ExportedCode(NamedTuple):
@@ -29,44 +63,52 @@ class ExportedCode(NamedTuple):
     text: str
 
 
-def card_of_export(folder: Path) -> Card | None:
-    """Return the folder's card if the folder is an export, and otherwise None.
+def open_export(folder: Path, *, as_in_card: bool = False) -> Export | None:
+    """Check and return the export in a folder, or return None if the folder holds none.
 
-    An export has shards in `data/`, but no manifest and no `files` table. The card's prose is no
-    guide, since the user may change it.
+    Args:
+        folder: Any folder.
+        as_in_card: Take the data files that the card lists, since its user may add a config or hold
+            a split back. Otherwise they are those that were exported.
+
+    Raises:
+        StoreError: A file is missing or damaged, or a later release wrote the export.
     """
     if (folder / MANIFEST).exists() or (folder / LOCK).exists():
         return None
-    card = read_card(folder)
-    has_shards = any(is_shard(path.name) for path in folder.glob("data/*"))
-    return card if card and has_shards and "files" not in card.configs else None
+    path = folder / EXPORT_MANIFEST
+    try:
+        content = _read_manifest(path) if path.is_file() else manifest_from_card(folder)
+        if content is None:
+            return None
+        recorded = content["files"]
+        names = list(recorded)
+        if as_in_card and (card := read_card(folder)):
+            names = [
+                *card.listed_files(folder),
+                *(one for one in names if one.startswith(LICENCES)),
+            ]
+        notices = (one for one in sorted(folder.glob(f"{LICENCES}**/*")) if one.is_file())
+        names += [one.relative_to(folder).as_posix() for one in notices]
+        files = _checked_files(folder, {name: recorded.get(name) for name in names})
+        return Export(folder, replace(ExportManifest(**content), files=files))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise StoreError(f"{path} is damaged ({error!r}). Export the store again.") from error
 
 
-def listed_files(folder: Path, card: Card) -> list[Path]:
-    """Return the files that an export's card lists, or raise a StoreError if one is not whole."""
-    patterns = card.data_files() or ["data/*.parquet"]
-    matches = {one: sorted(folder.glob(one)) for one in patterns if is_inside(one)}
-    paths = [path for found in matches.values() for path in found]
-    problems = [f"{pattern} is missing" for pattern, found in matches.items() if not found]
-    problems += [f"{path.name} is damaged" for path in paths if _is_damaged_shard(path)]
-    if problems:
-        raise StoreError(f"In {folder}, {'; '.join(problems)}. Export the store again.")
-    return paths
-
-
-def exported_code(folder: Path, card: Card) -> Iterator[ExportedCode]:
+def exported_code(export: Export) -> Iterator[ExportedCode]:
     """Yield all the code of an export. Rows that follow on in a file are joined, as a key may span two.
 
     Raises:
         ModelError: The tokenizer is not known, or cannot be loaded.
     """
-    tokenizer = _tokenizer_of(folder, card)
+    tokenizer = _tokenizer_of(export)
     columns = ["file_path", "chunk_info", "input_ids"]
     rows = (
         row
-        for path in listed_files(folder, card)
-        if is_shard(path.name)
-        for batch in pq.ParquetFile(path).iter_batches(columns=columns)
+        for name in export.manifest.files
+        if is_shard(name) and not name.startswith(LICENCES)
+        for batch in pq.ParquetFile(export.path / name).iter_batches(columns=columns)
         for row in batch.to_pylist()
     )
     for file_path, own_rows in groupby(rows, lambda row: row["file_path"]):
@@ -84,32 +126,57 @@ def exported_code(folder: Path, card: Card) -> Iterator[ExportedCode]:
             yield ExportedCode(file_path, line, text)
 
 
-def exported_notices(folder: Path) -> Iterator[StoredNotices]:
+def exported_notices(export: Export) -> Iterator[StoredNotices]:
     """Yield the notices that an export has as files, and then those of its repositories."""
-    tables = sorted(folder.glob(f"{SOURCES_OF_EXPORT}*.parquet"))
-    files = sorted(path for path in folder.glob(f"{LICENCES}**/*") if path.is_file())
+    names = [name for name in export.manifest.files if name.startswith(LICENCES)]
+    tables = [name for name in names if name.startswith(SOURCES_OF_EXPORT) and is_shard(name)]
     texts = {
-        path.relative_to(folder).as_posix(): path.read_text("utf-8", errors="replace")
-        for path in files
-        if path not in tables
+        name: (export.path / name).read_text("utf-8", errors="replace")
+        for name in names
+        if name not in tables
     }
     yield StoredNotices("", None, texts, {})
-    for table in tables:
-        for batch in pq.ParquetFile(table).iter_batches(_SOURCES_AT_ONCE):
+    for name in tables:
+        for batch in pq.ParquetFile(export.path / name).iter_batches(_SOURCES_AT_ONCE):
             yield from notices_in(batch)
 
 
-def _tokenizer_of(folder: Path, card: Card) -> Tokenizer:
-    lead = f"{folder} holds only token ids, so its audit needs their tokenizer"
-    named = tokenizer_in(card.body)
-    if named is None:
+def _read_manifest(path: Path) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(path.read_bytes())
+    if (version := content.pop("format_version")) > EXPORT_VERSION:
+        raise StoreError(
+            f"{path} has format version {version}, and this release reads up to {EXPORT_VERSION}. "
+            "Upgrade pytorch-semantic-dataset."
+        )
+    if not all(map(is_inside, content["files"])):
+        raise ValueError("it lists a file outside the export")
+    return content
+
+
+def _checked_files(folder: Path, recorded: Mapping[str, FileEntry | None]) -> dict[str, FileEntry]:
+    """Return each file's entry, or raise a StoreError that names all that are missing or damaged."""
+    files, problems = {}, []
+    for name, expected in recorded.items():
+        path = folder / name
+        if not path.is_file():
+            problems.append(f"{name} is missing")
+            continue
+        files[name] = entry = FileEntry(sha256=file_digest(path), bytes=path.stat().st_size)
+        # Without a record, a shard still has the start of its digest in its name.
+        is_misnamed = is_shard(name) and not path.stem.endswith(entry["sha256"][:16])
+        if is_misnamed or expected not in (None, entry):
+            problems.append(f"{name} is damaged")
+    if problems:
+        raise StoreError(f"In {folder}, {'; '.join(problems)}. Export the store again.")
+    return files
+
+
+def _tokenizer_of(export: Export) -> Tokenizer:
+    lead = f"{export.path} holds only token ids, so its audit needs their tokenizer"
+    name, revision = export.manifest.tokenizer, export.manifest.tokenizer_revision
+    if name is None:
         raise ModelError(f"{lead}, but its card has lost the `build` command that names it.")
     try:
-        return decoder_of(*named)
+        return decoder_of(name, revision)
     except ModelError as error:
         raise ModelError(f"{lead}. {first_line(error)}.") from error
-
-
-def _is_damaged_shard(path: Path) -> bool:
-    """Return whether a shard's content differs from the digest in its name."""
-    return is_shard(path.name) and not path.stem.endswith(file_digest(path)[:16])

@@ -10,18 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import StoreError
-from ..files.outputs.commit import free_name
+from ..files.outputs.ownership import free_name
 from ..files.outputs.staging import is_shard
 from ..options.provenance import DESCRIPTION
 from ..progress import logger
-from ..store.card.edits import (
-    Card,
-    decode_card,
-    generated_card,
-    merge_cards,
-    with_licence_name,
-    without_tokens,
-)
+from ..store.card.document import Card, decode_card
+from ..store.card.edits import merge_cards
 from ..store.card.text import loading_from_hub
 from ..store.manifest import CARD, MANIFEST, Manifest
 
@@ -30,16 +24,15 @@ _KEY_IN_MANIFEST = "sent_card"
 
 
 def card_for_the_hub(card: Card, repo: str) -> bytes:
-    """Return the card's text for a repo, with the faults of earlier releases mended."""
-    return loading_from_hub(str(with_licence_name(without_tokens(card))), repo).encode()
+    """Return the card's text for a repo."""
+    return loading_from_hub(str(card.with_licence_name()), repo).encode()
 
 
 def card_files(card: bytes, manifest: Manifest | None = None) -> dict[str, bytes]:
     """Return a card to upload, and the file that records it: the manifest, if there is one."""
     if manifest is None:
         return {CARD: card, SENT_CARD: card}
-    content = json.loads(manifest.to_json()) | {_KEY_IN_MANIFEST: card.decode()}
-    return {CARD: card, MANIFEST: f"{json.dumps(content, indent=1)}\n".encode()}
+    return {CARD: card, MANIFEST: manifest.to_json(**{_KEY_IN_MANIFEST: card.decode()}).encode()}
 
 
 def with_edits(
@@ -81,8 +74,8 @@ def _last_sent(folder: Path, repo: str) -> Card | None:
         return decode_card((folder / SENT_CARD).read_bytes(), f"the {SENT_CARD} of {repo}")
     # The repo may have no manifest, or one that is not ours.
     with suppress(StoreError):
-        generated = card_for_the_hub(generated_card(Manifest.read(folder)), repo).decode()
-        # Neither `build` nor an earlier release records the card that it sent.
+        generated = card_for_the_hub(Card.parse(Manifest.read(folder).card), repo).decode()
+        # Only `publish` records the card that it sent.
         recorded = json.loads((folder / MANIFEST).read_bytes()).get(_KEY_IN_MANIFEST)
         return Card.parse(recorded or generated)
     return None

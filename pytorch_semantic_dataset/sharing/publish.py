@@ -1,25 +1,34 @@
 """Choose and check the files that `publish` uploads for a store, an export or the loading script."""
 
 import os
+import shlex
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import TypedDict
 
 from ..errors import ModelError, OptionError, StoreError
 from ..files.location import Location, locate
-from ..pipeline.verify import verify
+from ..options import PRESETS
+from ..options.provenance import DESCRIPTION, shareable_options
+from ..pipeline.tools import EMBEDDING_PACKAGES, table_tools
+from ..pipeline.verify import require_sound
 from ..policy.matches import SECRET
 from ..progress import announce, counted, logger
-from ..store.card.edits import Card, read_card
-from ..store.manifest import CARD, shareable_options
+from ..store.card.commands import pinned_requirements
+from ..store.card.document import Card, code_block, read_card
+from ..store.card.text import DENSE_FIELDS
+from ..store.manifest import CARD
+from ..store.package_commit import DISTRIBUTION
 from ..store.reader import Store
-from .audit import audit
-from .exported import card_of_export, listed_files
+from .audit import audit_export, audit_store
+from .exported import EXPORT_MANIFEST, Export, open_export
 from .findings import finding_line, summary
 from .hub_card import card_files, card_for_the_hub
-from .script import script_files
-from .upload import SCRIPT, Files, card_in, files_below, upload
+from .upload import PACKAGE, SCRIPT, Files, upload
 
+_PACKAGE_SUFFIXES = (".py", ".html", ".css", ".js")
+_BESIDE_THE_SCRIPT = ("dataset_infos.json", "LICENSE", "setup.cfg")
 _SECRETS_LISTED = 10
 
 
@@ -83,51 +92,91 @@ def publish(
     owner, _, name = repo.partition("/")
     if not owner or not name or "/" in name:
         raise OptionError(f"Cannot read the repo name {repo!r}. Write OWNER/NAME.")
-    files = _files_to_upload(location, repo)
-    counts = None
-    if SCRIPT not in files:
-        counts = _audit_counts(location, refuses_secrets=not allow_secrets)
+    if isinstance(location, Path) and location.name == SCRIPT:
+        files, counts = _script_files(location, repo), None
+    else:
+        data = _open_data(location)
+        files = _data_files(data, repo)
+        counts = _audit_counts(data, refuses_secrets=not allow_secrets)
     if not dry_run:
         upload(files, repo, public=public)
     sizes = {path: _size(files[path]) for path in sorted(files)}
     return PublishResult(repo=repo, public=public, uploaded=not dry_run, files=sizes, audit=counts)
 
 
-def _files_to_upload(location: Location, repo: str) -> Files:
-    """Tell a script, an export and a store apart, and return the checked files of the one that it is."""
-    if isinstance(location, Path):
-        if location.name == SCRIPT:
-            files = script_files(location, repo)
-            return files | card_files(card_in(files))
-        if card := card_of_export(location):
-            return _export_files(location, card, repo)
-    # The store is opened unchecked, so that `verify` can name every damaged file at once.
-    return _store_files(Store.unchecked(location), repo)
+def _open_data(location: Location) -> Store | Export:
+    """Tell an export from a store, and return it with all its files checked."""
+    if isinstance(location, Path) and (export := open_export(location, as_in_card=True)):
+        return export
+    # The store is opened unchecked, so that every damaged file is named at once.
+    store = Store.unchecked(location)
+    require_sound(store, to_read=True)
+    return store
 
 
-def _store_files(store: Store, repo: str) -> Files:
-    verify(store)
-    manifest = store.manifest
-    card = read_card(store.path)
-    assert card, "verify has checked that there is one"
+def _data_files(data: Store | Export, repo: str) -> Files:
+    card = read_card(data.path)
+    if card is None:
+        raise StoreError(f"In {data.path}, {CARD} is missing. Export the store again.")
+    files: Files
+    if isinstance(data, Export):
+        files = {name: data.path / name for name in data.manifest.files}
+        files[EXPORT_MANIFEST] = data.manifest.to_json().encode()
+        return files | card_files(card_for_the_hub(card, repo))
+    manifest = data.manifest
     if others := [path for path in card.data_files() if path not in manifest.files]:
         logger.warning("The card lists %s, which you need to upload yourself.", ", ".join(others))
     shareable = replace(manifest, options=shareable_options(manifest.options))
-    files: Files = {name: store.checked_path(name) for name in manifest.files if name != CARD}
+    files = {name: data.checked_path(name) for name in manifest.files if name != CARD}
     return files | card_files(card_for_the_hub(card, repo), shareable)
 
 
-def _export_files(folder: Path, card: Card, repo: str) -> Files:
-    """Return the files that an export's card lists, its licence notices and the card itself."""
-    files = files_below(folder, [*listed_files(folder, card), *folder.glob("licences/**/*")])
-    return files | card_files(card_for_the_hub(card, repo))
+def _script_files(script: Path, repo: str) -> Files:
+    """Return what to upload for the loading script: itself, the package that it imports, and a card."""
+    if repo.partition("/")[2] != PACKAGE:
+        raise OptionError(
+            f"`datasets` finds a script only in a repo of its own name. Use OWNER/{PACKAGE}."
+        )
+    clone = script.parent
+    if not (script.is_file() and (clone / PACKAGE / "__init__.py").is_file()):
+        raise OptionError(
+            f"{script} needs the folder {PACKAGE}/ beside it. Give the script in a clone."
+        )
+    package = [path for path in (clone / PACKAGE).rglob("*") if path.suffix in _PACKAGE_SUFFIXES]
+    beside = [clone / name for name in _BESIDE_THE_SCRIPT]
+    paths = filter(Path.is_file, [script, *package, *beside])
+    files: Files = {path.relative_to(clone).as_posix(): path for path in paths}
+    return files | card_files(_script_card(repo).encode())
 
 
-def _audit_counts(location: Location, *, refuses_secrets: bool) -> dict[str, int] | None:
+def _script_card(repo: str) -> str:
+    call = f'datasets.load_dataset("{repo}", "small", trust_remote_code=True)'
+    sections = [
+        f"# PyTorch semantic dataset\n\n{DESCRIPTION}",
+        "This repo holds the loading script, which builds the rows on your machine. It needs "
+        f"`datasets` 3.6 and the packages that `setup.cfg` lists.\n\n{code_block(call)}",
+        "The package comes with the script, so `revision` pins both. These are the versions of the "
+        f"tools that shape the rows, as the publisher had them:\n\n{code_block(_install_tools())}",
+        f"## Fields\n\n{DENSE_FIELDS}",
+        "## Licence\n\nThe script is MIT. The rows come from PyTorch's source, which is BSD-3-Clause.",
+    ]
+    return str(Card.of({"license": "mit", "viewer": False}, sections))
+
+
+def _install_tools() -> str:
+    """Return the command that installs the tools of every preset, without this package."""
+    tools = {name: version(name) for name in EMBEDDING_PACKAGES}
+    for options in PRESETS.values():
+        tools |= table_tools(options)
+    del tools[DISTRIBUTION]
+    return f"pip install {shlex.join(pinned_requirements(tools))}"
+
+
+def _audit_counts(data: Store | Export, *, refuses_secrets: bool) -> dict[str, int] | None:
     """Audit a store or an export, show the result, and return its counts unless it cannot be made."""
     remedy = "If the data is safe to publish, add --allow-secrets."
     try:
-        result = audit(location)
+        result = audit_export(data) if isinstance(data, Export) else audit_store(data)
     except ModelError as error:
         if refuses_secrets:
             raise StoreError(f"{error} Audit the store that it was made from. {remedy}") from error
@@ -135,7 +184,7 @@ def _audit_counts(location: Location, *, refuses_secrets: bool) -> dict[str, int
         return None
     announce(summary(result))
     if secrets := [finding for finding in result["findings"] if finding["kind"] == SECRET]:
-        lines = [f"{location} holds {counted(len(secrets), SECRET)}:"]
+        lines = [f"{data.path} holds {counted(len(secrets), SECRET)}:"]
         lines += [f"- {finding_line(finding)}" for finding in secrets[:_SECRETS_LISTED]]
         lines.append(
             "`semantic-dataset audit` lists all. Revoke them. `semantic-dataset update STORE "

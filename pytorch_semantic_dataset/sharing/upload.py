@@ -2,7 +2,7 @@
 
 import posixpath
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,29 +16,20 @@ from ..files.outputs.staging import is_shard
 from ..progress import logger
 from ..store.manifest import CARD, MANIFEST
 from ..store.schemas import SCHEMAS
+from .exported import EXPORT_MANIFEST
 from .hub_card import SENT_CARD, with_edits
 
 PACKAGE = "pytorch_semantic_dataset"
 SCRIPT = f"{PACKAGE}.py"
 
+# These name or import the other files, so they change together, in one commit.
+_ENTRY_POINTS = (CARD, SENT_CARD, MANIFEST, EXPORT_MANIFEST, SCRIPT)
 _FILES_PER_COMMIT = 50
 _SECONDS_BEFORE_RETRIES = (2, 15, 60)
 
 # A local file or the content itself, by its path in the repo.
 Files = dict[str, Path | bytes]
 T = TypeVar("T")
-
-
-def files_below(folder: Path, paths: Iterable[Path]) -> Files:
-    """Return those of the paths that are files, each named by its path relative to `folder`."""
-    return {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
-
-
-def card_in(files: Files) -> bytes:
-    """Return the card among the files, which is always given by its content."""
-    card = files[CARD]
-    assert isinstance(card, bytes)
-    return card
 
 
 def upload(files: Files, repo: str, *, public: bool) -> None:
@@ -76,10 +67,7 @@ def _check_script_and_data_stay_apart(repo: str, present: set[str], files: Files
 
 def _plan_commits(files: Files, present: set[str]) -> list[list[str]]:
     """Return the names that each commit adds or removes, in order."""
-    # These name or import the other files, so they change together, in one commit.
-    entry_points = [
-        name for name in (CARD, SENT_CARD, MANIFEST, SCRIPT) if name in files or name in present
-    ]
+    entry_points = [name for name in _ENTRY_POINTS if name in files or name in present]
     others = present - files.keys() - set(entry_points)
     outdated = sorted(filter(_is_from_an_upload, others))
     groups = [[name] for name in files if name not in entry_points]
@@ -127,12 +115,14 @@ def _merged_card(hub: HfApi, repo: str, files: Files) -> tuple[str | None, dict[
     present = {file.rfilename for file in info.siblings or ()}
     if CARD not in present:
         return info.sha, {}
+    card = files[CARD]
+    assert isinstance(card, bytes), "a card is always given by its content"
     with scratch_folder() as folder:
         for name in present & {CARD, SENT_CARD, MANIFEST}:
             hub.hf_hub_download(
                 repo, name, repo_type="dataset", revision=info.sha, local_dir=folder
             )
-        return info.sha, with_edits(card_in(files), repo, folder, present.__contains__)
+        return info.sha, with_edits(card, repo, folder, present.__contains__)
 
 
 def _request(repo: str, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:

@@ -1,7 +1,7 @@
 """Read a store's files, each of which is first checked against the manifest."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -13,8 +13,9 @@ from ..digests import file_digest
 from ..errors import StoreError
 from ..files.location import Url, locate
 from ..options import check_choice
-from .manifest import LICENCES, Manifest
-from .schemas import CODE_TABLES, missing_columns
+from .manifest import Manifest
+from .migrate import LATER_TABLES, upgraded_row_groups
+from .schemas import LICENCES
 
 _WRONG_DIGEST = "is damaged: its SHA-256 is not the manifest's"
 
@@ -39,7 +40,7 @@ class StoreFiles:
 
     def require_table(self, table: str) -> None:
         """Raise an error unless the store has a table. For one that it is too old for, give the remedy."""
-        if table in (*CODE_TABLES, "sources") and table not in self.manifest.tables:
+        if table in LATER_TABLES and table not in self.manifest.tables:
             raise StoreError(
                 f"{self.path} has no `{table}` table, because an earlier release built it. To get the "
                 "table, build the store again with this release. Its README.md has the command."
@@ -52,12 +53,7 @@ class StoreFiles:
         """Yield a table piece by piece, so that it need not fit in memory."""
         for name in self.shard_names(table, split):
             with self._noticing_changes(), pq.ParquetFile(self.checked_path(name)) as file:
-                missing = missing_columns(table, file.schema_arrow)
-                for group in range(file.num_row_groups):
-                    rows = file.read_row_group(group, columns)
-                    for field in missing:
-                        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
-                    yield rows if columns is None else rows.select(columns)
+                yield from upgraded_row_groups(table, file, columns)
 
     def licences(self) -> dict[str, str]:
         """Return the text of each licence notice, by its name in the store."""
@@ -66,44 +62,64 @@ class StoreFiles:
 
     def checked_path(self, name: str) -> Path:
         """Return a local path to a file whose digest has been checked, or raise a StoreError."""
-        if name in self._checked and self._checked[name].exists():
-            return self._checked[name]
-        path = self.path / name
-        if isinstance(path, Url):
-            copy = path.cached_copy(self.manifest.files[name]["sha256"])
-            if copy is None:
-                self._fail({name: _WRONG_DIGEST if path.is_file() else "is missing"})
-            self._checked[name] = copy
-        else:
-            self.require_whole([name])
+        if not self._fetch(name):
+            self._fail({name: self._problem_with_size(name) or _WRONG_DIGEST})
         return self._checked[name]
 
-    def require_whole(self, names: Iterable[str], *, by_digest: bool = True) -> None:
-        """Raise a StoreError that names each of these files that is missing or damaged."""
+    def problems(self, names: Iterable[str], to_read: Container[str] = ()) -> dict[str, str]:
+        """Say what is wrong with each of these files that is missing or damaged.
+
+        Each is read again from where it lies, since a copy in the cache says nothing about it. But
+        those of a URL that are in `to_read` are checked through their copies, to be transferred once.
+        """
+        found = {}
         with self._noticing_changes():
-            found = {name: self.problem_with(name, by_digest=by_digest) for name in names}
-        if problems := {name: problem for name, problem in found.items() if problem}:
+            for name in names:
+                if problem := self._problem_with_size(name):
+                    found[name] = problem
+                elif not self._has_its_digest(name, keep_copy=name in to_read):
+                    found[name] = _WRONG_DIGEST
+        return found
+
+    def require_whole(self, names: Iterable[str], to_read: Container[str] = ()) -> None:
+        """Raise a StoreError that names all the `problems` of these files."""
+        if problems := self.problems(names, to_read):
             self._fail(problems)
 
-    def problem_with(self, name: str, *, by_digest: bool = True) -> str | None:
-        """Say what is wrong with a file, or return None. Without `by_digest`, its size is enough.
+    def _require_sizes(self, names: Iterable[str]) -> None:
+        with self._noticing_changes():
+            problems = {name: found for name in names if (found := self._problem_with_size(name))}
+        if problems:
+            self._fail(problems)
 
-        A file behind a URL is read from there, since a copy in the cache says nothing about it.
-        """
-        path, expected = self.path / name, self.manifest.files[name]
+    def _problem_with_size(self, name: str) -> str | None:
+        path = self.path / name
         if not path.is_file():
             return "is missing"
         size = path.size() if isinstance(path, Url) else path.stat().st_size
-        if size != expected["bytes"]:
-            return "is damaged: its size is not the manifest's"
-        if not by_digest:
-            return None
-        digest = path.digest() if isinstance(path, Url) else file_digest(path)
-        if digest != expected["sha256"]:
-            return _WRONG_DIGEST
-        if isinstance(path, Path):
-            self._checked[name] = path
-        return None
+        is_right = size == self.manifest.files[name]["bytes"]
+        return None if is_right else "is damaged: its size is not the manifest's"
+
+    def _has_its_digest(self, name: str, *, keep_copy: bool) -> bool:
+        path = self.path / name
+        if isinstance(path, Url) and not keep_copy:
+            return path.digest() == self.manifest.files[name]["sha256"]
+        self._checked.pop(name, None)
+        return self._fetch(name)
+
+    def _fetch(self, name: str) -> bool:
+        """Note the local path of a file or its copy, if that has the right digest. Say whether it has."""
+        if name in self._checked and self._checked[name].exists():
+            return True
+        path, digest = self.path / name, self.manifest.files[name]["sha256"]
+        if isinstance(path, Url):
+            local = path.cached_copy(digest)
+        else:
+            with self._noticing_changes():
+                local = path if path.is_file() and file_digest(path) == digest else None
+        if local:
+            self._checked[name] = local
+        return local is not None
 
     def _fail(self, problems: dict[str, str]) -> NoReturn:
         self._require_unchanged()

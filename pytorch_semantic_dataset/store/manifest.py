@@ -1,42 +1,24 @@
 """manifest.json: the one file that makes a folder a finished store."""
 
 import json
-from collections.abc import Mapping
-from copy import deepcopy
-from dataclasses import asdict, dataclass, fields
-from pathlib import PurePath
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NotRequired, TypedDict
 
-from ..credentials import without_credentials
 from ..errors import StoreError
 from ..files.location import Location
 from ..files.outputs.output import is_inside
 from ..files.outputs.staging import FileEntry
-from ..options import ROWS, Options
-from ..options.checks import as_strings
-from ..options.provenance import FIRST_DESCRIPTION_VERSION
+from ..options import Options
 from ..sources.source_records import SourceRecord
 from ..sources.tree import Dependency
+from .migrate import FORMAT_VERSION, upgrade_manifest
 from .package_commit import Origin
 
 FORMAT = "pytorch-semantic-dataset"
-FORMAT_VERSION = 7
 MANIFEST = "manifest.json"
 CARD = "README.md"
-LICENCES = "licences/"
-# Where an export keeps the `sources` table, which has the notices of repositories.
-SOURCES_OF_EXPORT = f"{LICENCES}sources/"
 # This marks a folder as a store before it has a manifest.
 LOCK = ".semantic-dataset.lock"
-
-# The options that came with a format version, with the values that earlier releases behaved by.
-_OPTIONS_SINCE: dict[int, dict[str, Any]] = {
-    4: {"environment": None, "import_roots": [], "gitignore": False},
-    6: {"columns": None, "clean": False, "licences": [], "decontaminate": []},
-    7: {"keep_secrets": True},
-}
-# The description version of the first release that replaced secrets unless it was told to keep them.
-_FIRST_TO_REPLACE_SECRETS = 4
 
 
 class Shard(TypedDict):
@@ -61,8 +43,8 @@ class VectorShard(TypedDict):
 class VectorsEntry(TypedDict):
     """The shape of a store's vectors, and where they are.
 
-    `dtype` is the type that they are kept in, and `precision` the one that they were computed in.
-    Releases before 0.4.0 did not record that.
+    `dtype` is the type that they are kept in, and `precision` the one that they were computed in,
+    if that was recorded.
     """
 
     width: int
@@ -131,10 +113,12 @@ class Manifest:
         vectors: None if the store has no vectors yet.
         files: The digest and size of every file but the manifest itself, by path.
         stats: The counts of the build.
-        card: The card as it was generated, which tells people's edits from our own text. Format
-            versions 1 and 2 did not keep it.
+        card: The card as it was generated, which tells people's edits from our own text.
         origin: The commit of this package that analysed the code, if that is known.
-        sample: The row that the card shows. Format versions before 6 have none.
+        sample: The row that the card shows, if there is one.
+        imposed_options: The options that the release which built the store did not have. Their
+            values say how it behaved, and not what anybody chose.
+        format_version: The version of the file that this was read from.
     """
 
     options: dict[str, Any]
@@ -145,9 +129,10 @@ class Manifest:
     vectors: VectorsEntry | None
     files: dict[str, FileEntry]
     stats: StoreCounts
-    card: str | None = None
+    card: str = ""
     origin: Origin | None = None
     sample: Sample | None = None
+    imposed_options: list[str] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -173,8 +158,8 @@ class Manifest:
                     f"{path} has format version {content['format_version']}, and this release reads "
                     f"up to {FORMAT_VERSION}. Upgrade pytorch-semantic-dataset."
                 )
-            _upgrade(content)
-            manifest = cls(**{field.name: content[field.name] for field in fields(cls)})
+            upgrade_manifest(content)
+            manifest = cls(**{key.name: content[key.name] for key in fields(cls)})
             manifest._check_paths()
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise StoreError(
@@ -211,28 +196,18 @@ class Manifest:
         """The precision that the vectors were computed in, if there are any and it was recorded."""
         return self.vectors.get("precision") if self.vectors else None
 
-    @property
-    def recorded_options(self) -> dict[str, Any]:
-        """The options without those that a release of this format version would refuse."""
-        unknown = _options_after(self.format_version)
-        return {name: value for name, value in self.options.items() if name not in unknown}
-
     def build_options(self) -> Options:
         """Return the options that build this store again."""
         return Options().changed(self.options)
 
     def chosen_options(self) -> Options:
         """Return the options that its maker could choose, with today's defaults for the others."""
-        chosen = self.recorded_options
-        # `embed` raises the format version, but not that of the descriptions.
-        if self.description_version < _FIRST_TO_REPLACE_SECRETS:
-            chosen.pop("keep_secrets", None)
-        return Options().changed(chosen)
+        chosen = self.options.keys() - set(self.imposed_options)
+        return Options().changed({name: self.options[name] for name in chosen})
 
-    def to_json(self) -> str:
-        """Return the text of manifest.json."""
-        content = {"format": FORMAT, "format_version": self.format_version} | asdict(self)
-        content["options"] = self.recorded_options
+    def to_json(self, **more: object) -> str:
+        """Return the text of manifest.json in today's format, with any further keys."""
+        content = {"format": FORMAT, **asdict(self), "format_version": FORMAT_VERSION, **more}
         return json.dumps(content, indent=1) + "\n"
 
     def _check_paths(self) -> None:
@@ -248,60 +223,3 @@ class Manifest:
         for path in paths:
             if path not in self.files:
                 raise ValueError(f"{path} has no digest")
-
-
-def shareable_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a manifest's options as others may see them: without local folders or credentials."""
-    shareable = dict(options)
-    for name in ("source", "tokenizer", "embedding_model"):
-        if isinstance(options[name], str):
-            shareable[name] = _shareable_name(options[name])
-        elif options[name] is not None:
-            shareable[name] = [_shareable_name(item) for item in options[name]]
-    if options.get("environment"):
-        shareable["environment"] = PurePath(options["environment"]).name or "."
-    if options.get("decontaminate"):
-        shareable["decontaminate"] = list(map(_shareable_name, options["decontaminate"]))
-    return shareable
-
-
-def _shareable_name(name: str) -> str:
-    if name.startswith(ROWS):
-        return ROWS + _shareable_name(name.removeprefix(ROWS))
-    if name.startswith("git+file:"):
-        repository, mark, subdirectory = name.partition("#subdirectory=")
-        return repository.rpartition("/")[2] + mark + subdirectory
-    if name.startswith(("/", "file://")):
-        return name.rpartition("/")[2]
-    return without_credentials(name)
-
-
-def _options_after(format_version: int) -> dict[str, Any]:
-    later = [options for since, options in _OPTIONS_SINCE.items() if since > format_version]
-    return deepcopy({name: value for options in later for name, value in options.items()})
-
-
-def _upgrade(content: dict[str, Any]) -> None:
-    """Give a manifest of an earlier format version today's keys. Its version number stays."""
-    content.setdefault("card", None)
-    content.setdefault("origin", None)
-    content.setdefault("sample", None)
-    content["options"].update(_options_after(content["format_version"]))
-    stats = content["stats"]
-    if content["format_version"] == 1:
-        content["options"].update(dependencies=False, split_by="file", max_similarity=1.0)
-        stats.update(failed_sources=[])
-        for source in content["sources"]:
-            source.update(licence=None, dependencies=[], missing_dependencies=[])
-    if content["format_version"] == 2:
-        # It named a source that failed by the end of its URL, with any token in the query.
-        stats["failed_sources"] = [name.partition("?")[0] for name in stats["failed_sources"]]
-    if content["format_version"] < 4:
-        content["description_version"] = FIRST_DESCRIPTION_VERSION
-        stats.update(unseen_names=0, unseen_packages={})
-    if content["format_version"] < 6:
-        stats.update(replaced={}, licences={})
-    if content["format_version"] == 6:
-        options = content["options"]
-        benchmarks = as_strings("decontaminate", options["decontaminate"])
-        options.update(keep_secrets=not options["clean"], decontaminate=list(benchmarks))

@@ -18,7 +18,8 @@ from ..rows.streams import STREAMS, streams_for
 from .dense_rows import StoreRows
 from .files import StoreFiles
 from .manifest import StoreCounts
-from .schemas import SCHEMAS, missing_columns
+from .migrate import upgraded_schema
+from .schemas import SCHEMAS
 from .vectors import VectorTable
 
 
@@ -53,7 +54,7 @@ class Store(StoreFiles):
     def __init__(self, path: str | os.PathLike[str] | Url) -> None:
         super().__init__(path)
         if isinstance(self.path, Path):
-            self.require_whole(filter(is_shard, self.manifest.files), by_digest=False)
+            self._require_sizes(filter(is_shard, self.manifest.files))
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -131,8 +132,7 @@ class Store(StoreFiles):
         for column, value in equal_to.items():
             wanted &= pc.field(column).is_null() if value is None else pc.field(column) == value
         with self._noticing_changes():
-            stored = pq.read_schema(paths[0])
-            schema = pa.schema([*stored, *missing_columns(name, stored)])
+            schema = upgraded_schema(name, pq.read_schema(paths[0]))
             return pq.read_table(
                 paths, columns=columns, schema=schema, filters=wanted, partitioning=None
             )

@@ -1,18 +1,48 @@
-"""Turn a store's tables back into the analysed files that they were written from."""
+"""Read a store's tables one file at a time, and turn them back into the analysed files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..options import SPLITS
 from ..rows.analysed_file import AnalysedFile
 from ..rows.chunk import Row
 from ..rows.streams import SPAN, STREAMS, Stream
 from ..rows.tokens import Ints, Tokens
-from .file_cursor import FileCursor, FileRecord
 from .reader import Store
-from .schemas import FILE_KEY
+from .schemas import FILE_KEY, SCHEMAS
+
+# A row of the `files` table.
+FileRecord = Mapping[str, Any]
+
+
+class FileCursor:
+    """Hands out a table's rows one file at a time, in the order of the `files` table.
+
+    A file's rows are always together in one row group.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        table: str,
+        split: str | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        wanted = None if columns is None else [*FILE_KEY.names, *columns]
+        self._groups = store.row_groups(table, split, wanted)
+        self._rest = SCHEMAS[table].empty_table()
+
+    def take(self, record: FileRecord) -> pa.Table:
+        """Return the file's rows, of which there may be none."""
+        if not len(self._rest):
+            self._rest = next(self._groups, self._rest)
+        is_own = pc.and_(*(pc.equal(self._rest[name], record[name]) for name in FILE_KEY.names))
+        count = pc.sum(is_own, min_count=0).as_py()
+        own, self._rest = self._rest[:count], self._rest[count:]
+        return own
 
 
 def replay_files(store: Store, split: str | None = None) -> Iterator[AnalysedFile]:

@@ -53,16 +53,12 @@ SCHEMAS = {
         "missing_dependencies": _STRINGS, "stated_licences": _records_of("path", "licence"),
     }),
 }  # fmt: skip
-# The tables that came with format version 5. No description shapes them.
+# No description shapes these tables.
 CODE_TABLES = ("definitions", "imports")
-
-
-def missing_columns(table: str, stored: pa.Schema) -> list[pa.Field]:
-    """Return the columns that a table has gained since a shard was written. They read as null.
-
-    A new column goes at the end of its schema, so that old and new tables have the same order.
-    """
-    return [field for field in SCHEMAS[table] if field.name not in stored.names]
+# The folder of the licence notices.
+LICENCES = "licences/"
+# Where an export keeps the `sources` table, which has the notices of repositories.
+SOURCES_OF_EXPORT = f"{LICENCES}sources/"
 
 
 def data_schema(streams: Iterable[Stream[Any]]) -> pa.Schema:

@@ -27,13 +27,8 @@ class ShardWriter:
         group_bytes: int = 1,
         first_number: int = 0,
     ) -> None:
-        self._first_number = first_number
-        self._staging, self._stem, self._schema, self._group_bytes = (
-            staging,
-            stem,
-            schema,
-            group_bytes,
-        )
+        self._staging, self._stem, self._schema = staging, stem, schema
+        self._group_bytes, self._first_number = group_bytes, first_number
         self._shards: list[Shard] = []
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = self._shard_bytes = self._shard_rows = 0

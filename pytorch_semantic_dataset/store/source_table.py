@@ -8,11 +8,12 @@ import pyarrow as pa
 from ..files.location import Location
 from ..files.outputs.staging import StagingArea
 from ..processes.batching import batched
-from ..sources.corpus import Pins, folder_name
+from ..sources.corpus import Pins
 from ..sources.source_records import table_row
 from ..sources.tree import Dependency, SourceTree
 from .files import StoreFiles
-from .manifest import LICENCES, Manifest, Shard
+from .manifest import Manifest, Shard
+from .migrate import sources_from_files
 from .schemas import SCHEMAS
 from .shards import ShardWriter
 
@@ -56,16 +57,10 @@ def notices_in(rows: pa.Table | pa.RecordBatch) -> Iterator[StoredNotices]:
 
 
 def stored_notices(store: StoreFiles) -> Iterator[StoredNotices]:
-    """Yield the notices of each source, in the store's order, also from before it had the table."""
+    """Yield the notices of each source, in the store's order."""
     if "sources" in store.manifest.tables:
         columns = ["source", "licence", "notices", "stated_licences"]
         for group in store.row_groups("sources", columns=columns):
             yield from notices_in(group)
-        return
-    texts, sources = store.licences(), store.manifest.sources
-    for source in sources:
-        folder = LICENCES + (f"{folder_name(source['name'])}/" if len(sources) > 1 else "")
-        own = {name.removeprefix(folder): texts[name] for name in texts if name.startswith(folder)}
-        # For a source that declares no licence, a manifest has a notice's path and first line.
-        is_heading = (source["licence"] or "").partition(": ")[0] in own
-        yield StoredNotices(source["name"], None if is_heading else source["licence"], own, {})
+    else:
+        yield from notices_in(sources_from_files(store.manifest.sources, store.licences()))

@@ -14,7 +14,8 @@ from ..errors import StoreError
 from ..files.location import Location, UnreachableError, Url
 from ..files.outputs.output import Digests, Output, OutputKind, with_record
 from ..files.outputs.staging import StagingArea
-from .card.edits import Card, generated_card, merge_cards, read_card
+from .card.document import Card, read_card
+from .card.edits import merge_cards
 from .card.text import data_card
 from .manifest import CARD, LOCK, MANIFEST, Manifest, NewerFormatError
 
@@ -65,12 +66,12 @@ class StoreOutput:
         """
         kept = manifest.files
         card = data_card(replace(manifest, files=kept | staging.files))
-        staging.add_text(CARD, card)
+        staging.add_text(CARD, str(card))
         files = dict(sorted((kept | staging.files).items()))
-        staging.add_text(MANIFEST, replace(manifest, files=files, card=card).to_json())
+        staging.add_text(MANIFEST, replace(manifest, files=files, card=str(card)).to_json())
 
         def merged() -> dict[str, bytes]:
-            return {CARD: str(self._with_edits(Card.parse(card))).encode()}
+            return {CARD: str(self._with_edits(card)).encode()}
 
         self._output.commit(staging, MANIFEST, kept=kept, merged=merged)
 
@@ -84,7 +85,7 @@ class StoreOutput:
         if edited is None or not self._output.foreign([CARD]):
             return new
         if old := self.old_manifest():
-            return merge_cards(generated_card(old), edited, new)
+            return merge_cards(Card.parse(old.card), edited, new)
         # With the manifest lost, the new card is the best guess at what we wrote before.
         return merge_cards(new if "default" in edited.configs else Card("", ""), edited, new)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..files.outputs.staging import StagingArea
 from ..options import SPLITS, Options
@@ -21,7 +22,6 @@ from ..rows.tokens import Ints
 from ..sources.select import SkippedFile
 from .interner import Interner
 from .manifest import Sample, Shard, Tables
-from .sample import find_sample
 from .schemas import CODE_TABLES, SCHEMAS, data_schema
 from .shards import ShardWriter
 
@@ -85,7 +85,7 @@ def write_batch(
     statistics, sample = Statistics(), None
     for file in files:
         parts = _parts_of(file, intern, options)
-        sample = sample or find_sample(file.text, parts["data"], parts[SPAN.table])
+        sample = sample or _find_sample(file.text, parts["data"], parts[SPAN.table])
         data_writers[file.split].write(parts["data"])
         for name, writer in writers.items():
             writer.write(parts[name])
@@ -169,3 +169,32 @@ def _table_of(file: AnalysedFile, columns: dict[str, Any], schema: pa.Schema) ->
     count = len(next(iter(columns.values())))
     key = {"source": pa.repeat(file.source, count), "file_path": pa.repeat(file.path, count)}
     return pa.table(columns | key, schema=schema)
+
+
+def _find_sample(text: str, rows: pa.Table, symbols: pa.Table) -> Sample | None:
+    """Return what the card shows of a file: the tokens of one name, and the token before them.
+
+    The name is that of the file's first class or function, if it has any. Without a name that has a
+    plain description, there is no sample.
+    """
+    # A string or an address may be what should not stand on a dataset's front page.
+    plain = symbols.filter(pc.invert(pc.match_substring_regex(symbols["description"], "[\"'@]")))
+    defined = plain.filter(pc.ends_with(plain["kind"], "_def"))
+    for symbol in (defined or plain).slice(0, 1).to_pylist():
+        for row in rows.to_pylist():
+            ids = row["description_ids"]
+            if symbol["description_id"] in ids:
+                first = end = ids.index(symbol["description_id"])
+                while end < len(ids) and ids[end] == ids[first]:
+                    end += 1
+                first = max(first - 1, 0)
+                return Sample(
+                    source=row["source"],
+                    file_path=row["file_path"],
+                    chunk_info=row["chunk_info"],
+                    text=text[row["token_starts"][first] : row["token_ends"][end - 1]],
+                    input_ids=row["input_ids"][first:end],
+                    description_ids=ids[first:end],
+                    description=symbol["description"],
+                )
+    return None

@@ -16,8 +16,8 @@ from ..processes.batching import batched
 from ..python.context import ContextWriter
 from ..python.context.source import StoredFile, StoredSource
 from ..rows.tokens import Tokenizer
-from ..store.file_cursor import FileCursor
 from ..store.reader import Store
+from ..store.replay import FileCursor
 from .completion import Completion
 from .config import TaskConfig
 from .definitions import Definitions

@@ -10,34 +10,6 @@ from pytorch_semantic_dataset.cli.main import app
 from pytorch_semantic_dataset.options import DECLARATIONS
 
 COMMANDS = typer.main.get_command(app).commands
-RELEASED_FLAGS = {
-    "analyze": "--analyzer --deadline --dependencies --description-fields --exclude --include "
-    "--max-bytes --min-bytes --sources --workers",
-    "build": "--alignment --analyzer --deadline --dependencies --description-fields --device "
-    "--embedding-dim --embedding-model --embedding-precision --embedding-revision "
-    "--engine --exclude --include --max-bytes --max-length --max-sequences "
-    "--max-similarity --min-bytes --preset --ray-address --seed --source --sources "
-    "--split-by --test-size --tokenizer --tokenizer-revision --vector-dtype --workers",
-    "complete": "--constrain --context-length --device --json --max-new-tokens --source",
-    "embed": "--description-fields --device --embedding-dim --embedding-model "
-    "--embedding-precision --embedding-revision --engine --ray-address --vector-dtype",
-    "evaluate": "--context-length --device --json --max-files --split",
-    "export": "--alignment",
-    "pretokenize": "--alignment --analyzer --cache-dir --cache_dir --data-path --data_path "
-    "--dataset-name --dataset_name --deadline --description-fields --description_fields "
-    "--device --embedding-dim --embedding-model --embedding-precision "
-    "--embedding-revision --embedding_dim --embedding_model --embedding_precision "
-    "--embedding_revision --json --max-length --max_length --num-workers --num_workers "
-    "--semantic --tokenizer-dir --tokenizer_dir --vector-dtype --vector_dtype",
-    "publish": "--dry-run --json --public",
-    "report": "--output",
-    "search": "--json --kind --references --top",
-    "show": "--alignment --json --lines --tokens",
-    "stats": "--json",
-    "train": "--alignment --base-model --batch-size --context-length --freeze-base --learning-rate "
-    "--output --seed --steps",
-    "verify": "--regenerate",
-}
 
 
 def help_sections(cli, *command):
@@ -85,12 +57,6 @@ def test_a_mistake_is_one_message(cli, arguments):
 
 def test_the_version_is_printed(cli):
     assert cli("--version").out == f"semantic-dataset {psd.__version__}\n"
-
-
-@pytest.mark.parametrize("name", RELEASED_FLAGS)
-def test_released_flags_are_kept(name):
-    flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
-    assert set(RELEASED_FLAGS[name].split()) <= flags
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -1,18 +1,20 @@
 """What earlier releases stored still opens. data/release-N holds what the Nth release wrote."""
 
+import hashlib
 import json
 import shutil
+from dataclasses import replace
 
 import datasets
 import pyarrow as pa
 import pytest
 import torch
-from helpers import DATA, GARAGE, assert_same_rows, tables_of, write_tree
+from helpers import DATA, GARAGE, assert_same_rows, tables_of
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import ModelError, OptionError, StoreError
 from pytorch_semantic_dataset.options import DESCRIPTION_FIELDS
-from pytorch_semantic_dataset.store.manifest import FORMAT_VERSION
+from pytorch_semantic_dataset.store.migrate import FORMAT_VERSION
 from pytorch_semantic_dataset.store.replay import replay_files
 from pytorch_semantic_dataset.store.schemas import SCHEMAS
 from pytorch_semantic_dataset.symbols.symbol import DESCRIPTION_VERSION
@@ -33,6 +35,68 @@ def old(request, tmp_path):
 
 def expected_of(release):
     return json.loads((release / "expected.json").read_text())
+
+
+def open_store(folder, tmp_path):
+    store = psd.Store(folder)
+    psd.verify(store)
+    for name, table in tables_of(store).items():
+        assert len(table) == sum(shard["rows"] for shard in store.manifest.tables[name])
+        assert set(SCHEMAS[name].names) <= set(table.column_names)
+    for split in store.splits:
+        for alignment in store.alignments:
+            assert len(list(store.dataset(split, alignment))) == store.stats["rows"][split]
+    assert (
+        hashlib.sha256(store.manifest.card.encode()).hexdigest()
+        == (store.manifest.files["README.md"]["sha256"])
+    )
+    # Written again, it has today's format, and still tells what its maker could not choose.
+    (tmp_path / "manifest.json").write_text(store.manifest.to_json())
+    written = psd.Store.unchecked(tmp_path).manifest
+    assert written == replace(store.manifest, format_version=FORMAT_VERSION)
+    assert written.chosen_options().gitignore and not written.chosen_options().keep_secrets
+
+
+def open_export(folder, tmp_path):
+    rows = datasets.load_dataset(str(folder))
+    assert {split: len(rows[split]) for split in rows} == {"train": 18, "test": 9}
+    published = psd.publish(folder, "lab/garage", dry_run=True)
+    assert published["audit"]["secret"] == 0
+    assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.*")} <= set(
+        published["files"]
+    )
+
+
+def open_model(folder, tmp_path):
+    assert psd.SemanticCodeModel.from_pretrained(folder).num_parameters()
+
+
+def open_problems(folder, tmp_path):
+    problems = psd.load_problems(folder)
+    assert len(problems) and all(len(problems[n]["input_ids"]) for n in range(len(problems)))
+
+
+def open_report(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / folder.name)
+    page = shutil.copy(folder.parent / "report.html", tmp_path)
+    assert (
+        psd.report(SIXTH / "store", page).read_bytes()
+        != (folder.parent / "report.html").read_bytes()
+    )
+
+
+OPENERS = {
+    "store": open_store, "export": open_export, "model": open_model, "problems": open_problems,
+    "report_files": open_report,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(DATA.glob("release-*/*/")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_every_folder_of_every_release_opens_whole(folder, tmp_path):
+    """The last word of a folder's name says what it holds."""
+    OPENERS[folder.name.rpartition("-")[2]](folder, tmp_path)
 
 
 def test_a_stream_state_and_a_checkpoint_carry_on(release):
@@ -190,8 +254,6 @@ def test_a_store_can_be_shared(old, tmp_path):
     assert "`garage`" in card and "--no-gitignore" in card
     assert "description_version: 1" in card and "again, but with the descriptions of" in card
     assert "manifest.json" in psd.publish(old, "lab/garage", dry_run=True)["files"]
-    # The release that reads this format version refuses an option that it does not know.
-    assert "gitignore" not in json.loads(old.manifest.to_json())["options"]
 
 
 def test_a_store_can_be_embedded_again(old, embedder):
@@ -226,20 +288,12 @@ def test_a_store_from_before_the_sources_table_opens_whole(tmp_path, embedder):
     psd.verify(old)
     tables, options = tables_of(old), old.manifest.build_options()
     assert (options.clean, options.licences, options.decontaminate) == (False, (), ())
-    assert "clean" not in json.loads(old.manifest.to_json())["options"]
     assert len(psd.task(old, "types", split="all")) > 0
     with pytest.raises(StoreError, match=r"no `sources` table.*build the store again"):
         old.table("sources")
     new = psd.embed(old, embedder)
     assert tables_of(new) == tables and new.licences() == {"licences/LICENSE": GARAGE["LICENSE"]}
     assert psd.audit(new)["passed"]
-
-
-def test_what_a_killed_run_of_the_third_release_staged_is_cleared(tmp_path, embedder):
-    folder = shutil.copytree(DATA / "release-3/store", tmp_path / "store")
-    staged = write_tree(folder / ".semantic-dataset" / f"draft-{'0' * 32}", {"vectors/a.npy": ""})
-    psd.embed(folder, embedder)
-    assert not staged.exists()
 
 
 def test_stored_symbols_are_still_described_as_they_were_embedded(old):

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import pytest
 from helpers import CORE, DATA, cached_entries, write_tree
@@ -11,7 +10,6 @@ from helpers import CORE, DATA, cached_entries, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import ModelError, OptionError, StoreError
 from pytorch_semantic_dataset.options import MINILM
-from pytorch_semantic_dataset.store.card.early_formats import early_card
 from pytorch_semantic_dataset.store.card.text import data_card
 
 
@@ -92,12 +90,9 @@ def test_show_prints_every_causal_token_but_each_span_description_once(one_file_
     assert len(notes("--lines", "2")) == 1
 
 
-def test_one_file_is_singular_except_in_the_cards_of_earlier_releases(one_file_store, cli):
+def test_one_file_is_singular(one_file_store, cli):
     assert cli("stats", one_file_store.path).out.startswith("1 file, 4 identifiers: ")
-    assert "1 file, 4 identifiers: " in data_card(one_file_store.manifest)
-    assert "1 files, 4 identifiers: " in early_card(
-        replace(one_file_store.manifest, format_version=2)
-    )
+    assert "1 file, 4 identifiers: " in data_card(one_file_store.manifest).body
 
 
 def test_an_unknown_file_suggests_near_ones(store, cli):

@@ -321,7 +321,7 @@ def test_a_report_of_an_earlier_release_is_replaced_unless_changed(store, tmp_pa
 @pytest.mark.parametrize("release", ["release-1", "release-2"])
 def test_a_store_of_an_earlier_release_is_rebuilt_without_leftovers(release, options, tmp_path):
     folder = shutil.copytree(DATA / release / "store", tmp_path / "store")
-    files = psd.build(folder, **options).manifest.files
+    files = psd.build(folder, **options, alignment="span").manifest.files
     assert snapshot(folder).keys() == {folder / name for name in (*files, "manifest.json", LOCK)}
 
 

@@ -62,15 +62,22 @@ def test_a_build_that_says_so_may_drop_them_and_other_changes_are_named(
     assert "was built with max_length=32, which" in warning and "update" in warning
 
 
-def test_update_replaces_the_secrets_that_an_earlier_release_kept(tmp_path, monkeypatch, embedder):
+@pytest.mark.parametrize("was_embedded", [False, True])
+def test_update_replaces_the_secrets_that_an_earlier_release_kept(
+    tmp_path, monkeypatch, embedder, was_embedded
+):
     monkeypatch.chdir(tmp_path)
     write_tree(tmp_path / "garage", GARAGE | {"garage/db.py": 'PASSWORD = "hunter2"\n'})
     (tmp_path / "bench.jsonl").write_text(
         json.dumps({"text": "x = [f(a, b) for a, b in zip(c, d) if a]"})
     )
-    old = psd.embed(shutil.copytree(DATA / "release-6/store", "store"), embedder)
+    old = psd.Store(shutil.copytree(DATA / "release-6/store", "store"))
+    if was_embedded:
+        old = psd.embed(old, embedder)
     assert old.manifest.options["keep_secrets"] and old.manifest.options["decontaminate"]
-    new = psd.update(old)
+    told = psd.update(shutil.copytree("store", "told"), keep_secrets=True, embedding_model=None)
+    assert psd.update(told).stats["replaced"] == {}
+    new = psd.update(old, embedding_model=None)
     assert new.stats["replaced"] == {"secret": 1} and new.alignments == ("span", "causal")
 
 

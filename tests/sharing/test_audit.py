@@ -13,8 +13,8 @@ from pages import code_blocks
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.pipeline import per_file as files
-from pytorch_semantic_dataset.sharing.publish import _files_to_upload
-from pytorch_semantic_dataset.store.card.edits import read_card
+from pytorch_semantic_dataset.sharing.publish import _data_files
+from pytorch_semantic_dataset.store.card.document import read_card
 from pytorch_semantic_dataset.tasks.config import TASK_NAMES
 
 KEY, TOKEN = keys()["aws-access-key-id"], keys()["github-pat"]
@@ -126,10 +126,11 @@ def test_none_of_them_is_in_a_clean_store_or_in_what_is_made_from_it(
 def test_the_card_tells_the_true_licences_and_what_was_done(dirty, clean, planted):
     before, after = read_card(dirty.path), read_card(clean.path)
     assert sorted(before.metadata["license"]) == ["gpl-2.0", "gpl-3.0", "mit"]
-    assert "| `GPL-3.0-only` | 1 |" in before.body and "was not cleaned" in before.body
+    assert "| `GPL-3.0-only` | 1 |" in before.body and "passwords were left in" in before.body
     assert after.metadata["license"] == "mit" and after.metadata["task_categories"]
     assert "# Semantic code dataset of project\n" in after.body
-    assert "4 secrets and 2 e-mail addresses were found and replaced" in after.body
+    assert "`REDACTED_SECRET` before the analysis (4 found)" in after.body
+    assert "`redacted@example.com` before the analysis (2 found)" in after.body
     assert "| under another licence | 2 |" in after.body
     assert "--clean --licences=MIT --decontaminate=benchmark.jsonl" in after.body
     assert str(planted[1].parent) not in after.body
@@ -147,7 +148,7 @@ def test_the_cards_snippets_run_and_its_sample_is_a_row(clean, tmp_path, monkeyp
     place = {name: sample[name] for name in ("file_path", "chunk_info")}
     rows = clean.table("data", **place)["input_ids"].to_pylist()
     assert any(str(sample["input_ids"])[1:-1] in str(ids) for ids in rows)
-    uploaded = _files_to_upload(clean.path, "lab/cars")["README.md"].decode()
+    uploaded = _data_files(clean, "lab/cars")["README.md"].decode()
     assert 'path = "lab/cars"' in uploaded and 'Store(f"hf://datasets/{path}")' in uploaded
 
 
@@ -176,8 +177,11 @@ def test_an_export_is_audited_through_a_local_tokenizer_or_not_uploaded(
     own = {"tokenizer": tmp_path / "mine", "keep_secrets": True}
     store = psd.build(tmp_path / "store", **planted[0] | own)
     export = psd.export(store, tmp_path / "dense")
-    assert psd.audit(export)["counts"]["secret"] == 3
+    assert str(tmp_path) not in (export / "semantic_export.json").read_text()
     (export / "README.md").write_text(f"---\n{read_card(export).front_matter}---\nMy own words.\n")
+    assert psd.audit(export)["counts"]["secret"] == 3
+    # The export of an earlier release names its tokenizer only in its card.
+    (export / "semantic_export.json").unlink()
     with pytest.raises(StoreError, match=r"lost the `build` command.*--allow-secrets"):
         psd.publish(export, "lab/cars", dry_run=True)
     assert psd.publish(export, "lab/cars", dry_run=True, allow_secrets=True)["audit"] is None

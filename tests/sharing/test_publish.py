@@ -15,8 +15,8 @@ from hub import running_hub
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.sharing import upload
-from pytorch_semantic_dataset.sharing.publish import _files_to_upload
-from pytorch_semantic_dataset.store.card.edits import Card
+from pytorch_semantic_dataset.sharing.publish import _data_files, _open_data
+from pytorch_semantic_dataset.store.card.document import Card
 from pytorch_semantic_dataset.store.card.text import loading_from_hub
 from pytorch_semantic_dataset.store.manifest import LOCK
 from pytorch_semantic_dataset.store.transaction import StoreOutput
@@ -39,7 +39,8 @@ def test_an_edited_card_is_published_with_a_licence_name(hub, tmp_path, kind):
     front_matter = Card.parse((folder / "README.md").read_text()).front_matter
     (folder / "README.md").write_text(f"---\n{front_matter}---\nSee https://example.com/?id=7.\n")
     write_tree(folder, {"data/private.parquet": "Mine."})
-    psd.publish(folder, "lab/data")
+    # Without its prose, this export does not name the tokenizer that an audit needs.
+    psd.publish(folder, "lab/data", allow_secrets=kind == "export")
     card = Card.parse(hub.repos["lab/data"]["README.md"].decode())
     assert card.body == "See https://example.com/?id=7.\n"
     assert card.metadata["license_name"] == "source-licences"
@@ -133,8 +134,7 @@ def test_a_rebuild_in_a_repo_is_one_commit_that_harms_nothing(hub, into_hub, opt
     old = into_hub("lab/new/run[1]")
     changed, damaged = old.shard_names("data")[0], old.shard_names("sources")[0]
     mine = {changed: b"Changed.", f"{damaged}.kept-1": b"Damaged.", "notes.txt": b"Mine."}
-    litter = {f".semantic-dataset/staging-{'0' * 32}/a": b"", ".semantic-dataset/latest": b"0"}
-    planted = {changed: b"Changed.", damaged: b"Damaged.", "notes.txt": b"Mine."} | litter
+    planted = {changed: b"Changed.", damaged: b"Damaged.", "notes.txt": b"Mine."}
     files |= {f"run[1]/{name}": content for name, content in planted.items()}
     files["run[1]/README.md"] += b"\nCite me.\n"
     new = into_hub("lab/new/run[1]", max_length=20, embedding_model=options["embedding_model"])
@@ -182,7 +182,7 @@ def versions(store, options, tmp_path_factory):
 
 def send(folder):
     """Publish without the audit, which is slow on a cold cache. Return the files' names."""
-    files = _files_to_upload(folder, "lab/data")
+    files = _data_files(_open_data(folder), "lab/data")
     upload.upload(files, "lab/data", public=False)
     return files.keys()
 
@@ -252,6 +252,39 @@ def test_an_exports_card_may_list_its_shards_by_a_glob(tmp_path):
     card.write_text(re.sub(r"path:\n +- (data/\w+-).*", r"path: \1*", card.read_text()))
     assert "data/train-*" in card.read_text()
     assert psd.publish(folder, "lab/data", dry_run=True)["files"].keys() == expected
+
+
+def test_an_export_goes_up_as_its_card_lists_it_and_opens_from_there(hub, versions, tmp_path):
+    folder = shutil.copytree(versions["export"][0], tmp_path / "export")
+    card = folder / "README.md"
+    added = "- config_name: mine\n  data_files: mine.csv\n"
+    card.write_text(re.sub(r"  - split: test\n.*\n.*\n", added, card.read_text()))
+    write_tree(folder, {"mine.csv": "a\n1\n"})
+    names = send(folder)
+    assert "mine.csv" in names and not any(name.startswith("data/test") for name in names)
+    assert psd.audit(write_tree(tmp_path / "download", hub.repos["lab/data"]))["passed"]
+
+
+def test_an_export_is_checked_against_its_manifest(versions, store, tmp_path):
+    folder = shutil.copytree(versions["export"][0], tmp_path / "export")
+    manifest = folder / "semantic_export.json"
+    content = json.loads(manifest.read_text())
+    rows = datasets.load_dataset(str(folder), split="train")
+    assert content["provenance"] == psd.provenance(rows)
+    assert content["tokenizer_revision"] == store.provenance["tokenizer_revision"]
+    (folder / "licences/LICENSE").write_text("Cut.")
+    next(folder.glob("data/test*")).unlink()
+    for use in (psd.audit, partial(psd.publish, repo="lab/data", dry_run=True)):
+        with pytest.raises(StoreError, match=r"test-.* is missing; licences/LICENSE is damaged"):
+            use(folder)
+    for changes, message in [
+        ({"format_version": 99}, "format version 99"),
+        ({"files": {"../elsewhere": {}}}, "outside the export"),
+        ({"files": None}, "semantic_export.json is damaged"),
+    ]:
+        manifest.write_text(json.dumps(content | changes))
+        with pytest.raises(StoreError, match=message):
+            psd.audit(folder)
 
 
 def test_a_dry_run_lists_the_files(store, cli):

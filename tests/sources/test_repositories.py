@@ -18,7 +18,7 @@ from pytorch_semantic_dataset.errors import OptionError, SourceError
 from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.sources.corpus import open_corpus
 from pytorch_semantic_dataset.sources.repositories import spool
-from pytorch_semantic_dataset.store.card.edits import read_card
+from pytorch_semantic_dataset.store.card.document import read_card
 from pytorch_semantic_dataset.store.source_table import stored_pins
 
 QUICK = {"analyzer": "ty", "tokenizer": TOKENIZER, "embedding_model": None, "workers": 2}

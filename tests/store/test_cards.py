@@ -1,6 +1,7 @@
 """A store's card: what it says, and how people's edits survive when it is renewed."""
 
 import hashlib
+import json
 import random
 import re
 import shlex
@@ -13,9 +14,10 @@ from helpers import DATA, tables_of
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.sharing.publish import _store_files
-from pytorch_semantic_dataset.store.card.edits import Card, generated_card, merge_cards, read_card
-from pytorch_semantic_dataset.store.card.pins import install_command
+from pytorch_semantic_dataset.sharing.publish import _data_files
+from pytorch_semantic_dataset.store.card.commands import install_command
+from pytorch_semantic_dataset.store.card.document import Card, read_card
+from pytorch_semantic_dataset.store.card.edits import merge_cards
 from pytorch_semantic_dataset.store.card.text import data_card
 from pytorch_semantic_dataset.store.package_commit import package_origin
 
@@ -43,7 +45,7 @@ def test_edits_survive_and_the_rest_is_renewed(store, options, tmp_path, release
     card = folder / "README.md"
     card.write_bytes(save(edited(card.read_text())))
     psd.verify(folder)
-    psd.build(folder, **options | {"max_length": 20})
+    psd.build(folder, **options | {"max_length": 20, "alignment": "causal"})
     new = psd.embed(folder, options["embedding_model"], embedding_dim=8)
     actual, expected = read_card(folder), Card.parse(edited(new.manifest.card))
     assert (actual.metadata, actual.body) == (expected.metadata, expected.body)
@@ -55,11 +57,25 @@ def test_edits_survive_and_the_rest_is_renewed(store, options, tmp_path, release
 @pytest.mark.parametrize("release", ["release-1", "release-2"])
 def test_the_card_of_an_earlier_release_is_reproduced_exactly(release):
     manifest = psd.Store(DATA / release / "store").manifest
-    digest = hashlib.sha256(str(generated_card(manifest)).encode()).hexdigest()
+    digest = hashlib.sha256(manifest.card.encode()).hexdigest()
     assert digest == manifest.files["README.md"]["sha256"]
 
 
-@pytest.mark.parametrize("environment", ["/home/ada/secret/.venv", "../secret/.venv/"])
+def test_the_card_of_an_earlier_release_has_its_words_and_defaults_and_no_local_path(tmp_path):
+    content = json.loads((DATA / "release-2/store/manifest.json").read_text())
+    content["stats"]["files"] = 1
+    changes = {"source": ["/home/ada/saw", "drill"], "dependencies": True, "max_similarity": 0.8}
+    content["options"] |= changes
+    (tmp_path / "manifest.json").write_text(json.dumps(content))
+    card = psd.Store.unchecked(tmp_path).manifest.card
+    assert "\n1 files, 214 identifiers: " in card and "--max-similarity" not in card
+    assert (
+        "saw drill > sources.txt\nsemantic-dataset build STORE --sources=sources.txt --dep" in card
+    )
+    assert "/home" not in card
+
+
+@pytest.mark.parametrize("environment", ["/home/lovelace/.venv", "../lovelace/.venv/"])
 def test_the_new_options_are_spelled_as_flags_without_a_local_path(
     own_store, tmp_path, environment
 ):
@@ -70,10 +86,10 @@ def test_the_new_options_are_spelled_as_flags_without_a_local_path(
     (own_store / "manifest.json").write_text(manifest.to_json())
     exported = (psd.export(own_store, tmp_path / "dense") / "README.md").read_text()
     flags = "--environment=.venv --import-root=lib --import-root=tools --no-gitignore"
-    for card in (data_card(manifest), exported):
-        assert flags in card and "secret" not in card
-    assert b"secret" not in _store_files(psd.Store(own_store), "lab/data")["manifest.json"]
-    assert "secret" not in psd.report(own_store, tmp_path / "report.html").read_text()
+    for card in (str(data_card(manifest)), exported):
+        assert flags in card and "lovelace" not in card
+    assert b"lovelace" not in _data_files(psd.Store(own_store), "lab/data")["manifest.json"]
+    assert "lovelace" not in psd.report(own_store, tmp_path / "report.html").read_text()
 
 
 def test_a_line_that_both_changed_stays_the_users(own_store, options, caplog):
@@ -132,7 +148,7 @@ def test_no_edit_is_lost_in_any_merge():
 @pytest.fixture
 def cards():
     """A generated card, and the next one, with another source, figure and shard."""
-    old = str(generated_card(psd.Store(DATA / "release-2/store").manifest))
+    old = psd.Store(DATA / "release-2/store").manifest.card
     new = old.replace("|  |\n\n## Provenance", "|  |\n| `shop` |  |  |  |  |\n\n## Provenance")
     return old, new.replace("9 files", "16 files").replace("train-00000-ae", "train-00000-ff")
 
@@ -173,13 +189,24 @@ def test_nothing_is_put_into_prose_that_replaced_a_table(cards, caplog):
 
 def test_added_splits_and_settings_of_a_config_stay(cards):
     def with_more(text):
-        more = '  - {split: validation, path: [extra.parquet]}\n  description: "Rows, see #12"\n'
+        more = '  - {split: validation, path: [extra.parquet]}\n  description: "Rows, see #12"  # Ada\'s\n'
         return text.replace("- config_name: descriptions", f"{more}- config_name: descriptions")
 
     old, new = cards
     card = merged(old, with_more(old), new)
     assert card.metadata["configs"] == Card.parse(with_more(new)).metadata["configs"]
-    assert card.front_matter.count("#12") == 1
+    assert card.front_matter.count("#12") == card.front_matter.count("# Ada's") == 1
+
+
+def test_a_config_goes_with_its_table_unless_a_split_was_added(cards, caplog):
+    old, _ = cards
+    entry = re.search(r"- config_name: outlooks\n(?:  .*\n)+", old)[0]
+    new = old.replace(entry, "")
+    assert "outlooks" not in merged(old, old, new).configs and not caplog.text
+    described = old.replace(entry, f"{entry}  description: Mine.\n")
+    assert "outlooks" not in merged(old, described, new).configs and "Mine." in caplog.text
+    extended = old.replace(entry, f"{entry}  - {{split: extra, path: mine.csv}}\n")
+    assert merged(old, extended, new).splits("outlooks") == {"extra": ["mine.csv"]}
 
 
 @pytest.mark.parametrize(
@@ -199,10 +226,13 @@ def test_the_cards_command_makes_the_same_store(store, options, tmp_path, cli):
     precision = store.manifest.vectors["precision"]
     assert f"embedding_precision: {precision}\n" in card and f"-precision={precision}" in card
     assert "not checked for the texts of any benchmark" in card
+    assert "` | the standard library alone |" in card
     assert "Antoine Descamps" in card and options["source"] not in card
     command = shlex.split(
         next(line for line in card.splitlines() if line.startswith("semantic-dataset build"))
     )
-    local = ["--source", options["source"], "--embedding-model", options["embedding_model"]]
-    assert "Only the last --source" in cli("build", tmp_path, *command[3:], *local).err
+    # The card gives only the names of local folders.
+    local = {"--source": options["source"], "--embedding-model": options["embedding_model"]}
+    flags = dict(flag.split("=") for flag in command[3:]) | local
+    cli("build", tmp_path, *(f"{flag}={value}" for flag, value in flags.items()))
     assert tables_of(psd.Store(tmp_path)) == tables_of(store)

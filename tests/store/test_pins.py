@@ -17,8 +17,8 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.pipeline.tools import EMBEDDING_PACKAGES, table_tools
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
-from pytorch_semantic_dataset.sharing.script import _script_card
-from pytorch_semantic_dataset.store.card.pins import install_command, install_notes
+from pytorch_semantic_dataset.sharing.publish import _script_card
+from pytorch_semantic_dataset.store.card.commands import install_command, install_notes
 from pytorch_semantic_dataset.store.card.text import data_card
 from pytorch_semantic_dataset.store.package_commit import DISTRIBUTION, origin_of, package_origin
 
@@ -143,7 +143,7 @@ def test_without_a_url_the_command_stops_before_pip(clone, is_known):
 
 
 def test_pip_finds_every_pin_of_a_card_met_here(store, clone):
-    card = data_card(replace(store.manifest, origin=None))
+    card = data_card(replace(store.manifest, origin=None)).body
     (command,) = (line for line in card.splitlines() if line.startswith("pip install"))
     result = run_shell(f"{command} --dry-run --no-deps", PACKAGE_URL=clone.as_uri())
     assert result.returncode == 0, result.stderr
@@ -154,7 +154,7 @@ def test_pip_finds_every_pin_of_a_card_met_here(store, clone):
 @pytest.mark.parametrize("build", ["2.6.0+cpu", "2.6.0a0+ecf3bae40a.nv25.1"])
 def test_a_local_build_is_pinned_to_its_release(store, build):
     tools = store.manifest.tools | {"torch": build, "python": "3.12.1"}
-    card = data_card(replace(store.manifest, tools=tools))
+    card = data_card(replace(store.manifest, tools=tools)).body
     assert "torch==2.6.0" in card.split() and f"made with torch {build}, a build" in card
     assert "python==" not in card.replace("-python==", "") and "Use Python 3.12.1" in card
 

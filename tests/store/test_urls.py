@@ -4,6 +4,7 @@ import pickle
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 
 import boto3
 import fsspec
@@ -30,7 +31,8 @@ def test_a_store_at_a_url_equals_one_in_a_folder(s3_url, causal_store, options, 
     assert built.out == f"{s3_url}\n"
     store = psd.Store(s3_url)
     assert store.path.names() == {*store.manifest.files, MANIFEST, LOCK}
-    assert not list(cold_cache.glob("s[ct]*/*"))  # no scratch is left, and nothing is fetched yet
+    # No scratch is left, and nothing is fetched yet.
+    assert not [*cold_cache.glob("scratch/*"), *cold_cache.glob("stores/*")]
     streams = [psd.PackedDataset.from_store(s, 16) for s in (s3_url, causal_store)]
     # The vectors are first fetched in the workers, after a fork.
     loaders = [streams[0].loader(None, num_workers=2, timeout=60), streams[1]]
@@ -48,6 +50,32 @@ def test_embedding_again_replaces_only_the_vectors(remote, options):
     assert (narrow.vectors.width, narrow.manifest.tables) == (8, remote.manifest.tables)
     assert narrow.path.names() == {*narrow.manifest.files, MANIFEST, LOCK, "notes.txt"}
     psd.verify(narrow)
+
+
+@pytest.mark.parametrize("embedding", [None, {}, {"description_fields": "name"}])
+def test_a_shard_that_is_checked_and_read_is_transferred_once(
+    remote, embedder, cold_cache, monkeypatch, embedding
+):
+    hashed, copied = set(), set()
+
+    def digest(url, real=Url.digest):
+        hashed.add(url)
+        return real(url)
+
+    def cached_copy(url, sha256, real=Url.cached_copy):
+        copied.add(url)
+        return real(url, sha256)
+
+    monkeypatch.setattr(Url, "digest", digest)
+    monkeypatch.setattr(Url, "cached_copy", cached_copy)
+    # A commit reads what it replaces, which is another matter.
+    monkeypatch.setattr(StoreOutput, "commit", lambda *arguments: None)
+    if embedding is None:
+        psd.publish(remote, "owner/name", dry_run=True)
+    else:
+        psd.embed(remote, embedder, **embedding)
+    shards = {remote.path / one["path"] for one in chain(*remote.manifest.tables.values())}
+    assert copied and not copied & hashed and shards <= copied | hashed
 
 
 def test_damage_is_found_at_the_url_and_mended_in_the_cache(remote, cold_cache):

@@ -9,7 +9,7 @@ A write has five steps:
 
 1. Check (`output.py`). Making an `Output` refuses a folder that holds something else, and
    `Output.reserve` refuses names that are taken. Both come before the long work.
-2. Begin a transaction (`work_folder.py`). `Output.transaction` takes a lock in the output's hidden
+2. Begin a transaction (`commit.py`). `Output.transaction` takes a lock in the output's hidden
    work folder, and clears what a killed run left there.
 3. Stage (`staging.py`). The command writes its files into a `StagingArea` in that work folder, so
    the visible output does not change yet.

@@ -1,18 +1,88 @@
-"""Move staged files into an output, with a journal against crashes and an undo against errors."""
+"""Move staged files into an output, with a journal against crashes and an undo against errors.
+
+A run keeps other runs out and stages its files in the output's hidden work folder, which holds:
+
+    lock               locked for the whole transaction, where the file system has locks
+    latest             the id of the run that began last, which decides where there are no locks
+    staging-<id>/      that run's staging area
+    KIND-journal.json  present only while files are moved into place, or after a crash then
+"""
 
 import json
 import posixpath
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import count
 
 from ...errors import SemanticDatasetError
-from ...progress import logger
 from ..location import Location
-from .ownership import Digests, OwnFiles
+from .ownership import Digests, OwnFiles, free_name, warn_of_kept_file, warn_of_left_file
 from .storage import Storage
-from .work_folder import WorkFolder
+
+WORK_FOLDER = ".semantic-dataset"
+_STAGING_NAME = re.compile(r"staging-[0-9a-f]{32}")
+
+
+class WorkFolder:
+    """One run's use of the work folder. Making one changes nothing.
+
+    Args:
+        storage: The output's storage.
+        name: The work folder's name in the output.
+        busy_error: Returns the error to raise when another run is writing to the output.
+    """
+
+    def __init__(
+        self, storage: Storage, name: str, busy_error: Callable[[], SemanticDatasetError]
+    ) -> None:
+        self.name = name
+        self._storage = storage
+        self._busy_error = busy_error
+        self._run_id = uuid.uuid4().hex
+        self._latest = f"{name}/latest"
+        self.staging = f"{name}/staging-{self._run_id}"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder for this run, and clear this run's staged files from it afterwards."""
+        with ExitStack() as cleanup:
+            try:
+                cleanup.enter_context(self._storage.locked(f"{self.name}/lock"))
+            except BlockingIOError as error:
+                raise self._busy_error() from error
+            cleanup.callback(self._clear_up)
+            self._remove_earlier_staging_areas()
+            self.write_atomically(self._latest, self._run_id.encode())
+            yield
+
+    def is_latest(self) -> bool:
+        """Return whether no other run has taken the output over since this one began."""
+        return self._storage.read(self._latest) == self._run_id.encode()
+
+    def require_latest(self) -> None:
+        if not self.is_latest():
+            raise self._busy_error()
+
+    def write_atomically(self, name: str, content: bytes) -> None:
+        """Replace a small file of the output in one step, by way of the staging area."""
+        temporary = f"{self.staging}/.{uuid.uuid4().hex}"
+        self._storage.write(temporary, content)
+        self._storage.sync(temporary)
+        self._storage.move(temporary, name)
+
+    def _remove_earlier_staging_areas(self) -> None:
+        for entry in self._storage.entries(self.name):
+            if _STAGING_NAME.fullmatch(entry):
+                self._storage.remove_tree(f"{self.name}/{entry}")
+
+    def _clear_up(self) -> None:
+        # If this fails, the next run clears what is left.
+        with suppress(OSError, SemanticDatasetError):
+            self._storage.remove_tree(self.staging)
+            if self.is_latest():
+                self._storage.remove(self._latest)
 
 
 @dataclass
@@ -145,23 +215,3 @@ class Commit:
             self.storage.remove(name)
         elif self.storage.exists(name):
             warn_of_left_file(self.location / name)
-
-
-def free_name(name: str, is_taken: Callable[[str], bool]) -> str:
-    """Return the name under which to keep a file that is in the way: the first free `NAME.kept-N`."""
-    candidates = (f"{name}.kept-{number}" for number in count(1))
-    return next(free for free in candidates if not is_taken(free))
-
-
-def warn_of_kept_file(file: Location, new_name: str) -> None:
-    logger.warning(
-        "%s is damaged or not from an earlier run, and its name is needed. It is kept as %s.",
-        file,
-        posixpath.basename(new_name),
-    )
-
-
-def warn_of_left_file(file: Location) -> None:
-    logger.warning(
-        "%s is no longer needed, but was changed or lies behind a link, so it is left.", file
-    )

@@ -17,11 +17,9 @@ from ...cache.scratch import scratch_folder
 from ...cache.tables import cache_folder
 from ...errors import SemanticDatasetError
 from ..location import Url
-from .commit import free_name, warn_of_kept_file, warn_of_left_file
-from .ownership import Digests, OwnFiles
+from .ownership import Digests, OwnFiles, free_name, warn_of_kept_file, warn_of_left_file
 from .staging import StagingArea
 from .storage import UrlStorage
-from .work_folder import WORK_FOLDER, is_left_by_a_run
 
 # What the Hub answers if the branch has moved on from the commit that a new one names as its parent.
 BRANCH_HAS_MOVED = 412
@@ -63,7 +61,6 @@ class HubCommit:
     Args:
         location: The output, which may be a folder of the repo or lie on a branch.
         recorded: Returns the files that the output's record lists, if it has one.
-        journal: The name of the journal, which a run of an earlier release may have left.
         changed_error: Returns the error to raise if someone else has written in between.
 
     Attributes:
@@ -74,12 +71,10 @@ class HubCommit:
         self,
         location: Url,
         recorded: Callable[[], Digests | None],
-        journal: str,
         changed_error: Callable[[], SemanticDatasetError],
     ) -> None:
         self._location = location
         self._recorded = recorded
-        self._journal = journal
         self._changed_error = changed_error
         self._recorded_at_start: Digests | None = None
         self.empty_files: set[str] = set()
@@ -104,7 +99,7 @@ class HubCommit:
         if self._recorded() != self._recorded_at_start:
             raise self._changed_error()
         present = _Listing(self._location)
-        old = OwnFiles(present, self._recorded_at_start or {}, self._journal)
+        old = OwnFiles(present, self._recorded_at_start or {})
 
         added: dict[str, Any] = {name: b"" for name in self.empty_files if not present.exists(name)}
         edited, set_aside = merged(), {}
@@ -117,20 +112,13 @@ class HubCommit:
                     set_aside[name] = free_name(name, present.exists)
         outdated = sorted(old.digests.keys() - staging.files.keys() - set(kept))
         removed = [name for name in outdated if old.is_unchanged(name)]
-        litter = [name for name in present.digests if self._is_litter(name)]
 
-        if not self._commit(parent, added, set_aside, [*removed, *litter]):
+        if not self._commit(parent, added, set_aside, removed):
             raise self._changed_error()
         for name, new_name in set_aside.items():
             warn_of_kept_file(self._location / name, new_name)
         for name in filter(present.exists, sorted(set(outdated) - set(removed))):
             warn_of_left_file(self._location / name)
-
-    def _is_litter(self, name: str) -> bool:
-        """Return whether a stopped run has left this file, when runs still staged in the repo."""
-        folder, _, rest = name.partition("/")
-        is_staged = folder == WORK_FOLDER and is_left_by_a_run(rest.partition("/")[0])
-        return is_staged or name == self._journal
 
     def _commit(
         self, parent: str, added: Mapping[str, Any], copied: Mapping[str, str], removed: list[str]

@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from ...digests import digests_of
 from ...errors import SemanticDatasetError
 from ..location import Location, Url
-from .commit import Commit
+from .commit import WORK_FOLDER, Commit, WorkFolder
 from .hub_commit import HubCommit
 from .ownership import Digests, OwnFiles, is_inside, with_record
 from .staging import StagingArea, attach_staging_area
 from .storage import storage_at
-from .work_folder import WORK_FOLDER, WorkFolder
 
 __all__ = [
     "WORK_FOLDER",
@@ -75,7 +74,7 @@ class Output:
         self._journal = posixpath.join(home, journal_name(kind))
         self._hub = None
         if isinstance(location, Url) and location.is_in_hub_repo:
-            self._hub = HubCommit(location, recorded, self._journal, self._changed_error)
+            self._hub = HubCommit(location, recorded, self._changed_error)
         with self._explaining_failures():
             is_not_a_folder = self._storage.obstacle("") is not None
             if is_not_a_folder or (recorded() is None and self._is_in_use(home)):
@@ -113,7 +112,7 @@ class Output:
     def foreign(self, names: Iterable[str]) -> list[str]:
         """Return those of the names that exist and may not be replaced."""
         present = [name for name in names if self._storage.exists(name)]
-        # Return early: for an output of an earlier release, `_own_files` reads every file.
+        # Return early, since the record may be costly to read.
         if not present:
             return []
         own = self._own_files()
@@ -190,7 +189,7 @@ class Output:
         commit.clean_up(kept)
 
     def _own_files(self) -> OwnFiles:
-        return OwnFiles(self._storage, self._recorded() or {}, self._journal)
+        return OwnFiles(self._storage, self._recorded() or {}, self._storage.read(self._journal))
 
     def _is_in_use(self, home: str) -> bool:
         """Return whether `home` has a visible entry that no interrupted run has put there."""

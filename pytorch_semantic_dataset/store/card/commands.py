@@ -1,18 +1,25 @@
-"""The shell commands with which a card's reader makes the same data again."""
+"""The shell commands with which a card's reader installs the same tools, and makes the same data.
 
-import re
+This package is not on PyPI, where anybody could take its name. So the command always gives a URL for
+it, or stops in the shell if it has none.
+"""
+
 import shlex
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import quote
+
+from packaging.version import Version
 
 from ...options import DATASET, DECLARATIONS, Options
+from ...options.provenance import shareable_options
 from ...progress import escape_controls
 from ...symbols.symbol import DESCRIPTION_VERSION
 from ...version import __version__
-from ..manifest import Manifest, shareable_options
+from ..manifest import Manifest
 from ..package_commit import DISTRIBUTION, Origin, package_origin
-from .markdown import as_list, code_block
-from .pins import install_command, install_notes
+from .document import as_list, code_block
 
 _DEPENDENCIES_NOTE = (
     "A build into a new folder chooses the versions of the source's dependencies anew. To keep those "
@@ -22,7 +29,6 @@ _DATASET_NOTE = (
     f"A source that begins with `{DATASET}` was a `datasets` object. Save its rows as Parquet, and "
     "give `rows:PATH` in its place."
 )
-_BUILD_LINE = re.compile(r"^semantic-dataset build STORE (.*)", re.MULTILINE)
 
 
 def reproduction(manifest: Manifest, *, is_export: bool) -> str:
@@ -31,7 +37,7 @@ def reproduction(manifest: Manifest, *, is_export: bool) -> str:
     if manifest.description_version != DESCRIPTION_VERSION:
         lead = f"To make it again, but with the descriptions of version {DESCRIPTION_VERSION}:"
     tools, origin = _what_to_install(manifest)
-    commands = [install_command(tools, origin), *build_commands(manifest)]
+    commands = [install_command(tools, origin), *_build_commands(manifest)]
     if is_export:
         alignment = manifest.options["alignment"]
         commands.append(f"semantic-dataset export STORE OUT --alignment {alignment}")
@@ -43,9 +49,9 @@ def reproduction(manifest: Manifest, *, is_export: bool) -> str:
     return "\n\n".join([lead, code_block("\n".join(commands)), *map(escape_controls, notes)])
 
 
-def build_commands(manifest: Manifest) -> list[str]:
+def _build_commands(manifest: Manifest) -> list[str]:
     """Return the `build` command, after one that lists the sources if there are several."""
-    options = shareable_options(manifest.recorded_options)
+    options = shareable_options(manifest.options)
     if manifest.precision:
         # `auto` would depend on the reader's hardware.
         options["embedding_precision"] = manifest.precision
@@ -60,16 +66,52 @@ def build_commands(manifest: Manifest) -> list[str]:
     return commands
 
 
-def tokenizer_in(card_text: str) -> tuple[str, str | None] | None:
-    """Return the tokenizer and the revision that a card's `build` command names, if it has that."""
-    command = _BUILD_LINE.search(card_text)
-    try:
-        words = shlex.split(command[1]) if command else []
-    except ValueError:
-        return None
-    flags = {flag: value for flag, _, value in (word.partition("=") for word in words)}
-    name = flags.get("--tokenizer", Options.tokenizer)
-    return (name, flags.get("--tokenizer-revision")) if flags else None
+def install_command(tools: Mapping[str, str], origin: Origin | None) -> str:
+    """Return `pip install` for a POSIX shell. `install_notes` says what its reader needs to know."""
+    if origin is None:
+        package = f'"{DISTRIBUTION} @ ${{PACKAGE_URL:?}}"'
+    elif origin["repository"] is None:
+        # Older releases of pip refuse `NAME @ git+file:///...`, but all take this form.
+        package = f'"git+${{REPOSITORY_URL:?}}@{quote(origin["commit"])}#egg={DISTRIBUTION}"'
+    else:
+        package = shlex.quote(f"{DISTRIBUTION} @ git+{origin['repository']}@{origin['commit']}")
+    return f"pip install {package} {shlex.join(pinned_requirements(tools))}"
+
+
+def pinned_requirements(tools: Mapping[str, str]) -> list[str]:
+    """Return `NAME==VERSION` for each tool that pip can install, with a version that an index has."""
+    return [f"{name}=={_released(version)}" for name, version in tools.items() if name != "python"]
+
+
+def install_notes(tools: Mapping[str, str], origin: Origin | None) -> list[str]:
+    """Return a sentence or two, in Markdown, on each thing that the command cannot pin by itself."""
+    notes = []
+    if origin is None:
+        notes.append(
+            f"This package is not on PyPI. Set `PACKAGE_URL` to a copy of release {tools[DISTRIBUTION]}, "
+            "such as `file:///path/to/clone`. Its commit was not recorded."
+        )
+    elif origin["repository"] is None:
+        notes.append(
+            "This package is not on PyPI. Set `REPOSITORY_URL` to a repository of it that has this "
+            "commit, such as `file:///path/to/clone`."
+        )
+    if origin and origin["modified"]:
+        notes.append("The package had changes that are not in this commit, so the data may differ.")
+    for name, version in tools.items():
+        if name == "python":
+            notes.append(f"Use Python {version}, whose standard library was analysed.")
+        elif _released(version) != version:
+            notes.append(
+                f"The data was made with {name} {version}, a build that PyPI does not have. The "
+                f"command takes any build of {_released(version)}."
+            )
+    return notes
+
+
+def _released(version: str) -> str:
+    """Return the release behind a local build such as `2.6.0+cpu`, or a vendor's `2.6.0a0+ecf3bae`."""
+    return Version(version).base_version if "+" in version else version
 
 
 def _what_to_install(manifest: Manifest) -> tuple[dict[str, str], Origin | None]:

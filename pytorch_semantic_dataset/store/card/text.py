@@ -2,18 +2,24 @@
 
 import json
 import re
+from collections.abc import Iterator
+from typing import Any
 
 import yaml
 
-from ...options.provenance import DESCRIPTION
+from ...options import SPLITS
+from ...options.provenance import DESCRIPTION, shareable_options
+from ...policy.authorship import GENERATED, MINIFIED, VENDORED
+from ...policy.matches import EMAIL, EMAIL_PLACEHOLDER, SECRET, SECRET_PLACEHOLDER
+from ...policy.spdx import UNKNOWN_LICENCE, ids_in
 from ...progress import counted
 from ...rows.statistics import Statistics
-from ..manifest import Manifest, shareable_options
+from ...sources.screening import CONTAMINATED, NO_LICENCE, OTHER_LICENCE
+from ...sources.select import COPY, NEAR_COPY, NOT_DRAWN
+from ..manifest import Manifest
+from ..schemas import LICENCES, SOURCES_OF_EXPORT
 from .commands import reproduction
-from .markdown import code_block, code_span, front_matter
-from .metadata import card_metadata
-from .policy_sections import licence_section, removed_section, sensitive_section
-from .tables import DENSE_FIELDS, STORE_FIELDS, sources_table
+from .document import LICENCE_NAME, Card, code_block, code_span, table
 
 # The loading snippet finds the data by these lines. `publish` gives them the repo's name.
 _IMPORT = "from datasets import load_dataset\n"
@@ -21,34 +27,78 @@ _HERE = f"import os\n{_IMPORT}\npath = os.getcwd()  # the folder of this card"
 _STORE_HERE = "psd.Store(path)"
 _NAMES_IN_TITLE = 3
 _SOURCES_LISTED = 20
+_LICENCES_LISTED = 20
 
-# The tables that only later stores have.
-_LATER_TABLES = {
+DENSE_FIELDS = """\
+| Field | Value |
+|---|---|
+| `input_ids`, `attention_mask` | Token ids, without padding or special tokens; ones. |
+| `semantic_embeddings` | A unit vector where the token carries a symbol, else zeros. |
+| `semantic_positions`, `num_symbols` | 1 where it carries one; their sum. |
+| `file_path`, `chunk_info` | The file, and the row's first and last line. |"""
+
+_TABLES = {
+    "data": "For each token: `input_ids`, `token_starts`, `token_ends`, `description_ids` and perhaps "
+    "`causal_description_ids` (0 is none). For each row: `source`, `file_path`, `row_index`, "
+    "`chunk_info`, `num_symbols`, `split`.",
+    "descriptions": "`id`, `description`. The vectors are in `vectors/`, in the ranges of ids that "
+    "`manifest.json` names.",
+    "symbols": "Each identifier's place, name, kind, type, definition, docstring, module and scope.",
+    "outlooks": "With a causal stream: what was known after each token.",
+    "files": "Each file's path, text and split.",
     "definitions": "Each class and function, with its lines, parameters, bases and whole docstring.",
     "imports": "Each imported name, and where it leads.",
     "skipped": "Each file that gave no rows, and why.",
     "sources": "Each source or repository, with its digest, its licence and the texts of its notices.",
 }
+# What the shorter reasons of the `skipped` table mean. The others speak for themselves.
+_EXPLANATIONS = {
+    GENERATED: "A tool wrote it, as its header or its name says.",
+    VENDORED: "It lies in a folder of other projects' code.",
+    MINIFIED: "Most of it stands in very long lines.",
+    OTHER_LICENCE: "Its licence is not one of those allowed.",
+    NO_LICENCE: "Its licence could not be told.",
+    CONTAMINATED: "It holds a text of the benchmark that the code was checked against.",
+    NEAR_COPY: "It would have put training code into the test split.",
+    NOT_DRAWN: "The rows are a sample.",
+    COPY: "The first file with the same text gives the rows.",
+    "not included": "It was not chosen, by `include` or `exclude`.",
+    "stub": "Stubs only inform the analyzer.",
+    "too large": "It is over the limit on size.",
+    "too small": "It is empty, or under the limit on size.",
+}
+# The SPDX ids that the Hub's `license` takes, in its spelling.
+_HUB_LICENCES = (
+    "afl-3.0", "agpl-3.0", "apache-2.0", "artistic-2.0", "bsd-2-clause", "bsd-3-clause",
+    "bsd-3-clause-clear", "bsl-1.0", "cc-by-4.0", "cc-by-nc-4.0", "cc-by-nc-sa-4.0", "cc-by-sa-4.0",
+    "cc0-1.0", "ecl-2.0", "epl-1.0", "epl-2.0", "eupl-1.1", "eupl-1.2", "gpl-2.0", "gpl-3.0", "isc",
+    "lgpl-2.1", "lgpl-3.0", "mit", "mpl-2.0", "ms-pl", "ncsa", "osl-3.0", "postgresql", "unlicense",
+    "wtfpl", "zlib",
+)  # fmt: skip
+# The Hub's `size_categories`, each with the number of rows that it stays below.
+_SIZES = {
+    "n<1K": 10**3, "1K<n<10K": 10**4, "10K<n<100K": 10**5, "100K<n<1M": 10**6, "1M<n<10M": 10**7,
+    "10M<n<100M": 10**8, "100M<n<1B": 10**9,
+}  # fmt: skip
 
 
-def data_card(manifest: Manifest, *, is_export: bool = False) -> str:
+def data_card(manifest: Manifest, *, is_export: bool = False) -> Card:
     """Return the card of a store, or with `is_export` that of its dense export."""
     title = f"Semantic code dataset of {_subject(manifest)}"
     sections = [
-        front_matter(card_metadata(manifest, title)),
         f"# {title}\n\n{DESCRIPTION}",
         f"## Figures\n\n{code_block(Statistics.from_stats(manifest.stats).summary())}",
         _loading_section(manifest, is_export=is_export),
         _fields_section(manifest, is_export=is_export),
         _sample_section(manifest, is_export=is_export),
         _sources_section(manifest, is_export=is_export),
-        removed_section(manifest, is_export=is_export),
-        sensitive_section(manifest),
+        _removed_section(manifest, is_export=is_export),
+        _sensitive_section(manifest),
         _limits_section(manifest),
-        licence_section(manifest, is_export=is_export),
+        _licence_section(manifest, is_export=is_export),
         f"## Provenance\n\n{_versions(manifest)}\n\n{reproduction(manifest, is_export=is_export)}",
     ]
-    return "\n\n".join(filter(None, sections)) + "\n"
+    return Card.of(_metadata(manifest, title), sections).with_licence_name()
 
 
 def loading_from_hub(card_text: str, repo: str) -> str:
@@ -57,6 +107,48 @@ def loading_from_hub(card_text: str, repo: str) -> str:
         return card_text
     text = card_text.replace(_HERE, f"{_IMPORT}\npath = {json.dumps(repo)}")
     return text.replace(_STORE_HERE, 'psd.Store(f"hf://datasets/{path}")')
+
+
+def _metadata(manifest: Manifest, title: str) -> dict[str, Any]:
+    """Return the keys of the YAML, which the Hub shows."""
+    rows = sum(manifest.stats["rows"].values())
+    return {
+        "pretty_name": title,
+        "license": _hub_licences(manifest),
+        "license_name": LICENCE_NAME,
+        "language": ["code"],
+        "tags": ["code", "python", "static-analysis", "semantic-embeddings"],
+        "task_categories": ["text-generation", "feature-extraction"],
+        "size_categories": [next((name for name in _SIZES if rows < _SIZES[name]), "1B<n<10B")],
+        "configs": _configs(manifest),
+    }
+
+
+def _configs(manifest: Manifest) -> list[dict[str, Any]]:
+    """Return the card's `configs`, which tell `load_dataset` the shards of each table."""
+    entries = []
+    for name, shards in manifest.tables.items():
+        data_files = []
+        for split in SPLITS:
+            # Only `data` is divided by split. `load_dataset` gives the other tables as `train`.
+            paths = [shard["path"] for shard in shards if shard.get("split", "train") == split]
+            if paths:
+                data_files.append({"split": split, "path": paths})
+        if data_files:
+            entries.append({"config_name": _config_name(name), "data_files": data_files})
+    return entries
+
+
+def _hub_licences(manifest: Manifest) -> str | list[str]:
+    """Return the licences of the files that give rows. "other" stands for any that the Hub lacks."""
+    ids = (one.lower() for expression in manifest.stats["licences"] for one in ids_in(expression))
+    names = (re.sub("-only$|-or-later$", "", one) for one in ids)
+    licences = list(dict.fromkeys(name if name in _HUB_LICENCES else "other" for name in names))
+    return licences if len(licences) > 1 else next(iter(licences), "other")
+
+
+def _config_name(table_name: str) -> str:
+    return "default" if table_name == "data" else table_name
 
 
 def _subject(manifest: Manifest) -> str:
@@ -92,12 +184,10 @@ def _loading_section(manifest: Manifest, *, is_export: bool) -> str:
 def _fields_section(manifest: Manifest, *, is_export: bool) -> str:
     if is_export:
         return f"## Fields\n\n{DENSE_FIELDS}"
-    absent = () if "outlooks" in manifest.tables else "| `outlooks`"
-    lines = [line for line in STORE_FIELDS.split("\n") if not line.startswith(absent)]
-    later = [
-        f"| `{name}` | {text} |" for name, text in _LATER_TABLES.items() if name in manifest.tables
+    rows = [
+        (f"`{_config_name(name)}`", _TABLES[name]) for name in _TABLES if name in manifest.tables
     ]
-    return "\n".join(["## Fields", "", *lines, *later])
+    return f"## Fields\n\n{table(['Table', 'Fields'], rows)}"
 
 
 def _sample_section(manifest: Manifest, *, is_export: bool) -> str | None:
@@ -124,7 +214,8 @@ def _sample_section(manifest: Manifest, *, is_export: bool) -> str | None:
 
 
 def _sources_section(manifest: Manifest, *, is_export: bool) -> str:
-    parts = ["## Sources", sources_table(manifest.sources[:_SOURCES_LISTED])]
+    headings = ["Source", "Version", "Licence", "Digest", "Analysed with"]
+    parts = ["## Sources", table(headings, _source_rows(manifest))]
     is_summed_up = manifest.has_repositories or len(manifest.sources) > _SOURCES_LISTED
     if is_summed_up:
         where = "Its store's" if is_export else "The"
@@ -132,6 +223,65 @@ def _sources_section(manifest: Manifest, *, is_export: bool) -> str:
             f"{where} `sources` table lists all {counted(manifest.source_count, 'project')}."
         )
     return "\n\n".join(parts)
+
+
+def _source_rows(manifest: Manifest) -> Iterator[list[str]]:
+    for source in manifest.sources[:_SOURCES_LISTED]:
+        is_table = "repositories" in source
+        licence = source["licence"] or ("by repository" if is_table else "not stated")
+        packages = " ".join(one["name"].removeprefix("pip:") for one in source["dependencies"])
+        if packages:
+            analysed_with = code_span(packages)
+        elif is_table and (manifest.options["dependencies"] or manifest.options["environment"]):
+            analysed_with = "each repository's dependencies"
+        else:
+            analysed_with = "the standard library alone"
+        cells = (source["name"], source["version"], licence, source["digest"])
+        yield [*map(code_span, cells), analysed_with]
+
+
+def _removed_section(manifest: Manifest, *, is_export: bool) -> str:
+    """Return the section on the files that gave no rows, and the filters that were on."""
+    options, skipped = shareable_options(manifest.options), manifest.stats["skipped"]
+    parts = ["## What was removed"]
+    if options["licences"]:
+        parts.append(f"Only code under {', '.join(map(code_span, options['licences']))} was kept.")
+    if options["decontaminate"]:
+        benchmarks = ", ".join(map(code_span, options["decontaminate"]))
+        parts.append(f"The code was checked for the texts of {benchmarks}.")
+    if not skipped:
+        return "\n\n".join([*parts, "Every Python file of the sources gave rows."])
+    rows = [
+        (reason, f"{count:,}", _EXPLANATIONS.get(reason, "")) for reason, count in skipped.items()
+    ]
+    parts.append(table(["Reason", "Files", "Why"], rows))
+    if "skipped" in manifest.tables and not is_export:
+        parts.append("The `skipped` table names each of them.")
+    return "\n\n".join(parts)
+
+
+def _sensitive_section(manifest: Manifest) -> str:
+    """Return the section on secrets and personal data."""
+    options, replaced = manifest.options, manifest.stats["replaced"]
+    sentences = []
+    for kind, what, placeholder, was_replaced in (
+        (SECRET, "Keys, tokens and passwords", SECRET_PLACEHOLDER, not options["keep_secrets"]),
+        (EMAIL, "E-mail addresses", EMAIL_PLACEHOLDER, options["clean"]),
+    ):
+        if was_replaced:
+            sentences.append(
+                f"{what} were replaced by `{placeholder}` before the analysis "
+                f"({replaced.get(kind, 0):,} found)."
+            )
+        else:
+            sentences.append(f"{what} were left in the code.")
+    sentences.append("`semantic-dataset audit` looks for both, by rules that can miss some.")
+    done = " ".join(sentences)
+    return (
+        f"## Personal and sensitive information\n\n{done}\n\n"
+        "People's names stay in comments and copyright notices. No other kind of personal data, such "
+        "as telephone numbers or network addresses, was looked for."
+    )
 
 
 def _limits_section(manifest: Manifest) -> str:
@@ -155,6 +305,34 @@ def _limits_section(manifest: Manifest) -> str:
     if not options["decontaminate"]:
         limits.append("The code was not checked for the texts of any benchmark.")
     return "## Limits\n\n" + "\n".join(f"- {limit}" for limit in limits)
+
+
+def _licence_section(manifest: Manifest, *, is_export: bool) -> str:
+    """Return the section that counts the files under each licence, and says where the notices are."""
+    counts = manifest.stats["licences"]
+    parts = [
+        "## Licence",
+        "The code, and the text drawn from it, keep the licence of their source.",
+    ]
+    if counts:
+        rows = [
+            ("not known" if licence == UNKNOWN_LICENCE else code_span(licence), f"{count:,}")
+            for licence, count in counts.items()
+        ]
+        parts.append(table(["Licence", "Files"], rows[:_LICENCES_LISTED]))
+        if rest := list(counts.values())[_LICENCES_LISTED:]:
+            parts.append(f"Rarer licences cover {counted(sum(rest), 'more file')}.")
+        parts.append(
+            "These were read by a program, from the files' headers, the notices and the projects' "
+            "metadata. `semantic-dataset audit --json` gives that of each file in a store."
+        )
+    notices = []
+    if any(name.startswith(LICENCES) for name in manifest.files):
+        notices.append(f"The notices are in `{LICENCES}`.")
+    if manifest.has_repositories:
+        where = f"`{SOURCES_OF_EXPORT}`" if is_export else "the `sources` table"
+        notices.append(f"Each repository's notices are in {where}.")
+    return "\n\n".join([*parts, " ".join(notices) or "No notice was found in the source."])
 
 
 def _versions(manifest: Manifest) -> str:
