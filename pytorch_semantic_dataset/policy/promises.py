@@ -15,7 +15,7 @@ class Promise(IntEnum):
     Attributes:
         NONE: No value.
         GENERATED: One that looks generated. That suits `key` and `token`, which have other meanings.
-        MIXED: One that mixes letters, digits and capitals or signs, as a chosen password does.
+        MIXED: One word that mixes letters and digits, as a chosen password does.
         ANY: Whatever is not plainly a placeholder or a description.
     """
 
@@ -52,6 +52,7 @@ _NOT_SECRET = re.compile(r"(?:^|_)(?:public|pub|cache)_?key|_(?:sha|digest|re|re
 
 _SHORTEST = 3
 _SHORTEST_MIXED = 8
+_LETTERS_AND_DIGITS = re.compile(rf"(?=.*[a-z])(?=.*\d)[a-z\d]{{{_SHORTEST_MIXED},}}")
 _STANDS_FOR_A_VALUE = re.compile(
     r"""<[^<>]*> | \[[^][]*\] | [$:@]\w+ | --?[a-z][a-z-]* | .*(?:\.\.\.|…|\*\*\*) | X-[A-Za-z-]+
       | .* (?: \{[\w.:!()\[\] ]*\} | %(?:\(\w+\))?[sr](?!\w) ) .*
@@ -109,7 +110,8 @@ def is_secret(value: str, promise: Promise) -> bool:
     value = value.strip()
     if looks_generated(value):
         return True
-    fits = promise == Promise.ANY or (promise == Promise.MIXED and is_mixed(value))
+    is_like_a_password = is_mixed(value) or bool(_LETTERS_AND_DIGITS.fullmatch(value))
+    fits = promise == Promise.ANY or (promise == Promise.MIXED and is_like_a_password)
     return fits and not _is_harmless(value)
 
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 from ..python.syntax.strings_and_comments import Literals
 from .kingfisher import known_keys
 from .matches import SECRET, Match
 from .promises import promising_names
 from .secrets_in_code import secrets_in_code
-from .secrets_in_text import secrets_in_text
+from .secrets_in_text import secrets_in_joined_strings, secrets_in_text
 
 # Kingfisher reports either half of an AWS credential only if it finds the other half nearby.
 _AWS_KEY_ID = re.compile(r"A(?:KIA|SIA|BIA|CCA)[0-9A-Z]{16}\b(?<!EXAMPLE)")
@@ -30,7 +31,7 @@ def _by_own_rules(text: str, is_code: bool) -> Iterator[Match]:
     if not is_code:
         yield from in_text
         return
-    if in_text:
+    if in_text := [*in_text, *secrets_in_joined_strings(text)]:
         literals = Literals(text)
-        yield from (match for match in in_text if literals.is_text(match.start, match.end))
+        yield from (one for one in in_text if all(starmap(literals.is_text, one.pieces)))
     yield from secrets_in_code(text, names)

@@ -88,6 +88,9 @@ def _values_of(name: Node, promise: Promise) -> Iterator[_Value]:
                 return
         if parent.type == "function_definition":
             yield from ((value, promise) for value in _returned(parent))
+        elif parent.type == "match_statement":
+            cases = parent.named_children[-1].named_children
+            yield from ((case.named_children[0], promise) for case in cases if case.child_count)
         elif parent.type in _PATTERNS:
             yield from _unpacked(parent, node, promise)
         elif parent.type == "comparison_operator":

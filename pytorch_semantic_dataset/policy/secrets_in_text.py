@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from .matches import NAMED_SECRET, SECRET, Match
-from .promises import Promise, is_secret
+from .matches import NAMED_SECRET, SECRET, Match, secret_in_pieces
+from .promises import Promise, is_secret, promising_names
 
 _URL_USER = re.compile(
     r"""://(?P<user>[^\s/:"'\\]{0,200})
@@ -25,7 +25,22 @@ _AFTER_NAME = re.compile(
       | (?P<bare>(?: (?!</)[^\s"'`&;,\\] | [&;,](?![\w .-]{0,40}=|[\s"'`]|$) ){1,2000}) )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_CURL_USER = re.compile(r""" (?:-u|--user) ["']?[^\s:"']{1,100}:([^\s"'\\]{1,200})""")
+# In these commands of curl, mysql, sshpass and SQL, no name says that a password follows. Each has a
+# pattern of its own, since one that begins with a fixed word is found much faster.
+_COMMANDS = [
+    re.compile(rf"""{lead}\\?["']?([^\s"'\\]{{1,200}})""")
+    for lead in (
+        r"""-(?<= -)(?:u|-user) ["']?[^\s:"']{1,100}:""",
+        r"mysql\w* [^\n]{0,100}?(?<= )-p",
+        "sshpass -p ?",
+        "IDENTIFIED BY ",
+        "identified by ",
+    )
+]
+# What stands between the texts of two strings that are joined.
+_SEAM = re.compile(r"""["'](?:[\s\\]*+\+[\s\\]*+|[\s\\]++)[bfru]{0,2}["']""")
+_BEFORE_A_VALUE = (":", "=", "Bearer ", "Token ", "Basic ")
+_AROUND_SEAM = 300
 
 
 def secrets_in_text(text: str, names: Sequence[tuple[int, int, Promise]]) -> Iterator[Match]:
@@ -34,7 +49,7 @@ def secrets_in_text(text: str, names: Sequence[tuple[int, int, Promise]]) -> Ite
         for part, promise in _PROMISE_IN_URL.items():
             if url[part] and is_secret(url[part], promise):
                 yield Match(*url.span(part), SECRET, "password-in-url")
-    for option in _CURL_USER.finditer(text):
+    for option in (found for command in _COMMANDS for found in command.finditer(text)):
         if is_secret(option[1], Promise.MIXED):
             yield Match(*option.span(1), SECRET, NAMED_SECRET)
     for start, end, promise in names:
@@ -46,10 +61,28 @@ def secrets_in_text(text: str, names: Sequence[tuple[int, int, Promise]]) -> Ite
                 yield Match(first, first + len(value), SECRET, NAMED_SECRET)
 
 
+def secrets_in_joined_strings(code: str) -> Iterator[Match]:
+    """Yield the secrets that show only when strings are joined, as in `"Bearer " + "..."`."""
+    for seam in _SEAM.finditer(code):
+        follows_a_name = code.endswith(_BEFORE_A_VALUE, 0, seam.start())
+        if not (follows_a_name or code.startswith("@", seam.end())):
+            continue
+        start, end = max(seam.start() - _AROUND_SEAM, 0), seam.end() + _AROUND_SEAM
+        seams = _SEAM.finditer(code, start, end)
+        dropped = {offset for one in seams for offset in range(*one.span())}
+        offsets = [offset for offset in range(start, min(end, len(code))) if offset not in dropped]
+        joined = "".join(code[offset] for offset in offsets)
+        for match in secrets_in_text(joined, list(promising_names(joined))):
+            own = offsets[match.start : match.end]
+            firsts = [one for one in own if one == own[0] or one - 1 in dropped]
+            lasts = [one + 1 for one in own if one == own[-1] or one + 1 in dropped]
+            yield secret_in_pieces(list(zip(firsts, lasts, strict=True)), match.rule)
+
+
 def _most_promised_by(found: re.Match[str], *, is_option: bool) -> Promise:
     """Return how sure it is that what follows a name is its value, and neither prose nor code."""
     if not (found["equals"] or found["sign"] or is_option):
-        return Promise.GENERATED
+        return Promise.MIXED if found["quoted"] else Promise.GENERATED
     if found["quoted"]:
         return Promise.ANY
     is_like_code = re.search(r"[()\[\]]", found["bare"]) or found.string.startswith(
