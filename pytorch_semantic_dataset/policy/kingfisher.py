@@ -34,6 +34,8 @@ _SCAN_FLAGS = (
 )
 # The second status means that there are findings.
 _GOOD_STATUSES = (0, 200)
+# RE2 counts only to 1,000. Without the upper bound, a pattern matches all that it did.
+_LARGE_BOUND = re.compile(r"(?<=\d,)\d{4,}(?=\})")
 _LONG_WORD = re.compile(r"[\w-]{16,}", re.ASCII)
 # A private key's first line, or the other half of a credential, is no further than this from one.
 _CONTEXT_LINES = 4
@@ -105,7 +107,7 @@ def _rules() -> tuple[list[str], re2.Set]:
     patterns = re2.Set.SearchSet(options)
     for rule in rules:
         try:
-            patterns.Add(rule["pattern"].removeprefix("(?x)").encode())
+            patterns.Add(_LARGE_BOUND.sub("", rule["pattern"].removeprefix("(?x)")).encode())
         except re2.error:
             # A rule that cannot be tried here is always run.
             patterns.Add(b"")
