@@ -14,7 +14,7 @@ from answer_key import unpacked
 from score import PACKAGES
 
 from pytorch_semantic_dataset.completion.live import LiveAnalysis
-from pytorch_semantic_dataset.python.syntax.informative_types import is_informative
+from pytorch_semantic_dataset.python.syntax.type_names import is_informative
 from pytorch_semantic_dataset.sources.tree import open_source
 
 FILES_OF_A_PACKAGE = 4

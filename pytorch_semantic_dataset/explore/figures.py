@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..python.syntax.informative_types import is_informative
+from ..python.syntax.type_names import is_informative
 from ..store.reader import Store, as_store
 
 _LENGTH_BINS = 16

@@ -9,7 +9,7 @@ import numpy as np
 from ..options import Options
 from ..policy.matches import list_matches
 from ..progress import counted
-from ..python.syntax.informative_types import is_informative
+from ..python.syntax.type_names import is_informative
 from ..sources.select import list_counts
 from .analysed_file import AnalysedFile
 from .streams import SPAN

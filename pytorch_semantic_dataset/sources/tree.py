@@ -12,7 +12,7 @@ from ..policy.licences import SourceLicences, as_field, folder_covered_by, read_
 from ..policy.spdx import UNKNOWN_LICENCE
 from ..python.project.import_roots import source_layout
 from ..python.project.project import Project
-from ..python.project.project_files import is_project_file
+from ..python.project.python_files import is_project_file
 from .copies.copying import TREES, Copy, make_copy
 from .copies.saved import copy_of_entries, find_or_make_copy
 from .fetch import Fetched, fetch

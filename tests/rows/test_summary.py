@@ -9,7 +9,7 @@ from helpers import write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
-from pytorch_semantic_dataset.python.syntax.informative_types import is_informative
+from pytorch_semantic_dataset.python.syntax.type_names import is_informative
 from pytorch_semantic_dataset.rows.statistics import Statistics
 
 APP = {

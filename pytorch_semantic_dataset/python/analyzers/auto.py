@@ -12,7 +12,7 @@ from ..syntax.parsed_file import Identifier, Position
 from ..syntax.type_names import normalise_type, result_of, split_top_level
 from .hints import NO_HINTS, Hints
 from .pyrefly.hinted import HintedResolver
-from .pyrefly.resolver import PyreflyResolver
+from .pyrefly.resolver import PyreflyResolver, may_be_of_the_call
 from .resolver import NO_VALUE, DefinitionLocation
 from .ty.resolver import TyResolver
 
@@ -109,29 +109,11 @@ class AutoResolver:
         return _improved(answers, identifiers, missing, lambda: self._pyrefly().locate, _has_any)
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
-        if not self._uses_hints:
-            return self._infer_with_ty_first(identifiers)
-        answers = self._pyrefly().infer(identifiers)
-        called = {
-            index
-            for index, answer in enumerate(answers)
-            if self._may_be_called_object(identifiers[index], answer)
-        }
-        unsure = [
-            index
-            for index, answer in enumerate(answers)
-            if index in called or _worth(answer) <= _Worth.GUESS
-        ]
-        asked = [identifiers[index] for index in unsure]
-        others = self._ty.on(self._document).infer(asked) if asked else []
-        for index, other in zip(unsure, others, strict=True):
-            own_worth, ty_worth = _worth(answers[index]), _worth(other)
-            is_preferred = index in called and (ty_worth in _STANDING or ty_worth == own_worth)
-            if other is Failure.FAILED:
-                is_preferred = own_worth is _Worth.NO_ANSWER
-            if is_preferred or ty_worth > own_worth:
-                answers[index] = other
-        return answers
+        if self._uses_hints:
+            return self._infer_with_pyrefly_first(identifiers)
+        answers = self._ty.on(self._document).infer(identifiers)
+        vague = [i for i, answer in enumerate(answers) if _worth(answer) not in _STANDING]
+        return _improved(answers, identifiers, vague, lambda: self._pyrefly().infer, _worth)
 
     def members(
         self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
@@ -157,16 +139,24 @@ class AutoResolver:
         for part in (self._ty, self._plain, self._hinted):
             part.close()
 
-    def _infer_with_ty_first(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
-        answers = self._ty.on(self._document).infer(identifiers)
-        vague = [i for i, answer in enumerate(answers) if _worth(answer) not in _STANDING]
-        return _improved(answers, identifiers, vague, lambda: self._pyrefly().infer, _worth)
-
-    def _may_be_called_object(self, identifier: Identifier, raw_type: object) -> bool:
-        """Return whether pyrefly may have given the signature of a call, as for `self.layer(x)`."""
-        is_called = self._document[1].startswith("(", identifier.end)
-        is_function = str(raw_type).partition("(")[0].endswith(f".{identifier.name}")
-        return is_called and not is_function and identifier.role != "binding"
+    def _infer_with_pyrefly_first(
+        self, identifiers: Sequence[Identifier]
+    ) -> list[str | Failure | None]:
+        answers = self._pyrefly().infer(identifiers)
+        is_called = [
+            may_be_of_the_call(answer, identifier, self._document[1])
+            for identifier, answer in zip(identifiers, answers, strict=True)
+        ]
+        unsure = [i for i, own in enumerate(answers) if is_called[i] or _worth(own) <= _Worth.GUESS]
+        asked = [identifiers[index] for index in unsure]
+        others = self._ty.on(self._document).infer(asked) if asked else []
+        for index, other in zip(unsure, others, strict=True):
+            own = answers[index]
+            # ty gives the called object itself, so it wins there unless it knows less.
+            is_as_good = other is not Failure.FAILED and _worth(other) in (*_STANDING, _worth(own))
+            if _outranks(other, own, _worth) or (is_called[index] and is_as_good):
+                answers[index] = other
+        return answers
 
     def _pyrefly(self) -> PyreflyResolver | HintedResolver:
         if self._uses_hints and self._hints.patches:
@@ -188,11 +178,14 @@ def _improved(
     others = second_opinion()([identifiers[index] for index in indexes]) if indexes else []
     improved = list(answers)
     for index, other in zip(indexes, others, strict=True):
-        own_worth = worth(answers[index])
-        # Where one does not know and the other fails, it is not known that there is no answer.
-        if worth(other) > own_worth or (other is Failure.FAILED and not own_worth):
+        if _outranks(other, answers[index], worth):
             improved[index] = other
     return improved
+
+
+def _outranks(other: T, own: T, worth: Callable[[T], int]) -> bool:
+    # Where one does not know and the other fails, it is not known that there is no answer.
+    return worth(other) > worth(own) or (other is Failure.FAILED and not worth(own))
 
 
 def _has_any(answer: Sequence[object] | Failure) -> bool:

@@ -1,20 +1,25 @@
 """What the resolvers for language servers share: one open document, and reading the replies."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+import orjson
+
 from ...errors import Failure
 from ...processes.language_server import LanguageServer
-from ..project.layout import read_copy
+from ..project.layout import Layout, read_copy
+from ..project.python_files import dotted_name
 from ..syntax.parsed_file import Position
 from .resolver import DefinitionLocation
 
 # The name of a folder whose entries are links to modules of the source.
 LINKS = "__links__"
+# How the name of a module ends that is opened `as_script`.
+SCRIPT_MARK = "__script__"
 
 _MOST_LEFT_OPEN = 32
 
@@ -61,6 +66,14 @@ class Editor:
         ]
         return self._server.ask(f"textDocument/{request}", questions)
 
+    def members_at(self, positions: Iterable[Position]) -> list[list[str] | Failure]:
+        """Return the names that could stand at each position."""
+        return list(map(_member_names, self.ask_at("completion", positions)))
+
+    def parameters_at(self, positions: Iterable[Position]) -> list[list[str] | Failure]:
+        """Return the parameters of the first overload of the call around each position, with stars."""
+        return list(map(_parameter_names, self.ask_at("signatureHelp", positions)))
+
     def ask(self, method: str, **parameters: Any) -> Any:
         """Return the reply to one request about the whole document."""
         (reply,) = self._server.ask(method, [{"textDocument": {"uri": self._uri}, **parameters}])
@@ -76,6 +89,23 @@ def file_of(uri: str) -> Path:
     return file.resolve() if LINKS in file.parts else file
 
 
+def module_of(file: Path, layout: Layout) -> str:
+    """Return the dotted name of a file that the layout holds, or of a server's own stub."""
+    if layout.holds(file):
+        return layout.module_name(file)
+    return dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+
+
+def as_script(file: Path) -> Path:
+    """Return the name to open a file under, if a server would not read it as Python under its own."""
+    return file.with_name(f"{file.stem}{SCRIPT_MARK}.py")
+
+
+def toml_lines(settings: Mapping[str, object]) -> str:
+    """Return settings as TOML. Their values may be strings, booleans and lists of those."""
+    return "\n".join(f"{key} = {orjson.dumps(value).decode()}" for key, value in settings.items())
+
+
 def saved_text(file: Path) -> str | None:
     """Return the text of a file in the cache's copy, or None if it has no such file."""
     return read_copy(file) if file.is_file() else None
@@ -89,15 +119,13 @@ def location_of(item: dict[str, Any], file: Path, module: str) -> DefinitionLoca
     return DefinitionLocation(file, start["line"] + 1, start["character"], module)
 
 
-def member_names(reply: Any) -> list[str] | Failure:
-    """Return the names in the reply to a request for completions."""
+def _member_names(reply: Any) -> list[str] | Failure:
     if reply is Failure.FAILED:
         return Failure.FAILED
     return [item["label"] for item in reply["items"]] if reply else []
 
 
-def parameter_names(reply: Any) -> list[str] | Failure:
-    """Return the parameter names of the first overload in a reply, each with its stars."""
+def _parameter_names(reply: Any) -> list[str] | Failure:
     if reply is Failure.FAILED:
         return Failure.FAILED
     if not reply or not reply["signatures"]:

@@ -1,13 +1,91 @@
-"""Hints: inferred types in the form of patches, which an analyzer reads as if they were code."""
+"""Hints: inferred types in the form of patches, which an analyzer reads as if they were code.
+
+A patch is put into a file for the analyzer's eyes only, and moves the positions after it.
+"""
 
 import re
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from .patches import Patch
+from ..syntax.parsed_file import Position
 
 # Every name that a patch brings in begins so.
 PREFIX = "_hint_"
 _TYPE_VARIABLE = re.compile(rf"({PREFIX}T\w+)(?:@[\w.]+)?")
+
+
+class Patch(NamedTuple):
+    """Some text to insert.
+
+    Attributes:
+        position: Where it goes, in the original text.
+        text: The text. It may hold line breaks.
+        stands_for: If it begins with a name that it gives a type to, where the original binds that.
+    """
+
+    position: Position
+    text: str
+    stands_for: Position | None = None
+
+
+class PositionMap:
+    """Converts between the positions of a text and those of its patched copy."""
+
+    def __init__(self, patches: Sequence[Patch]) -> None:
+        """The patches must be in the order of their positions."""
+        self._patches = patches
+        # Where each patch begins and ends in the copy.
+        self._starts: list[Position] = []
+        self._ends: list[Position] = []
+        for patch in patches:
+            line, column = start = self._after(len(self._ends), patch.position)
+            breaks = patch.text.count("\n")
+            width = len(patch.text.rpartition("\n")[2])
+            self._starts.append(start)
+            self._ends.append((line + breaks, width if breaks else column + width))
+        self._stand_ins = {
+            patch.stands_for: start for patch, start in zip(patches, self._starts, strict=True)
+        }
+
+    def patched(self, position: Position) -> Position:
+        """Return where a position of the original lies in the copy."""
+        count = bisect_right(self._patches, position, key=lambda patch: patch.position)
+        return self._after(count, position)
+
+    def stand_in(self, position: Position) -> Position | None:
+        """Return where the copy gives a type to the name that is bound at a position, if it does."""
+        return self._stand_ins.get(position)
+
+    def original(self, position: Position) -> Position | None:
+        """Return where a position of the copy lies in the original, or None if it has no place there."""
+        index = bisect_right(self._starts, position) - 1
+        if index < 0:
+            return position
+        if position < self._ends[index]:
+            return self._patches[index].stands_for
+        return _moved(position, self._ends[index], self._patches[index].position)
+
+    def _after(self, count: int, position: Position) -> Position:
+        """Return where the first `count` patches move a position that lies beyond them."""
+        if count == 0:
+            return position
+        return _moved(position, self._patches[count - 1].position, self._ends[count - 1])
+
+
+def apply_patches(text: str, patches: Sequence[Patch]) -> str:
+    """Return the text with the patches put in. They must be in the order of their positions."""
+    lines = text.split("\n")
+    for (line, column), inserted, _ in reversed(patches):
+        lines[line - 1] = lines[line - 1][:column] + inserted + lines[line - 1][column:]
+    return "\n".join(lines)
+
+
+def _moved(position: Position, old: Position, new: Position) -> Position:
+    """Return where a position goes when the text from `old` onwards is moved to `new`."""
+    line, column = position
+    return line - old[0] + new[0], column - old[1] + new[1] if line == old[0] else column
 
 
 @dataclass(frozen=True)

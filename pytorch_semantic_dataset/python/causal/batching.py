@@ -2,7 +2,6 @@
 
 from ..target import BUILTINS
 from .lines import Line, is_directly_in_class
-from .targets import binds_a_name, plain_targets, receivers_of_targets
 
 
 class Batching:
@@ -47,7 +46,7 @@ class Batching:
         # These bind names of the module or of an outer function, which all of its code may see.
         if line.imports_star:
             return True
-        if not self._declared_outer.isdisjoint(line.lexemes) and binds_a_name(line.lexemes):
+        if not self._declared_outer.isdisjoint(line.lexemes) and line.binds_a_name():
             return True
         # The body of a function sees the names that are bound after it.
         if line.follows_function:
@@ -57,10 +56,10 @@ class Batching:
             return True
         # The next round of a loop sees what this one binds.
         is_in_loop = any(block.may_start_loop for block in self._blocks[:-1])
-        if is_in_loop and binds_a_name(line.lexemes) and not self._binds_only_new_names(line):
+        if is_in_loop and line.binds_a_name() and not self._binds_only_new_names(line):
             return True
         # An attribute belongs to its class, wherever it is set.
-        if is_directly_in_class(self._blocks) and binds_a_name(line.lexemes):
+        if is_directly_in_class(self._blocks) and line.binds_a_name():
             return True
         return self._sets_an_attribute(line)
 
@@ -78,7 +77,7 @@ class Batching:
 
         In a function, that is only one of a first parameter, such as `self`.
         """
-        receivers = set(receivers_of_targets(line.lexemes))
+        receivers = set(line.receivers_of_targets())
         if not receivers:
             return False
         headers = [block for block in self._blocks if block.starts_function]
@@ -86,7 +85,7 @@ class Batching:
 
     def _binds_only_new_names(self, line: Line) -> bool:
         """Return whether a line assigns to names that no line above it can have used."""
-        targets = plain_targets(line.lexemes)
+        targets = line.plain_targets()
         if not targets or self._has_unseen_names:
             return False
         return self._outer_lexemes.isdisjoint(targets) and self._inner_lexemes.isdisjoint(targets)

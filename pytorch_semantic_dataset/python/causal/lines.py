@@ -1,8 +1,16 @@
-"""A logical line as the scanner sees it, and the place for its probes."""
+"""A logical line as the scanner sees it, what it assigns to, and the place for its probes."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+OPENERS = ("(", "[", "{")
+CLOSERS = (")", "]", "}")
+# The lexemes with which a statement binds a name.
+_BINDER = re.compile(r"[-+*/%&|^@]?=|as|for|import")
+# After `name.attribute`, these show that the attribute is only read.
+_GOES_ON = (".", "[", "(")
 _LOOP_STARTS = ("for", "while", "async")
 
 
@@ -76,7 +84,65 @@ class Line:
     def may_start_loop(self) -> bool:
         return self.first in _LOOP_STARTS and not self.starts_function
 
+    def binds_a_name(self) -> bool:
+        outside = (self.lexemes[index] for index in _outside_brackets(self.lexemes))
+        return ":=" in self.lexemes or any(map(_BINDER.fullmatch, outside))
+
+    def plain_targets(self) -> list[str]:
+        """Return the names that a line like `a, b = value` or `for a, b in values:` binds.
+
+        Return none if it may bind anything else, or if it also reads one of them.
+        """
+        lexemes = self.lexemes
+        if ":=" in lexemes or ";" in lexemes:
+            return []
+        if lexemes[0] == "for" and lexemes[-1] == ":" and "in" in lexemes:
+            start, end = 1, lexemes.index("in")
+        elif len(signs := _equals_signs(lexemes)) == 1:
+            start, end = 0, signs[0]
+        else:
+            return []
+        names = lexemes[start:end:2]
+        is_plain = all(map(str.isidentifier, names)) and set(lexemes[start + 1 : end : 2]) <= {","}
+        return names if is_plain and set(names).isdisjoint(lexemes[end:]) else []
+
+    def receivers_of_targets(self) -> Iterator[str]:
+        """Yield what stands before the dot of each attribute that the line may assign or declare."""
+        lexemes = self.lexemes
+        if "." not in lexemes:
+            return
+        if lexemes[1:2] == ["."] and lexemes[3:4] == [":"]:
+            yield lexemes[0]
+        # The targets stand to the left of the last `=`, or anywhere in a `for` or `with` statement.
+        end = max(_equals_signs(lexemes), default=0)
+        start = 1
+        if "as" in lexemes:
+            start, end = (1 if end else lexemes.index("as")), len(lexemes)
+        elif "for" in lexemes[:2] and "in" in lexemes:
+            end = max(end, lexemes.index("in"))
+        for index in range(start, min(end, len(lexemes) - 2)):
+            if lexemes[index] == "." and lexemes[index + 2] not in _GOES_ON:
+                yield lexemes[index - 1]
+
 
 def is_directly_in_class(blocks: list[Line]) -> bool:
     """Return whether the last of some lines, each inside the one before, has a class as its block."""
     return len(blocks) > 1 and blocks[-2].first == "class"
+
+
+def _equals_signs(lexemes: list[str]) -> list[int]:
+    """Return the index of each `=` outside brackets."""
+    if "=" not in lexemes:
+        return []
+    return [index for index in _outside_brackets(lexemes) if lexemes[index] == "="]
+
+
+def _outside_brackets(lexemes: list[str]) -> Iterator[int]:
+    depth = 0
+    for index, lexeme in enumerate(lexemes):
+        if lexeme in OPENERS:
+            depth += 1
+        elif lexeme in CLOSERS:
+            depth -= 1
+        if depth == 0:
+            yield index

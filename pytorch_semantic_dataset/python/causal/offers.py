@@ -10,7 +10,7 @@ from ..analyzers.resolver import LONGEST_MEMBER_LIST, Resolver
 from ..project.layout import Layout
 from ..resolve.definition_index import DefinitionIndex
 from ..resolve.task import Reach
-from ..syntax.informative_types import is_informative
+from ..syntax.type_names import is_informative
 from .members import NO_MEMBERS
 from .probes import Answers
 from .scanner import CursorState, Mention, last_lexeme, open_brackets, read

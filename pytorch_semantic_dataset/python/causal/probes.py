@@ -20,9 +20,7 @@ from ..resolve.annotate import symbol_info
 from ..resolve.answers import needs_inference
 from ..resolve.definition_index import DefinitionIndex, Target
 from ..syntax.excerpts import without_string_values
-from ..syntax.informative_types import is_informative
-from ..syntax.parsed_file import Identifier
-from ..syntax.type_names import classes_of, split_top_level
+from ..syntax.type_names import classes_of, is_informative, split_top_level
 from .abridge import AbridgedText
 from .known_targets import KnownTargets
 from .lines import InsertionPoint
@@ -31,6 +29,8 @@ from .probe_text import PLACEHOLDER, Batch, Probe, ProbeKey, ProbeText, Question
 from .scanner import CursorState, Mention
 
 T = TypeVar("T")
+# The definition of each probe, or None where the analyzer has none.
+_Targets = dict[ProbeKey, Target | None]
 
 _CLASS_NAME = re.compile(r"\bclass\s+(\w+)")
 # A definition like `found = []` or `self.seen = set()`.
@@ -79,6 +79,8 @@ class Prober:
             text, definition_index.parsed(file), infers_returns=resolver.infers_returns
         )
         self._answers = Answers()
+        # What is known so far of the probes of the batch at hand.
+        self._findings: dict[ProbeKey, _Finding] = {}
         self._known_targets = KnownTargets(definition_index.parsed(file))
         self._known_members = KnownMembers(mentions)
         # The line on which each `receiver.name` was first written.
@@ -103,22 +105,31 @@ class Prober:
 
         self._ask_parameters(probe_text.calls)
 
-        findings: dict[ProbeKey, _Finding] = {}
+        self._findings = {}
         listed: list[TypeKey] = []
         for probes in _receivers_first(probe_text.values):
             # A third of all probes end in the mere start of a member's name.
-            probes = [probe for probe in probes if self._may_exist(probe, findings)]
-            targets = self._ask_definitions(probes, findings, probe_text)
-            found = self._ask_types(targets, findings)
+            probes = list(filter(self._may_exist, probes))
+            targets = self._ask_definitions(probes, probe_text)
+            found = self._ask_types([probe for probe in probes if probe.key in targets], targets)
             listed += self._ask_members(found, batch)
-            findings |= {finding.probe.key: finding for finding in found}
-        self._known_members.forget_probed(listed, _undefined_own_attributes(findings))
-        for finding in findings.values():
+            self._findings |= {finding.probe.key: finding for finding in found}
+        self._known_members.forget_probed(listed, self._undefined_own_attributes())
+        for finding in self._findings.values():
             self._record(finding)
 
-    def _may_exist(self, probe: Probe, findings: dict[ProbeKey, _Finding]) -> bool:
+    def _receiver_of(self, probe: Probe) -> _Finding | None:
+        return self._findings.get(probe.receiver_key)
+
+    def _is_in_source_module(self, probe: Probe) -> bool:
+        """Return whether a probe is a member of one of the source's modules."""
+        receiver = self._receiver_of(probe)
+        target = receiver.target if receiver else None
+        return target is not None and target.location.is_module and target.path is not None
+
+    def _may_exist(self, probe: Probe) -> bool:
         """Return False for a member that the receiver is known to lack."""
-        receiver = findings.get(probe.receiver_key)
+        receiver = self._receiver_of(probe)
         if receiver is None or receiver.type_key is None or self._is_written_above(probe):
             return True
         # A union lists only the members that its types share, and a module gains submodules.
@@ -132,66 +143,73 @@ class Prober:
         """Return whether an earlier statement holds a member, and so may have given it a type."""
         return self._first_mentions.get(probe.expression, probe.point.line) < probe.point.line
 
-    def _ask_definitions(
-        self, probes: list[Probe], findings: dict[ProbeKey, _Finding], probe_text: ProbeText
-    ) -> list[tuple[Probe, Target | None]]:
-        """Return each probe with its definition, or with None where the analyzer has none.
+    def _ask_definitions(self, probes: list[Probe], probe_text: ProbeText) -> _Targets:
+        """Return the definition of each probe. Of those that must share one, only the first is asked.
 
         A name that is only bound below its insertion point is left out, so that its type is not
         asked for either.
         """
-        known = self._known_targets
-        keyed = [(probe, known.key(probe, probe_text.last_line)) for probe in probes]
-        # Of the probes with one key, only the first is asked about.
-        asked: dict[Hashable, Identifier] = {}
-        for probe, key in keyed:
-            if probe.subject.name != PLACEHOLDER and key not in known.by_key:
-                # No types are needed to find a module's member, just as in an import.
-                is_in_module = _is_source_module(findings.get(probe.receiver_key))
-                subject = probe.subject._replace(role="dotted") if is_in_module else probe.subject
-                asked.setdefault(key or probe.key, subject)
-        located = self._resolver.locate(list(asked.values())) if asked else []
-        answers = dict(zip(asked, located, strict=True))
+        known = self._known_targets.by_key
+        targets: _Targets = {}
+        unknown: dict[Hashable, list[Probe]] = defaultdict(list)
+        for probe in probes:
+            # A probe that shares its definition with no other is a group of its own.
+            key = self._known_targets.key(probe, probe_text.last_line) or probe.key
+            if key in known or probe.subject.name == PLACEHOLDER:
+                targets[probe.key] = known.get(key)
+            else:
+                unknown[key].append(probe)
 
-        targets = []
-        for probe, key in keyed:
-            if key in known.by_key or probe.subject.name == PLACEHOLDER:
-                targets.append((probe, known.by_key.get(key)))
-                continue
-            point, receiver = probe.point, findings.get(probe.receiver_key)
-            candidates = [
-                self._in_original_text(location, probe_text.inserted_lines)
-                for location in self._list_or_count_failure(answers[key or probe.key])
-            ]
+        located = self._locate([group[0] for group in unknown.values()], probe_text)
+        for (key, group), candidates in zip(unknown.items(), located, strict=True):
+            found = self._choose(group, candidates)
+            targets |= found
+            # In code that cannot run, an analyzer may miss a member that it finds elsewhere.
+            if found and (candidates or group[0].subject.role == "name"):
+                known[key] = found[group[-1].key]
+        return targets
+
+    def _locate(self, probes: list[Probe], probe_text: ProbeText) -> list[list[DefinitionLocation]]:
+        """Return the analyzer's candidates for each probe, with the lines of the original text."""
+        # No types are needed to find a module's member, just as in an import.
+        subjects = [
+            one.subject._replace(role="dotted") if self._is_in_source_module(one) else one.subject
+            for one in probes
+        ]
+        answers = self._resolver.locate(subjects) if subjects else []
+        return [
+            [self._in_original_text(location, probe_text.inserted_lines) for location in locations]
+            for locations in map(self._list_or_count_failure, answers)
+        ]
+
+    def _choose(self, group: list[Probe], candidates: list[DefinitionLocation]) -> _Targets:
+        """Return a group's one definition for the first probe that can see it, and for all below."""
+        for index, probe in enumerate(group):
+            point, receiver = probe.point, self._receiver_of(probe)
             target = self._definition_index.choose(
                 probe.subject._replace(line=point.line, column=0),
                 [location for location in candidates if self._is_visible(location, point)],
                 receiver.target if receiver else None,
             )
-            is_usable = self._is_visible(target.location, point) if target else not candidates
-            if is_usable:
-                targets.append((probe, target))
-                # In code that cannot run, an analyzer may miss a member that it finds elsewhere.
-                if key and (candidates or probe.subject.role == "name"):
-                    known.by_key[key] = target
-        return targets
+            is_in_sight = self._is_visible(target.location, point) if target else not candidates
+            if is_in_sight:
+                return {later.key: target for later in group[index:]}
+        return {}
 
-    def _ask_types(
-        self, targets: list[tuple[Probe, Target | None]], findings: dict[ProbeKey, _Finding]
-    ) -> list[_Finding]:
+    def _ask_types(self, probes: list[Probe], targets: _Targets) -> list[_Finding]:
         untyped = [
             probe
-            for probe, target in targets
-            if needs_inference(probe.subject, target, self._resolver)
-            and (target or self._may_have_type_anyway(probe, findings))
+            for probe in probes
+            if needs_inference(probe.subject, targets[probe.key], self._resolver)
+            and (targets[probe.key] or self._may_have_type_anyway(probe))
         ]
         answers = self._resolver.infer([probe.subject for probe in untyped]) if untyped else []
         self._answers.failures += answers.count(Failure.FAILED)
         raw_types = {probe.key: answer for probe, answer in zip(untyped, answers, strict=True)}
 
         found = []
-        for probe, target in targets:
-            raw_type = raw_types.get(probe.key)
+        for probe in probes:
+            target, raw_type = targets[probe.key], raw_types.get(probe.key)
             info = symbol_info(probe.subject, target, raw_type)
             # A cursor context does not record which file a signature is from, so any may be private.
             info = info._replace(type=info.type and without_string_values(info.type))
@@ -203,15 +221,14 @@ class Prober:
             found.append(_Finding(probe, target, info, classes, key))
         return found
 
-    def _may_have_type_anyway(self, probe: Probe, findings: dict[ProbeKey, _Finding]) -> bool:
+    def _may_have_type_anyway(self, probe: Probe) -> bool:
         """Return whether a probe without a definition is worth asking about."""
         # Python itself binds some names, like `__file__`.
         if probe.subject.name.startswith("__"):
             return True
         if probe.subject.role == "name":
             return False
-        is_in_module = _is_source_module(findings.get(probe.receiver_key))
-        return not is_in_module or self._is_written_above(probe)
+        return not self._is_in_source_module(probe) or self._is_written_above(probe)
 
     def _ask_members(self, findings: list[_Finding], batch: Batch) -> list[TypeKey]:
         """List the members of the types that are new, and return those."""
@@ -236,6 +253,16 @@ class Prober:
                 names.add("__getattr__")
             self._known_members.add(key, names - {PLACEHOLDER})
         return list(new_types)
+
+    def _undefined_own_attributes(self) -> set[str]:
+        """Return each name without a definition that was probed on the class that is being written."""
+        names = set()
+        for finding in self._findings.values():
+            receiver = self._receiver_of(finding.probe)
+            is_own = receiver and receiver.type_key and receiver.type_key.is_being_written
+            if is_own and not finding.info.definition:
+                names.add(finding.info.name)
+        return names
 
     def _record(self, finding: _Finding) -> None:
         info = finding.info
@@ -304,22 +331,6 @@ def _receivers_first(probes: list[Probe]) -> list[list[Probe]]:
     return list(rounds.values())
 
 
-def _is_source_module(finding: _Finding | None) -> bool:
-    target = finding.target if finding else None
-    return target is not None and target.location.is_module and target.path is not None
-
-
 def _has_members(info: SymbolInfo) -> bool:
     """Return whether a value's members are worth listing: its type is known, and no signature."""
     return bool(info.type and not info.type.startswith("("))
-
-
-def _undefined_own_attributes(findings: dict[ProbeKey, _Finding]) -> set[str]:
-    """Return each name without a definition that was probed on the class that is being written."""
-    names = set()
-    for finding in findings.values():
-        receiver = findings.get(finding.probe.receiver_key)
-        is_own = receiver and receiver.type_key and receiver.type_key.is_being_written
-        if is_own and not finding.info.definition:
-            names.add(finding.info.name)
-    return names

@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from ..target import BUILTINS, KEYWORDS
 from .batching import Batching
-from .lines import InsertionPoint, Line, is_directly_in_class
-from .targets import CLOSERS, OPENERS
+from .lines import CLOSERS, OPENERS, InsertionPoint, Line, is_directly_in_class
 
 # Every character belongs to some lexeme, and a string may be unfinished.
 _LEXEME = re.compile(

@@ -13,8 +13,7 @@ An annotation would do too, but the analyzer would hold the function to it, and 
 from collections.abc import Callable, Mapping
 
 from ...digests import value_digest
-from ..analyzers.hints import PREFIX, Hints
-from ..analyzers.patches import Patch
+from ..analyzers.hints import PREFIX, Hints, Patch
 from ..syntax.parsed_file import Position
 from .flow import AttributeSlot, ParameterSlot, Slot, Solution
 from .outline import Expression, ParameterOutline, ParameterUse

@@ -1,16 +1,19 @@
 """Download wheels from the user's package index with pip, and keep them in the cache."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import parse_wheel_filename
+from packaging.tags import Tag
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
 from ...cache.file_digests import remembered_digest
 from ...cache.scratch import scratch_folder
@@ -21,7 +24,6 @@ from ...errors import SourceError
 from ...options import PYTORCH
 from ...progress import announce
 from .requirements import WHEEL_PYTHON
-from .wheel_tags import fitting_sdist, target_of_best_wheel
 
 # The SHA-256 that the wheel of each of these sources must have.
 PINNED_DIGESTS = {PYTORCH: "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c1d95928b92f8"}
@@ -40,6 +42,18 @@ _OVERRIDES = {
     "PIP_REQUIRE_HASHES": "0",
     "PIP_REQUIRE_VIRTUALENV": "0",
 }
+
+_PYTHON_TAG = re.compile(r"([a-z]+)(\d)(\d*)")
+# The platforms, in order of preference.
+_PLATFORMS = (
+    "any",
+    "macosx.*(arm64|universal2)",
+    "manylinux.*x86_64",
+    "macosx.*",
+    ".*linux.*",
+    ".*",
+)
+_PREFERRED_MINOR = int(WHEEL_PYTHON.partition(".")[2])
 
 
 class NoWheelError(SourceError):
@@ -167,13 +181,13 @@ def _download(source: str, destination: Path) -> Path:
         if wheel := try_target("--platform", platform, "--python-version", python):
             return wheel
         # The log names the wheels for all targets, so it shows whether another is worth a try.
-        other_target = target_of_best_wheel(wanted, failures[0].stdout)
+        other_target = _target_of_best_wheel(wanted, failures[0].stdout)
         if other_target is None:
             break
 
     if other_target and not is_pinned and (wheel := try_target(*other_target)):
         return wheel
-    if other_target is None and (sdist := fitting_sdist(wanted, failures[0].stdout)):
+    if other_target is None and (sdist := _fitting_sdist(wanted, failures[0].stdout)):
         reason = "it has only an sdist, whose build code pip would run"
         remedy = f"Download {sdist} yourself, and give that file as the source."
     else:
@@ -201,3 +215,64 @@ def _cause(stderr: str) -> str:
     lines = stderr.strip().splitlines()
     errors = [line for line in lines if line.startswith("ERROR:")] or lines
     return errors[-1].removeprefix("ERROR: ").rstrip(".") if errors else "pip gives no cause"
+
+
+# Choosing among the files that pip's log names, the same way on every host.
+
+
+def _target_of_best_wheel(wanted: Requirement, log: str) -> tuple[str, ...] | None:
+    """Return the pip arguments that select the best wheel that fits `wanted`, if there is one."""
+    wheels = []
+    for file in _file_names(log, r"\.whl"):
+        with suppress(ValueError):
+            name, version, _, tags = parse_wheel_filename(file)
+            if name == canonicalize_name(wanted.name):
+                wheels += [(version, tag) for tag in tags if _PYTHON_TAG.fullmatch(tag.interpreter)]
+    newest = max(wanted.specifier.filter(version for version, _ in wheels), default=None)
+    if newest is None:
+        return None
+    tag = min((tag for version, tag in wheels if version == newest), key=_rank)
+    implementation, major, minor = _python_of(tag)
+    return (
+        f"--platform={tag.platform}",
+        f"--implementation={implementation}",
+        f"--python-version={major}{minor}",
+        f"--abi={tag.abi}",
+        # The code is read, and never run.
+        "--ignore-requires-python",
+    )
+
+
+def _fitting_sdist(wanted: Requirement, log: str) -> str | None:
+    """Return the file name of the newest sdist that fits `wanted`, if there is one."""
+    sdists = {}
+    for file in _file_names(log, r"\.tar\.gz|\.zip"):
+        with suppress(ValueError):
+            name, version = parse_sdist_filename(file)
+            if name == canonicalize_name(wanted.name):
+                sdists[version] = file
+    newest = max(wanted.specifier.filter(sdists), default=None)
+    return None if newest is None else sdists[newest]
+
+
+def _file_names(log: str, suffixes: str) -> list[str]:
+    """Return the names that end the URLs in a log, and whose ends match the pattern `suffixes`."""
+    names = re.findall(rf"/([\w.!+%-]+(?:{suffixes}))(?![\w.])", log)
+    return sorted({unquote(name) for name in names})
+
+
+def _python_of(tag: Tag) -> tuple[str, ...]:
+    """Return a tag's implementation, major and minor version: `cp311` gives "cp", "3" and "11"."""
+    match = _PYTHON_TAG.fullmatch(tag.interpreter)
+    assert match
+    return match.groups()
+
+
+def _rank(tag: Tag) -> tuple[bool, bool, int, int, str]:
+    """Return a sort key: Python 3, CPython, the nearest version and the usual platforms come first."""
+    implementation, major, minor = _python_of(tag)
+    distance = abs(int(minor or _PREFERRED_MINOR) - _PREFERRED_MINOR)
+    platform = next(
+        index for index, pattern in enumerate(_PLATFORMS) if re.fullmatch(pattern, tag.platform)
+    )
+    return major != "3", implementation not in ("py", "cp"), distance, platform, str(tag)

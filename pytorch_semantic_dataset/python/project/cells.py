@@ -7,7 +7,7 @@ string, and gives other results in other releases. So the tests compare with it 
 import re
 from collections.abc import Iterator
 
-from ..syntax.cell_syntax import is_valid_python
+from ..syntax.portable import is_valid_python
 from ..syntax.strings_and_comments import STRING, STRING_OR_COMMENT
 
 # What a name is given in place of the value of a magic or a shell command.

@@ -1,4 +1,4 @@
-"""Tell Python files from others, and say which files a module may be in."""
+"""Tell the kinds of a source's files apart, and say which files a module may be in."""
 
 import os
 import re
@@ -28,6 +28,17 @@ _LOOKALIKES = {
     ),
 }
 
+_PROJECT_FILE = re.compile(
+    r"""(?:.+/)?(?:
+        pyproject\.toml | setup\.cfg
+        | (?:[^/]+[-_.])?requirements[^/]*\.(?:txt|in) | requirements/[^/]+\.(?:txt|in)
+        | constraints[^/]*\.txt
+        | (?:uv|poetry|pdm)\.lock | Pipfile(?:\.lock)? | pylock[^/]*\.toml
+        | environment\.ya?ml
+    )""",
+    re.VERBOSE,
+)
+
 
 def is_library_file(path: str) -> bool:
     """Return whether analyzers read a file: a module, or the marker that says if stubs are partial."""
@@ -52,6 +63,11 @@ def may_be_script(path: str) -> bool:
 def has_python_shebang(data: bytes) -> bool:
     """Return whether a file that starts with these bytes asks to be run by Python."""
     return bool(_PYTHON_SHEBANG.match(data[:SHEBANG_BYTES]))
+
+
+def is_project_file(path: str) -> bool:
+    """Return whether a path, at any depth, is that of a project's settings, requirements or lock."""
+    return bool(_PROJECT_FILE.fullmatch(path))
 
 
 def lookalike_kind(path: str) -> str | None:

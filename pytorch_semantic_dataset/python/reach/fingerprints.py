@@ -3,17 +3,18 @@
 It is a Merkle digest over the import graph, in which files that import each other count as one.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from ...digests import value_digest
 from ..analyzers.hints import NO_HINTS, Hints
 from ..resolve.task import Reach, Task
 from ..syntax.import_statements import imports_in
-from .components import components_from_the_leaves
 from .import_graph import ImportGraph, Node
+
+T = TypeVar("T", bound=Hashable)
 
 
 class Fingerprint(NamedTuple):
@@ -153,3 +154,49 @@ def _combined(parts: list[Fingerprint]) -> Fingerprint:
         value_digest(sorted({part.of_code for part in parts})),
         value_digest(sorted({part.with_listings for part in parts})),
     )
+
+
+def components_from_the_leaves(
+    start: T, successors: Callable[[T], Iterable[T]], without: Container[T] = ()
+) -> Iterator[list[T]]:
+    """Yield the strongly connected components that `start` reaches, each after all that it reaches.
+
+    The walk does not enter the nodes of `without`. This is the path-based algorithm, as a loop,
+    because chains of imports can be longer than the limit on recursion. networkx needs a copy of the
+    whole graph first, which takes far longer than this walk.
+    """
+    finished: set[T] = set()
+    # The nodes that have no component yet, in the order of their visits, and their places there.
+    unassigned: list[T] = []
+    places: dict[T, int] = {}
+    # The places at which a component may begin.
+    boundaries: list[int] = []
+    path: list[tuple[T, Iterator[T]]] = []
+
+    def enter(node: T) -> None:
+        places[node] = len(unassigned)
+        boundaries.append(len(unassigned))
+        unassigned.append(node)
+        path.append((node, iter(successors(node))))
+
+    if start not in without:
+        enter(start)
+    while path:
+        node, others = path[-1]
+        for other in others:
+            if other in finished or other in without:
+                continue
+            if other not in places:
+                enter(other)
+                break
+            # The edge closes a cycle, so all that was visited since is in one component.
+            while boundaries[-1] > places[other]:
+                boundaries.pop()
+        else:
+            path.pop()
+            if boundaries[-1] == places[node]:
+                first = boundaries.pop()
+                component = unassigned[first:]
+                del unassigned[first:]
+                finished.update(component)
+                yield component

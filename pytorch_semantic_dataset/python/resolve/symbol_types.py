@@ -5,8 +5,7 @@ from typing import NamedTuple
 from ..analyzers.resolver import NO_VALUE
 from ..syntax.definitions import SELF_TYPED_KINDS, Definition
 from ..syntax.excerpts import shorten, without_string_values
-from ..syntax.informative_types import is_informative
-from ..syntax.type_names import normalise_type, result_of, split_top_level
+from ..syntax.type_names import is_informative, normalise_type, result_of, split_top_level
 
 ANNOTATION, INFERRED = "annotation", "inferred"
 

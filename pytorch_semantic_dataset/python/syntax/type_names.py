@@ -46,6 +46,15 @@ _LAST = {_UNKNOWN: 1, "None": 2}
 # Whatever is nested deeper becomes "...".
 _MAX_DEPTH = 12
 
+# A value of such a type may be anything, and so may one of any union that holds it.
+_ANYTHING = ("Unknown", "Any", "object", "...")
+# These say nothing themselves, but leave the other members of a union their meaning.
+_EMPTY = re.compile(
+    r"Never|NoReturn|Union|Optional|Callable"
+    # A signature that takes anything and gives anything is a bare `Callable`. In a union it has brackets.
+    r"|\(?\((\.\.\.|\*\w+(: Any)?, \*\*\w+(: Any)?)\)( -> (Any|Unknown))?\)?"
+)
+
 
 @lru_cache(maxsize=2**16)
 def normalise_type(raw: str) -> str | None:
@@ -121,6 +130,22 @@ def result_of(signature: str | None) -> str:
     """Return what follows the arrow of a signature, and "" for any other type."""
     is_signature = signature and len(split_top_level(signature, "|")) == 1
     return " -> ".join(split_top_level(signature, "->")[1:]) if signature and is_signature else ""
+
+
+@lru_cache(maxsize=2**16)
+def is_informative(type_name: str | None) -> bool:
+    """Return whether a symbol with this normalised type counts as one "with a type".
+
+    Only the top level is judged, so `list[Any]` counts, and `str | Any` does not.
+    """
+    if not type_name:
+        return False
+    members = split_top_level(type_name, "|")
+    if any(member in _ANYTHING for member in members):
+        return False
+    return type_name == "None" or any(
+        member != "None" and not _EMPTY.fullmatch(member) for member in members
+    )
 
 
 def as_words(module: str) -> str:

@@ -32,7 +32,7 @@ from ...python.project.notebooks import (
     notebook_module,
 )
 from ...python.project.project import SourceFile
-from ...python.project.project_files import is_project_file
+from ...python.project.python_files import is_project_file
 from ..fetch import Fetched
 from ..read.entries import Entry, Skip, printable
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import yaml
 
-from ...python.packages.declared import lock_files, pyproject, requirement_files, setuptools_files
+from ...python.packages.declared import pyproject, requirement_files, setuptools_files
 from ...python.packages.declared.declarations import Declarations, ProjectFile
 from ...python.packages.wheels import PipSource
 from ..tree import SourceTree
@@ -22,9 +22,9 @@ _READERS: dict[str, _Reader] = {
     r"constraints.*\.txt": requirement_files.read_constraints,
     r".*\.(txt|in)": requirement_files.read_requirements,
     r"environment\.ya?ml": requirement_files.read_conda_file,
-    r"(uv|poetry|pdm)\.lock": lock_files.read_toml_lock,
-    r"pylock.*\.toml": lock_files.read_pylock,
-    r"Pipfile\.lock": lock_files.read_pipfile_lock,
+    r"(uv|poetry|pdm)\.lock": pyproject.read_toml_lock,
+    r"pylock.*\.toml": pyproject.read_pylock,
+    r"Pipfile\.lock": pyproject.read_pipfile_lock,
 }
 _SYNTAX_ERRORS = (ValueError, SyntaxError, RecursionError, configparser.Error, yaml.YAMLError)
 # What a well-formed file gives when one of its values is missing or has the wrong type.

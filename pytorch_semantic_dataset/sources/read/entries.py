@@ -8,8 +8,12 @@ from typing import IO
 from ...errors import SourceError
 from ...files.json_parts import PartsTooLargeError
 from ...python.project.notebooks import UnusableNotebookError, is_notebook, without_outputs
-from ...python.project.project_files import is_project_file
-from ...python.project.python_files import has_python_shebang, has_python_suffix, may_be_script
+from ...python.project.python_files import (
+    has_python_shebang,
+    has_python_suffix,
+    is_project_file,
+    may_be_script,
+)
 from .metadata import METADATA_FILE
 from .notices import may_be_notice
 

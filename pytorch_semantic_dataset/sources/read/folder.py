@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ...cache.tables import cache_root
-from ...python.project.project_files import is_project_file
 from ...python.project.python_files import (
     SHEBANG_BYTES,
     has_python_shebang,
     has_python_suffix,
+    is_project_file,
     lookalike_kind,
     may_be_script,
 )

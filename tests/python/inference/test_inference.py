@@ -11,7 +11,7 @@ from pages import code_blocks
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.completion.live import LiveAnalysis
-from pytorch_semantic_dataset.python.analyzers.patches import Patch, PositionMap, apply_patches
+from pytorch_semantic_dataset.python.analyzers.hints import Patch, PositionMap, apply_patches
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.inference.docstrings import parse_documented
 from pytorch_semantic_dataset.python.inference.types import qualified_text

@@ -16,8 +16,11 @@ from pytorch_semantic_dataset.cache.tables import kept_elsewhere
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.causal.tasks import CausalTask
-from pytorch_semantic_dataset.python.reach.components import components_from_the_leaves
-from pytorch_semantic_dataset.python.reach.fingerprints import ComputedFingerprints, Fingerprints
+from pytorch_semantic_dataset.python.reach.fingerprints import (
+    ComputedFingerprints,
+    Fingerprints,
+    components_from_the_leaves,
+)
 from pytorch_semantic_dataset.python.reach.import_graph import ImportGraph
 from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
 from pytorch_semantic_dataset.sources.tree import open_source

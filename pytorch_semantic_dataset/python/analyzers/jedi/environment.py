@@ -22,7 +22,7 @@ from jedi.plugins import pytest
 
 from ...project.layout import Layout
 from ...target import PRELOADED_MODULES, STANDARD_MODULES, TARGET_PYTHON
-from .unknown import wrap
+from .repairs import wrap
 
 STUBS = typeshed.TYPESHED_PATH / "stdlib"
 

@@ -3,10 +3,11 @@
 This leans on private parts of Jedi, so its version is bounded and tests cover each use.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from inspect import Parameter
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,16 +19,14 @@ from jedi.inference import sys_path
 
 from ....errors import Failure
 from ...project.layout import Layout
-from ...project.python_files import dotted_name
+from ...project.python_files import MODULE_SUFFIXES, dotted_name
 from ...syntax.parsed_file import Identifier, Position
+from ...syntax.type_names import join_types
 from ..notebook_text import as_run
 from ..resolver import DefinitionLocation
 from ..typeshed import DocumentedStubs
-from . import environment as jedi_environment
-from . import repairs as jedi_repairs
-from . import unknown as jedi_unknown
+from . import environment, repairs
 from .text import text_for_jedi
-from .types import type_of_values
 
 T = TypeVar("T")
 
@@ -38,6 +37,12 @@ _MAX_PARSED_MODULES = 400
 # The resolvers of one worker share these.
 _documented_stubs = lru_cache(1)(DocumentedStubs)
 
+# Type arguments that are nested deeper are left out.
+_MAX_DEPTH = 3
+# About this many elements of a literal are looked at for its element type.
+_MAX_ELEMENTS = 8
+_RENAMED = {"NoneType": "None", "ellipsis": "...", "EllipsisType": "..."}
+
 
 class JediResolver:
     """A `Resolver` that asks Jedi. It changes Jedi's global settings for the whole process."""
@@ -47,7 +52,7 @@ class JediResolver:
 
     def __init__(self, layout: Layout, scratch: Path) -> None:
         self._layout = layout
-        self._environment = jedi_environment.StubEnvironment(layout)
+        self._environment = environment.StubEnvironment(layout)
         self._documented = _documented_stubs(scratch / "documented")
         self._file: Path | None = None
         # A parser cache that another worker has half written breaks later queries.
@@ -61,9 +66,8 @@ class JediResolver:
         parso.python.tree.Module.get_name_of_position = _name_at  # type: ignore[method-assign]
         # Jedi would follow a module's changes to `sys.path`, even out of the source.
         sys_path.check_sys_path_modifications = self._fallback_folders
-        jedi_environment.install()
-        jedi_unknown.install()
-        jedi_repairs.install()
+        environment.install()
+        repairs.install()
 
     def open(self, file: Path, text: str) -> None:
         if sum(map(len, parso.cache.parser_cache.values())) > _MAX_PARSED_MODULES:
@@ -113,7 +117,7 @@ class JediResolver:
             # Jedi lets all kinds escape, RecursionError most often.
             return Failure.FAILED
         is_incomplete = not answer or (isinstance(answer, str) and "Unknown" in answer)
-        return Failure.FAILED if is_incomplete and jedi_repairs.has_given_up(state) else answer
+        return Failure.FAILED if is_incomplete and repairs.has_given_up(state) else answer
 
     def _locate(self, identifier: Identifier) -> list[DefinitionLocation]:
         if self._leaf(identifier) is None:
@@ -138,8 +142,8 @@ class JediResolver:
         # Jedi looks an annotated parameter up outside its function, and finds built-ins there.
         is_annotated_parameter = leaf.parent.type == "tfpdef" and leaf.parent.children[0] is leaf
         if is_annotated_parameter:
-            return type_of_values(module.create_name(leaf).infer())
-        return type_of_values(helpers.infer(state, module.create_context(leaf), leaf))
+            return _type_of_values(module.create_name(leaf).infer())
+        return _type_of_values(helpers.infer(state, module.create_context(leaf), leaf))
 
     def _members(self, identifier: Identifier) -> list[str]:
         return [item.name for item in self._script.complete(*identifier.position)]
@@ -162,7 +166,7 @@ class JediResolver:
         is_in_text = name._name.tree_name is not None
         is_module = name.type in ("module", "namespace") and not is_in_text
         # The open file may be a script, with any suffix or none.
-        if file is None or (file.suffix not in (".py", ".pyi") and file != self._file):
+        if file is None or (file.suffix not in MODULE_SUFFIXES and file != self._file):
             if is_module:
                 return DefinitionLocation.of_module(None, name.full_name or name.name)
             return None
@@ -170,8 +174,8 @@ class JediResolver:
             return None
         if self._layout.holds(file):
             module = self._layout.module_name(file)
-        elif file.is_relative_to(jedi_environment.STUBS):
-            module = dotted_name(file.relative_to(jedi_environment.STUBS))
+        elif file.is_relative_to(environment.STUBS):
+            module = dotted_name(file.relative_to(environment.STUBS))
             # Jedi's stubs are adapted to its inference, but only ty's have docstrings.
             qualified_name = "" if is_module else _qualified_name(name._name.tree_name)
             if documented := self._documented.find(module, qualified_name):
@@ -207,3 +211,78 @@ def _name_at(module: Any, position: Position) -> Any:
             if leaf and leaf.type == "name" and leaf.start_pos <= position:
                 return leaf
     return None
+
+
+# Values as types. Jedi infers *values*, such as an instance of a class, and its public API gives only
+# their class names. The text that is made here goes through type normalisation like any other.
+
+
+def _type_of_values(values: Iterable[Any], depth: int = 0, *, as_annotation: bool = False) -> str:
+    """Return the union of the values' types. In an annotation, a class stands for its instances."""
+    types = {_type_of(value, depth, as_annotation) for value in values}
+    return join_types(" | ", sorted(types)) or "Unknown"
+
+
+def _type_of(value: Any, depth: int, as_annotation: bool) -> str:
+    if isinstance(value, repairs.UnknownValue):
+        return "Unknown"
+    if value.is_module() or value.is_namespace():
+        return "module"
+    if value.is_compiled() and value.get_type_hint() == "None":
+        return "None"
+    if value.api_type == "function":
+        return _signature(value)
+    if value.is_class():
+        name = _name(value) + _generic_arguments(value, depth)
+        return name if as_annotation else f"Type[{name}]"
+    if as_annotation:
+        # This is a form like `Optional[int]`, of which Jedi can make the instances.
+        instances = value.execute_annotation(None) if depth < _MAX_DEPTH else ()
+        return _type_of_values(instances, depth + 1) if instances else _name(value)
+    # This is such a form outside an annotation.
+    if value.api_type == "class":
+        return f"Type[{_name(value)}{_generic_arguments(value, depth)}]"
+    return _name(value) + (_literal_arguments(value, depth) or _generic_arguments(value, depth))
+
+
+def _name(value: Any) -> str:
+    name = str(value.name.string_name)
+    return _RENAMED.get(name, name)
+
+
+def _signature(function: Any) -> str:
+    """Return a function's signature without its name. Of several, the first by the alphabet."""
+    signatures = [signature.to_string() for signature in function.get_signatures()]
+    return "(" + min(signatures).partition("(")[2] if signatures else "Callable"
+
+
+def _literal_arguments(value: Any, depth: int) -> str:
+    """Return the bracketed type arguments of a list, set, tuple or dict that is written out."""
+    container = getattr(value, "array_type", None)
+    if container is None or not hasattr(value, "_get_generics") or depth >= _MAX_DEPTH:
+        return ""
+    if container == "dict":
+        return _bracket(_annotations(value._get_generics(), depth))
+    first_elements = islice(value.py__iter__(), _MAX_ELEMENTS + 1)
+    types = [_type_of_values(element.infer(), depth + 1) for element in first_elements]
+    if container == "tuple" and len(types) <= _MAX_ELEMENTS:
+        return _bracket(types)
+    union = " | ".join(types) or "Unknown"
+    return _bracket([union, "..."] if container == "tuple" else [union])
+
+
+def _generic_arguments(value: Any, depth: int) -> str:
+    """Return the bracketed type arguments of a generic class, or of an instance of one."""
+    generic = value if value.is_class() else getattr(value, "class_value", value)
+    if depth >= _MAX_DEPTH or not hasattr(generic, "get_generics"):
+        return ""
+    return _bracket(_annotations(generic.get_generics(), depth))
+
+
+def _annotations(arguments: Iterable[Any], depth: int) -> list[str]:
+    return [_type_of_values(values, depth + 1, as_annotation=True) for values in arguments]
+
+
+def _bracket(arguments: list[str]) -> str:
+    """Return type arguments in their brackets, or an empty string if none of them is known."""
+    return f"[{', '.join(arguments)}]" if set(arguments) - {"Unknown", "..."} else ""

@@ -1,5 +1,6 @@
 """pyrefly on a copy of the source that has the inferred types written into it."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,8 +9,7 @@ from pathlib import Path
 from ....errors import Failure
 from ...project.layout import Layout, read_copy
 from ...syntax.parsed_file import Identifier, Position
-from ..hints import Hints
-from ..patches import Patch, PositionMap, apply_patches
+from ..hints import Hints, Patch, PositionMap, apply_patches
 from ..resolver import DefinitionLocation
 from .resolver import PyreflyResolver
 
@@ -53,12 +53,14 @@ class HintedResolver:
         self._pyrefly.close()
 
     def _write_copy(self) -> None:
+        """Write the files that have patches. The others are only links."""
         if self._base.exists():
             shutil.rmtree(self._base)
-        shutil.copytree(self._layout.base, self._base, copy_function=shutil.copyfile)
+        shutil.copytree(self._layout.base, self._base, copy_function=os.symlink)
         for path, patches in self._hints.patches.items():
             file = self._layout.root / path
             text = apply_patches(read_copy(file), patches)
+            self._in_copy(file).unlink()
             self._in_copy(file).write_text(text, encoding="utf-8", newline="")
 
     def _patches(self, file: Path) -> Sequence[Patch]:

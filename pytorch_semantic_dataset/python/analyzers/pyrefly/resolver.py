@@ -5,7 +5,6 @@ many positions in one request. It writes every class with its module, like `buil
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -13,15 +12,16 @@ from typing import Any
 
 from ....errors import AnalyzerDiedError, Failure
 from ...project.layout import Layout, read_copy
-from ...project.python_files import dotted_name
-from ...syntax.parsed_file import Identifier, Position
+from ...project.python_files import MODULE_SUFFIXES
+from ...syntax.parsed_file import Identifier, ParsedFile, Position
 from ...syntax.type_names import as_words
 from ..editor import (
+    SCRIPT_MARK,
     Editor,
+    as_script,
     file_of,
     location_of,
-    member_names,
-    parameter_names,
+    module_of,
     protocol_position,
     saved_text,
 )
@@ -66,8 +66,7 @@ class PyreflyResolver:
         text = self._search_path.with_aliases(as_run(file, text))
         self._file, self._lines = file, text.split("\n")
         # pyrefly ignores a script without the usual ending.
-        is_usual = file.suffix in (".py", ".pyi")
-        self._document = file if is_usual else file.with_name(f"{file.stem}__script__.py")
+        self._document = file if file.suffix in MODULE_SUFFIXES else as_script(file)
         self._editor.open(self._document, text, is_saved=text == self._saved_text(self._document))
         self._module = self._layout.module_name(file)
 
@@ -89,37 +88,52 @@ class PyreflyResolver:
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         positions = [identifier.position for identifier in identifiers]
         types = dict(zip(positions, self.qualified_types(positions), strict=True))
-        decorated = list(filter(self._is_decorated_def, identifiers))
-        for identifier, result in zip(decorated, self._own_results(decorated), strict=True):
+        for name, result in self._results_of_decorated(identifiers).items():
             if result:
-                types[identifier.position] = f"(...) -> {result}"
-            elif f".{identifier.name}(" not in str(types[identifier.position]):
-                types[identifier.position] = None
+                types[name.position] = f"(...) -> {result}"
+            elif f".{name.name}(" not in str(types[name.position]):
+                types[name.position] = None
         return [_without_call(types[one.position], one.name) for one in identifiers]
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
-        return [self._locations(reply) for reply in self._ask("definition", identifiers)]
+        return list(
+            map(self._locations, self._editor.ask_at("definition", self._places(identifiers)))
+        )
 
     def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
-        return [member_names(reply) for reply in self._ask("completion", identifiers)]
+        return self._editor.members_at(self._places(identifiers))
 
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
-        return [parameter_names(reply) for reply in self._ask("signatureHelp", positions)]
+        return self._editor.parameters_at(self._places(positions))
 
     def close(self) -> None:
         self._server.close()
 
-    def _ask(self, request: str, identifiers: Sequence[Identifier]) -> list[Any]:
-        return self._editor.ask_at(request, [self._in_utf16(one.position) for one in identifiers])
+    def _places(self, identifiers: Sequence[Identifier]) -> list[Position]:
+        return [self._in_utf16(identifier.position) for identifier in identifiers]
 
-    def _own_results(self, names: Sequence[Identifier]) -> list[str | None]:
-        """Return what the body returns, for each name in the `def` of a decorated function.
+    def _results_of_decorated(self, names: Sequence[Identifier]) -> dict[Identifier, str]:
+        """Return what the body returns, or "", for each name in the `def` of a decorated function.
 
-        The name's own type is whatever the decorators make of the function. Only the notes that an
-        editor shows after a `def` line tell of the function itself.
+        The name's own type is whatever the decorators make of the function. Only the note that an
+        editor shows after its parameters tells of the function itself.
         """
-        if not names:
-            return []
+        # Most questions are about no `def` at all, and need no parse.
+        names = [
+            name for name in names if _DEF.fullmatch(self._lines[name.line - 1], 0, name.column)
+        ]
+        last_lines = _decorated_functions("\n".join(self._lines)) if names else {}
+        names = [name for name in names if name.position in last_lines]
+        notes = self._result_notes() if names else {}
+        return {
+            name: re.sub(
+                r"\bSelf\b", name.owner or "Self", notes.get(last_lines[name.position], "")
+            )
+            for name in names
+        }
+
+    def _result_notes(self) -> dict[int, str]:
+        """Return the inferred results that an editor would show in the open text, by their lines."""
         whole = {
             "start": protocol_position((1, 0)),
             "end": protocol_position((len(self._lines) + 1, 0)),
@@ -127,31 +141,11 @@ class PyreflyResolver:
         notes = self._editor.ask("textDocument/inlayHint", range=whole)
         if notes is Failure.FAILED:
             raise AnalyzerDiedError(_FAILED_ON_FILE)
-        results = sorted(
-            (note["position"]["line"] + 1, "".join(part["value"] for part in note["label"][1:]))
+        return {
+            note["position"]["line"] + 1: "".join(part["value"] for part in note["label"][1:])
             for note in notes or ()
             if note["label"][0]["value"] == " -> "
-        )
-
-        def result_of(name: Identifier) -> str | None:
-            index = bisect_left(results, (name.line, ""))
-            if index == len(results):
-                return None
-            line, result = results[index]
-            is_of_a_later_def = any(map(_DEF.match, self._lines[name.line : line]))
-            return None if is_of_a_later_def else re.sub(r"\bSelf\b", name.owner or "Self", result)
-
-        return list(map(result_of, names))
-
-    def _is_decorated_def(self, identifier: Identifier) -> bool:
-        line, column = identifier.position
-        keyword = _DEF.match(self._lines[line - 1])
-        if keyword is None or keyword.end() != column:
-            return False
-        earlier = (self._lines[index].strip() for index in reversed(range(line - 1)))
-        above = next((text for text in earlier if text and not text.startswith("#")), "")
-        # A decorator with arguments may take several lines, of which the last ends its call.
-        return above.startswith("@") or above.endswith(")")
+        }
 
     def _locations(self, reply: Any) -> list[DefinitionLocation] | Failure:
         if reply is Failure.FAILED:
@@ -164,10 +158,7 @@ class PyreflyResolver:
         file = file_of(item["uri"])
         is_open = file == self._document
         file = self._file if is_open else unedited(file, self._home)
-        if self._layout.holds(file):
-            module = self._layout.module_name(file)
-        else:
-            module = dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+        module = module_of(file, self._layout)
         # A namespace package has only a folder.
         if file.is_dir():
             return DefinitionLocation.of_module(None, module)
@@ -186,6 +177,19 @@ class PyreflyResolver:
         )
 
 
+def _decorated_functions(text: str) -> dict[Position, int]:
+    """Return the line on which each decorated function's parameters end, by its name's position."""
+    parsed = ParsedFile(text)
+    last_lines = {}
+    for statement in parsed.statements():
+        function = statement.child_by_field_name("definition")
+        name = function and function.child_by_field_name("name")
+        parameters = function and function.child_by_field_name("parameters")
+        if name and parameters:
+            last_lines[parsed.position(name)] = parsed.end_position(parameters)[0]
+    return last_lines
+
+
 def _lines_if_wide(file: Path) -> list[str]:
     """Return a file's lines if any has a wide character, and else none."""
     text = read_copy(file)
@@ -194,7 +198,7 @@ def _lines_if_wide(file: Path) -> list[str]:
 
 @lru_cache(maxsize=2**14)
 def _plain_form(text: str, open_module: str) -> str:
-    text = text.replace("__script__.", ".")
+    text = text.replace(f"{SCRIPT_MARK}.", ".")
     # For pyrefly a file that cannot be imported has no name, or its path or stem, like `my-tool`.
     for name in ("__unknown__", open_module, open_module.rpartition(".")[2]):
         if name == "__unknown__" or name != as_words(name):
@@ -205,6 +209,16 @@ def _plain_form(text: str, open_module: str) -> str:
     # A dict that is written out with strings for keys is the one class without its module.
     text = re.sub(r"(?<![\w.])dict\[str\b", "builtins.dict[builtins.str", text)
     return re.sub(r"\bModule\[[^\]]*\]", "types.ModuleType", text)
+
+
+# For an object that is being called, as in `self.layer(x)`, pyrefly gives the signature of the call.
+
+
+def may_be_of_the_call(raw_type: object, identifier: Identifier, text: str) -> bool:
+    """Return whether a name's type may still be such a signature, which does not name its class."""
+    is_called = text.startswith("(", identifier.end)
+    is_function = str(raw_type).partition("(")[0].endswith(f".{identifier.name}")
+    return is_called and not is_function and identifier.role != "binding"
 
 
 def _without_call(text: str | None, name: str) -> str | None:

@@ -7,13 +7,12 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-import orjson
 from pyrefly.__main__ import get_pyrefly_bin
 
 from ....errors import SemanticDatasetError
 from ....processes.language_server import LanguageServer
 from ...target import TARGET_PYTHON
-from ..editor import Editor, file_of
+from ..editor import Editor, file_of, toml_lines
 from ..search_path import SearchPath
 
 _SETTINGS = {
@@ -70,10 +69,7 @@ def start_pyrefly(search_path: SearchPath, home: Path) -> LanguageServer:
 
 def _start(paths: Mapping[str, object], home: Path) -> LanguageServer:
     settings = home / f"pyrefly-{os.urandom(4).hex()}.toml"
-    lines = [
-        f"{key} = {orjson.dumps(value).decode()}" for key, value in {**_SETTINGS, **paths}.items()
-    ]
-    settings.write_text("\n".join(lines), encoding="utf-8")
+    settings.write_text(toml_lines({**_SETTINGS, **paths}), encoding="utf-8")
     # A home of its own and a bare environment keep the host's settings and packages out.
     environment = dict.fromkeys(("HOME", "TMPDIR", "XDG_CONFIG_HOME"), str(home))
     command = [get_pyrefly_bin(), "lsp", "--indexing-mode", "none", "--threads", "1"]

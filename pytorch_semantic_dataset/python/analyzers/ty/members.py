@@ -19,7 +19,7 @@ from ...project.python_files import module_stem, possible_files
 from ...syntax.import_statements import Import, import_statements
 from ...syntax.parsed_file import Position
 from ...syntax.type_names import classes_of
-from ..editor import Editor, file_of, member_names
+from ..editor import Editor, file_of
 from ..resolver import LONGEST_MEMBER_LIST
 
 _CACHED_FILES = 4096
@@ -109,7 +109,7 @@ class MemberLists:
                 key = self._class_key(raw_type, origins)
         if key in self._remembered:
             return self._remembered[key]
-        listed = member_names(self._editor.ask_at("completion", [position])[0])
+        listed = self._editor.members_at([position])[0]
         if key and listed is not Failure.FAILED:
             self._remembered[key] = listed
         return listed

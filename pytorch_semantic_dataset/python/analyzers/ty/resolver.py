@@ -11,18 +11,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-import orjson
 from ty import find_ty_bin
 
 from ....errors import Failure, SemanticDatasetError
 from ....processes.language_server import LanguageServer
 from ...project.layout import Layout
 from ...project.notebooks import is_notebook
-from ...project.python_files import dotted_name
 from ...syntax.parsed_file import Identifier, ParsedFile
 from ...syntax.type_names import normalise_type
 from ...target import TARGET_PYTHON
-from ..editor import Editor, file_of, location_of, parameter_names, saved_text
+from ..editor import Editor, as_script, file_of, location_of, module_of, saved_text, toml_lines
 from ..notebook_text import as_run
 from ..resolver import DefinitionLocation
 from ..search_path import SearchPath
@@ -96,7 +94,7 @@ class TyResolver:
         # ty would expect JSON under a notebook's own name.
         document = file
         if is_notebook(file.name):
-            document = file.with_name(f"{file.stem}__script__.py")
+            document = as_script(file)
             self._notebooks[document] = file
         self._editor.open(document, text)
         self._member_lists.open(document, text)
@@ -123,7 +121,7 @@ class TyResolver:
         )
 
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
-        return [parameter_names(reply) for reply in self._ask("signatureHelp", positions)]
+        return self._editor.parameters_at(one.position for one in positions)
 
     def close(self) -> None:
         self._server.close()
@@ -183,10 +181,9 @@ class TyResolver:
         """Return the file and the module that a URI names, and note it if it is a stub of ty's."""
         file = file_of(uri)
         file = self._notebooks.get(file, file)
-        if self._layout.holds(file):
-            return file, self._layout.module_name(file)
-        self._stubs.add(file)
-        return file, dotted_name(Path(file.as_posix().rpartition("/stdlib/")[2]))
+        if not self._layout.holds(file):
+            self._stubs.add(file)
+        return file, module_of(file, self._layout)
 
 
 def _ask_once_a_scope(
@@ -242,9 +239,8 @@ def _write_settings(search_path: SearchPath, home: Path) -> Path:
         "python-platform": "linux",
         "root": [str(root) for root in search_path.early],
     }
-    lines = [f"{key} = {orjson.dumps(value).decode()}" for key, value in environment.items()]
     settings = home / "ty.toml"
-    settings.write_text("\n".join(["[environment]", *lines]), encoding="utf-8")
+    settings.write_text(f"[environment]\n{toml_lines(environment)}", encoding="utf-8")
     return settings
 
 
