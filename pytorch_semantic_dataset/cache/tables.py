@@ -123,7 +123,7 @@ class OpenTable(Generic[Value]):
 
     _storage: Storage
     _value_type: Any
-    _on_fault: OnFault | None
+    _on_fault: OnFault | None = None
 
     def cached(self, key: Key, compute: Callable[[], Value]) -> Value:
         """Return a key's value, which is computed and kept if the table lacks it."""

@@ -30,12 +30,7 @@ from pytorch_semantic_dataset.embedding.devices import cpu_has_bfloat16
 from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.pipeline.engines.ray import connection, engine, pool, resources
-from pytorch_semantic_dataset.pipeline.engines.ray.context import (
-    MARKER,
-    Context,
-    installed_software,
-)
-from pytorch_semantic_dataset.pipeline.engines.ray.spill import read_spill, spill
+from pytorch_semantic_dataset.pipeline.engines.ray.context import Context, installed_software
 from pytorch_semantic_dataset.sources.copies.copying import file_list_of
 from pytorch_semantic_dataset.store import interner, vectors, writer
 from pytorch_semantic_dataset.store.interner import Interner
@@ -235,8 +230,8 @@ def test_a_missing_extra_is_named(tmp_path, cli, monkeypatch):
 
 
 def test_an_unfit_node_is_refused(tmp_path):
-    staging = write_tree(tmp_path / "staging", {MARKER: ""})
-    fit = Context(Options(), None, staging, installed_software(Options()))
+    fit = Context(Options(), None, tmp_path / "staging", installed_software(Options()))
+    fit.leave_marker()
     fit.check_node()
     with pytest.raises(EngineError, match="does not see"):
         replace(fit, staging=tmp_path).check_node()
@@ -245,11 +240,12 @@ def test_an_unfit_node_is_refused(tmp_path):
 
 
 def test_a_spill_file_that_has_changed_is_not_unpickled(tmp_path):
-    handle = spill(["rows"], tmp_path)
-    assert read_spill(handle, tmp_path) == ["rows"]
+    context = Context(Options(), None, tmp_path, {})
+    handle = context.spill(["rows"])
+    assert context.read_spill(handle) == ["rows"]
     next(tmp_path.rglob(handle.digest)).write_bytes(os.urandom(20))
     with pytest.raises(StoreError, match="changed"):
-        read_spill(handle, tmp_path)
+        context.read_spill(handle)
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,11 @@ class Library:
         return any(path.partition("/")[0].endswith("-stubs") for path in self.files)
 
     def meets(self, pin: Dependency) -> bool:
-        """Return whether this is what a store has pinned. Earlier releases left the markers out."""
+        """Return whether this is what a store has pinned.
+
+        Stores up to release 0.4.0 may pin the digest of the modules alone, without `py.typed`. No
+        migration can convert that, since only the files give today's digest. So both are accepted.
+        """
         modules = {path: self.files[path] for path in self.files if path.endswith(MODULE_SUFFIXES)}
         return pin in (self.dependency, replace(self.dependency, digest=copy_digest("", modules)))
 

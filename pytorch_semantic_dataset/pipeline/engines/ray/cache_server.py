@@ -5,7 +5,7 @@ So nodes need no state and fetch no source, and work is not done twice when it l
 
 import io
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,32 +24,22 @@ from ....sources.copies.copying import SHIPPED, write_file_list
 class _CacheServerActor:
     """Runs on the driver's node, and reads and writes its cache for the other nodes."""
 
-    def get(self, file: Path, keys: list[bytes]) -> dict[bytes, bytes]:
-        return DiskCache(file).get(keys)
-
-    def put(self, file: Path, entries: Mapping[bytes, bytes]) -> None:
-        DiskCache(file).put(entries)
-
-    def pack(self, tree: Path) -> bytes:
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
-            for path in tree.rglob("*"):
-                archive.write(path, path.relative_to(tree))
-        return packed.getvalue()
+    def call(self, function: Callable[[Any], object], argument: object) -> object:
+        return function(argument)
 
 
 @dataclass(frozen=True)
-class _RemoteCache:
-    """One table of the driver's cache, as another node sees it."""
+class _DriversTable:
+    """The `Storage` of a table on the driver's disk, for any node."""
 
-    actor: Any
+    server: "CacheServer"
     file: Path
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        return dict(ray.get(self.actor.get.remote(self.file, list(keys))))
+        return dict(self.server.call(DiskCache(self.file).get, list(keys)))
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
-        ray.get(self.actor.put.remote(self.file, entries))
+        self.server.call(DiskCache(self.file).put, entries)
 
 
 class CacheServer:
@@ -72,8 +62,13 @@ class CacheServer:
 
     def open_storage(self, path: str) -> Storage:
         """Return the table at a path of the driver's, which may be relative to its cache."""
-        file = self._root / path
-        return DiskCache(file) if self._is_on_drivers_node() else _RemoteCache(self._actor, file)
+        return _DriversTable(self, self._root / path)
+
+    def call(self, function: Callable[[Any], object], argument: object) -> Any:
+        """Return the result of a call on the driver's node."""
+        if self._is_on_drivers_node():
+            return function(argument)
+        return ray.get(self._actor.call.remote(function, argument))
 
     def local_copy(self, tree: Path) -> Path:
         """Return this node's copy of a source's folder. Its name is its digest, so it is never stale."""
@@ -83,7 +78,7 @@ class CacheServer:
         require_locks(copy.parent)
         with FileLock(copy.with_suffix(".lock")):
             if not copy.exists():
-                packed = io.BytesIO(ray.get(self._actor.pack.remote(tree)))
+                packed = io.BytesIO(self.call(_pack, tree))
                 with scratch_folder(SCRATCH.folder()) as scratch:
                     unpacked = scratch / "tree"
                     unpacked.mkdir()
@@ -96,3 +91,11 @@ class CacheServer:
 
     def _is_on_drivers_node(self) -> bool:
         return ray.get_runtime_context().get_node_id() == self._node
+
+
+def _pack(tree: Path) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for path in tree.rglob("*"):
+            archive.write(path, path.relative_to(tree))
+    return packed.getvalue()

@@ -1,22 +1,35 @@
-"""What every actor and task of a build is told, and the checks that its node is fit for the work."""
+"""What every actor and task of a build is told, and the spill files through which they hand on results.
 
-import logging
+A spill file waits in the store's staging area for the task that writes it as shards. Ray's own object
+store would lose a result with its node. Here it outlives that, and no actor is needed again.
+"""
+
+import hashlib
+import pickle
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from ....errors import EngineError
+import pyarrow as pa
+
+from ....errors import EngineError, StoreError
 from ....files.location import Location
 from ....options import Options
-from ....progress import logger
 from ....python.analyzers.registry import ANALYZERS
 from ....version import code_digest
 from .cache_server import CacheServer
-from .spill import SPILL_FOLDER, write_file
 
-MARKER = f"{SPILL_FOLDER}/marker"
+SPILL_FOLDER = "spill"
+_MARKER = "marker"
+
+
+class SpillFile(NamedTuple):
+    """What is needed to read a spilled value: its file's digest, and its size before compression."""
+
+    digest: str
+    size: int
 
 
 @dataclass(frozen=True)
@@ -41,16 +54,45 @@ class Context:
                 f"{node} has another version of {', '.join(other)} than this machine, so its results "
                 "could differ. Install the same versions on every node."
             )
-        if self.staging and not (self.staging / MARKER).is_file():
+        if self.staging and not self._spill_file(_MARKER).is_file():
             raise EngineError(
                 f"{node} does not see {self.staging}. Put the store in a folder that all nodes share "
                 "under one path, or give a URL that they all reach."
             )
 
+    def leave_marker(self) -> None:
+        """Put a file in the staging area, by which a node can tell that it sees the same one."""
+        if self.staging:
+            self._write(_MARKER, b"")
 
-def leave_marker(staging: Location) -> None:
-    """Put a file in the staging area, by which a node can tell that it sees the same one."""
-    write_file(staging / MARKER, b"")
+    def spill(self, value: object) -> SpillFile | None:
+        """Write a value into the staging area, if there is one."""
+        if not self.staging:
+            return None
+        pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        data = pa.compress(pickled, "lz4", asbytes=True)
+        digest = hashlib.sha256(data).hexdigest()
+        self._write(digest, data)
+        return SpillFile(digest, len(pickled))
+
+    def read_spill(self, spilled: SpillFile) -> Any:
+        """Return a spilled value, or raise a StoreError if its file has changed."""
+        file = self._spill_file(spilled.digest)
+        data = file.read_bytes()
+        # The digest came through Ray, so only what an actor of this build wrote is ever unpickled.
+        if hashlib.sha256(data).hexdigest() != spilled.digest:
+            raise StoreError(f"{file} changed during the build. Run the same command again.")
+        return pickle.loads(pa.decompress(data, spilled.size, "lz4"))
+
+    def _spill_file(self, name: str) -> Location:
+        assert self.staging
+        return self.staging / SPILL_FOLDER / name
+
+    def _write(self, name: str, data: bytes) -> None:
+        file = self._spill_file(name)
+        if isinstance(file, Path):
+            file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
 
 
 def installed_software(options: Options) -> dict[str, str]:
@@ -61,19 +103,3 @@ def installed_software(options: Options) -> dict[str, str]:
         **packages,
         **ANALYZERS[options.analyzer].versions(),
     }
-
-
-@contextmanager
-def caught_warnings() -> Iterator[list[str]]:
-    """Collect this package's warnings, to go back with a result. Nobody reads a node's log."""
-    messages: list[str] = []
-
-    def catch(record: logging.LogRecord) -> bool:
-        messages.append(record.getMessage())
-        return False
-
-    logger.addFilter(catch)
-    try:
-        yield messages
-    finally:
-        logger.removeFilter(catch)

@@ -13,11 +13,10 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from ....analysis.inference_rounds import infer_hints
 from ....analysis.pool import WorkerPool
 from ....cache.scratch import SCRATCH, scratch_folder
+from ....cache.tables import OpenTable
 from ....embedding.embedder import Embedder
 from ....files.outputs.staging import StagingArea
 from ....options import Options, usable_cores
@@ -35,7 +34,7 @@ from ...pipeline import Pipeline, embedding_options
 from ...plan import Job, group_jobs
 from .cache_server import CacheServer
 from .connection import explaining_failures
-from .context import Context, installed_software, leave_marker
+from .context import SPILL_FOLDER, Context, SpillFile, installed_software
 from .pool import TaskGroup, map_on_actors
 from .resources import (
     EmbeddingResources,
@@ -43,7 +42,6 @@ from .resources import (
     embedding_gpu_count,
     embedding_resources,
 )
-from .spill import SPILL_FOLDER, SpillFile
 from .workers import (
     AnalysedPart,
     AnalysisActor,
@@ -136,11 +134,11 @@ class RayEngine:
 
     def _context(self, staging: StagingArea | None, options: Options) -> Context:
         location = staging.location if staging else None
-        if location:
-            leave_marker(location)
         # Actors have no use for the list of sources, which can be long and hold passwords.
         options = replace(options, source=Options.source, decontaminate=())
-        return Context(options, self._cache_server, location, installed_software(options))
+        context = Context(options, self._cache_server, location, installed_software(options))
+        context.leave_marker()
+        return context
 
     def _options_for(self, embedder: Embedder, resources: EmbeddingResources) -> Options:
         """Return options with which every actor loads the same model in the same precision."""
@@ -171,13 +169,14 @@ class RayEngine:
             scratch_folder(SCRATCH.folder()) as scratch,
             progress_bar("Analysing", sum(job.size for job in chain(*parts)), "B") as bar,
         ):
-            table = str(scratch / "descriptions.sqlite")
-            descriptions = self._cache_server.open_storage(table)
-            make_actor = partial(AnalysisActor, context, pipeline.tokenizer, table)
+            # A large result would stay in Ray's object store, and be lost with its node.
+            storage = self._cache_server.open_storage(str(scratch / "descriptions.sqlite"))
+            descriptions: OpenTable[list[str]] = OpenTable(storage, list[str])
+            make_actor = partial(AnalysisActor, context, pipeline.tokenizer, descriptions)
             with closing(map_on_actors(make_actor, items, on_finish, count, num_cpus=1)) as results:
                 for result in results:
                     key = result.descriptions_key
-                    yield result.spilled, orjson.loads(descriptions.get([key])[key])
+                    yield result.spilled, descriptions.get_many([key])[key]
 
     def _embed(
         self,

@@ -3,23 +3,24 @@
 What they return is small, so Ray hands it over at once, and no node can lose it.
 """
 
-import hashlib
+import logging
 import socket
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-import orjson
 
 from ....analysis.pool import WorkerPool
 from ....analysis.runner import ANALYSIS, AnalysisRunner
-from ....cache.tables import kept_elsewhere
+from ....cache.tables import OpenTable, kept_elsewhere
+from ....digests import value_digest
 from ....embedding.embedder import Embedder
 from ....embedding.widths import VECTORS
 from ....errors import EngineError
 from ....files.outputs.staging import FileEntry, attach_staging_area
+from ....progress import logger
 from ....python.analyzers.hints import NO_HINTS, Hints
 from ....python.reach.fingerprints import GivenFingerprints
 from ....rows.analysed_file import AnalysedFile
@@ -31,8 +32,7 @@ from ....store.vectors import write_vector_shard
 from ....store.writer import WrittenTables, write_batch
 from ...per_file import analyse_files, open_runner, tokenize_file, with_final_rows
 from ...plan import Job
-from .context import Context, caught_warnings
-from .spill import SpillFile, read_spill, spill
+from .context import Context, SpillFile
 
 Result = TypeVar("Result")
 
@@ -58,14 +58,14 @@ class AnalysedPart(NamedTuple):
 
     Attributes:
         spilled: The distinct descriptions and the files. None if only the caches are being filled.
-        descriptions_key: Where the driver finds those descriptions in the temporary cache.
+        descriptions_key: Where the driver finds those descriptions in their temporary table.
         size: The sum of the jobs' sizes.
         computed: How many of the files were not in the cache.
         warnings: What was logged meanwhile.
     """
 
     spilled: SpillFile | None
-    descriptions_key: bytes
+    descriptions_key: str
     size: int
     computed: int
     warnings: list[str]
@@ -95,28 +95,28 @@ class Staged(NamedTuple, Generic[Result]):
 class AnalysisActor:
     """Tokenizes and analyses files. Its worker stays up from one call to the next."""
 
-    def __init__(self, context: Context, tokenizer: Tokenizer, descriptions: str) -> None:
-        """`descriptions` is the path of the temporary table through which those reach the driver."""
+    def __init__(
+        self, context: Context, tokenizer: Tokenizer, descriptions: OpenTable[list[str]]
+    ) -> None:
         context.check_node()
         self._context, self._tokenizer = context, tokenizer
         self._options = context.options
-        self._descriptions = context.cache_server.open_storage(descriptions)
+        self._descriptions = descriptions
         self._pool = WorkerPool(context.options.analyzer, size=1)
 
     def __call__(self, part: list[SourceJobs]) -> AnalysedPart:
         files, computed = [], 0
         server = self._context.cache_server
-        with caught_warnings() as warnings, kept_elsewhere(ANALYSIS, server.open_storage):
+        with _caught_warnings() as warnings, kept_elsewhere(ANALYSIS, server.open_storage):
             for source in part:
                 runner = self._runner_for(source)
                 files += self._analyse(source.jobs, runner)
                 computed += len(runner.computed)
 
-        descriptions, staging = self._distinct_descriptions(files), self._context.staging
-        listed = orjson.dumps(descriptions)
-        key = hashlib.sha256(listed).digest()
-        self._descriptions.put({key: listed})
-        spilled = spill((descriptions, files), staging) if staging else None
+        descriptions = self._distinct_descriptions(files)
+        key = value_digest(descriptions)
+        self._descriptions.put({key: descriptions})
+        spilled = self._context.spill((descriptions, files))
         size = sum(job.size for source in part for job in source.jobs)
         return AnalysedPart(spilled, key, size, computed, warnings)
 
@@ -182,8 +182,9 @@ class EmbeddingActor:
         computed_before = embedder.computed
         with kept_elsewhere(VECTORS, context.cache_server.open_storage):
             vectors = embedder.embed(texts).astype(context.options.vector_dtype)
-        spilled = spill(vectors, context.staging) if context.staging else None
-        return EmbeddedBatch(spilled, len(texts), embedder.computed - computed_before)
+        return EmbeddedBatch(
+            context.spill(vectors), len(texts), embedder.computed - computed_before
+        )
 
 
 def write_spilled_batch(
@@ -191,14 +192,13 @@ def write_spilled_batch(
 ) -> Staged[WrittenTables]:
     """Write one batch of the tables. Each part comes with the ids of its distinct descriptions."""
     context.check_node()
-    location = context.staging
-    assert location
+    assert context.staging
     # Those of the part that is being written, so that one part is in memory at a time.
     id_by_text: dict[str, int] = {}
 
     def files() -> Iterator[AnalysedFile]:
         for spilled, ids in parts:
-            texts, analysed = read_spill(spilled, location)
+            texts, analysed = context.read_spill(spilled)
             id_by_text.clear()
             id_by_text.update(zip(texts, ids.tolist(), strict=True))
             yield from analysed
@@ -206,7 +206,7 @@ def write_spilled_batch(
     def look_up(texts: list[str]) -> Ints:
         return np.array([id_by_text[text] for text in texts], dtype=np.int32)
 
-    with attach_staging_area(location) as staging:
+    with attach_staging_area(context.staging) as staging:
         written = write_batch(staging, index, files(), look_up, context.options)
         return Staged(written, staging.files)
 
@@ -216,9 +216,24 @@ def write_spilled_vectors(
 ) -> Staged[VectorShard]:
     """Write one shard of vectors, from the batches that cover its ids."""
     context.check_node()
-    location = context.staging
-    assert location
-    blocks = (read_spill(spilled, location) for spilled in batches)
-    with attach_staging_area(location) as staging:
+    assert context.staging
+    blocks = map(context.read_spill, batches)
+    with attach_staging_area(context.staging) as staging:
         shard = write_vector_shard(staging, index, ids, blocks, width, context.options.vector_dtype)
         return Staged(shard, staging.files)
+
+
+@contextmanager
+def _caught_warnings() -> Iterator[list[str]]:
+    """Collect this package's warnings, to go back with a result. Nobody reads a node's log."""
+    messages: list[str] = []
+
+    def catch(record: logging.LogRecord) -> bool:
+        messages.append(record.getMessage())
+        return False
+
+    logger.addFilter(catch)
+    try:
+        yield messages
+    finally:
+        logger.removeFilter(catch)
