@@ -10,7 +10,7 @@ from ..cache.tables import Table
 from ..digests import value_digest
 from ..options import Options
 from ..progress import progress_bar
-from ..python.analyzers.hints import NO_HINTS, Hints
+from ..python.analyzers.hints import Hints
 from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
 from ..python.inference.flow import Slot, solve_flows
 from ..python.inference.hint_writer import write_hints
@@ -19,14 +19,14 @@ from ..python.inference.program import Program
 from ..python.inference.tasks import ObserveTask, OutlineTask
 from ..python.inference.types import Types
 from ..python.project.layout import Layout
+from ..python.project.project import Project
 from ..python.project.python_files import dotted_name
-from ..python.reach.fingerprints import ComputedFingerprints
 from ..python.reach.import_graph import ImportGraph
 from ..python.resolve.task import Task
 from ..python.syntax.type_names import as_words
 from ..python.target import BUILTINS
 from .pool import WorkerPool
-from .runner import ANALYSIS, ANALYSIS_CODE, AnalysisRunner
+from .runner import ANALYSIS, ANALYSIS_CODE, AnalysisRunner, SourceFingerprints
 
 T = TypeVar("T")
 
@@ -51,35 +51,43 @@ _FILES_WORTH_A_BAR = 32
 _WITHOUT_FILE = "No types are inferred from it"
 
 
-def infer_hints(graph: ImportGraph, options: Options, pool: WorkerPool) -> Hints:
-    """Return the hints for a graph's source. There are none unless the analyzer takes them.
+def hinted_fingerprints(tree: Project, options: Options, pool: WorkerPool) -> SourceFingerprints:
+    """Return a source's fingerprints, with its hints if the analyzer takes them.
 
     All its files count, also those that give no rows. Every step is cached, so after an edit only
     the files that it can reach are asked about again.
     """
+    fingerprints = SourceFingerprints(ImportGraph(tree))
     if options.analyzer not in _HINTS:
-        return NO_HINTS
-    layout, table = graph.project.layout, _HINTS[options.analyzer].open()
+        return fingerprints
+    layout, table = tree.layout, _HINTS[options.analyzer].open()
     dependencies = [base.name for base in layout.library_bases]
     key = value_digest(layout.base.name, layout.describe(), dependencies)
-    if cached := table.get(key):
-        return cached
-    inference = _Inference(graph, options, pool)
-    hints = inference.run()
+    if hints := table.get(key):
+        return fingerprints.with_hints(hints)
+    inference = _Inference(fingerprints, options, pool)
+    inference.run()
     if inference.is_whole:
-        table.put({key: hints})
-    return hints
+        table.put({key: inference.fingerprints.hints})
+    return inference.fingerprints
 
 
 class _Inference:
-    """One run of the rounds. It `is_whole` unless the analysis of some file was cut short."""
+    """One run of the rounds.
 
-    def __init__(self, graph: ImportGraph, options: Options, pool: WorkerPool) -> None:
-        self.is_whole = True
-        self._graph, self._tree, self._options, self._pool = graph, graph.project, options, pool
+    Attributes:
+        fingerprints: The source's, with the hints of the latest round.
+        is_whole: False if the analysis of some file was cut short.
+    """
 
-    def run(self) -> Hints:
-        tree, hints = self._tree, NO_HINTS
+    def __init__(
+        self, fingerprints: SourceFingerprints, options: Options, pool: WorkerPool
+    ) -> None:
+        self.fingerprints, self.is_whole = fingerprints, True
+        self._tree, self._options, self._pool = fingerprints.graph.project, options, pool
+
+    def run(self) -> None:
+        tree = self._tree
         # Stubs have no calls, and the limit on size keeps generated tables out.
         files = [
             file
@@ -87,7 +95,7 @@ class _Inference:
             if not file.path.endswith(".pyi") and file.size_bytes <= Options.max_bytes
         ]
         paths = [file.path for file in files]
-        found = self._results("Reading", [OutlineTask(path) for path in paths], hints, Outline)
+        found = self._results("Reading", [OutlineTask(path) for path in paths], Outline)
         outlines = dict(zip(paths, found, strict=True))
         modules = {path: _module_names(tree.layout, path) for path in paths}
         _drop_foreign_calls(found)
@@ -98,22 +106,21 @@ class _Inference:
         solved: Mapping[Slot, Types] = {}
         is_large = sum(file.size_bytes for file in files) > _LARGE_BYTES
         for number in range(1, (_ROUNDS_IF_LARGE if is_large else _ROUNDS) + 1):
-            types = self._results(f"Inferring, round {number}", tasks, hints, list[str | None])
+            types = self._results(f"Inferring, round {number}", tasks, list[str | None])
             observed = {
                 task.path: dict(zip(task.positions, own, strict=True))
                 for task, own in zip(tasks, types, strict=True)
             }
             program = Program(outlines, modules, observed)
             solution = solve_flows(program, solved)
-            solved, earlier = solution.types, hints
-            hints = write_hints(program, solution, self._graph.is_imported)
-            if hints == earlier:
+            solved = solution.types
+            hints = write_hints(program, solution, self.fingerprints.graph.is_imported)
+            if hints == self.fingerprints.hints:
                 break
-        return hints
+            self.fingerprints = self.fingerprints.with_hints(hints)
 
-    def _results(self, stage: str, tasks: Sequence[Task], hints: Hints, kind: type[T]) -> list[T]:
-        fingerprints = ComputedFingerprints(self._graph, hints)
-        runner = AnalysisRunner(self._tree, self._options, self._pool, fingerprints, hints)
+    def _results(self, stage: str, tasks: Sequence[Task], kind: type[T]) -> list[T]:
+        runner = AnalysisRunner(self._tree, self._options, self._pool, self.fingerprints)
         results, bar = [], progress_bar(stage, len(tasks), " files")
         with (
             bar if len(tasks) >= _FILES_WORTH_A_BAR else nullcontext(),

@@ -9,13 +9,11 @@ from dataclasses import replace
 from itertools import tee
 from typing import Any
 
-from ..analysis.inference_rounds import infer_hints
+from ..analysis.inference_rounds import hinted_fingerprints
 from ..analysis.pool import WorkerPool
 from ..analysis.runner import AnalysisRunner
 from ..options import Options
 from ..python.project.layout import Layout
-from ..python.reach.fingerprints import ComputedFingerprints
-from ..python.reach.import_graph import ImportGraph
 from ..python.resolve.private_strings import without_private_strings
 from ..python.resolve.unseen_packages import UnseenPackages
 from ..rows.analysed_file import AnalysedFile
@@ -45,9 +43,7 @@ def small_sources(trees: Iterable[SourceTree], workers: int) -> set[str]:
 
 def open_runner(tree: SourceTree, options: Options, pool: WorkerPool) -> AnalysisRunner:
     """Infer a source's hints if the analyzer takes them, and return a runner that has them."""
-    graph = ImportGraph(tree)
-    hints = infer_hints(graph, options, pool)
-    return AnalysisRunner(tree, options, pool, ComputedFingerprints(graph, hints), hints)
+    return AnalysisRunner(tree, options, pool, hinted_fingerprints(tree, options, pool))
 
 
 def tokenize_file(job: Job, layout: Layout, tokenizer: Tokenizer, max_length: int) -> TokenizedFile:

@@ -4,13 +4,11 @@ It is a Merkle digest over the import graph, in which files that import each oth
 """
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ...digests import value_digest
-from ..analyzers.hints import NO_HINTS, Hints
-from ..resolve.task import Reach, Task
 from ..syntax.import_statements import imports_in
 from .import_graph import ImportGraph, Node
 
@@ -86,66 +84,6 @@ class Fingerprints:
 
     def _relative(self, path: str) -> str:
         return path.removeprefix(str(self._layout.base))
-
-
-class TaskFingerprints(Protocol):
-    """The digests that key a source's tasks, unless those depend on their own text alone."""
-
-    def of_task(self, task: Task) -> str:
-        """Return the digest of all the code that can shape a task's result."""
-
-    def is_unread(self, path: str) -> bool:
-        """Return whether a file's text is yet to be read for a digest, so that nothing is cached for it.
-
-        This is quick, whereas the first digest of a large source takes seconds.
-        """
-
-
-class ComputedFingerprints:
-    """The `TaskFingerprints` of a whole source. Only those of the code cover the hints."""
-
-    def __init__(self, graph: ImportGraph, hints: Hints = NO_HINTS) -> None:
-        self._graph, self._hints = graph, hints
-
-    def of_task(self, task: Task) -> str:
-        if task.reach is Reach.CODE_AND_LISTINGS:
-            return self._plain.of(task.path, task.text).with_listings
-        fingerprints = self._hinted if task.text is None else self._plain
-        return fingerprints.of(task.path, task.text).of_code
-
-    def is_unread(self, path: str) -> bool:
-        return self._graph.is_unread(path)
-
-    def only_of(self, paths: Iterable[str]) -> "GivenFingerprints":
-        """Return those of some saved files, in a form that is cheap to send to another machine."""
-        by_path = {
-            path: Fingerprint(self._hinted.of(path).of_code, self._plain.of(path).with_listings)
-            for path in paths
-        }
-        return GivenFingerprints(by_path)
-
-    @cached_property
-    def _plain(self) -> Fingerprints:
-        return Fingerprints(self._graph)
-
-    @cached_property
-    def _hinted(self) -> Fingerprints:
-        extra_code = self._hints.extra_code()
-        return Fingerprints(self._graph, extra_code) if extra_code else self._plain
-
-
-class GivenFingerprints(NamedTuple):
-    """The `TaskFingerprints` of some saved files, which were worked out elsewhere."""
-
-    by_path: dict[str, Fingerprint]
-
-    def of_task(self, task: Task) -> str:
-        assert task.text is None
-        given = self.by_path[task.path]
-        return given.with_listings if task.reach is Reach.CODE_AND_LISTINGS else given.of_code
-
-    def is_unread(self, path: str) -> bool:
-        return False
 
 
 def _combined(parts: list[Fingerprint]) -> Fingerprint:

@@ -3,6 +3,7 @@
 import random
 import shutil
 import threading
+from contextlib import closing
 from dataclasses import replace
 
 import networkx
@@ -11,13 +12,12 @@ from helpers import GARAGE, tables_of, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
-from pytorch_semantic_dataset.analysis.runner import ANALYSIS, AnalysisRunner
+from pytorch_semantic_dataset.analysis.runner import ANALYSIS, AnalysisRunner, SourceFingerprints
 from pytorch_semantic_dataset.cache.tables import kept_elsewhere
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.causal.tasks import CausalTask
 from pytorch_semantic_dataset.python.reach.fingerprints import (
-    ComputedFingerprints,
     Fingerprints,
     components_from_the_leaves,
 )
@@ -100,10 +100,10 @@ def run_all(tree, analyzer, table, with_causal):
             text = tree.layout.read(file.path)
             after_dots = tuple(index + 1 for index in range(len(text)) if text[index] == ".")
             tasks.append(CausalTask(file.path, after_dots))
-    options = Options(analyzer=analyzer, workers=1)
-    with kept_elsewhere(ANALYSIS, lambda path: table):
-        runner = AnalysisRunner(tree, options, None, ComputedFingerprints(ImportGraph(tree)))
-    return dict(zip(tasks, runner.run(tasks, 8), strict=True)), len(runner.computed)
+    options, fingerprints = Options(analyzer=analyzer), SourceFingerprints(ImportGraph(tree))
+    with closing(WorkerPool(analyzer, 1)) as pool, kept_elsewhere(ANALYSIS, lambda path: table):
+        runner = AnalysisRunner(tree, options, pool, fingerprints)
+        return dict(zip(tasks, runner.run(tasks, 8), strict=True)), len(runner.computed)
 
 
 @pytest.mark.parametrize(("analyzer", "seed"), [*((name, 0) for name in ANALYZERS), ("ty", 1)])

@@ -13,8 +13,9 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
-from ....analysis.inference_rounds import infer_hints
+from ....analysis.inference_rounds import hinted_fingerprints
 from ....analysis.pool import WorkerPool
+from ....analysis.runner import SourceFingerprints
 from ....cache.scratch import SCRATCH, scratch_folder
 from ....cache.tables import OpenTable
 from ....embedding.embedder import Embedder
@@ -22,9 +23,6 @@ from ....files.outputs.staging import StagingArea
 from ....options import Options, usable_cores
 from ....processes.batching import batched, batched_by_size
 from ....progress import logger, progress_bar
-from ....python.analyzers.hints import Hints
-from ....python.reach.fingerprints import ComputedFingerprints
-from ....python.reach.import_graph import ImportGraph
 from ....sources.tree import SourceTree
 from ....store import vectors, writer
 from ....store.interner import Interner
@@ -220,21 +218,18 @@ def _to_send(
     """Yield each part, with what must be worked out from the whole of each large source."""
 
     @lru_cache(1)
-    def worked_out(source: str) -> tuple[ComputedFingerprints, Hints]:
-        graph = ImportGraph(trees[source])
+    def fingerprints_of(source: str) -> SourceFingerprints:
         # `workers` counts the cluster's actors, and this runs on the driver's own cores.
         with closing(WorkerPool(options.analyzer, usable_cores())) as pool:
-            hints = infer_hints(graph, options, pool)
-        return ComputedFingerprints(graph, hints), hints
+            return hinted_fingerprints(trees[source], options, pool)
 
     def source_jobs(source: str, jobs: list[Job]) -> SourceJobs:
         tree = replace(trees[source], skipped=(), licences={}, withheld={})
         if source in small:
             return SourceJobs(tree, jobs)
-        fingerprints, hints = worked_out(source)
         paths = {job.path for job in jobs}
         tree = replace(tree, files=tuple(file for file in tree.files if file.path in paths))
-        return SourceJobs(tree, jobs, fingerprints.only_of(paths), hints)
+        return SourceJobs(tree, jobs, fingerprints_of(source).only_of(paths))
 
     for part in parts:
         by_source = groupby(part, lambda job: job.source)

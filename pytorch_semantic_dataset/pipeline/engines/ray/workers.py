@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ....analysis.pool import WorkerPool
-from ....analysis.runner import ANALYSIS, AnalysisRunner
+from ....analysis.runner import ANALYSIS, AnalysisRunner, SentFingerprints
 from ....cache.tables import OpenTable, kept_elsewhere
 from ....digests import value_digest
 from ....embedding.embedder import Embedder
@@ -21,8 +21,6 @@ from ....embedding.widths import VECTORS
 from ....errors import EngineError
 from ....files.outputs.staging import FileEntry, attach_staging_area
 from ....progress import logger
-from ....python.analyzers.hints import NO_HINTS, Hints
-from ....python.reach.fingerprints import GivenFingerprints
 from ....rows.analysed_file import AnalysedFile
 from ....rows.streams import streams_for
 from ....rows.tokens import Ints, Tokenizer
@@ -44,13 +42,11 @@ class SourceJobs(NamedTuple):
         tree: The source. With `fingerprints`, it lists only the files of these jobs.
         jobs: The jobs.
         fingerprints: Those of the jobs' files. For a small source, the actor works them out itself.
-        hints: With `fingerprints`, what was inferred about the whole source.
     """
 
     tree: SourceTree
     jobs: list[Job]
-    fingerprints: GivenFingerprints | None = None
-    hints: Hints = NO_HINTS
+    fingerprints: SentFingerprints | None = None
 
 
 class AnalysedPart(NamedTuple):
@@ -128,7 +124,7 @@ class AnalysisActor:
         tree = replace(source.tree, layout=source.tree.layout.moved(server.local_copy))
         if source.fingerprints is None:
             return open_runner(tree, options, self._pool)
-        return AnalysisRunner(tree, options, self._pool, source.fingerprints, source.hints)
+        return AnalysisRunner(tree, options, self._pool, source.fingerprints)
 
     def _analyse(self, jobs: list[Job], runner: AnalysisRunner) -> list[AnalysedFile]:
         options, layout = self._options, runner.tree.layout
