@@ -5,15 +5,11 @@ k * context_length. Any window can be read without those before it, so resuming 
 
     shards         finds the Parquet files, and reads the documents of a row group
     index          counts a shard's tokens, and notices when the shard changes
-    decoder        decodes row groups in the background, and keeps the latest
-    token_file     is the format in which a shard's decoded tokens are kept on disk
-    token_cache    writes those files if there is room, and maps them into memory
-    fallback       warns, once, when the cache cannot be used
+    decoder        decodes row groups into slices of the stream, in the background
+    token_cache    keeps the decoded tokens on disk if there is room, and maps them into memory
     token_stream   reads any slice of the joined documents, from the cache or else the decoder
-    slices         holds such a slice
     shuffle        orders the windows of an epoch
     windows        turns a slice into tensors
     position       tracks how far the training loop has come, and checks a saved state
-    loader         is the DataLoader that keeps that position up to date
     dataset        puts these together, with the settings in `config`
 """

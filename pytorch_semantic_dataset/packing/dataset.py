@@ -1,7 +1,9 @@
 """The packed dataset, and its view by index."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any, Self, cast
 
 import torch
@@ -13,8 +15,7 @@ from ..options.provenance import Provenance
 from ..store.reader import Store, as_store
 from ..store.stream_inputs import StreamInputs
 from .config import DatasetConfig
-from .loader import PackedLoader
-from .position import STATE_VERSION, DatasetState, Pass, PositionTracker, check_state
+from .position import STATE_VERSION, DatasetState, PackedLoader, Pass, PositionTracker, check_state
 from .shards import ShardFormat
 from .shuffle import Shuffle
 from .token_stream import TokenStream
@@ -105,12 +106,14 @@ class PackedDataset(IterableDataset[Window]):
         store = as_store(store)
         id_column = store.id_column(alignment) if alignment else None
         shard_names = store.shard_names("data", store.require_split(split))
-        paths = [store.checked_path(name) for name in shard_names]
-        config = DatasetConfig(paths, context_length, split, **settings)
+        config = DatasetConfig(
+            _checked_paths(store, shard_names), context_length, split, **settings
+        )
 
         # `__init__` would read the shards as plain ones, with a document in each row.
         dataset = cls.__new__(cls)
-        dataset._set_up(config, ShardFormat(split, is_store=True, id_column=id_column))
+        check_store = partial(_checked_paths, store, shard_names)
+        dataset._set_up(config, ShardFormat(split, is_store=True, id_column=id_column), check_store)
         if alignment:
             dataset.provenance = store.provenance_of(alignment)
             dataset._inputs = StreamInputs(store, vectors=vectors, candidates=candidates)
@@ -118,11 +121,16 @@ class PackedDataset(IterableDataset[Window]):
                 dataset.provenance["candidates"] = True
         return dataset
 
-    def _set_up(self, config: DatasetConfig, shard_format: ShardFormat) -> None:
+    def _set_up(
+        self,
+        config: DatasetConfig,
+        shard_format: ShardFormat,
+        check_store: Callable[[], object] | None = None,
+    ) -> None:
         self.config = config
         self.provenance: Provenance | None = None
         self._inputs: StreamInputs | None = None
-        self._token_stream = TokenStream(config, shard_format)
+        self._token_stream = TokenStream(config, shard_format, check_store)
         # A window needs one token beyond its inputs, as its last label.
         self.total_windows = (len(self._token_stream) - 1) // config.context_length
         self._tracker = PositionTracker(self.total_windows, config.world_size)
@@ -167,7 +175,8 @@ class PackedDataset(IterableDataset[Window]):
             OptionError: `n` is not a whole number of at least 0.
         """
         check_integer("n", n, 0)
-        self._tracker.move(self._tracker.shared.epoch, skipped_to=min(n, self.total_windows))
+        start = min(n, self.total_windows)
+        self._tracker.move(self._tracker.shared.epoch, first_start=start, later_start=start)
         return self
 
     def state_dict(self) -> DatasetState:
@@ -222,7 +231,7 @@ class PackedDataset(IterableDataset[Window]):
         # A StatefulDataLoader loads its state late, when the loop may have set the next epoch already.
         if self._tracker.windows_per_rank(position) == 0:
             epoch = max(epoch, self._tracker.shared.epoch)
-        self._tracker.move(epoch, restored_to=position)
+        self._tracker.move(epoch, first_start=position)
 
     def loader(self, batch_size: int | None = 1, **arguments: Any) -> PackedLoader:
         """Return a DataLoader that keeps the global order, and keeps `state_dict` up to date.
@@ -261,7 +270,7 @@ class PackedDataset(IterableDataset[Window]):
         tracker.shared.is_uncounted = is_worker and tracker.loader_batch_size is None
         # An empty pass may be dropped without being read, so it is finished here.
         if tracker.windows_per_rank(tracker.latest_pass.start) == 0:
-            tracker.shared.finish_pass()
+            tracker.finish_pass()
         return self._rest_of_pass(tracker.latest_pass)
 
     def _rest_of_pass(self, this_pass: Pass) -> Iterator[Window]:
@@ -281,7 +290,7 @@ class PackedDataset(IterableDataset[Window]):
             given += 1
             tracker.latest_pass = Pass(epoch, start, given)
             yield window
-        tracker.shared.finish_pass()
+        tracker.finish_pass()
 
     def _window(self, epoch: int, position: int, held_tokens: int = 0) -> Window:
         """Return the window at a position of an epoch's global order."""
@@ -372,3 +381,8 @@ class PackedWindows(Dataset[Window]):
             OptionError: `epoch` is not a whole number of at least 0.
         """
         self._dataset.set_epoch(epoch)
+
+
+def _checked_paths(store: Store, names: list[str]) -> list[Path]:
+    """Return the local paths of a store's shards. If a rebuild has removed one, the store says so."""
+    return [store.checked_path(name) for name in names]

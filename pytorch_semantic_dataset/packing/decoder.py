@@ -8,12 +8,42 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.parquet as pq
 
-from .index import IndexedShard, changed_error
+from .index import IndexedShard
 from .shards import open_shard
-from .slices import TokenSlice
+from .windows import Array
 
 # The row group that is being read, and the one that is being decoded ahead of it.
 _LEAST_HELD_GROUPS = 2
+
+
+class TokenSlice(NamedTuple):
+    """Consecutive tokens of the token stream. Each array has an entry for each token.
+
+    The arrays may be views of a cache, so they must be copied before they are handed out.
+    """
+
+    tokens: Array
+    ends_document: Array
+    description_ids: Array | None
+
+    def cut(self, start: int, stop: int) -> "TokenSlice":
+        tokens, ends_document, ids = self
+        return TokenSlice(
+            tokens[start:stop], ends_document[start:stop], None if ids is None else ids[start:stop]
+        )
+
+
+def join_slices(parts: list[TokenSlice]) -> TokenSlice:
+    """Return one or more slices end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    ids = [part.description_ids for part in parts if part.description_ids is not None]
+    return TokenSlice(
+        # A signed type and uint64 would otherwise be joined as floats.
+        np.concatenate([part.tokens for part in parts], dtype=np.int64),
+        np.concatenate([part.ends_document for part in parts]),
+        np.concatenate(ids) if ids else None,
+    )
 
 
 class RowGroup(NamedTuple):
@@ -93,7 +123,7 @@ class _GroupReader:
             ids = None if ids is None else np.insert(ids, ends, 0)
             ends = np.cumsum(lengths + 1)
         if len(tokens) != group.size:
-            raise changed_error(shard.path, shard.format)
+            shard.fail_as_changed()
         ends_document = np.zeros(len(tokens), dtype=bool)
         ends_document[ends - 1] = True
         return TokenSlice(tokens, ends_document, ids)

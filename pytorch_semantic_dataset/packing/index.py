@@ -2,24 +2,38 @@
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
+import torch
 
 from ..cache.tables import local_cache
 from ..digests import value_digest
-from ..errors import DataError, SemanticDatasetError, StoreError
-from ..progress import progress_bar
-from .fallback import FallbackWarning
+from ..errors import DataError, SemanticDatasetError
+from ..progress import logger, progress_bar
 from .shards import ShardFormat, explaining_read_errors, open_shard
 
 _INDEX_VERSION = 2
 # How much of a shard's end goes into its key. Parquet's footer is there.
 _TAIL_BYTES = 2**16
+
+
+class FallbackWarning:
+    """Warns at most once for a dataset, in whichever of its processes first meets a problem."""
+
+    def __init__(self) -> None:
+        # In shared memory, because each epoch's DataLoader workers would meet the problem again.
+        self._is_given = torch.zeros((), dtype=torch.bool).share_memory_()
+
+    def give(self, problem: object) -> None:
+        """Warn of a problem, which is one or more whole sentences, unless that has been done."""
+        if not self._is_given:
+            self._is_given.fill_(True)
+            logger.warning("%s Packing goes on from the Parquet shards, which is slower.", problem)
 
 
 class ShardIndex(NamedTuple):
@@ -35,26 +49,21 @@ class ShardIndex(NamedTuple):
     upper_bound: int
 
 
+@dataclass
 class IndexedShard:
     """A shard as it was when a dataset was opened.
 
     Attributes:
         stamp: The `file_stamp` with which the file was last seen to match the index.
+        check_store: For a store's shard, raises the store's own error if it has been rebuilt.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        shard_format: ShardFormat,
-        stamp: tuple[int, int, int],
-        index: ShardIndex,
-        warning: FallbackWarning,
-    ) -> None:
-        self.path = path
-        self.format = shard_format
-        self.stamp = stamp
-        self.index = index
-        self._warning = warning
+    path: Path
+    format: ShardFormat
+    stamp: tuple[int, int, int]
+    index: ShardIndex
+    warning: FallbackWarning
+    check_store: Callable[[], object] | None
 
     def group_sizes(self, separator_id: int | None) -> list[int]:
         """Return how many tokens each row group gives, with its separators."""
@@ -69,12 +78,21 @@ class IndexedShard:
             stamp = file_stamp(self.path)
             if stamp == self.stamp:
                 return
-            (index,) = _indexes([self.path], self.format, self._warning)
-        except DataError as error:
-            raise changed_error(self.path, self.format) from error
+            (index,) = _indexes([self.path], self.format, self.warning)
+        except DataError:
+            self.fail_as_changed()
         if index != self.index:
-            raise changed_error(self.path, self.format)
+            self.fail_as_changed()
         self.stamp = stamp
+
+    def fail_as_changed(self) -> NoReturn:
+        """Raise the error for a shard that is no longer what its dataset opened."""
+        if self.check_store:
+            self.check_store()
+        raise DataError(
+            f"The shard {self.path} has changed since it was opened: it is gone or has other rows. "
+            "Put it back, or make a new PackedDataset to read the new data."
+        )
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -89,20 +107,20 @@ class IndexedShard:
 
 
 def index_shards(
-    paths: list[Path], shard_format: ShardFormat, warning: FallbackWarning
+    paths: list[Path],
+    shard_format: ShardFormat,
+    warning: FallbackWarning,
+    check_store: Callable[[], object] | None,
 ) -> list[IndexedShard]:
     """Return the shards with their indexes, reading only those that are new or have changed.
 
     Indexes are kept in the cache, because the shards' own folder may be read-only. If the cache cannot
     be used, `warning` says so.
     """
-    for path in paths:
-        if shard_format.is_store and not path.exists():
-            raise changed_error(path, shard_format)
     stamps = [file_stamp(path) for path in paths]
     indexes = _indexes(paths, shard_format, warning)
     return [
-        IndexedShard(path, shard_format, stamp, index, warning)
+        IndexedShard(path, shard_format, stamp, index, warning, check_store)
         for path, stamp, index in zip(paths, stamps, indexes, strict=True)
     ]
 
@@ -112,20 +130,6 @@ def file_stamp(path: Path) -> tuple[int, int, int]:
     with explaining_read_errors(path):
         status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def changed_error(path: Path, shard_format: ShardFormat) -> SemanticDatasetError:
-    """Return the error for a shard that is no longer what its dataset opened."""
-    if shard_format.is_store:
-        return StoreError(
-            f"The store has changed since it was opened: {path} is gone or has other rows. "
-            "Open the store again and make a new PackedDataset. While a store is being read, "
-            "build into another folder."
-        )
-    return DataError(
-        f"The shard {path} has changed since it was opened: it is gone or has other rows. "
-        "Put it back, or make a new PackedDataset to read the new data."
-    )
 
 
 def _indexes(

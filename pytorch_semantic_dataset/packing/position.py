@@ -2,96 +2,31 @@
 
 A position is the number of an epoch's windows that all ranks together have consumed. A pass is one
 iteration over the dataset, from some position to the end of the epoch.
+
+Where the next pass starts follows from the latest of these events:
+
+    event                 the next pass starts at     and the ones after it at
+    another epoch is set  0                           0
+    `skip(n)`             n                           n
+    a state is loaded     the state's position        0
+    a pass is finished    as in the last column       the same
+
+So `skip` lasts for an epoch, and a loaded state until a pass from it has reached the end.
 """
 
-from collections.abc import Mapping
+import ctypes
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import torch
-from torch.utils.data import get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from ..errors import DataError
+from ..errors import DataError, OptionError
+from .windows import Window, stack_windows
 
 STATE_VERSION = 1
 _SHARD_DIFFERENCES_SHOWN = 3
-
-# The cells of a SharedPosition.
-_EPOCH = 0
-_SKIPPED_TO = 1
-_RESTORED_TO = 2
-_MOVE_COUNT = 3
-_FINISHED_BY = 4
-_IS_UNCOUNTED = 5
-_CELL_COUNT = 6
-
-# Values of the _FINISHED_BY cell that no pass of DataLoader workers can have.
-_NOBODY = -1
-_MAIN_PROCESS = -2
-
-
-class SharedPosition:
-    """The epoch and position at which the next pass starts.
-
-    They are kept in shared memory, so that the main process and its DataLoader workers agree on them.
-    """
-
-    def __init__(self) -> None:
-        self._cells = torch.zeros(_CELL_COUNT, dtype=torch.int64).share_memory_()
-        # The move count when this process last finished a pass. It is not shared: by it, a
-        # persistent worker tells its second pass from its first, which has the same id.
-        self._finished_move = 0
-        self.move(epoch=0)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._cells.share_memory_()
-
-    @property
-    def epoch(self) -> int:
-        return int(self._cells[_EPOCH])
-
-    @property
-    def position(self) -> int:
-        """The restored position until a pass from it has ended, and after that the skipped one."""
-        cells: list[int] = self._cells.tolist()
-        # One worker may finish before another worker of the same pass has begun.
-        another_pass_has_finished = cells[_FINISHED_BY] not in (_NOBODY, _pass_id())
-        this_process_has_finished = self._finished_move == cells[_MOVE_COUNT]
-        if another_pass_has_finished or this_process_has_finished:
-            return cells[_SKIPPED_TO]
-        return cells[_RESTORED_TO]
-
-    @property
-    def is_uncounted(self) -> bool:
-        """Whether a plain DataLoader's workers are reading, so that nobody counts what is consumed."""
-        return bool(self._cells[_IS_UNCOUNTED])
-
-    @is_uncounted.setter
-    def is_uncounted(self, value: bool) -> None:
-        self._cells[_IS_UNCOUNTED] = value
-
-    def move(self, epoch: int, skipped_to: int = 0, restored_to: int = 0) -> None:
-        """Make the next pass start at `restored_to` if that is given, and all others at `skipped_to`."""
-        cells = torch.zeros_like(self._cells)
-        cells[_EPOCH] = epoch
-        cells[_SKIPPED_TO] = skipped_to
-        cells[_RESTORED_TO] = restored_to or skipped_to
-        cells[_MOVE_COUNT] = self._cells[_MOVE_COUNT] + 1
-        cells[_FINISHED_BY] = _NOBODY
-        self._cells.copy_(cells)
-
-    def finish_pass(self) -> None:
-        """Record that this process has ended its pass, which uses up a restored position."""
-        self._finished_move = int(self._cells[_MOVE_COUNT])
-        if self._cells[_FINISHED_BY] == _NOBODY:
-            self._cells[_FINISHED_BY] = _pass_id()
-
-
-def _pass_id() -> int:
-    """Return a number that the workers of one pass share: the seed that their DataLoader drew."""
-    worker = get_worker_info()
-    return worker.seed - worker.id if worker else _MAIN_PROCESS
 
 
 class Pass(NamedTuple):
@@ -102,11 +37,33 @@ class Pass(NamedTuple):
     given: int = 0
 
 
+class Shared(ctypes.Structure):
+    """What the main process and its DataLoader workers must agree on. It lies in shared memory.
+
+    Attributes:
+        epoch: The epoch under way.
+        first_start: Where passes start until one has finished.
+        later_start: Where they start after that.
+        has_finished: Whether a pass has finished since these were set.
+        finished_pass: If so, the id of the first that did.
+        is_uncounted: Whether a plain DataLoader's workers are reading, so that nobody counts what
+            is consumed.
+    """
+
+    _fields_ = (
+        ("epoch", ctypes.c_int64),
+        ("first_start", ctypes.c_int64),
+        ("later_start", ctypes.c_int64),
+        ("has_finished", ctypes.c_bool),
+        ("finished_pass", ctypes.c_int64),
+        ("is_uncounted", ctypes.c_bool),
+    )
+
+
 class PositionTracker:
     """The changing part of a packed dataset, which the dataset and its `PackedLoader` both update.
 
     Attributes:
-        shared: Where the next pass starts.
         latest_pass: This process's pass that is under way, or else its last.
         loader_batch_size: Set only while a `PackedLoader` starts its workers, whose copies keep it.
     """
@@ -114,23 +71,98 @@ class PositionTracker:
     def __init__(self, total_windows: int, world_size: int) -> None:
         self._total_windows = total_windows
         self._world_size = world_size
-        self.shared = SharedPosition()
+        # A tensor, because torch can hand one to a worker however that is started.
+        self._memory = torch.zeros(ctypes.sizeof(Shared), dtype=torch.uint8).share_memory_()
+        self._passes_begun = 0
         self.latest_pass = Pass(epoch=0, start=0)
         self.loader_batch_size: int | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A plain copy has memory of its own, which it shares with its own workers.
+        self.__dict__.update(state)
+        self._memory.share_memory_()
+
+    @property
+    def shared(self) -> Shared:
+        """A view of the shared memory, through which it is read and written."""
+        return Shared.from_buffer(self._memory.numpy().data)
 
     def windows_per_rank(self, start: int) -> int:
         """Return how many windows each rank gets in a pass that starts at this position."""
         return (self._total_windows - start) // self._world_size
 
-    def move(self, epoch: int, skipped_to: int = 0, restored_to: int = 0) -> None:
-        """Move the shared position, and count from there."""
-        self.shared.move(epoch, skipped_to, restored_to)
+    def move(self, epoch: int, first_start: int = 0, later_start: int = 0) -> None:
+        """Set where the coming passes start, and count from there."""
+        shared = self.shared
+        shared.epoch, shared.first_start, shared.later_start = epoch, first_start, later_start
+        shared.has_finished = shared.is_uncounted = False
         self.begin_pass()
 
     def begin_pass(self) -> Pass:
-        """Start counting at the shared position, and return the new pass."""
-        self.latest_pass = Pass(self.shared.epoch, self.shared.position)
+        """Start counting a new pass, and return it."""
+        self._passes_begun += 1
+        shared = self.shared
+        # One worker may finish before another worker of the same pass has begun.
+        is_later = shared.has_finished and shared.finished_pass != self._pass_id()
+        self.latest_pass = Pass(
+            shared.epoch, shared.later_start if is_later else shared.first_start
+        )
         return self.latest_pass
+
+    def finish_pass(self) -> None:
+        """Record that this process has reached the end of its pass."""
+        shared = self.shared
+        if not shared.has_finished:
+            # The id comes first, since other workers may be looking.
+            shared.finished_pass = self._pass_id()
+            shared.has_finished = True
+
+    def _pass_id(self) -> int:
+        """Return a number that the workers of the latest pass share, and no other pass has.
+
+        A DataLoader draws one seed for the workers that it starts. Persistent ones keep it, but they
+        all begin each pass.
+        """
+        worker = get_worker_info()
+        return hash((worker.seed - worker.id if worker else -1, self._passes_begun))
+
+
+class PackedLoader(DataLoader[Window]):
+    """A DataLoader that tells its dataset's tracker how far the training loop has come.
+
+    Workers fetch ahead, so only the main process knows which batches have been consumed.
+    """
+
+    def __init__(
+        self,
+        dataset: IterableDataset[Window],
+        tracker: PositionTracker,
+        batch_size: int | None,
+        **arguments: Any,
+    ) -> None:
+        if not arguments.get("in_order", True):
+            raise OptionError("A position means nothing with in_order=False. Leave it out.")
+        if batch_size:
+            arguments.setdefault("collate_fn", stack_windows)
+        super().__init__(dataset, batch_size, **arguments)
+        self._tracker = tracker
+
+    def __iter__(self) -> Iterator[Window]:  # type: ignore[override]
+        tracker, batch_size = self._tracker, self.batch_size or 1
+        # The workers that start here need the batch size to keep the global order.
+        tracker.loader_batch_size = batch_size
+        try:
+            this_pass = tracker.begin_pass()
+            batches = super().__iter__()
+        finally:
+            tracker.loader_batch_size = None
+
+        windows_in_pass = tracker.windows_per_rank(this_pass.start)
+        for batch_count, batch in enumerate(batches, start=1):
+            # The last batch may be short.
+            consumed = min(batch_count * batch_size, windows_in_pass)
+            tracker.latest_pass = this_pass._replace(given=consumed)
+            yield batch
 
 
 class WorkerState(TypedDict):

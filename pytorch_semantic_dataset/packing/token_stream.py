@@ -3,6 +3,7 @@
 import os
 import random
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
@@ -10,13 +11,10 @@ import numpy as np
 
 from ..errors import DataError
 from .config import DatasetConfig
-from .decoder import BackgroundDecoder, row_groups
-from .fallback import FallbackWarning
-from .index import index_shards
+from .decoder import BackgroundDecoder, TokenSlice, join_slices, row_groups
+from .index import FallbackWarning, index_shards
 from .shards import ShardFormat, find_shards, splits_in
-from .slices import TokenSlice, join_slices
-from .token_cache import TokenCache
-from .token_file import BLOCK_TOKENS
+from .token_cache import BLOCK_TOKENS, TokenCache
 from .windows import Array
 
 # A block of the token cache or a decoded row group, with the offsets at which it starts and stops.
@@ -34,12 +32,17 @@ class TokenStream:
         group_starts: The offset at which each non-empty row group starts, and then the total length.
     """
 
-    def __init__(self, config: DatasetConfig, shard_format: ShardFormat) -> None:
+    def __init__(
+        self,
+        config: DatasetConfig,
+        shard_format: ShardFormat,
+        check_store: Callable[[], object] | None,
+    ) -> None:
         separator_id = self._separator_id = config.separator_id
         paths = find_shards(config.shard_paths)
         random.Random(config.seed).shuffle(paths)
         warning = FallbackWarning()
-        self.shards = index_shards(paths, shard_format, warning)
+        self.shards = index_shards(paths, shard_format, warning, check_store)
         self._groups = [group for shard in self.shards for group in row_groups(shard, separator_id)]
         if not self._groups:
             raise DataError(

@@ -160,6 +160,14 @@ def test_a_state_holds_for_one_pass_also_in_workers(config, persistent):
     assert [len(inputs(loader)) for _ in range(3)] == [1, len(dataset), len(dataset)]
 
 
+def test_a_state_holds_for_one_pass_although_the_workers_always_get_the_same_seed(config):
+    dataset = psd.PackedDataset(config)
+    dataset.load_state_dict(psd.PackedDataset(config).skip(len(dataset) - 1).state_dict())
+    for expected in (1, len(dataset)):
+        generator = torch.Generator().manual_seed(0)
+        assert len(inputs(dataset.loader(None, num_workers=2, generator=generator))) == expected
+
+
 def test_packed_documents_do_not_see_each_other(tmp_path, base_model):
     model, logits = AutoModelForCausalLM.from_pretrained(base_model), []
     for first in ([1, 2, 3], [7, 8, 9]):

@@ -20,15 +20,7 @@ from windows import inputs, plain, slow_windows, write_shards
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, OptionError
-from pytorch_semantic_dataset.packing import (
-    decoder,
-    fallback,
-    index,
-    shuffle,
-    token_cache,
-    token_file,
-    token_stream,
-)
+from pytorch_semantic_dataset.packing import decoder, index, shuffle, token_cache, token_stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -36,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch, cold_cache):
     """Make windows cross blocks, and readers unmap, with a few hundred tokens."""
-    for module in (token_file, token_stream):
+    for module in (token_cache, token_stream):
         monkeypatch.setattr(module, "BLOCK_TOKENS", 7)
     monkeypatch.setattr(token_cache, "_MOST_BLOCKS", 5)
     monkeypatch.setattr(token_cache, "_MOST_BLOCKS_IN_ORDER", 3)
@@ -189,7 +181,7 @@ def test_files_may_be_removed_while_they_are_read(config, cold_cache, monkeypatc
         with (tmp_path / "warnings").open("a") as file:
             print(message % problem, file=file)
 
-    monkeypatch.setattr(fallback.logger, "warning", warn)
+    monkeypatch.setattr(index.logger, "warning", warn)
     expected = slow_windows(config)
     dataset, in_workers = psd.PackedDataset(config), psd.PackedDataset(config)
     windows = iter(dataset)
@@ -265,7 +257,7 @@ def test_the_token_cache_can_be_turned_off(config, cold_cache, caplog):
 
 def test_ranks_that_start_together_write_each_file_once(tmp_path, cold_cache, monkeypatch):
     config = psd.DatasetConfig(write_shards(tmp_path, 0, count=8), 5, world_size=3)
-    expected, write = slow_windows(config), token_file.TokenFile.write
+    expected, write = slow_windows(config), token_cache.TokenFile.write
     processes = multiprocessing.get_context("fork")
     all_are_writing, writes = processes.Barrier(3), processes.Value("i", 0)
 
@@ -282,7 +274,7 @@ def test_ranks_that_start_together_write_each_file_once(tmp_path, cold_cache, mo
         forbid_parquet(monkeypatch)
         assert plain(dataset) == expected[rank::3][: len(expected) // 3]
 
-    monkeypatch.setattr(token_file.TokenFile, "write", write_together)
+    monkeypatch.setattr(token_cache.TokenFile, "write", write_together)
     ranks = [processes.Process(target=run_rank, args=[rank]) for rank in range(3)]
     for rank in ranks:
         rank.start()
