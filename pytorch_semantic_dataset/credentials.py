@@ -1,4 +1,4 @@
-"""Show a URL without its credentials, which may be in its user part or in its query.
+"""Find the credentials of a URL, in its user part or its query, and keep them from being shown.
 
 `urllib.parse` will not do: it finds no URL inside a message, and ends a password at its first "/".
 """
@@ -66,6 +66,29 @@ def without_credentials(text: str) -> str:
     'git+https://host/repo.git@main'
     """
     return _QUERY.sub(_without_query, _USER_PART.sub(_without_user, text))
+
+
+def cause_to_show(error: Exception, subject: str) -> Exception | None:
+    """Return what to raise an error `from`, when a library has failed on a name or a URL.
+
+    A traceback shows the cause, and libraries repeat what they were given, with any credentials.
+    """
+    return error if without_credentials(subject) == subject else None
+
+
+def has_unescaped_password(url: str) -> bool:
+    """Return whether a client would end the user part early, and take the user's name for the host."""
+    return any(set(found["user"]) & set("/?#") for found in _USER_PART.finditer(url))
+
+
+def split_query(url: str) -> tuple[str, str]:
+    """Return a URL without its query, and the query with its "?". Any password must be escaped.
+
+    Outside HTTP, a "?" that no parameter follows is part of a name or a glob.
+    """
+    address, mark, query = url.partition("?")
+    is_query = "=" in query.partition("/")[0] or address.startswith(("http://", "https://"))
+    return (address, mark + query) if is_query else (url, "")
 
 
 def _without_user(url: re.Match[str]) -> str:

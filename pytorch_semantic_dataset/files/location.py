@@ -13,13 +13,9 @@ from typing import Any
 from filelock import FileLock
 
 from ..cache.tables import cache_folder, unusable_cache
-from ..credentials import without_credentials
+from ..credentials import cause_to_show, has_unescaped_password, split_query, without_credentials
 from ..digests import file_digest, value_digest
-from ..errors import OptionError, StoreError, first_line
-
-# The query of a signed URL. A "?" in a password is not followed by a parameter's name. This is
-# stricter than the pattern in `credentials`, which only hides text, and so may take too much.
-_SIGNED_QUERY = re.compile(r"\?[\w.-]+=.*")
+from ..errors import OptionError, SemanticDatasetError, StoreError, first_line
 
 
 class UnreachableError(StoreError):
@@ -131,8 +127,9 @@ class Url:
     @contextmanager
     def opened(self, *, to_write: bool = False) -> Iterator[tuple[Any, str]]:
         """Yield fsspec's file system and this path in it. Any error becomes an UnreachableError."""
+        url = self.address + self.query
         try:
-            system, path = _fsspec().url_to_fs(self.address + self.query)
+            system, path = _fsspec().url_to_fs(url)
             # Other machines write here too, so no earlier listing can be trusted.
             system.invalidate_cache()
             # Object stores have no folders, and would make a bucket of a mistyped name.
@@ -145,12 +142,12 @@ class Url:
             raise UnreachableError(
                 f"Cannot open {self} ({self._cause(error)}). Check the URL, and install fsspec's package "
                 "for its kind; for S3 that is this package's extra `s3`."
-            ) from error
+            ) from cause_to_show(error, url)
         except Exception as error:
             # Each file system has errors of its own.
             raise UnreachableError(
                 f"Cannot use {self} ({self._cause(error)}). Check the URL, the network and the credentials."
-            ) from error
+            ) from cause_to_show(error, url)
 
     def _cause(self, error: Exception) -> str:
         """Return the first line of a client's error, without this URL's credentials."""
@@ -188,7 +185,7 @@ def locate(store: str | os.PathLike[str] | Url) -> Location:
     """Return the absolute path or the URL that a user's text names.
 
     Raises:
-        OptionError: The text is a URL that has lost a slash to `pathlib`.
+        OptionError: The text is a URL that has lost a slash to `pathlib`, or has an unescaped password.
         StoreError: The URL has nothing after its scheme.
     """
     if isinstance(store, Url):
@@ -198,9 +195,8 @@ def locate(store: str | os.PathLike[str] | Url) -> Location:
     if not is_url(text):
         _refuse_collapsed_url(text)
         return Path(text).expanduser().absolute()
-    match = _SIGNED_QUERY.search(text)
-    query = match[0] if match else ""
-    address = text.removesuffix(query)
+    refuse_unescaped_password(text, OptionError)
+    address, query = split_query(text)
     if not address.partition("://")[2].strip("/"):
         raise StoreError(f"{address} names no store. Write it like s3://BUCKET/NAME.")
     return Url(address.rstrip("/"), query)
@@ -214,6 +210,15 @@ def locate_on_disk(output: str | os.PathLike[str] | Url, command: str) -> Path:
             f"{command} cannot write to the URL {location}. Name a local path, and copy the result."
         )
     return location
+
+
+def refuse_unescaped_password(url: str, error: type[SemanticDatasetError]) -> None:
+    """Refuse a URL like `https://me:42/rest@host`, for which a client would send `/rest` to `me`."""
+    if has_unescaped_password(url):
+        raise error(
+            f"The password of {url} seems to hold a /, ? or #. Write these as %2F, %3F and %23. "
+            "If the URL has no password, write its @ as %40."
+        )
 
 
 def _refuse_collapsed_url(text: str) -> None:

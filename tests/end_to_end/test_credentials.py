@@ -9,16 +9,20 @@ import traceback
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import pytest
 from helpers import as_flags, git, workshop, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.credentials import without_credentials
+from pytorch_semantic_dataset.files.records import read_records
 from pytorch_semantic_dataset.sources.fetch import address_of, name_of
 from pytorch_semantic_dataset.sources.tree import open_source
 
 # It is written in halves, so that no traceback's line of source holds it.
 TOKEN = "Zq7" + "Xw9"
+# The start of a password that makes the name before it look like a host.
+PORT_LIKE = "424" + "24"
 # Each URL, and how it must be shown.
 SHOWN = {
     "http://user:SECRET@host/x.zip": "http://host/x.zip",
@@ -215,3 +219,37 @@ def test_a_url_in_the_wrong_option_is_shown_without_its_token(options, tmp_path,
     wrong = {option: f"odd://me:{TOKEN}@host/x"}
     shown = shown_by(psd.build, tmp_path / "store", **options | wrong)
     assert "odd://host/x" in shown and TOKEN not in shown
+
+
+READERS = {"records": lambda url: list(read_records(url)), "store": psd.Store}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("scheme", ["https", "simplecache::https", "sftp"])
+@pytest.mark.parametrize("rest", [f"/{TOKEN}", f"?a={TOKEN}", f"#{TOKEN}", f"x/{TOKEN}"])
+def test_a_password_that_clients_would_cut_is_refused_before_any_request(
+    monkeypatch, reader, scheme, rest
+):
+    # A client would look up the host `me`, so none is let near the URL.
+    monkeypatch.setattr(fsspec, "url_to_fs", lambda *_, **__: pytest.fail("a client has the URL"))
+    shown = shown_by(READERS[reader], f"{scheme}://me:{PORT_LIKE}{rest}@127.0.0.1:8000/x.jsonl")
+    assert f"The password of {scheme}://127.0.0.1:8000/x.jsonl" in shown and "%2F" in shown
+    assert TOKEN not in shown and PORT_LIKE not in shown
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize(
+    "form",
+    [
+        "http://me:{secret}@{host}/x.jsonl",
+        "https://me:{secret}@{host}/x.jsonl",
+        "http://me:{secret}@{host}/repo.git/*.jsonl",
+        "http://{host}/x.jsonl?sig={secret}",
+        "http://{host}/x.jsonl?{secret}",
+    ],
+)
+def test_no_error_of_a_client_shows_an_escaped_password_or_a_query(served, reader, form, caplog):
+    url = form.format(host=served[0], secret=f"{PORT_LIKE}%2F{TOKEN}")
+    shown = shown_by(READERS[reader], url) + caplog.text
+    assert served[0] in shown
+    assert TOKEN not in shown and PORT_LIKE not in shown.replace(served[0], "")

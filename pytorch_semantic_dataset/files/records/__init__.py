@@ -13,7 +13,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, cast
 
 from ...cache.scratch import scratch_folder, unusable_temporary_folder
-from ...credentials import without_credentials
+from ...credentials import cause_to_show, without_credentials
 from ...errors import SemanticDatasetError, SourceError, first_line
 from ...progress import logger
 from .files import DataFile, data_files, is_http
@@ -193,4 +193,5 @@ def _explaining_errors(what: str, remedy: str) -> Iterator[None]:
         raise
     # Each file system, each compression and each format has errors of its own.
     except Exception as error:
-        raise SourceError(f"Cannot read {what} ({first_line(error)}). {remedy}") from error
+        message = f"Cannot read {what} ({first_line(error)}). {remedy}"
+        raise SourceError(message) from cause_to_show(error, what)

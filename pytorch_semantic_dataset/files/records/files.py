@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from ...credentials import without_credentials
+from ...credentials import cause_to_show, split_query, without_credentials
 from ...errors import SourceError, first_line
 from ...progress import logger
-from ..location import is_url
+from ..location import is_url, refuse_unescaped_password
 
 Format = Literal["Parquet", "Arrow", "JSON", "JSON Lines"]
 
@@ -76,7 +76,9 @@ def data_files(path: str) -> list[DataFile]:
         if not entries:
             # Over HTTP, a refusal and a lost connection end here too.
             cause = f" ({first_line(error.__cause__)})" if error.__cause__ else ""
-            raise SourceError(f"There is no file at {path}{cause}. Check the path.") from error
+            raise SourceError(
+                f"There is no file at {path}{cause}. Check the path."
+            ) from cause_to_show(error, path)
     else:
         if info["type"] != "directory":
             name = _last_part(root)
@@ -131,6 +133,7 @@ def _file_system(path: str) -> tuple[Any, str]:
     """Return fsspec's file system for a path or a URL, and the path there."""
     import fsspec
 
+    refuse_unescaped_password(path, SourceError)
     options = {}
     if is_http(path):
         from aiohttp import ClientTimeout
@@ -165,7 +168,7 @@ def _is_set_aside(name: str) -> bool:
 
 def _last_part(path: str) -> str:
     """Return a file's own name, without the query that a signed URL has."""
-    return (path.partition("?")[0] if is_url(path) else path).rpartition("/")[2]
+    return (split_query(path)[0] if is_url(path) else path).rpartition("/")[2]
 
 
 def _listed(names: list[str]) -> str:
