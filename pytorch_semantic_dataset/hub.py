@@ -4,30 +4,29 @@ import json
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
+import huggingface_hub
+from huggingface_hub import _CACHED_NO_EXIST, constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import (
     EntryNotFoundError,
     GatedRepoError,
     HFValidationError,
-    LocalEntryNotFoundError,
-    RevisionNotFoundError,
+    RevisionResolutionError,
 )
 
 from .cache.file_digests import remembered_digest
-from .credentials import without_credentials
+from .credentials import cause_to_show
 from .digests import value_digest
 from .errors import ModelError, SemanticDatasetError, first_line
 from .progress import loading_stage, logger
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".onnx", ".gguf")
-# Every model or tokenizer has one of these small files.
-_CONFIG_FILES = ("config.json", "tokenizer_config.json", "modules.json", "tokenizer.json")
 _PATIENCE_SECONDS = 2
 
 
@@ -64,49 +63,58 @@ class PinnedModel:
 
 
 class RevisionCheck:
-    """Asks the Hub, in the background, whether a downloaded model's branch or tag has moved."""
+    """Asks the Hub, in the background, which commit a model's branch or tag leads to.
+
+    `resolve_revision` does the work, from the cache if need be. But it would wait for ever for a Hub
+    that is silent.
+    """
 
     def __init__(self, name: str, revision: str | None) -> None:
         self._name, self._revision = name, revision
-        self._cached = None if Path(name).expanduser().is_dir() else _cached_config(name, revision)
-        self._deadline = time.monotonic() + _PATIENCE_SECONDS
-        self._failure: str | None = f"no answer in {_PATIENCE_SECONDS} seconds"
+        self._downloaded: str | None = None
+        self._answer: Future[str] = Future()
+        if Path(name).expanduser().is_dir():
+            return
+        with suppress(RevisionResolutionError, HFValidationError):
+            self._downloaded = self._resolve(from_cache=True)
+        self._asked_at = time.monotonic()
         # A daemon, so that a request that hangs does not keep the program from ending.
-        self._request = threading.Thread(target=self._ask, daemon=True)
-        self._request.start()
+        threading.Thread(target=self._ask, daemon=True).start()
 
     def revision(self) -> str | None:
         """Return the revision to give `pin_model`, after a short wait at most.
 
         It is a commit, which needs no further request, unless the model is a folder or has yet to be
-        downloaded. If the Hub does not answer, it is the downloaded commit, with a warning.
+        downloaded.
         """
-        if self._cached is None:
-            return self._revision
-        self._request.join(self._deadline - time.monotonic())
-        failure = self._failure
-        if failure is None:
-            return self._revision
-        commit = self._cached.parent.name
-        logger.warning(
-            "Cannot ask the Hub whether %s has changed (%s), so the downloaded revision %s is used. "
-            "Set HF_HUB_OFFLINE=1 to do that without asking.",
-            self._name, failure, commit[:7],
-        )  # fmt: skip
-        return commit
+        return self.commit(_PATIENCE_SECONDS) if self._downloaded else self._revision
+
+    def commit(self, patience: float) -> str:
+        """Return a repo's commit. If the Hub does not tell it in time, warn and give the downloaded one."""
+        try:
+            if not wait([self._answer], self._asked_at + patience - time.monotonic()).done:
+                raise TimeoutError(f"no answer in {patience} seconds")
+            return self._answer.result()
+        except Exception as error:  # also a refusal, as of a proxy or for too many requests
+            if self._downloaded is None:
+                raise
+            logger.warning(
+                "Cannot ask the Hub whether %s has changed (%s), so the downloaded revision %s is "
+                "used. Set HF_HUB_OFFLINE=1 to do that without asking.",
+                self._name, first_line(error), self._downloaded[:7],
+            )  # fmt: skip
+            return self._downloaded
 
     def _ask(self) -> None:
         try:
-            if self._cached:
-                file = hf_hub_download(self._name, self._cached.name, revision=self._revision)
-                self._revision = Path(file).parent.name
-        except (EntryNotFoundError, RevisionNotFoundError):
-            # The repo has changed, and `pin_model` will find out how.
-            pass
-        except Exception as error:  # such as a proxy's refusal, which the library passes on
-            self._failure = without_credentials(first_line(error))
-            return
-        self._failure = None
+            self._answer.set_result(self._resolve(from_cache=constants.is_offline_mode()))
+        except Exception as error:
+            self._answer.set_exception(error)
+
+    def _resolve(self, *, from_cache: bool) -> str:
+        return huggingface_hub.resolve_revision(
+            self._name, revision=self._revision, local_files_only=from_cache
+        ).resolved
 
 
 def pin_model(name: str, revision: str | None, *, with_weights: bool) -> PinnedModel:
@@ -121,7 +129,8 @@ def pin_model(name: str, revision: str | None, *, with_weights: bool) -> PinnedM
         return PinnedModel(str(folder.resolve()), digest, is_folder=True)
     if name.startswith((".", "/", "~")):
         raise FileNotFoundError("there is no such folder")
-    return PinnedModel(name, _commit_of(name, revision), is_folder=False)
+    commit = RevisionCheck(name, revision).commit(constants.HF_HUB_ETAG_TIMEOUT)
+    return PinnedModel(name, commit, is_folder=False)
 
 
 @contextmanager
@@ -138,12 +147,10 @@ def loading(what: str, name: str, remedy: str) -> Iterator[None]:
                 f"The {what} {name} is gated. Accept its terms on the Hub and log in with "
                 f"`hf auth login`, or {remedy}."
             ) from error
-        # A traceback shows the cause, which repeats the name with any credentials in it.
-        cause = error if without_credentials(name) == name else None
         raise ModelError(
             f"Cannot load the {what} {name} ({first_line(error)}). "
             f"Check the name and the network, or {remedy}."
-        ) from cause
+        ) from cause_to_show(error, name)
 
 
 def _folder_digest(folder: Path, *, with_weights: bool) -> str:
@@ -162,29 +169,3 @@ def _folder_digest(folder: Path, *, with_weights: bool) -> str:
 def _is_known_to_lack(repo: str, commit: str, file_name: str) -> bool:
     """Return whether the Hub has said that a file is missing. `hf_hub_download` would ask again."""
     return try_to_load_from_cache(repo, file_name, revision=commit) is _CACHED_NO_EXIST
-
-
-def _cached_config(repo: str, revision: str | None) -> Path | None:
-    """Return a downloaded file of a revision. Its folder is named after the commit."""
-    with suppress(HFValidationError):
-        for file_name in _CONFIG_FILES:
-            path = try_to_load_from_cache(repo, file_name, revision=revision)
-            if isinstance(path, str):
-                return Path(path)
-    return None
-
-
-def _commit_of(repo: str, revision: str | None) -> str:
-    """Return a revision's commit. Downloading a small file tells it, from the cache if offline."""
-    cached = _cached_config(repo, revision)
-    if cached and cached.parent.name == revision:
-        return revision
-    for file_name in _CONFIG_FILES:
-        try:
-            return Path(hf_hub_download(repo, file_name, revision=revision)).parent.name
-        except LocalEntryNotFoundError as error:
-            # Offline, another of the files may be in the cache.
-            failure: Exception = error
-        except EntryNotFoundError:
-            failure = FileNotFoundError("the repo holds no model or tokenizer")
-    raise failure
