@@ -2,9 +2,11 @@
 
 `pretokenize.py` drives these steps:
 
-    readers.py    finds and reads the training problems; `download.py` fetches TACO's
+    readers.py    finds and reads the training problems, or downloads TACO's
     prompts.py    makes a prompt and its solutions of each record
     encode.py     tokenizes them
     semantics.py  gives each solution a semantic stream, if that was asked for
-    output.py     saves the rows, which `rows.py` opens again
+    output.py     saves the rows, which `problem_rows.py` opens again
+
+Only `migrate.py` knows what earlier releases wrote.
 """

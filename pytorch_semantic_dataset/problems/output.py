@@ -3,14 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from ..digests import digests_of, file_digest
+from ..digests import digests_of
 from ..errors import DataError
 from ..files.outputs.output import Digests, Output, OutputKind, with_record
 from ..files.outputs.staging import StagingArea
@@ -18,6 +17,7 @@ from ..options.provenance import Provenance, as_description
 from ..processes.batching import batched
 from ..rows.tokens import Ints
 from ..store.writer import list_array
+from . import migrate
 from .encode import Solution
 
 FORMAT_VERSION = 2
@@ -79,33 +79,26 @@ def _descriptors(rows_digest: str, provenance: Provenance | None) -> dict[str, s
     return {_STATE: json.dumps(state, indent=1), _INFO: json.dumps({"description": description})}
 
 
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Return an output's summary in today's shape.
+
+    Raises:
+        OSError: There is none.
+        ValueError: The file is something else, or is from a later release. The message says which.
+    """
+    match json.loads((folder / SUMMARY).read_bytes()):
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise ValueError(f"it has format version {version}, from a later release")
+        case {"format_version": int(), "problems": _} as summary:
+            return migrate.upgraded(summary)
+    raise ValueError(f"its {SUMMARY} is not from pretokenize")
+
+
 def _recorded(folder: Path) -> Digests | None:
     """Return the files that an earlier run recorded as its own, or None if this is not its output."""
     try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-        version = summary["format_version"]
-        if version > FORMAT_VERSION or "problems" not in summary:
-            return None
-        files = digests_of(summary.get("files", {}))
+        summary = read_summary(folder)
+        files = digests_of(summary["files"])
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
-    if version == 1:
-        files |= _unlisted_files_of_version_1(folder, summary)
-    return with_record(folder, SUMMARY, files)
-
-
-def _unlisted_files_of_version_1(folder: Path, summary: dict[str, Any]) -> Digests:
-    """Return the digests of the rows and their two descriptors, if these are as version 1 wrote them.
-
-    It recorded none, but the fingerprint in its state.json is a digest of the rows.
-    """
-    digest = hashlib.sha256()
-    with suppress(OSError, pa.ArrowException), pa.memory_map(str(folder / _DATA)) as file:
-        for batch in pa.ipc.open_stream(file):
-            digest.update(batch.serialize())
-        texts = _descriptors(digest.hexdigest(), summary.get("provenance"))
-        files = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
-        if file.tell() == file.size() and file_digest(folder / _STATE) == files[_STATE]:
-            files[_DATA] = file_digest(folder / _DATA)
-        return files
-    return {}
+    return with_record(folder, SUMMARY, files | migrate.unlisted_files(folder, summary))

@@ -5,34 +5,26 @@ import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from ..embedding.embedder import Embedder
 from ..errors import DataError, OptionError
 from ..files.location import locate_on_disk
-from ..files.outputs.staging import StagingArea
 from ..options import PROBLEM_DEFAULTS, PROBLEM_OPTIONS, Options, ProblemOptions
-from ..options.provenance import provenance_from_options
-from ..pipeline.engines.local import LocalEngine
-from ..pipeline.pipeline import embedding_options, embedding_tools, tokenizer_options
 from ..pipeline.tools import token_tools
 from ..processes.batching import batched_by_size
 from ..progress import announce, counted, progress_bar
-from ..python.analyzers.registry import ANALYZERS
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
 from ..store.card.commands import install_command
-from ..store.interner import Interner
 from ..store.package_commit import package_origin
-from ..symbols.symbol import DESCRIPTION_VERSION
 from .encode import ProblemEncoder, Solution
 from .output import FORMAT_VERSION, SUMMARY, problems_output, write_rows
 from .prompts import Problem
 from .readers import read_problems
-from .semantics import with_description_ids
+from .semantics import write_semantic_rows
 
 _CHARACTERS_IN_BATCH = 2**18
 
@@ -129,7 +121,7 @@ def _pretokenize(
             "origin": package_origin(),
         }
         if semantic:
-            summary |= _write_semantic(staging, solutions, options, tokenizer, notes)
+            summary |= write_semantic_rows(staging, solutions, options, tokenizer, notes)
         else:
             summary["rows"] = write_rows(staging, ((solution, None) for solution in solutions))
         row_count, problem_count = summary["rows"], notes.pop("problems", 0)
@@ -174,29 +166,6 @@ def _encode(
 
 def _character_count(problem: Problem) -> int:
     return len(problem.prompt) + sum(map(len, problem.solutions))
-
-
-def _write_semantic(
-    staging: StagingArea,
-    solutions: Iterable[Solution],
-    options: Options,
-    tokenizer: Tokenizer,
-    notes: Counter[str],
-) -> dict[str, Any]:
-    """Write rows with description ids, then the vectors. Return what the summary says of them."""
-    engine, embedder = LocalEngine(options), Embedder(options)
-    embedder.encoder.load()
-    resolved = options.shaping_data() | tokenizer_options(tokenizer) | embedding_options(embedder)
-    provenance = provenance_from_options(
-        resolved, embedder.width, embedder.encoder.precision, DESCRIPTION_VERSION
-    )
-    with closing(Interner(staging)) as interner:
-        rows = with_description_ids(solutions, engine, options, interner, notes)
-        count = write_rows(staging, rows, provenance)
-        descriptions = [staging.folder / shard["path"] for shard in interner.finish()]
-    vectors = engine.write_vectors(staging, descriptions, embedder)
-    tools = token_tools() | ANALYZERS[options.analyzer].versions() | embedding_tools(embedder)
-    return {"rows": count, "provenance": provenance, "vectors": vectors, "tools": tools}
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Open the output of `pretokenize` as a dataset to train on."""
 
-import json
 import operator
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -14,7 +15,7 @@ from ..errors import DataError
 from ..files.outputs.output import journal_name
 from ..options.provenance import provenance
 from ..store.vectors import VectorTable
-from .output import FORMAT_VERSION, PROBLEMS, SUMMARY
+from .output import PROBLEMS, read_summary
 
 
 class ProblemRow(TypedDict):
@@ -47,13 +48,10 @@ class ProblemRows:
     def __init__(self, folder: Path) -> None:
         import datasets
 
-        try:
-            summary = _read_summary(folder)
-            self._dataset = datasets.load_from_disk(str(folder)).with_format("numpy")
-        except (OSError, ValueError, KeyError) as error:
-            raise DataError(f"{folder} is not a whole output of pretokenize ({error}).") from error
         self._folder = folder
-        self._files = summary.get("files", {})
+        with self._explaining_errors():
+            self._summary = summary = self._read_summary()
+            self._dataset = datasets.load_from_disk(str(folder)).with_format("numpy")
         self._checked: set[str] = set()
         self.provenance = provenance(summary["provenance"]) if "provenance" in summary else None
         self.vectors = (
@@ -74,14 +72,30 @@ class ProblemRows:
 
     def _checked_path(self, name: str) -> Path:
         """Return the path of one of the output's files, whose digest is checked on first use."""
-        path = self._folder / name
-        if name in self._checked:
-            if not path.exists():
-                raise DataError(f"{self._folder} has changed since it was opened. Open it again.")
-        elif not path.is_file() or file_digest(path) != self._files[name]["sha256"]:
-            raise DataError(f"{path} is missing or damaged. Run pretokenize again.")
-        self._checked.add(name)
-        return path
+        path, digest = self._folder / name, self._summary["files"][name]["sha256"]
+        if path.is_file() and (name in self._checked or file_digest(path) == digest):
+            self._checked.add(name)
+            return path
+        # As for a store, the record tells a new run from damage.
+        with self._explaining_errors():
+            summary = self._read_summary()
+        if summary != self._summary:
+            raise DataError(f"{self._folder} has changed since it was opened. Open it again.")
+        raise DataError(f"{path} is missing or damaged. Run pretokenize again.")
+
+    def _read_summary(self) -> dict[str, Any]:
+        if (self._folder / journal_name(PROBLEMS)).exists():
+            raise ValueError("a run is replacing it, or was killed while it did; run that again")
+        return read_summary(self._folder)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, KeyError) as error:
+            raise DataError(
+                f"{self._folder} is not a whole output of pretokenize ({error})."
+            ) from error
 
 
 def load_problems(path: str | os.PathLike[str]) -> ProblemRows:
@@ -109,13 +123,3 @@ def load_problems(path: str | os.PathLike[str]) -> ProblemRows:
         <|endoftext|>
     """
     return ProblemRows(Path(path).expanduser().absolute())
-
-
-def _read_summary(folder: Path) -> dict[str, Any]:
-    """Return the output's summary. A ValueError says why an output that has one cannot be used."""
-    if (folder / journal_name(PROBLEMS)).exists():
-        raise ValueError("a run is replacing it, or was killed while it did; run that again")
-    summary: dict[str, Any] = json.loads((folder / SUMMARY).read_bytes())
-    if summary["format_version"] > FORMAT_VERSION:
-        raise ValueError(f"it has format version {summary['format_version']}, from a later release")
-    return summary

@@ -7,15 +7,21 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
+from huggingface_hub.constants import HF_HUB_CACHE
+
 from ..digests import value_digest
 from ..errors import DataError, SourceError, first_line
 from ..files.location import is_url
 from ..files.records import read_records
 from ..files.records.files import Suffix, is_bookkeeping, name_left_out, suffix_in_folder, suffix_of
-from ..progress import logger
-from .download import missing_shards, taco_shards
+from ..progress import loading_stage, logger
 from .prompts import COLUMNS, Problem, to_problem
 
+_TACO = "BAAI/TACO"
+# Its repo holds the same problems as Arrow too, which is the larger download.
+_TACO_SHARDS = "ALL/train*.parquet"
+_NUMBERED = re.compile(r"(?P<prefix>.*-)(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\..*)")
 _ACCEPTED_INPUTS = (
     "a save_to_disk folder, a folder of APPS problems, or files that end in .parquet, .arrow, .json "
     "or .jsonl"
@@ -43,7 +49,7 @@ def read_problems(data_path: str | None, notes: Counter[str]) -> Iterator[Proble
     """
     try:
         if data_path is None:
-            yield from _problems_once(taco_shards(), notes)
+            yield from _problems_once(_taco_shards(), notes)
         elif not is_url(data_path) and (folder := Path(data_path).expanduser()).is_dir():
             yield from _problems_once(_training_paths(folder), notes)
         else:
@@ -90,6 +96,56 @@ def _require_columns(where: str, columns: Collection[str]) -> Collection[str]:
     return COLUMNS
 
 
+def _taco_shards() -> list[Path]:
+    """Return the local paths of TACO's training shards, all of one revision."""
+    try:
+        with loading_stage("problems", _TACO, "dataset"):
+            # Left to find the commit itself, `snapshot_download` would wait for ever for a silent Hub.
+            commit = huggingface_hub.dataset_info(_TACO, timeout=30).sha
+            folder = huggingface_hub.snapshot_download(
+                _TACO, repo_type="dataset", revision=commit, allow_patterns=_TACO_SHARDS
+            )
+    except Exception as error:  # the client raises many unrelated kinds
+        # The client knows only the last copy that it began, and none that was fetched by its commit.
+        copies = Path(HF_HUB_CACHE).glob(f"datasets--{_TACO.replace('/', '--')}/snapshots/*")
+        for copy in sorted(copies, key=lambda copy: copy.stat().st_mtime, reverse=True):
+            if shards := _whole_series(copy):
+                logger.warning(
+                    "Cannot download %s (%s), so the copy in %s is used.",
+                    _TACO, first_line(error), copy,
+                )  # fmt: skip
+                return shards
+        raise DataError(
+            f"Cannot download {_TACO} ({first_line(error)}), and the cache holds no whole copy. "
+            "Check the network, or give a local data_path."
+        ) from error
+    if not (shards := _whole_series(Path(folder))):
+        raise DataError(f"{_TACO} has no whole series {_TACO_SHARDS}. Give a local data_path.")
+    return shards
+
+
+def _whole_series(copy: Path) -> list[Path]:
+    """Return the training shards in a copy of TACO's repo, or none if any is missing."""
+    shards = sorted(filter(Path.exists, copy.glob(_TACO_SHARDS)))
+    return [] if _missing_shards(shards) else shards
+
+
+def _missing_shards(paths: Iterable[Path]) -> list[str]:
+    """Return the names that are absent from a series of files such as `data-00000-of-00009.arrow`."""
+    series: dict[tuple[str, str, str], set[int]] = {}
+    for path in paths:
+        if match := _NUMBERED.fullmatch(path.name):
+            key = match["prefix"], match["count"], match["suffix"]
+            series.setdefault(key, set()).add(int(match["number"]))
+    missing = []
+    for (prefix, count, suffix), numbers in series.items():
+        # A complete series may count from 1, so only one that is too short has gaps.
+        if len(numbers) < int(count):
+            absent = sorted(set(range(int(count))) - numbers)
+            missing += [f"{prefix}{number:05}-of-{count}{suffix}" for number in absent]
+    return missing
+
+
 def _training_paths(folder: Path) -> list[Path]:
     """Return the data files or the APPS problems in and below a folder, and name what is left out."""
     names = sorted(path.name for path in folder.iterdir())
@@ -120,7 +176,7 @@ def _chosen_entries(folder: Path, names: list[str]) -> list[Path]:
         return inner[:1]
     if not files:
         raise DataError(f"{folder} holds no training problems. Give {_ACCEPTED_INPUTS}.")
-    if missing := missing_shards(files):
+    if missing := _missing_shards(files):
         # People often fetch only a few shards, to try things out.
         logger.warning("%s lacks %d of its shards, such as %s.", folder, len(missing), missing[0])
     return files

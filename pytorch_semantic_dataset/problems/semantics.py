@@ -4,23 +4,55 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import tee
+from typing import Any
 
 import numpy as np
 
+from ..embedding.embedder import Embedder
+from ..files.outputs.staging import StagingArea
 from ..options import Options
+from ..options.provenance import provenance_from_options
 from ..pipeline.engines.local import LocalEngine
+from ..pipeline.pipeline import embedding_options, embedding_tools, tokenizer_options
+from ..pipeline.tools import token_tools
+from ..python.analyzers.registry import ANALYZERS
 from ..rows.chunk import Row, TokenizedFile
 from ..rows.streams import STREAMS
-from ..rows.tokens import Ints
+from ..rows.tokens import Ints, Tokenizer
 from ..sources.tree import empty_tree
 from ..store.interner import Interner
+from ..symbols.symbol import DESCRIPTION_VERSION
 from .encode import Solution
+from .output import write_rows
 
 _SOURCE = "problems"
 _PATH = "solution.py"
 
 
-def with_description_ids(
+def write_semantic_rows(
+    staging: StagingArea,
+    solutions: Iterable[Solution],
+    options: Options,
+    tokenizer: Tokenizer,
+    notes: Counter[str],
+) -> dict[str, Any]:
+    """Write rows with description ids, then the vectors. Return what the summary says of them."""
+    engine, embedder = LocalEngine(options), Embedder(options)
+    embedder.encoder.load()
+    resolved = options.shaping_data() | tokenizer_options(tokenizer) | embedding_options(embedder)
+    provenance = provenance_from_options(
+        resolved, embedder.width, embedder.encoder.precision, DESCRIPTION_VERSION
+    )
+    with closing(Interner(staging)) as interner:
+        rows = _with_description_ids(solutions, engine, options, interner, notes)
+        count = write_rows(staging, rows, provenance)
+        descriptions = [staging.folder / shard["path"] for shard in interner.finish()]
+    vectors = engine.write_vectors(staging, descriptions, embedder)
+    tools = token_tools() | ANALYZERS[options.analyzer].versions() | embedding_tools(embedder)
+    return {"rows": count, "provenance": provenance, "vectors": vectors, "tools": tools}
+
+
+def _with_description_ids(
     solutions: Iterable[Solution],
     engine: LocalEngine,
     options: Options,

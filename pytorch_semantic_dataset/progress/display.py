@@ -174,6 +174,11 @@ def erase_stages() -> None:
             bar.clear()
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, like "1 file" or "1,200 files". The plural must end in "s"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def escape_controls(text: str) -> str:
     """Return a text with its control characters made visible, so that it cannot drive a terminal.
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import shutil
 from collections import Counter
 
 import datasets
@@ -334,6 +335,18 @@ def test_a_failed_run_names_the_line_and_keeps_the_earlier_output(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "out"]
 
 
+def test_open_rows_tell_a_new_run_from_a_lost_file(tmp_path):
+    for name in ("out", "damaged"):
+        shutil.copytree(DATA / "release-6/problems", tmp_path / name)
+    replaced, damaged = (psd.load_problems(tmp_path / name) for name in ("out", "damaged"))
+    run(tmp_path, RECORDS)
+    with pytest.raises(DataError, match="has changed since it was opened"):
+        replaced[0]
+    shutil.rmtree(tmp_path / "damaged/vectors")
+    with pytest.raises(DataError, match=r"\.npy is missing or damaged"):
+        damaged[0]
+
+
 def test_mistakes_are_explained(tmp_path):
     with pytest.raises(DataError, match=r"There is no file at .*nowhere"):
         run(tmp_path, tmp_path / "nowhere")
@@ -377,8 +390,7 @@ def test_the_hubs_parquet_files_and_a_gated_tokenizer(tmp_path, tokenizer, expec
     assert datasets.load_from_disk(str(tmp_path / "starcoder_tokenized")).to_list() == expected
 
 
-@pytest.mark.parametrize(("layout", "suffix"), [("ALL/", ".parquet"), ("train/", ".arrow")])
-def test_without_the_hub_a_whole_cached_copy_is_used(tmp_path, layout, suffix):
+def test_without_the_hub_a_whole_cached_copy_is_used(tmp_path):
     code = """
         import json
         from collections import Counter
@@ -391,7 +403,7 @@ def test_without_the_hub_a_whole_cached_copy_is_used(tmp_path, layout, suffix):
     """
     wanted = [list(problem) for problem in PROBLEMS]
     with running_hub() as hub:
-        hub.repos["BAAI/TACO"] = {name: TACO[name] for name in TACO if name.startswith(layout)}
+        hub.repos["BAAI/TACO"] = dict(TACO)
         online = hub.environment(tmp_path / "hf")
         offline = online | {"HF_HUB_OFFLINE": "1"}
         assert "the cache holds no whole copy" in run_python(code, cwd=tmp_path, env=offline)
@@ -400,5 +412,5 @@ def test_without_the_hub_a_whole_cached_copy_is_used(tmp_path, layout, suffix):
         # The Hub answers, but with an error.
         hub.repos.clear()
         assert json.loads(run_python(code, cwd=tmp_path, env=online)) == wanted
-        next(tmp_path.rglob(f"*-00001-of-00002{suffix}")).unlink()
+        next(tmp_path.rglob("*-00001-of-00002.parquet")).unlink()
         assert "the cache holds no whole copy" in run_python(code, cwd=tmp_path, env=offline)
