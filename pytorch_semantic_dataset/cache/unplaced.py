@@ -1,10 +1,7 @@
 """Declarations that are yet to move to the modules that they name, in place of `local_cache`."""
 
-from collections.abc import Collection
-from pathlib import Path
 
-from ..digests import file_digest, value_digest
-from .folder import DIGEST, Form, Kind, files_like
+from .folder import Form, Kind, files_like
 from .tables import Table
 
 # python/reach/saved_mentions.py: Table(IMPORTS, "mentions", Mentions, code=[__name__])
@@ -35,32 +32,4 @@ _COMMITS = Kind(
     "downloaded git commits",
     Form("[0-9a-f]{40}", files_like(_GIT_FILES)),
     is_download=True,
-)
-
-
-# files/location.py
-def _is_copy_from_store(entry: Path, files: Collection[str]) -> bool:
-    """Return whether a folder holds the download that it is named after. Shards are too large to hash."""
-    is_shard = files_like(r"[a-z]+-\d{5,}-[0-9a-f]{16}\.(?:parquet|npy)")
-    return all(
-        file in (".lock", ".download")
-        or is_shard(entry, [file])
-        or value_digest(file_digest(entry / file)).startswith(entry.name)
-        for file in files
-    )
-
-
-_STORES = Kind(
-    "stores", "files of stores at a URL", Form(DIGEST, _is_copy_from_store), is_download=True
-)
-
-# Their modules must not import torch, as `windows` does, or `semantic-dataset cache` waits for it.
-# packing/index.py: Table(..., "index", ShardIndex, code=[__name__]).open(on_fault=warning.give)
-_INDEXES = Table(Kind("packing", "indexes of packed shards"), "index", bytes, code=())
-
-# packing/token_cache.py
-_TOKENS = Kind(
-    "tokens",
-    "decoded tokens of packed shards",
-    Form(r"[0-9a-f]{64}\.tokens", lambda entry, files: True, is_folder=False),
 )

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -12,10 +12,26 @@ from typing import Any
 
 from filelock import FileLock
 
-from ..cache.tables import cache_folder, unusable_cache
+from ..cache.folder import DIGEST, Form, Kind, files_like, unusable_cache
 from ..credentials import cause_to_show, has_unescaped_password, split_query, without_credentials
 from ..digests import file_digest, value_digest
 from ..errors import OptionError, SemanticDatasetError, StoreError, first_line
+
+
+def _is_copy_from_store(entry: Path, files: Collection[str]) -> bool:
+    """Return whether a folder holds the download that it is named after. Shards are too large to hash."""
+    is_shard = files_like(r"[a-z]+-\d{5,}-[0-9a-f]{16}\.(?:parquet|npy)")
+    return all(
+        file in (".lock", ".download")
+        or is_shard(entry, [file])
+        or value_digest(file_digest(entry / file)).startswith(entry.name)
+        for file in files
+    )
+
+
+_STORES = Kind(
+    "stores", "files of stores at a URL", Form(DIGEST, _is_copy_from_store), is_download=True
+)
 
 
 class UnreachableError(StoreError):
@@ -96,7 +112,7 @@ class Url:
 
         Return None if the file is missing, or its content does not have this digest.
         """
-        folder = cache_folder(f"stores/{value_digest(sha256)[:32]}")
+        folder = _STORES.folder(value_digest(sha256)[:32])
         copy = folder / self.address.rpartition("/")[2]
         download = folder / ".download"
         try:

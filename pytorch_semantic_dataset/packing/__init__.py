@@ -12,4 +12,6 @@ k * context_length. Any window can be read without those before it, so resuming 
     windows        turns a slice into tensors
     position       tracks how far the training loop has come, and checks a saved state
     dataset        puts these together, with the settings in `config`
+
+The first four must not import torch, since `semantic-dataset cache` imports what declares a cache.
 """

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from .index import IndexedShard
-from .shards import open_shard
-from .windows import Array
+from .shards import Array, open_shard
 
 # The row group that is being read, and the one that is being decoded ahead of it.
 _LEAST_HELD_GROUPS = 2

@@ -1,6 +1,5 @@
 """What each row group of a shard holds, so that any window can be found without reading the rest."""
 
-import json
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,31 +8,16 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import numpy as np
-import torch
 
-from ..cache.tables import local_cache
+from ..cache.folder import Kind
+from ..cache.tables import OnFault, Table
 from ..digests import value_digest
-from ..errors import DataError, SemanticDatasetError
-from ..progress import logger, progress_bar
+from ..errors import DataError
+from ..progress import progress_bar
 from .shards import ShardFormat, explaining_read_errors, open_shard
 
-_INDEX_VERSION = 2
 # How much of a shard's end goes into its key. Parquet's footer is there.
 _TAIL_BYTES = 2**16
-
-
-class FallbackWarning:
-    """Warns at most once for a dataset, in whichever of its processes first meets a problem."""
-
-    def __init__(self) -> None:
-        # In shared memory, because each epoch's DataLoader workers would meet the problem again.
-        self._is_given = torch.zeros((), dtype=torch.bool).share_memory_()
-
-    def give(self, problem: object) -> None:
-        """Warn of a problem, which is one or more whole sentences, unless that has been done."""
-        if not self._is_given:
-            self._is_given.fill_(True)
-            logger.warning("%s Packing goes on from the Parquet shards, which is slower.", problem)
 
 
 class ShardIndex(NamedTuple):
@@ -49,12 +33,16 @@ class ShardIndex(NamedTuple):
     upper_bound: int
 
 
+_INDEXES = Table(Kind("packing", "indexes of packed shards"), "index", ShardIndex, code=[__name__])
+
+
 @dataclass
 class IndexedShard:
     """A shard as it was when a dataset was opened.
 
     Attributes:
         stamp: The `file_stamp` with which the file was last seen to match the index.
+        on_fault: Is told if the cache of indexes cannot be used.
         check_store: For a store's shard, raises the store's own error if it has been rebuilt.
     """
 
@@ -62,7 +50,7 @@ class IndexedShard:
     format: ShardFormat
     stamp: tuple[int, int, int]
     index: ShardIndex
-    warning: FallbackWarning
+    on_fault: OnFault
     check_store: Callable[[], object] | None
 
     def group_sizes(self, separator_id: int | None) -> list[int]:
@@ -78,7 +66,7 @@ class IndexedShard:
             stamp = file_stamp(self.path)
             if stamp == self.stamp:
                 return
-            (index,) = _indexes([self.path], self.format, self.warning)
+            (index,) = _indexes([self.path], self.format, self.on_fault)
         except DataError:
             self.fail_as_changed()
         if index != self.index:
@@ -109,18 +97,18 @@ class IndexedShard:
 def index_shards(
     paths: list[Path],
     shard_format: ShardFormat,
-    warning: FallbackWarning,
+    on_fault: OnFault,
     check_store: Callable[[], object] | None,
 ) -> list[IndexedShard]:
     """Return the shards with their indexes, reading only those that are new or have changed.
 
     Indexes are kept in the cache, because the shards' own folder may be read-only. If the cache cannot
-    be used, `warning` says so.
+    be used, `on_fault` is told.
     """
     stamps = [file_stamp(path) for path in paths]
-    indexes = _indexes(paths, shard_format, warning)
+    indexes = _indexes(paths, shard_format, on_fault)
     return [
-        IndexedShard(path, shard_format, stamp, index, warning, check_store)
+        IndexedShard(path, shard_format, stamp, index, on_fault, check_store)
         for path, stamp, index in zip(paths, stamps, indexes, strict=True)
     ]
 
@@ -132,39 +120,28 @@ def file_stamp(path: Path) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _indexes(
-    paths: list[Path], shard_format: ShardFormat, warning: FallbackWarning
-) -> list[ShardIndex]:
+def _indexes(paths: list[Path], shard_format: ShardFormat, on_fault: OnFault) -> list[ShardIndex]:
     shard_format = replace(shard_format, id_column=None)
     keys = [_cache_key(path, shard_format) for path in paths]
-    found: dict[bytes, bytes] = {}
-    with _optional_cache(warning):
-        found = local_cache("packing", "index").get(keys)
+    table = _INDEXES.open(on_fault=on_fault)
+    found = table.get_many(keys)
     with progress_bar("Indexing", len(paths), " shards") as bar:
         for path, key in zip(paths, keys, strict=True):
             if key not in found:
-                found[key] = json.dumps(_index_shard(path, shard_format)).encode()
-                with _optional_cache(warning):
-                    local_cache("packing", "index").put({key: found[key]})
+                found[key] = _index_shard(path, shard_format)
+                # One at a time, so that a run that is stopped keeps what it has done.
+                table.put({key: found[key]})
             bar.update()
-    return [ShardIndex(*json.loads(found[key])) for key in keys]
+    return [found[key] for key in keys]
 
 
-@contextmanager
-def _optional_cache(warning: FallbackWarning) -> Iterator[None]:
-    try:
-        yield
-    except SemanticDatasetError as error:
-        warning.give(error)
-
-
-def _cache_key(path: Path, shard_format: ShardFormat) -> bytes:
+def _cache_key(path: Path, shard_format: ShardFormat) -> str:
     stamp = size, _, _ = file_stamp(path)
     # Some file systems keep times in whole seconds, where a quick rewrite may keep its stamp.
     with explaining_read_errors(path), path.open("rb") as file:
         file.seek(max(0, size - _TAIL_BYTES))
         tail = zlib.crc32(file.read(_TAIL_BYTES))
-    return value_digest(_INDEX_VERSION, str(path), stamp, tail, repr(shard_format)).encode()
+    return value_digest(str(path), stamp, tail, repr(shard_format))
 
 
 def _index_shard(path: Path, shard_format: ShardFormat) -> ShardIndex:

@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from ..errors import DataError, first_line
 from ..progress import logger
 from .config import StrPath
-from .windows import Array
+
+Array = NDArray[Any]
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 # What Spark and Dask leave beside their shards, and a pattern such as `out/*` picks up.

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .windows import Array
+from .shards import Array
 
 # Windows are mixed within pools of about this many tokens, which then stay decoded in memory.
 POOL_TOKENS = 2**24

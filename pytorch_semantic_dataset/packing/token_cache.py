@@ -8,7 +8,7 @@ is never changed afterwards.
 import fcntl
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,20 +17,25 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_digest
 
-from ..cache.locks import hold
+from ..cache.folder import Form, Kind, mark_used, unusable_cache
 from ..cache.scratch import scratch_folder
-from ..cache.tables import cache_root, mark_used, unusable_cache
 from ..digests import value_digest
+from ..errors import SemanticDatasetError
 from ..progress import progress_bar
+from ..version import code_digest
 from .decoder import TokenSlice, decode_shard, join_slices
-from .index import FallbackWarning, IndexedShard
+from .index import IndexedShard
 
 BLOCK_TOKENS = 2**16
-_FORMAT_VERSION = 1
 _CHECKSUM_BYTES = 8
 _ID_TYPE = np.dtype("<i4")
-_FOLDER = "tokens"
+_TOKENS = Kind(
+    "tokens",
+    "decoded tokens of packed shards",
+    Form(r"[0-9a-f]{64}\.tokens", lambda entry, files: True, is_folder=False),
+)
 _LOCK = ".lock"
+_TO_GO_WITHOUT = "With token_cache=False, no tokens are kept there."
 # A dataset takes at most this share of the free space, because checkpoints may need the same disk.
 _SHARE_OF_FREE_SPACE = 0.5
 _LEAST_FREE_BYTES = 2 * 2**30
@@ -64,7 +69,7 @@ class TokenFile:
         self._separator_id = separator_id
         name = value_digest(str(shard.path), repr(shard.format), separator_id)
         self.path = folder / f"{name}.tokens"
-        key = value_digest(_FORMAT_VERSION, BLOCK_TOKENS, name, shard.stamp, shard.index)
+        key = value_digest(code_digest(__name__), BLOCK_TOKENS, name, shard.stamp, shard.index)
         self._key = bytes.fromhex(key)
         self._seed = int.from_bytes(self._key[:7])
 
@@ -132,11 +137,11 @@ class TokenCache:
     """The token files of a dataset's shards. Whatever is wrong with the cache is only a warning."""
 
     def __init__(
-        self, shards: list[IndexedShard], separator_id: int | None, warning: FallbackWarning
+        self, shards: list[IndexedShard], separator_id: int | None, warn: Callable[[object], None]
     ) -> None:
-        self._folder = cache_root() / _FOLDER
+        self._folder = _TOKENS.path
         self._files = [TokenFile(self._folder, shard, separator_id) for shard in shards]
-        self._warning = warning
+        self._warn = warn
         # None stands for a shard whose file cannot be used.
         self._maps: dict[int, memoryview | None] = {}
         self._checked_blocks: dict[tuple[int, int], TokenSlice] = {}
@@ -151,18 +156,20 @@ class TokenCache:
         Raises:
             SemanticDatasetError: A shard cannot be read, or has changed since it was indexed.
         """
-        hold(self._folder.parent, _FOLDER)
+        try:
+            _TOKENS.folder()
+        except SemanticDatasetError as error:
+            self._warn(f"{error} {_TO_GO_WITHOUT}")
+            return
         for file in self._files:
             mark_used(file.path)
         missing = [file for file in self._files if not file.is_current()]
         if not missing:
             return
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
             self._write_all(missing)
         except OSError as error:
-            problem = unusable_cache(self._folder, error)
-            self._warning.give(f"{problem} With token_cache=False, no tokens are kept there.")
+            self._warn(f"{unusable_cache(self._folder, error)} {_TO_GO_WITHOUT}")
 
     def block(self, shard: int, number: int, *, is_in_order: bool) -> TokenSlice | None:
         """Return a block of a shard's tokens, or None if they must be decoded from Parquet.
@@ -208,7 +215,7 @@ class TokenCache:
 
     def _give_up(self, shard: int, problem: str) -> None:
         self._maps[shard] = None
-        self._warning.give(
+        self._warn(
             f"The cached file {self._files[shard].path} {problem}. "
             "A new PackedDataset will write it again."
         )

@@ -8,18 +8,33 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..errors import DataError
+from ..progress import logger
 from .config import DatasetConfig
 from .decoder import BackgroundDecoder, TokenSlice, join_slices, row_groups
-from .index import FallbackWarning, index_shards
-from .shards import ShardFormat, find_shards, splits_in
+from .index import index_shards
+from .shards import Array, ShardFormat, find_shards, splits_in
 from .token_cache import BLOCK_TOKENS, TokenCache
-from .windows import Array
 
 # A block of the token cache or a decoded row group, with the offsets at which it starts and stops.
 _Piece = tuple[int, int, TokenSlice]
 _NO_PIECE: _Piece = (0, 0, TokenSlice(np.zeros(0, np.int64), np.zeros(0, bool), None))
+
+
+class _FallbackWarning:
+    """Warns at most once for a dataset, in whichever of its processes first meets a problem."""
+
+    def __init__(self) -> None:
+        # In shared memory, because each epoch's DataLoader workers would meet the problem again.
+        self._is_given = torch.zeros((), dtype=torch.bool).share_memory_()
+
+    def give(self, problem: object) -> None:
+        """Warn of a problem, which is one or more whole sentences, unless that has been done."""
+        if not self._is_given:
+            self._is_given.fill_(True)
+            logger.warning("%s Packing goes on from the Parquet shards, which is slower.", problem)
 
 
 class TokenStream:
@@ -41,8 +56,8 @@ class TokenStream:
         separator_id = self._separator_id = config.separator_id
         paths = find_shards(config.shard_paths)
         random.Random(config.seed).shuffle(paths)
-        warning = FallbackWarning()
-        self.shards = index_shards(paths, shard_format, warning, check_store)
+        warn = _FallbackWarning().give
+        self.shards = index_shards(paths, shard_format, warn, check_store)
         self._groups = [group for shard in self.shards for group in row_groups(shard, separator_id)]
         if not self._groups:
             raise DataError(
@@ -56,7 +71,7 @@ class TokenStream:
         self._shard_starts = [0, *accumulate(shard_sizes)]
         self._cache: TokenCache | None = None
         if config.token_cache:
-            self._cache = TokenCache(with_tokens, separator_id, warning)
+            self._cache = TokenCache(with_tokens, separator_id, warn)
             self._cache.fill()
 
         self._latest = _NO_PIECE

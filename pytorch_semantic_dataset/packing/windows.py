@@ -5,16 +5,15 @@ from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import default_collate
 
 from ..errors import OptionError
+from .shards import Array
 
 # The label that PyTorch's losses ignore.
 IGNORED = -100
-
-Array = NDArray[Any]
 
 
 class FlashLengths(TypedDict, total=False):

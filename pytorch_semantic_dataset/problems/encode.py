@@ -59,11 +59,11 @@ class ProblemEncoder:
         self._anchor_ids = dict(zip(_ANCHORS, tokenizer.encode_ids(_ANCHORS), strict=True))
 
     def encode(self, problems: Sequence[Problem]) -> tuple[list[Solution], Counter[str]]:
-        """Return a row for each solution, and how many were dropped or truncated, by reason."""
+        """Return a row for each solution, and counts of the `problems` and of what was dropped or cut."""
+        notes = Counter(problems=len(problems))
         problems = [problem for problem in problems if problem.solutions]
         prompts = self._tokenizer.encode_ids([problem.prompt for problem in problems])
         rows: list[Solution] = []
-        notes: Counter[str] = Counter()
         for problem, prompt_ids in zip(problems, prompts, strict=True):
             prompt = np.concatenate([self._start_ids, prompt_ids])
             rows += self._rows_after(prompt, problem.solutions, notes)

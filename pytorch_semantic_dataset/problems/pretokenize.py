@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from ..errors import DataError, OptionError
 from ..files.location import locate_on_disk
 from ..options import PROBLEM_DEFAULTS, PROBLEM_OPTIONS, Options, ProblemOptions
 from ..pipeline.tools import token_tools
-from ..processes.batching import batched_by_size
+from ..processes.batching import batched_by_size, look_ahead
 from ..progress import announce, counted, progress_bar
 from ..rows.tokens import Tokenizer
 from ..sources.select import list_counts
@@ -143,25 +143,18 @@ def _encode(
     problems: Iterable[Problem], encoder: ProblemEncoder, workers: int, notes: Counter[str]
 ) -> Iterator[Solution]:
     """Yield the tokenized solutions in order, and count the problems and all drops in `notes`."""
-    pending: deque[Future[tuple[list[Solution], Counter[str]]]] = deque()
-
-    def finished_solutions(most_pending: int) -> Iterator[Solution]:
-        while len(pending) > most_pending:
-            solutions, own_notes = pending.popleft().result()
-            notes.update(own_notes)
-            yield from solutions
-            bar.update(len(solutions))
-
     # Threads will do: the tokenizer lets go of the interpreter's lock.
     with (
         ThreadPoolExecutor(workers) as threads,
         progress_bar("Tokenizing", None, " solutions") as bar,
     ):
-        for batch in batched_by_size(problems, _character_count, _CHARACTERS_IN_BATCH):
-            notes["problems"] += len(batch)
-            pending.append(threads.submit(encoder.encode, batch))
-            yield from finished_solutions(most_pending=2 * workers)
-        yield from finished_solutions(most_pending=0)
+        batches = batched_by_size(problems, _character_count, _CHARACTERS_IN_BATCH)
+        submitted = (threads.submit(encoder.encode, batch) for batch in batches)
+        for encoded in look_ahead(submitted, 2 * workers + 1):
+            solutions, own_notes = encoded.result()
+            notes.update(own_notes)
+            yield from solutions
+            bar.update(len(solutions))
 
 
 def _character_count(problem: Problem) -> int:

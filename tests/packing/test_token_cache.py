@@ -181,7 +181,7 @@ def test_files_may_be_removed_while_they_are_read(config, cold_cache, monkeypatc
         with (tmp_path / "warnings").open("a") as file:
             print(message % problem, file=file)
 
-    monkeypatch.setattr(index.logger, "warning", warn)
+    monkeypatch.setattr(token_stream.logger, "warning", warn)
     expected = slow_windows(config)
     dataset, in_workers = psd.PackedDataset(config), psd.PackedDataset(config)
     windows = iter(dataset)

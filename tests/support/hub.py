@@ -59,7 +59,7 @@ def running_hub():
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """Answers `[/api][/datasets]/OWNER/NAME/ACTION/REVISION/PATH` with the method named ACTION."""
+    """Answers `[/api][/datasets|/models]/OWNER/NAME/ACTION/REVISION/PATH` with the method named ACTION."""
 
     def log_message(self, *_):
         pass
@@ -74,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
         if url.path == "/api/repos/create":
             return self.create()
         match = re.fullmatch(
-            r"(?:/api)?(?:/datasets)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)", url.path
+            r"(?:/api)?(?:/datasets|/models)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)", url.path
         )
         if match and match[1] in self.hub.gated:
             return self.reply(b"", 401, {"X-Error-Code": "GatedRepo"})
