@@ -17,8 +17,7 @@ import torch
 from measure import cold_caches, run_python, show
 from transformers.utils.logging import disable_progress_bar
 
-from pytorch_semantic_dataset.embedding.linear import PackedLinear
-from pytorch_semantic_dataset.embedding.threads import map_on_threads
+from pytorch_semantic_dataset.embedding.batches import map_on_threads
 from pytorch_semantic_dataset.options import PRESETS
 
 REPO = Path(__file__).resolve().parents[1]
@@ -32,28 +31,27 @@ cache_dir, options, vectors_file = sys.argv[1:]
 import numpy
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.embedding.embedder import Embedder
-from pytorch_semantic_dataset.embedding.qwen3_runner import PackedLinear, Qwen3Runner
+from transformers import Qwen3Model
 
 def watch(owner, name, note):
     real = getattr(owner, name)
-    def watched(self, given, *more):
+    def watched(self, *given, **named):
         start = time.thread_time()
-        result = real(self, given, *more)
+        result = real(self, *given, **named)
         note(given, result, time.thread_time() - start)
         return result
     setattr(owner, name, watched)
 
-vectors, flops, passes = {}, [], []
-watch(Embedder, "embed", lambda texts, result, _: vectors.update(zip(texts, result)))
-watch(PackedLinear, "__call__", lambda x, y, _: flops.append(2 * x.numel() * y.shape[1]))
-watch(Qwen3Runner, "_forward", lambda tree, _, seconds: passes.append(
-    (len(tree.tokens), sum(map(len, tree.paths)), seconds)))
+vectors, passes = {}, []
+watch(Embedder, "embed", lambda given, result, _: vectors.update(zip(given[0], result)))
+watch(Qwen3Model, "forward", lambda _, result, seconds: passes.append(
+    (result[0][..., 0].numel(), seconds)))
 
 rows = psd.load("default", cache_dir=cache_dir, **json.loads(options))
 numpy.savez(vectors_file, texts=list(vectors), vectors=list(vectors.values()))
 splits = {name: ([len(ids) for ids in part["input_ids"]], sum(part["num_symbols"]))
           for name, part in rows.items()}
-print(json.dumps({"splits": splits, "descriptions": len(vectors), "flops": sum(flops),
+print(json.dumps({"splits": splits, "descriptions": len(vectors),
                   "passes": passes, "precision": psd.provenance(rows).get("embedding_precision")}))
 """
 
@@ -86,7 +84,7 @@ def product_rate(precision, threads):
     for rows, inputs, outputs in [(512, 1024, 3072), (768, 3072, 1024), (2048, 2048, 2048)]:
         layer = torch.nn.Linear(inputs, outputs, bias=False, dtype=getattr(torch, precision))
         batches = [torch.randn(rows, inputs, dtype=layer.weight.dtype)] * (8 * threads)
-        for product in (layer.requires_grad_(False), PackedLinear(layer)) * 2:
+        for product in [layer.requires_grad_(False)] * 2:
             start = time.perf_counter()
             for _ in map_on_threads(product, batches, threads):
                 pass
@@ -112,19 +110,21 @@ def report_arithmetic(seconds, counts, layers):
 
     threads = torch.get_num_threads()
     peak = product_rate(counts["precision"], threads)
-    nodes, tokens, thread_seconds = map(sum, zip(*counts["passes"], strict=True))
-    rate = counts["flops"] / thread_seconds * threads
-    print(f"Of the descriptions' {tokens:,} tokens, {nodes:,} are computed.")
-    print(f"Their products with the weights are {counts['flops'] / 1e12:,.1f} TFLOP.")
+    tokens, thread_seconds = map(sum, zip(*counts["passes"], strict=True))
+    heads = 2 * (FULL_SHAPE["num_attention_heads"] + FULL_SHAPE["num_key_value_heads"])
+    outputs = heads * FULL_SHAPE["head_dim"] + 3 * FULL_SHAPE["intermediate_size"]
+    flops_per_layer = 2 * FULL_SHAPE["hidden_size"] * outputs * tokens
+    flops = flops_per_layer * layers
+    rate = flops / thread_seconds * threads
+    print(f"The descriptions have {tokens:,} tokens, with their padding.")
+    print(f"Their products with the weights are {flops / 1e12:,.1f} TFLOP.")
     print(f"Matrix products alone reach {peak / 1e9:.0f} GFLOP/s in {counts['precision']}.")
     print(
         f"The forward passes reach {rate / peak:.0%} of that, by their CPU time on {threads} threads."
     )
-    print(f"The whole build reaches {counts['flops'] / seconds / peak:.0%}.")
+    print(f"The whole build reaches {flops / seconds / peak:.0%}.")
     if layers < ALL_LAYERS:
-        heads = 2 * (FULL_SHAPE["num_attention_heads"] + FULL_SHAPE["num_key_value_heads"])
-        outputs = heads * FULL_SHAPE["head_dim"] + 3 * FULL_SHAPE["intermediate_size"]
-        missing = 2 * FULL_SHAPE["hidden_size"] * outputs * (ALL_LAYERS - layers) * nodes
+        missing = flops_per_layer * (ALL_LAYERS - layers)
         print(f"At that rate, {ALL_LAYERS} layers would take {seconds + missing / rate:,.0f} s.")
 
 

@@ -15,7 +15,7 @@ from measure import show
 from sentence_transformers import SentenceTransformer
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.embedding.sentence_encoder import SentenceEncoder
+from pytorch_semantic_dataset.embedding.encoder import Encoder
 from pytorch_semantic_dataset.options import MINILM, PYTORCH
 
 
@@ -49,7 +49,7 @@ def open_vino(path):
 
 def with_encoder(texts, precision):
     """Return the texts' vectors and the rate, as a build gets them. Its time includes tokenizing."""
-    encoder, found = SentenceEncoder(MINILM, None, "cpu", precision), {}
+    encoder, found = Encoder(MINILM, None, "cpu", precision), {}
     encoder.encode_query("warm up")
     start = time.perf_counter()
     for batch, vectors in encoder.encode(texts):

@@ -1,6 +1,5 @@
 """Declarations that are yet to move to the modules that they name, in place of `local_cache`."""
 
-
 from .folder import Form, Kind, files_like
 from .tables import Table
 

@@ -10,7 +10,6 @@ from ..cache.tables import OpenTable, Table
 from ..errors import OptionError
 from ..options import Options
 from .encoder import Encoder, Vectors
-from .sentence_encoder import SentenceEncoder
 from .widths import VECTORS
 
 # One table for each model and precision, which alone decide a vector. It is kept whole, in float32,
@@ -77,7 +76,7 @@ class Embedder:
 
 def _open_encoder(options: Options) -> Encoder:
     assert options.embedding_model is not None
-    return SentenceEncoder(
+    return Encoder(
         options.embedding_model,
         options.embedding_revision,
         options.device,

@@ -2,40 +2,41 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ..errors import ModelError
 from ..hub import PinnedModel, loading
 from ..options import usable_cores
+from ..processes.batching import batched
 from ..progress import stage
+from .batches import batches_by_length, map_on_threads
 from .devices import choose_device, cpu_has_bfloat16, has_bfloat16
-from .encoder import ANOTHER_MODEL, Vectors, resolve_precision
-from .library_runner import LibraryRunner
-from .qwen3_runner import Qwen3Runner, is_plain_qwen3
+
+# The library pads all the texts that it tokenizes at once.
+_TEXTS_TOKENIZED_AT_ONCE = 256
+_CHARACTERS_PER_TOKEN = 3
 
 
 class SentenceModel:
-    """A model's weights on a device. They are loaded on first use, and left out of a pickle.
+    """A model's weights on a device. They are loaded on first use, and left out of a pickle."""
 
-    On a CPU, the default model's design has a forward pass of its own. The library runs any other.
-    """
-
-    def __init__(self, pinned: PinnedModel, device: str | None, precision: str) -> None:
+    def __init__(
+        self, pinned: PinnedModel, device: str | None, precision: str, remedy: str
+    ) -> None:
         self.device = choose_device(device)
-        self._pinned = pinned
+        self._pinned, self._remedy = pinned, remedy
         self._requested_precision = precision
         self._process_id = os.getpid()
         self._model: Any = None
-        self._runner: LibraryRunner | Qwen3Runner | None = None
         self._loaded_precision: str | None = None
-        self._flops_per_token = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_model": None, "_runner": None, "_loaded_precision": None}
+        return self.__dict__ | {"_model": None, "_loaded_precision": None}
 
     @cached_property
     def precision(self) -> str:
@@ -43,38 +44,45 @@ class SentenceModel:
         if self._requested_precision != "auto":
             return self._requested_precision
         is_native = cpu_has_bfloat16() if self.device.type == "cpu" else has_bfloat16(self.device)
-        return resolve_precision("auto", has_bfloat16=is_native)
+        # Never float16, in which some Qwen embedding models give NaN.
+        return "bfloat16" if is_native else "float32"
 
     def load(self) -> None:
         if self._model is not None:
             return
-        if self.device.type == "cuda":
+        if self.device.type == "cuda" and self._requested_precision == "auto":
             # Asking the GPU would start CUDA, after which this process could not fork. Most GPUs
             # have bfloat16, and the weights are loaded again for one that has not.
-            self._load_in(resolve_precision(self._requested_precision, has_bfloat16=True))
+            self._load_in("bfloat16")
         else:
             self._load_in(self.precision)
 
     def flops_per_token(self) -> int:
         self.load()
-        return self._flops_per_token
+        parameters = sum(parameter.numel() for parameter in self._model.parameters())
+        tables = [part for part in self._model.modules() if isinstance(part, torch.nn.Embedding)]
+        return int(2 * (parameters - sum(table.weight.numel() for table in tables)))
 
     def measure_width(self) -> int:
         self.load()
         return int(self._model.get_embedding_dimension() or self.encode_query("a").shape[1])
 
-    def encode(self, texts: Sequence[str], prompt: str = "") -> Iterator[tuple[list[str], Vectors]]:
+    def encode(
+        self, texts: Sequence[str], prompt: str = ""
+    ) -> Iterator[tuple[list[str], NDArray[np.float32]]]:
         """Yield the texts in batches, in any order, each batch with its vectors."""
         self._mind_a_fork()
         if self._loaded_precision != self.precision:
             # A cast would keep the weights as bfloat16 has rounded them.
             self._load_in(self.precision)
-        assert self._runner
-        threads = min(torch.get_num_threads(), usable_cores()) if self.device.type == "cpu" else 1
-        for batch, output in self._runner.run(texts, prompt, threads):
-            yield batch, self._checked(output)
+        is_cpu = self.device.type == "cpu"
+        lengths = dict(zip(texts, self._token_counts(texts, prompt), strict=True))
+        batches = batches_by_length(lengths, is_cpu=is_cpu)
+        threads = min(torch.get_num_threads(), usable_cores()) if is_cpu else 1
+        outputs = map_on_threads(partial(self._encode_batch, prompt=prompt), batches, threads)
+        yield from zip(batches, map(self._checked, outputs), strict=True)
 
-    def encode_query(self, query: str) -> Vectors:
+    def encode_query(self, query: str) -> NDArray[np.float32]:
         self.load()
         [(_, vectors)] = self.encode([query], self._model.prompts.get("query") or "")
         return vectors
@@ -89,36 +97,42 @@ class SentenceModel:
         with stage("Loading the embedding model"):
             from sentence_transformers import SentenceTransformer  # slow to import
 
-        with loading("embedding model", self._pinned.name, ANOTHER_MODEL):
+        with loading("embedding model", self._pinned.name, self._remedy):
             # It stays on the CPU until it is used: a process that has touched CUDA cannot fork.
-            model = SentenceTransformer(
+            self._model = SentenceTransformer(
                 self._pinned.name,
                 revision=self._pinned.hub_revision,
                 device="cpu",
                 model_kwargs={"dtype": getattr(torch, precision)},
             )
-            self._flops_per_token = _flops_per_token(model)
-            if self.device.type == "cpu" and is_plain_qwen3(model):
-                self._runner = Qwen3Runner(model)
-            else:
-                self._runner = LibraryRunner(model, self.device)
-        self._model, self._loaded_precision = model, precision
+        self._loaded_precision = precision
 
-    def _checked(self, output: torch.Tensor) -> Vectors:
-        vectors: Vectors = output.float().cpu().numpy()
+    def _token_counts(self, texts: Sequence[str], prompt: str) -> Iterator[int]:
+        # This also gives the tokenizer the settings of `encode`, so no thread has to change them.
+        for batch in batched(texts, _TEXTS_TOKENIZED_AT_ONCE):
+            features = self._model.preprocess(batch, prompt=prompt)
+            if "attention_mask" in features:
+                yield from features["attention_mask"].sum(dim=1).tolist()
+            else:
+                # Such a model pads nothing, so a rough count will do.
+                yield from (len(text) // _CHARACTERS_PER_TOKEN for text in batch)
+
+    def _encode_batch(self, texts: list[str], prompt: str) -> torch.Tensor:
+        output: torch.Tensor = self._model.encode(
+            texts,
+            prompt=prompt,
+            batch_size=len(texts),
+            device=str(self.device),
+            convert_to_tensor=True,
+            show_progress_bar=False,
+        )
+        return output
+
+    def _checked(self, output: torch.Tensor) -> NDArray[np.float32]:
+        vectors: NDArray[np.float32] = output.float().cpu().numpy()
         if not (np.isfinite(vectors).all() and vectors.any(axis=1).all()):
             raise ModelError(
                 f"The embedding model {self._pinned.name} gives NaN or zero vectors in "
                 f"{self.precision} on {self.device}. Try another device or model."
             )
         return vectors
-
-
-def _flops_per_token(model: torch.nn.Module) -> int:
-    parameters = sum(parameter.numel() for parameter in model.parameters())
-    looked_up = sum(
-        module.weight.numel()
-        for module in model.modules()
-        if isinstance(module, torch.nn.Embedding)
-    )
-    return 2 * (parameters - looked_up)

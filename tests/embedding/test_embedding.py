@@ -1,10 +1,8 @@
-"""The encoders: their precision, their batches, and the forward pass of the default model's design."""
+"""The encoders: their precision, their batches and their threads."""
 
-import json
 import multiprocessing
 import pickle
 import random
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -17,12 +15,9 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from standins import make_qwen_embedder
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.embedding import devices, linear, sentence_model
-from pytorch_semantic_dataset.embedding.library_runner import batches_by_length
-from pytorch_semantic_dataset.embedding.prefix_tree import prefix_trees
-from pytorch_semantic_dataset.embedding.qwen3_runner import Qwen3Runner, is_plain_qwen3
-from pytorch_semantic_dataset.embedding.sentence_encoder import SentenceEncoder
-from pytorch_semantic_dataset.embedding.threads import map_on_threads
+from pytorch_semantic_dataset.embedding import devices, sentence_model
+from pytorch_semantic_dataset.embedding.batches import batches_by_length, map_on_threads
+from pytorch_semantic_dataset.embedding.encoder import Encoder
 from pytorch_semantic_dataset.options import MINILM
 from pytorch_semantic_dataset.pipeline.engines.local import embedding_ahead
 
@@ -34,7 +29,6 @@ TEXTS = [
         for kind, line in zip(["method", "variable"] * 4, CORE.strip().splitlines(), strict=False)
     ),
     "",
-    # The tokens of the first, with the one that ends every text, begin the second.
     "name",
     "name<|endoftext|> and more",
     # These are the same once they are cut.
@@ -71,7 +65,7 @@ def two_threads(monkeypatch):
 
 
 def open_encoder(model, precision="float32"):
-    return SentenceEncoder(str(model), None, "cpu", precision)
+    return Encoder(str(model), None, "cpu", precision)
 
 
 def vectors_of(encoder, texts=TEXTS):
@@ -82,7 +76,7 @@ def vectors_of(encoder, texts=TEXTS):
 
 
 def library_vectors(model, texts=TEXTS, **arguments):
-    """Each text is alone, so nothing is padded or shared."""
+    """Each text is alone, so nothing is padded."""
     library = SentenceTransformer(str(model), model_kwargs={"dtype": "float32"})
     return library.encode(texts, batch_size=1, **arguments)
 
@@ -91,35 +85,11 @@ def least_cosine(one, other):
     return torch.cosine_similarity(torch.tensor(one), torch.tensor(other)).min().item()
 
 
-@pytest.mark.parametrize("has_onednn", [True, False])
-def test_the_default_design_gives_the_librarys_vectors(qwen3, two_threads, monkeypatch, has_onednn):
-    if not has_onednn:
-        monkeypatch.setattr(linear, "_has_onednn_kernel", lambda dtype: False)
+def test_the_default_design_gives_in_batches_what_it_gives_alone(qwen3, two_threads):
     encoder = open_encoder(qwen3)
     np.testing.assert_allclose(vectors_of(encoder), library_vectors(qwen3), atol=1e-5)
-    assert isinstance(encoder._model._runner, Qwen3Runner)
     query = library_vectors(qwen3, ["motor"], prompt_name="query")
     np.testing.assert_allclose(encoder.encode_query("motor"), query, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("file", "changes"),
-    [
-        ("1_Pooling/config.json", {"pooling_mode": "mean"}),
-        ("config.json", {"is_causal": False}),
-        ("config.json", {"hidden_act": "gelu"}),
-        ("config.json", {"attention_bias": True}),
-        ("config.json", {"use_sliding_window": True, "sliding_window": 4,
-                         "layer_types": ["sliding_attention"] * 3}),
-        ("config.json", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
-        ("config_sentence_transformers.json", {"truncate_dim": 8}),
-        ("tokenizer.json", {"post_processor": None}),
-    ],
-)  # fmt: skip
-def test_any_other_design_is_left_to_the_library(qwen3, tmp_path, file, changes):
-    path = shutil.copytree(qwen3, tmp_path / "model") / file
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-    assert not is_plain_qwen3(SentenceTransformer(str(tmp_path / "model")))
 
 
 def test_the_library_gives_the_same_vectors_on_threads(embedder, two_threads):
@@ -156,25 +126,6 @@ def test_a_loaded_encoder_can_be_pickled_and_forked(qwen3, two_threads):
     child.start()
     child.join(120)
     assert child.exitcode == 0
-
-
-@pytest.mark.parametrize("threads", [1, 2, 7])
-def test_prefix_trees_hold_each_text_and_each_prefix_once(threads):
-    draw = random.Random(threads)
-    tokens = {str(n): draw.choices(range(3), k=draw.randint(1, 30)) for n in range(600)}
-    trees = prefix_trees(tokens, threads)
-    assert sorted(text for tree in trees for text in tree.texts) == sorted(tokens)
-    sizes = [len(tree.tokens) for tree in trees]
-    assert len(trees) % threads == 0 and max(sizes) - min(sizes) < 90
-    for tree in trees:
-        for text, path, branch in zip(tree.texts, tree.paths, tree.branches, strict=True):
-            assert [tree.tokens[node] for node in path] == tokens[text]
-            assert [tree.positions[node] for node in path] == list(range(len(path)))
-            assert branch and path[-len(branch) :] == list(branch)
-        own = [tuple(tokens[text]) for text in tree.texts]
-        prefixes = {ids[:end] for ids in own for end in range(1, len(ids) + 1)}
-        # A text that comes again keeps a last node of its own.
-        assert len(tree.tokens) == len(prefixes) + len(own) - len(set(own))
 
 
 def test_a_cpus_batches_are_hardly_padded():

@@ -24,7 +24,7 @@ from standins import make_qwen_embedder
 from transformers import AutoTokenizer
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.embedding.sentence_encoder import SentenceEncoder
+from pytorch_semantic_dataset.embedding.encoder import Encoder
 from pytorch_semantic_dataset.errors import ModelError, OptionError
 from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.pipeline import pipeline as stages
@@ -129,10 +129,10 @@ def test_num_proc_works_after_the_gpu_has_been_used(loaded, options, tmp_path, c
 @pytest.mark.parametrize(("major", "precision"), [(7, "float32"), (8, "bfloat16")])
 def test_a_gpu_gets_bfloat16_only_if_it_does_not_emulate_it(embedder, gpu, major, precision):
     gpu.major = major
-    encoder = SentenceEncoder(embedder, None, "cuda", "auto")
+    encoder = Encoder(embedder, None, "cuda", "auto")
     encoder.load()
     assert not gpu.is_started, "a DataLoader's workers could not use it"
-    expected = SentenceEncoder(embedder, None, "cuda", precision).encode_query("motor")
+    expected = Encoder(embedder, None, "cuda", precision).encode_query("motor")
     assert np.array_equal(encoder.encode_query("motor"), expected)
     assert encoder.precision == precision
 
@@ -314,9 +314,9 @@ def test_the_width_is_that_of_the_vectors(
     modules = [SentenceTransformer(embedder)[0], *last_modules()]
     model = SentenceTransformer(modules=modules, truncate_dim=truncate_dim)
     model.save(str(tmp_path), create_model_card=False)
-    encoder = SentenceEncoder(str(tmp_path), None, "cpu", "auto")
+    encoder = Encoder(str(tmp_path), None, "cpu", "auto")
     assert ("_model" in vars(encoder)) == needs_weights
-    again = SentenceEncoder(str(tmp_path), None, "cpu", "auto")
+    again = Encoder(str(tmp_path), None, "cpu", "auto")
     assert again.width == width and "_model" not in vars(again)
     assert encoder.width == encoder.encode_query("motor").shape[1] == width
 

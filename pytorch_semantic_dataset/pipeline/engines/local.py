@@ -19,7 +19,7 @@ from ..pipeline import Pipeline, embedding_options
 from ..plan import Job, group_jobs
 from .local_analysis import LocalAnalysis
 
-# Larger groups share more prefixes and make fuller batches, but the first should start soon.
+# Larger groups make fuller batches, but the first should start soon.
 _FIRST_GROUP_TEXTS = 128
 
 

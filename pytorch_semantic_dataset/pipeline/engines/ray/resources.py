@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ....embedding.encoder import resolve_precision
 from ....errors import EngineError, OptionError
 from ....options import Options
 from ....store.vectors import TEXTS_AT_ONCE
@@ -62,7 +61,7 @@ def embedding_resources(options: Options) -> EmbeddingResources:
     precision: str = options.embedding_precision
     if precision == "auto":
         has_bfloat16 = not _has_old_gpus() if gpus else _all_cpus_have_bfloat16()
-        precision = resolve_precision(precision, has_bfloat16=has_bfloat16)
+        precision = "bfloat16" if has_bfloat16 else "float32"
     if gpus:
         # No CPU is asked for, as a GPU node may offer none.
         return EmbeddingResources(
