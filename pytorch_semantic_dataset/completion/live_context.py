@@ -10,7 +10,6 @@ from tree_sitter import Node
 from ..python.causal.scanner import open_brackets
 from ..python.context import IMPORT_COLUMNS, ContextWriter
 from ..python.context.source import StoredFile, StoredSource
-from ..python.syntax.namespaces import IMPORTS
 from ..python.syntax.parsed_file import ParsedFile
 from ..rows.tokens import Tokenizer
 from .live import LiveAnalysis
@@ -51,7 +50,7 @@ class LiveContext:
     def _file(self, path: str, text: str) -> StoredFile:
         def imports() -> pa.Table:
             parsed = self._source.parsed(path)
-            statements = (one for one in parsed.statements() if one.type in IMPORTS)
+            statements = parsed.scopes.import_statements()
             return self._leads(path, "\n".join(map(parsed.source, statements)))
 
         # As a test file, it may see all the others.

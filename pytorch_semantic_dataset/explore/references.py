@@ -5,7 +5,6 @@ The symbols table is read twice, for the definitions and for their uses, however
 
 import difflib
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypedDict
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import StoreError
+from ..python.resolve.code_tables import definition_records
 from ..python.syntax.parsed_file import ParsedFile
 from ..store.reader import Store, as_store
 
@@ -71,13 +71,6 @@ class _Line(NamedTuple):
     number: int
 
 
-class _OpenClass(NamedTuple):
-    """A class whose body may not have ended yet, with the indentation of its `class` line."""
-
-    indent: str
-    symbol: _Symbol
-
-
 def references(store: Store | str | os.PathLike[str], name: str) -> list[UsedDefinition]:
     """Return each definition of a name, with its uses in its own source.
 
@@ -129,17 +122,11 @@ def _not_defined_error(store: Store, name: str, candidates: list[UsedDefinition]
 def _find_definitions(store: Store, name: str) -> list[UsedDefinition]:
     """Return each definition of the name outside a function, as yet without its references."""
     is_outside_function = pc.field("defined_in").is_valid() & (pc.field("scope") != "function")
-    # Class definitions are read in the same pass, to tell which class a member belongs to.
-    wanted = ((pc.field("name") == name) & is_outside_function) | (pc.field("kind") == "class_def")
-    by_defining_line: dict[_Line, _Symbol] = {}
-    by_file = defaultdict(list)
-    for symbol in _scan(store, "symbols", [*_COLUMNS, "start", "module", "scope"], wanted):
-        by_file[_File(symbol["source"], symbol["file_path"])].append(symbol)
-        if symbol["name"] == name and symbol["defined_in"] and symbol["scope"] != "function":
-            by_defining_line[_defining_line(symbol)] = symbol
-
+    wanted = (pc.field("name") == name) & is_outside_function
+    symbols = _scan(store, "symbols", [*_COLUMNS, "module", "scope"], wanted)
+    by_defining_line = {_defining_line(symbol): symbol for symbol in symbols}
     members = [line for line, symbol in by_defining_line.items() if symbol["scope"] == "class"]
-    classes = _enclosing_classes(store, name, members, by_file) if members else {}
+    classes = _enclosing_classes(store, name, members) if members else {}
     return [
         UsedDefinition(
             name=_full_name(symbol, classes.get(line)),
@@ -165,69 +152,32 @@ def _full_name(symbol: _Symbol, enclosing_class: str | None) -> str:
     return ".".join(part for part in parts if part)
 
 
-def _enclosing_classes(
-    store: Store, name: str, members: list[_Line], symbols: dict[_File, list[_Symbol]]
-) -> dict[_Line, str | None]:
+def _enclosing_classes(store: Store, name: str, members: list[_Line]) -> dict[_Line, str]:
     """Return the class around the name on each of these lines, if the store holds the line's file."""
-    numbers_by_file = defaultdict(set)
+    by_file = defaultdict(list)
     for line in members:
-        numbers_by_file[line.file].add(line.number)
-    classes: dict[_Line, str | None] = {}
-    wanted = pc.field("file_path").isin([file.path for file in numbers_by_file])
-    for record in _scan(store, "files", ["source", "file_path", "text"], wanted):
-        file = _File(record["source"], record["file_path"])
-        found = _classes_by_indentation(record["text"], name, symbols[file])
-        # Parsing takes some twenty times as long as reading a file's symbols, so it is the last resort.
-        if not numbers_by_file[file] <= found.keys():
-            found = _classes_by_parsing(record["text"], name)
-        for number in numbers_by_file[file]:
-            classes[_Line(file, number)] = found.get(number)
-    return classes
+        by_file[line.file].append(line)
+    around = {}
+    # An inner class comes after the outer one, and so replaces it.
+    for row in _classes(store, [file.path for file in by_file]):
+        for line in by_file.get(_File(row["source"], row["file_path"]), ()):
+            is_itself = (row["name"], row["line"]) == (name, line.number)
+            if row["line"] <= line.number <= row["last_line"] and not is_itself:
+                around[line] = row["name"]
+    return around
 
 
-def _classes_by_indentation(text: str, name: str, symbols: list[_Symbol]) -> dict[int, str | None]:
-    """Return the class around the name, by line number, wherever indentation leaves no doubt.
-
-    `symbols` holds the name's occurrences and every class definition, in the file's order.
-    """
-    classes: dict[int, str | None] = {}
-    open_classes: list[_OpenClass] = []
-    for symbol in symbols:
-        if symbol["kind"].endswith("_def"):
-            # A definition ends every class that is indented as far as it is, or further.
-            depth = len(_indentation(text, symbol))
-            while open_classes and len(open_classes[-1].indent) >= depth:
-                open_classes.pop()
-        is_in_a_class = symbol["name"] == name and bool(open_classes)
-        if is_in_a_class and _is_surely_inside(text, open_classes[-1], symbol):
-            classes[symbol["line"]] = open_classes[-1].symbol["name"]
-        if symbol["kind"] == "class_def":
-            open_classes.append(_OpenClass(_indentation(text, symbol), symbol))
-    return classes
-
-
-def _indentation(text: str, symbol: _Symbol) -> str:
-    before = text[symbol["start"] - symbol["column"] : symbol["start"]]
-    return before.removesuffix(before.lstrip(" \t"))
-
-
-def _is_surely_inside(text: str, open_class: _OpenClass, symbol: _Symbol) -> bool:
-    """Return whether the symbol lies below the `class` line, with no line between that could end it."""
-    # This finds a line that is not indented further than the class, and is not blank, a comment or a
-    # closing bracket. Such a line ends the class, unless it lies in a string or between brackets.
-    dedent = re.compile(rf"\n(?!{open_class.indent}[ \t]|[ \t]*[#)\n])")
-    header = open_class.symbol
-    is_below = header["line"] < symbol["line"]
-    return is_below and not dedent.search(text, header["start"], symbol["start"])
-
-
-def _classes_by_parsing(text: str, name: str) -> dict[int, str | None]:
-    """Return the class around the name's first occurrence on each line, by line number."""
-    classes: dict[int, str | None] = {}
-    for identifier in ParsedFile(text).identifiers():
-        if identifier.name == name:
-            classes.setdefault(identifier.line, identifier.owner)
-    return classes
+def _classes(store: Store, paths: list[str]) -> Iterator[dict[str, Any]]:
+    """Yield the classes' rows of the `definitions` table for some files, in the order of the text."""
+    in_files = pc.field("file_path").isin(paths)
+    if "definitions" in store.manifest.tables:
+        columns = ["source", "file_path", "name", "kind", "line", "last_line"]
+        yield from _scan(store, "definitions", columns, in_files & (pc.field("kind") == "class"))
+        return
+    # The stores of early releases lack that table.
+    for file in _scan(store, "files", ["source", "file_path", "text"], in_files):
+        rows = definition_records(ParsedFile(file["text"]), module="")
+        yield from (file | row for row in rows if row["kind"] == "class")
 
 
 def _add_references(store: Store, name: str, definitions: list[UsedDefinition]) -> None:

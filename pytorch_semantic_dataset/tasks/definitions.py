@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from ..python.context import ContextWriter
 from ..python.context.source import StoredFile, StoredSource
-from ..python.syntax.namespaces import IMPORTS
 from ..python.syntax.parsed_file import ParsedFile
 from .places import HOLDS_MARKER, LONGEST_PROMPT, TOO_LONG, Place, PlaceFinder
 
@@ -88,8 +87,7 @@ class _Excerpts:
     def __init__(self, parsed: ParsedFile) -> None:
         in_imports = {
             row + 1
-            for statement in parsed.statements()
-            if statement.type in IMPORTS
+            for statement in parsed.scopes.import_statements()
             for row in range(statement.start_point.row, statement.end_point.row + 1)
         }
         self._lines = [item for item in enumerate(parsed.lines, 1) if item[0] not in in_imports]

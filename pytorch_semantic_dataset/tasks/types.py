@@ -18,8 +18,9 @@ from ..python.syntax.headers import (
     signature_span,
     written_signature,
 )
-from ..python.syntax.parsed_file import DEFINITIONS, ParsedFile
+from ..python.syntax.parsed_file import ParsedFile
 from ..python.syntax.parser import captures
+from ..python.syntax.tree import DEFINITIONS
 from .bare_code import BareCode, Edit
 from .places import (
     FILL,

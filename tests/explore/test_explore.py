@@ -274,7 +274,7 @@ def test_references_tell_apart_definitions_that_share_a_name(options, tmp_path, 
         ("jobs.run", 29, [("other.py", 1), ("other.py", 1), ("other.py", 2)]),
         *((f"many.job{n:02}.Job{n}.run", 3, [(f"many/job{n:02}.py", 4)]) for n in range(20)),
     ]
-    assert sorted(reads) == ["files", "symbols", "symbols"]
+    assert sorted(reads) == ["definitions", "symbols", "symbols"]
 
 
 def recording(read, tables):

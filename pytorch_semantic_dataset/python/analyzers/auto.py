@@ -8,7 +8,8 @@ from typing import Generic, TypeVar
 
 from ...errors import AnalyzerDiedError, Failure, SemanticDatasetError
 from ..project.layout import Layout
-from ..syntax.parsed_file import Identifier, Position
+from ..syntax.parsed_file import Identifier
+from ..syntax.tree import Position
 from ..syntax.type_names import normalise_type, result_of, split_top_level
 from .hints import NO_HINTS, Hints
 from .pyrefly.hinted import HintedResolver

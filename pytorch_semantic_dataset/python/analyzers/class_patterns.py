@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..syntax.parsed_file import Identifier, ParsedFile, Position
-from ..syntax.roles import pattern_parts
+from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.tree import Position, pattern_parts
 
 _MAY_HAVE_PATTERNS = re.compile(r"\n[ \t]+case\b")
 

@@ -13,7 +13,7 @@ from ...errors import Failure
 from ...processes.language_server import LanguageServer
 from ..project.layout import Layout, read_copy
 from ..project.python_files import dotted_name
-from ..syntax.parsed_file import Position
+from ..syntax.tree import Position
 from .resolver import DefinitionLocation
 
 # The name of a folder whose entries are links to modules of the source.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..syntax.parsed_file import Position
+from ..syntax.tree import Position
 
 # Every name that a patch brings in begins so.
 PREFIX = "_hint_"

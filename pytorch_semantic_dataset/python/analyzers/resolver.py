@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from ...errors import Failure
-from ..syntax.parsed_file import Identifier, Position
+from ..syntax.parsed_file import Identifier
+from ..syntax.tree import Position
 from .hints import Hints
 
 # The type of a name in code that an analyzer takes to be unreachable.

@@ -16,7 +16,8 @@ from ty import find_ty_bin
 from ...errors import SemanticDatasetError
 from ..project.layout import read_copy
 from ..project.python_files import possible_files
-from ..syntax.parsed_file import DEFINITIONS, ParsedFile, Position, undecorated
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.tree import DEFINITIONS, Position, undecorated
 from ..target import TARGET_PYTHON
 from .resolver import DefinitionLocation
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ..syntax.excerpts import whole_line
-from ..syntax.namespaces import IMPORTS
-from ..syntax.parsed_file import DEFINITIONS, ParsedFile, ancestors, undecorated
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.tree import undecorated
 
 _WORD = re.compile(r"\w+")
 # Comments and long strings name nothing. Short strings are matched so that a `#` in one is kept.
@@ -20,10 +20,6 @@ _PROSE = re.compile(
 # A name after a dot that is not being assigned, or one in quotes, as in `hasattr(self, "size")`.
 _READ_ATTRIBUTE = re.compile(r"""[.'"]\s*(\w+)\b(?! = )""")
 _CLASS_PATTERN = re.compile(r"\bcase \w")
-_ASSIGNMENTS = ("assignment", "for_statement", "for_in_clause")
-_TARGET_GROUPS = (
-    "pattern_list", "tuple_pattern", "list_pattern", "list_splat_pattern", "as_pattern_target",
-)  # fmt: skip
 _IMPLICIT_CLASS_METHODS = ("__new__", "__init_subclass__")
 
 
@@ -139,38 +135,38 @@ def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Hideable
         has_return_annotation=definition.child_by_field_name("return_type") is not None,
     )
 
+    own = parsed.scopes.scope_at(parsed.position(first))
+    scopes = parsed.scopes.scopes(within=own)
     # A `yield` changes what calling an `async def` gives, whatever its signature says.
     is_async = definition.children[0].type == "async"
-    if any(_uses(parsed, body, "global")) or (is_async and any(_uses(parsed, body, "yield"))):
+    if is_async and any(_uses(parsed, body, "yield")):
         return None
-    for keyword in _uses(parsed, body, "import"):
-        if (holder := keyword.parent) and holder.type in IMPORTS:
-            function.imports.append(whole_line(parsed, holder.start_byte, holder.end_byte))
+    if any("global" in scope.declarations.values() for scope in scopes):
+        return None
+    imports = (one for scope in scopes for named in scope.bindings.values() for one in named)
+    statements = {parsed.scopes.syntax(one).binder for one in imports if one.imported}
+    for start, end in sorted(node.byte_range for node in statements):
+        function.imports.append(whole_line(parsed, start, end))
 
     first_parameter = _WORD.search(parsed.field(definition, "parameters") or "")
     if first_parameter is None or block.type == "module":
         return function
+    receiver = first_parameter[0]
     may_be_class_method = function.name in _IMPLICIT_CLASS_METHODS or (
-        statement != definition and first_parameter[0] != "self"
+        statement != definition and receiver != "self"
     )
-    may_nest = any(any(_uses(parsed, body, word)) for word in ("def", "class", "lambda"))
-    for receiver in _uses(parsed, body, first_parameter[0]):
-        node = receiver.parent
-        if node is None or node.type != "attribute" or node.children[0] != receiver:
-            continue
-        attribute, parent = parsed.field(node, "attribute") or "", node.parent or node
-        is_nested = may_nest and _function_around(node) != definition
-        is_left_side = parent.child_by_field_name("left") == node
-        if parent.type in _TARGET_GROUPS or (is_left_side and parent.type in _ASSIGNMENTS):
+    for store in (one for scope in scopes for one in scope.stores if one.receiver == receiver):
+        if store.kind == "attribute":
             # In these cases it need not be an attribute of the instance.
-            if is_nested or may_be_class_method:
+            if store.scope.host is not own or may_be_class_method:
                 return None
-            function.assigned.add(attribute)
-            function.changed.add(attribute)
-        elif is_left_side and parent.type == "augmented_assignment":
-            function.changed.add(attribute)
-        if not is_nested:
-            function.used.add(attribute)
+            function.assigned.add(store.name)
+        function.changed.add(store.name)
+    for use in _uses(parsed, body, receiver):
+        node = use.parent
+        is_receiver = node and node.type == "attribute" and node.children[0] == use
+        if node and is_receiver and own.innermost(parsed.position(use)).host is own:
+            function.used.add(parsed.field(node, "attribute") or "")
     return function
 
 
@@ -186,8 +182,3 @@ def _uses(parsed: ParsedFile, body: Node, word: str) -> Iterator[Node]:
             and node.end_byte - node.start_byte == len(wanted)
         ):
             yield node
-
-
-def _function_around(node: Node) -> Node | None:
-    """Return the innermost function, lambda or class that holds a node."""
-    return next((one for one in ancestors(node) if one.type in (*DEFINITIONS, "lambda")), None)

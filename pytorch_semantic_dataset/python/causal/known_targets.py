@@ -22,14 +22,14 @@ class KnownTargets:
         # The lines on which each name is bound, at the top of the module and anywhere else.
         self._at_top: dict[str, list[int]] = defaultdict(list)
         self._nested: dict[str, list[int]] = defaultdict(list)
-        self._declared_outer: set[str] = set()
-        for found in parsed.identifiers():
-            if found.role == "outer":
-                self._declared_outer.add(found.name)
-            elif found.role in ("binding", "dotted"):
-                lines = self._at_top if found.scope == parsed.root.id else self._nested
-                lines[found.name].append(found.line)
-        self._star_lines = [row for row, line in enumerate(parsed.lines, 1) if "import *" in line]
+        self._declared_outer = parsed.scopes.declared_outer
+        for binding in parsed.scopes.bindings():
+            lines = self._nested if binding.holder.outer else self._at_top
+            # Importing `a.b` also makes `b` a member of `a`, which may be this very module.
+            path = binding.imported.path.split(".") if binding.imported else ()
+            for name in {binding.name, *path}:
+                lines[name].append(binding.line)
+        self._star_lines = sorted(self._at_top["*"] + self._nested["*"])
 
     def key(self, probe: Probe, last_line: int) -> Hashable | None:
         """Return a value that is equal for probes with the same definition, if there is such a one.

@@ -19,8 +19,7 @@ that includes whatever is imported. So there the list gets a scope of its own, a
 
 from typing import NamedTuple
 
-from ..syntax.parsed_file import Identifier
-from ..syntax.roles import Role
+from ..syntax.parsed_file import Identifier, Role
 from .lines import InsertionPoint
 
 PLACEHOLDER = "__probe__"

@@ -9,6 +9,7 @@ from functools import lru_cache
 from tree_sitter import Node
 
 from ..syntax.parsed_file import ParsedFile
+from ..syntax.tree import parts_of
 
 # Whatever is nested deeper is unknown, so that a long chain of calls overflows nothing.
 _MAX_DEPTH = 16
@@ -123,7 +124,7 @@ def _read(file: ParsedFile, node: Node | None, depth: int, *, is_annotation: boo
     if kind == "call":
         callee = read(field("function"))
         listed = field("arguments") if last_name(callee) in _CALLS_ON_ARGUMENTS else None
-        return Call(callee, tuple(map(read, _parts(listed)))) if callee else None
+        return Call(callee, tuple(map(read, parts_of(listed)))) if callee else None
     if kind == "subscript":
         indexes = node.children_by_field_name("subscript")
         if indexes and indexes[0].type == "slice":
@@ -135,14 +136,10 @@ def _read(file: ParsedFile, node: Node | None, depth: int, *, is_annotation: boo
         return Either(read(field("left")), read(field("right")))
     if kind == "string" and is_annotation:
         return read_annotation(file.source(node).strip("'\""))
-    if kind in ("conditional_expression", *_TRANSPARENT, *_LISTS) and (parts := _parts(node)):
+    if kind in ("conditional_expression", *_TRANSPARENT, *_LISTS) and (parts := parts_of(node)):
         if kind == "conditional_expression":
             return Either(read(parts[0]), read(parts[-1]))
         if kind in _TRANSPARENT or parts[0].type == "list_splat":
             return read(parts[0])
         return ListOf(read(parts[0]))
     return None
-
-
-def _parts(node: Node | None) -> list[Node]:
-    return [child for child in node.named_children if not child.is_extra] if node else []

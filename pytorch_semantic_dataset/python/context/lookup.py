@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .bindings import END, Binding, Lead, Scope
+from ..project.python_files import module_stem
+from ..syntax.scopes import END, Scope
+from ..syntax.tree import Position
+from .entities import Entity, Lead
 from .expressions import (
     Attribute,
     Call,
@@ -23,7 +26,7 @@ from .expressions import (
     Unpacked,
     last_name,
 )
-from .modules import Modules, module_key
+from .modules import Modules
 from .sight import Sight
 from .values import (
     Class,
@@ -43,14 +46,22 @@ from .values import (
 # How many bindings one question may pass through. This also ends every circle.
 _MOST_STEPS = 48
 _MOST_ANCESTORS = 24
+# A position below all code, at which each binding holds that has no end.
+_LAST = END[0] - 1, 0
 
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """Where an expression stands: its scope, and the position in bytes."""
+    """Where an expression stands: its scope, and its position."""
 
-    scope: Scope
-    position: int
+    scope: Scope[Entity]
+    position: Position
+
+    @classmethod
+    def of(cls, binding: Entity) -> "Site":
+        """Return where a binding's own code stands, which is just before it holds."""
+        line, column = binding.start
+        return cls(binding.scope, (line, column - 1))
 
 
 class Lookup:
@@ -58,15 +69,15 @@ class Lookup:
 
     def __init__(self, modules: Modules, sight: Sight) -> None:
         self._modules, self._sight = modules, sight
-        self._ancestors: dict[Binding, list[Binding]] = {}
-        self._trail: list[Binding] = []
+        self._ancestors: dict[Entity, list[Entity]] = {}
+        self._trail: list[Entity] = []
 
     def value(self, expression: Expression, site: Site) -> Value:
         """Return what an expression refers to."""
         self._trail = []
         return self._value(expression, site)
 
-    def members(self, value: Value) -> Iterator[Binding]:
+    def members(self, value: Value) -> Iterator[Entity]:
         """Yield a binding for each name that may follow a value and a dot, the class's own first."""
         seen = {"*"}
         for scope in self._scopes_of(value):
@@ -79,34 +90,31 @@ class Lookup:
                     seen.add(member.name)
                     yield member
 
-    def member(self, value: Value, name: str) -> Binding | None:
+    def member(self, value: Value, name: str) -> Entity | None:
         """Return the nearest binding of one of a value's members."""
         bindings = self._member_bindings(self._scopes_of(value), name)
         return min(bindings, key=lambda binding: binding.is_variant, default=None)
 
-    def definitions_passed(self) -> list[Binding]:
+    def definitions_passed(self) -> list[Entity]:
         """Return the bindings that the latest call of `value` passed through, the last first.
 
         An attribute is given as `members` gives it, so that no context has it twice.
         """
         found = self._trail[::-1]
         for index, binding in enumerate(found):
-            if binding.kind == "variable" and (holder := binding.holder) and holder.kind == "class":
+            if binding.is_variable and (holder := binding.member_of) and holder.kind == "class":
                 in_body = self._sight.visible(holder.bindings.get(binding.name, ()))
-                in_methods = self._sight.visible(holder.attributes.get(binding.name, ()))
+                in_methods = self._sight.visible(_attributes(holder).get(binding.name, ()))
                 found[index] = _main_binding(in_body or in_methods)
         return found
 
-    def imports(self, scope: Scope | None) -> Iterator[Binding]:
+    def imports(self, innermost: Scope[Entity]) -> Iterator[Entity]:
         """Yield the imports that a scope has, from the inside out."""
-        while scope:
-            own = (
-                one for named in scope.bindings.values() for one in named if one.kind == "import"
-            )
+        for scope in innermost.lineage():
+            own = (one for named in scope.bindings.values() for one in named if one.imported)
             yield from sorted(self._sight.visible(own), key=lambda binding: binding.start)
-            scope = scope.outer
 
-    def followed(self, binding: Binding) -> Binding | None:
+    def followed(self, binding: Entity) -> Entity | None:
         """Return the definition that an import leads to, and any other binding as it is."""
         if binding.kind != "import":
             return binding
@@ -114,7 +122,7 @@ class Lookup:
         target = self._modules.target(binding.lead) if binding.lead and is_a_member else None
         return target if target and self._sight.sees(target) else None
 
-    def ancestors(self, binding: Binding) -> list[Binding]:
+    def ancestors(self, binding: Entity) -> list[Entity]:
         """Return a class and then its known bases, depth first."""
         if binding not in self._ancestors:
             # This is filled in place, so that a class which is its own base ends the search.
@@ -123,7 +131,7 @@ class Lookup:
             for base in binding.bases:
                 # The arguments of a generic base do not change its members.
                 plain = base.owner if isinstance(base, Subscript) else base
-                value = self.value(plain, Site(binding.scope, binding.start - 1))
+                value = self.value(plain, Site.of(binding))
                 inherited = self.ancestors(value.binding) if isinstance(value, Class) else []
                 found += [one for one in inherited if one not in found]
             del found[_MOST_ANCESTORS:]
@@ -154,76 +162,74 @@ class Lookup:
 
     def _named(self, name: str, site: Site) -> Value:
         # These two are known by convention, since a task may hide the list of parameters.
-        if name in ("self", "cls") and (own := site.scope.enclosing_class()) and own.owner:
+        if name in ("self", "cls") and (own := site.scope.enclosing_class) and own.owner:
             return Instance(own.owner) if name == "self" else Class(own.owner)
         bindings = self._reaching(name, site)
-        if bindings and bindings[-1].scope.kind == "function":
+        if bindings and bindings[-1].scope.is_local:
             # A local name has its latest value, or else the type that it was declared with.
             declared = [binding for binding in bindings[:-1] if binding.annotation]
             return _first(self._bound, [bindings[-1], *declared])
         return self._first_known(bindings[::-1])
 
-    def _reaching(self, name: str, site: Site) -> list[Binding]:
+    def _reaching(self, name: str, site: Site) -> list[Entity]:
         """Return the bindings that a plain name can mean, from the innermost scope that has any."""
-        scope: Scope | None = site.scope
-        while scope:
-            bindings = self._sight.visible(scope.bindings.get(name, ()))
-            if scope is site.scope:
-                bindings = [one for one in bindings if one.start <= site.position < one.end]
-            elif scope.kind == "class":
-                bindings = []
-            else:
-                bindings = [one for one in bindings if one.end == END]
-            if bindings:
-                return bindings
-            if scope.outer is None:
-                return self._member_bindings(self._star_imports(scope), name)
-            scope = scope.outer
-        return []
+        *_, module = around = list(site.scope.lineage())
+        running = around[: around.index(site.scope.host) + 1]
+
+        def is_visible(binding: Entity) -> bool:
+            if not self._sight.sees(binding):
+                return False
+            if binding.holder in running or binding.scope in running:
+                return binding.holds_at(site.position) and site.position < binding.end
+            # The code of an inner scope may run at any later time.
+            return binding.end == END
+
+        found = site.scope.lookup(name, is_visible)
+        return found or self._member_bindings(self._star_imports(module), name)
 
     def _member(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, Module) and posixpath.join(owner.key, name) in self._modules:
-            submodule: Value = Module(posixpath.join(owner.key, name))
+        if isinstance(owner, Module) and posixpath.join(owner.stem, name) in self._modules:
+            submodule: Value = Module(posixpath.join(owner.stem, name))
         else:
             submodule = None
         value = self._first_known(self._member_bindings(self._scopes_of(owner), name)) or submodule
-        if isinstance(value, Function) and value.binding.kind == "property":
+        if isinstance(value, Function) and value.binding.is_property:
             return self._returned(value.binding, owner)
         return Function(value.binding, owner) if isinstance(value, Function) else value
 
-    def _member_bindings(self, scopes: Iterable[Scope], name: str) -> list[Binding]:
+    def _member_bindings(self, scopes: Iterable[Scope[Entity]], name: str) -> list[Entity]:
         """Return a member's bindings in all these scopes, since the nearest may say nothing of its type."""
-        found: list[Binding] = []
+        found: list[Entity] = []
         for scope in scopes:
-            own = [*scope.bindings.get(name, ()), *scope.attributes.get(name, ())]
+            own = [*scope.bindings.get(name, ()), *_attributes(scope).get(name, ())]
             found += self._sight.visible(own)
         return found
 
-    def _scopes_of(self, value: Value) -> list[Scope]:
+    def _scopes_of(self, value: Value) -> list[Scope[Entity]]:
         """Return the scopes that hold a value's members."""
         if isinstance(value, Module):
-            scope = self._modules.scope(value.key)
+            scope = self._modules.scope(value.stem)
             return [scope, *self._star_imports(scope)] if scope else []
         if isinstance(value, Class | Instance | Super):
             classes = self.ancestors(value.binding)[1 if isinstance(value, Super) else 0 :]
             return [one.body for one in classes if one.body]
         return []
 
-    def _star_imports(self, module: Scope) -> list[Scope]:
+    def _star_imports(self, module: Scope[Entity]) -> list[Scope[Entity]]:
         """Return the modules whose names a module imports with a star, directly or through others."""
         found = [module]
         for scope in found:
             for star in self._sight.visible(scope.bindings.get("*", ())):
                 path = star.lead.defined_in if star.lead else None
-                other = self._modules.scope(module_key(path)) if path else None
+                other = self._modules.scope(module_stem(path)) if path else None
                 if other and other not in found:
                     found.append(other)
         return found[1:]
 
-    def _first_known(self, bindings: list[Binding]) -> Value:
+    def _first_known(self, bindings: list[Entity]) -> Value:
         return _first(self._bound, sorted(bindings, key=lambda binding: binding.is_variant))
 
-    def _bound(self, binding: Binding) -> Value:
+    def _bound(self, binding: Entity) -> Value:
         """Return the value that a binding gives its name."""
         if len(self._trail) >= _MOST_STEPS:
             return None
@@ -235,15 +241,15 @@ class Lookup:
                 return _imported_module(binding.lead)
             target = self.followed(binding)
             return self._bound(target) if target else None
-        if binding.kind != "variable":
+        if binding.kind == "function":
             return Function(binding)
-        site = Site(binding.scope, binding.start - 1)
+        site = Site.of(binding)
         return self._of_type(binding.annotation, site) or self._value(binding.value, site)
 
     def _of_type(self, annotation: Expression, site: Site) -> Value:
         """Return a value that has the type which an annotation names."""
         # An annotation may name a class that is defined further down.
-        anywhere = Site(site.scope, END - 1)
+        anywhere = Site(site.scope, _LAST)
         match annotation:
             case Either(first, second):
                 return self._of_type(first, site) or self._of_type(second, site)
@@ -257,7 +263,7 @@ class Lookup:
 
     def _result(self, call: Call, site: Site) -> Value:
         if call.callee == Name("super"):
-            own = site.scope.enclosing_class()
+            own = site.scope.enclosing_class
             return Super(own.owner) if own and own.owner else None
         if call.arguments and last_name(call.callee) == "cast":
             return self._of_type(call.arguments[0], site)
@@ -280,12 +286,12 @@ class Lookup:
             )
         return None
 
-    def _returned(self, function: Binding, receiver: Value) -> Value:
+    def _returned(self, function: Entity, receiver: Value) -> Value:
         if last_name(function.annotation) == "Self":
             return Instance(receiver.binding) if isinstance(receiver, Class | Instance) else None
         if function.annotation or function.body is None:
             return self._of_type(function.annotation, Site(function.scope, function.start))
-        return _first(self._bound, self._sight.visible(function.body.returned))
+        return _first(self._bound, self._sight.visible(function.returned))
 
     def _entered(self, manager: Value) -> Value:
         if isinstance(manager, Collection):
@@ -298,17 +304,24 @@ class Lookup:
 def _imported_module(lead: Lead) -> Value:
     if lead.defined_in is None:
         return None
-    key = module_key(lead.defined_in)
+    stem = module_stem(lead.defined_in)
     # `import a.b` leads to `a/b`, and binds `a`.
     for _ in range(lead.name.count(".")):
-        key = posixpath.dirname(key)
-    return Module(key)
+        stem = posixpath.dirname(stem)
+    return Module(stem)
 
 
-def _members_of(scope: Scope, visible: Callable[[list[Binding]], list[Binding]]) -> list[Binding]:
+def _attributes(scope: Scope[Entity]) -> dict[str, list[Entity]]:
+    """Return the bindings of `self.name` that belong to a class's body. Other scopes have none."""
+    return scope.owner.attributes if scope.owner else {}
+
+
+def _members_of(
+    scope: Scope[Entity], visible: Callable[[list[Entity]], list[Entity]]
+) -> list[Entity]:
     """Return a binding for each name in a scope's body, and then for each that its methods set."""
-    members: list[Binding] = []
-    for named in (scope.bindings, scope.attributes if scope.kind == "class" else {}):
+    members: list[Entity] = []
+    for named in (scope.bindings, _attributes(scope)):
         # Sorting by the first visible binding keeps hidden ones from deciding the order.
         in_order = sorted(filter(None, map(visible, named.values())), key=lambda it: it[0].start)
         members += map(_main_binding, in_order)
@@ -316,14 +329,14 @@ def _members_of(scope: Scope, visible: Callable[[list[Binding]], list[Binding]])
 
 
 @lru_cache(maxsize=2**8)
-def _all_members(scope: Scope) -> list[Binding]:
+def _all_members(scope: Scope[Entity]) -> list[Entity]:
     return _members_of(scope, list)
 
 
-def _main_binding(bindings: list[Binding]) -> Binding:
+def _main_binding(bindings: list[Entity]) -> Entity:
     """Return the binding that says most about a member: no overload or setter, and annotated if any is."""
     return min(bindings, key=lambda binding: (binding.is_variant, binding.annotation is None))
 
 
-def _first(value_of: Callable[[Binding], Value], bindings: Iterable[Binding]) -> Value:
+def _first(value_of: Callable[[Entity], Value], bindings: Iterable[Entity]) -> Value:
     return next(filter(None, map(value_of, bindings)), None)

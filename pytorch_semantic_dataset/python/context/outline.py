@@ -6,7 +6,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 from ..syntax.summaries import summarise
-from .bindings import Binding
+from .entities import Entity
 
 _INDENT = "    "
 # After this many definitions that did not fit, no more of a list are tried.
@@ -21,7 +21,7 @@ class Detail(IntEnum):
     SUMMARY = 3
 
 
-class Outline:
+class ContextText:
     """The context of one row. Files, and the definitions in each, stand in the order of adding.
 
     Each definition's tokens are counted alone. Tokenizers only join more where two texts meet, so
@@ -31,12 +31,12 @@ class Outline:
     def __init__(self, budget: int, count_tokens: Callable[[str], int]) -> None:
         self._budget, self._count_tokens = budget, count_tokens
         self._spent = 0
-        self._details: dict[Binding, Detail] = {}
+        self._details: dict[Entity, Detail] = {}
         # The definitions that are written under each path, and in each class.
-        self._files: dict[str, list[Binding]] = {}
-        self._members: dict[Binding, list[Binding]] = defaultdict(list)
+        self._files: dict[str, list[Entity]] = {}
+        self._members: dict[Entity, list[Entity]] = defaultdict(list)
 
-    def add(self, bindings: Iterable[Binding], detail: Detail, share: float = 1.0) -> None:
+    def add(self, bindings: Iterable[Entity], detail: Detail, share: float = 1.0) -> None:
         """Write these definitions with at least this detail, while the whole fits a share of the budget."""
         misses = 0
         for binding in bindings:
@@ -57,7 +57,7 @@ class Outline:
                 pending += members[::-1]
         return "".join(parts)
 
-    def _add(self, binding: Binding, detail: Detail, limit: int) -> bool:
+    def _add(self, binding: Entity, detail: Detail, limit: int) -> bool:
         """Write a definition with the classes around it, and return False if there is no room."""
         lineage = _lineage(binding)
         if not lineage or self._details.get(binding, 0) >= detail:
@@ -82,7 +82,7 @@ class Outline:
         return True
 
 
-def _lineage(binding: Binding) -> list[Binding]:
+def _lineage(binding: Entity) -> list[Entity]:
     """Return the classes around a definition and then itself, or nothing if it cannot be shown.
 
     Local names, imports and the prompt's own definitions are never shown.
@@ -90,7 +90,7 @@ def _lineage(binding: Binding) -> list[Binding]:
     if binding.kind == "import" or binding.scope.path is None:
         return []
     found = [binding]
-    while holder := found[0].holder:
+    while holder := found[0].member_of:
         if holder.owner is None:
             return found
         found.insert(0, holder.owner)
@@ -102,13 +102,13 @@ def _path_line(path: str) -> str:
 
 
 @lru_cache(maxsize=2**14)
-def _written(binding: Binding, detail: Detail, *, has_members: bool = False) -> str:
+def _written(binding: Entity, detail: Detail, *, has_members: bool = False) -> str:
     """Return the lines of a definition. A class is costed without members, which is its longer form."""
-    margin = _INDENT * len(binding.holder.names if binding.holder else ())
-    if binding.kind == "variable":
+    margin = _INDENT * len(binding.member_of.names if binding.member_of else ())
+    if binding.is_variable:
         code = binding.code if detail > Detail.NAME and binding.code else f"{binding.name} = ..."
         return f"{margin}{code}\n"
-    if detail == Detail.NAME and binding.kind == "property":
+    if detail == Detail.NAME and binding.is_property:
         return f"{margin}{binding.name} = ...\n"
     if detail == Detail.NAME and binding.kind != "class":
         return f"{margin}def {binding.name}(...): ...\n"

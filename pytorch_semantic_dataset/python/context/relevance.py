@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from .bindings import Binding
+from .entities import Entity
 from .expressions import Expression
 from .lookup import Lookup, Site
-from .outline import Detail, Outline
+from .outline import ContextText, Detail
 from .usage import Rank
 from .values import Class, Instance, Super, Value
 
@@ -16,13 +16,13 @@ _RECEIVERS_SHARE = 0.6
 _MOST_FIELDS = 12
 
 # An expression, and where it stands.
-Use = tuple[Expression, Site]
+Placed = tuple[Expression, Site]
 
 
 def add_for_cursor(
-    outline: Outline,
+    outline: ContextText,
     lookup: Lookup,
-    receiver: Use,
+    receiver: Placed,
     callee: Expression,
     others: Iterable[Expression],
     rank: Rank,
@@ -55,7 +55,7 @@ def add_for_cursor(
 
 
 def add_for_definition(
-    outline: Outline, lookup: Lookup, own_class: Binding | None, uses: Iterable[Use]
+    outline: ContextText, lookup: Lookup, own_class: Entity | None, uses: Iterable[Placed]
 ) -> None:
     """Fill the context of a definition with its class, what its code uses, and that class's members.
 
@@ -69,23 +69,23 @@ def add_for_definition(
 
 
 def _likeliest_first(
-    members: list[Binding], receiver: Value, site: Site, rank: Rank
-) -> list[Binding]:
+    members: list[Entity], receiver: Value, site: Site, rank: Rank
+) -> list[Entity]:
     """Return the members that code is likely to name. After `super()`, the method's own name leads."""
     own_name = site.scope.names[-1] if isinstance(receiver, Super) else None
     named = [one for one in members if one.name == own_name or not one.name.endswith("__")]
     return sorted(named, key=lambda one: (one.name != own_name, rank(one.name)))
 
 
-def _class_of(value: Value) -> list[Binding]:
+def _class_of(value: Value) -> list[Entity]:
     return [value.binding] if isinstance(value, Class | Instance) else []
 
 
-def _followed(lookup: Lookup, bindings: Iterable[Binding]) -> Iterator[Binding]:
+def _followed(lookup: Lookup, bindings: Iterable[Entity]) -> Iterator[Entity]:
     return filter(None, map(lookup.followed, bindings))
 
 
-def _used(lookup: Lookup, uses: Iterable[Use]) -> Iterator[Binding]:
+def _used(lookup: Lookup, uses: Iterable[Placed]) -> Iterator[Entity]:
     """Yield the definitions that these expressions refer to, each before those that led to it."""
     for use in uses:
         value = lookup.value(*use)
@@ -94,19 +94,19 @@ def _used(lookup: Lookup, uses: Iterable[Use]) -> Iterator[Binding]:
         yield from trail
 
 
-def _imported(lookup: Lookup, site: Site) -> Iterator[Binding]:
+def _imported(lookup: Lookup, site: Site) -> Iterator[Entity]:
     for binding in _followed(lookup, lookup.imports(site.scope)):
         yield from (
             _with_constructor(lookup, Class(binding)) if binding.kind == "class" else [binding]
         )
 
 
-def _with_constructor(lookup: Lookup, value: Value) -> Iterator[Binding]:
+def _with_constructor(lookup: Lookup, value: Value) -> Iterator[Entity]:
     """Yield a value's class, and for the class itself what says how to call it."""
     yield from _class_of(value)
     if isinstance(value, Class):
         if initialiser := lookup.member(value, "__init__"):
             yield initialiser
         else:
-            fields = (member for member in lookup.members(value) if member.kind == "variable")
+            fields = (member for member in lookup.members(value) if member.is_variable)
             yield from islice(fields, _MOST_FIELDS)

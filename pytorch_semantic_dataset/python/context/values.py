@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .bindings import Binding
+from .entities import Entity
 
 # These generic types stand for the first of their arguments that is known.
 _TRANSPARENT = frozenset({
@@ -19,29 +19,29 @@ _MAPPINGS = frozenset({"defaultdict", "dict", "mapping", "mutablemapping", "orde
 
 @dataclass(frozen=True, slots=True)
 class Module:
-    key: str
+    stem: str
 
 
 @dataclass(frozen=True, slots=True)
 class Class:
-    binding: Binding
+    binding: Entity
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
-    binding: Binding
+    binding: Entity
 
 
 @dataclass(frozen=True, slots=True)
 class Super:
     """What `super()` gives inside a class."""
 
-    binding: Binding
+    binding: Entity
 
 
 @dataclass(frozen=True, slots=True)
 class Function:
-    binding: Binding
+    binding: Entity
     receiver: "Value" = None
 
 

@@ -9,13 +9,13 @@ from tree_sitter import Node
 
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.parser import captures
-from .bindings import END, Scope
+from ..syntax.scopes import END, Scope
+from .entities import Entity, own_attributes, read_entities
 from .expressions import Expression, Name, read_expression
 from .lookup import Lookup, Site
 from .modules import Modules
-from .outline import Outline
-from .relevance import Use, add_for_cursor, add_for_definition
-from .scopes import read_scopes, scope_at
+from .outline import ContextText
+from .relevance import Placed, add_for_cursor, add_for_definition
 from .sight import Sight
 from .source import StoredFile, StoredSource
 from .usage import Usage
@@ -55,13 +55,16 @@ class ContextWriter:
 
         Of the file, only the text before the cursor has a say in them.
         """
-        cursor, lineage = name.start_byte, parsed.lineage(name)
-        line, column = parsed.position(name)
-        sight = Sight(file.path, range(cursor, END), self._hidden_files(file))
-        around = self._modules.file_scope(file.path).innermost(cursor)
-        site = Site(scope_at(parsed, lineage, around), cursor)
+        cursor, lineage = parsed.position(name), parsed.lineage(name)
+        line, column = cursor
+        sight = Sight(file.path, (cursor, END), self._hidden_files(file))
+        scope = self._modules.file_scope(file.path).innermost(cursor)
+        # That the cursor is in a comprehension's element shows only after it.
+        while cursor < scope.element[1] and scope.outer:
+            scope = scope.outer
+        site = Site(scope, cursor)
         receiver = read_expression(parsed, lineage[1].children[0])
-        outline = Outline(self._budget, self._count_tokens)
+        outline = ContextText(self._budget, self._count_tokens)
         candidates = add_for_cursor(
             outline,
             Lookup(self._modules, sight),
@@ -80,23 +83,28 @@ class ContextWriter:
         """
         if not self._budget:
             return ""
-        around = self._modules.file_scope(file.path).innermost(statement.start_byte)
+        parsed = self._source.parsed(file.path)
+        line, column = parsed.position(statement)
+        around = self._modules.file_scope(file.path).innermost((line, column))
         prompt = ParsedFile(code)
-        root = read_scopes(prompt, Scope("module", None, around), self._modules.leads(file.path))
+        root = Scope("module", outer=around, enclosing_class=around.enclosing_class)
+        table = read_entities(prompt, root, self._modules.leads(file.path))
         found = captures(_USES, prompt.root)
-        # The prompt is one statement, which binds one name.
-        own_name = next(iter([*root.bindings, *root.attributes]), None)
+        attributes = [attribute.name for attribute in own_attributes(table)]
         assigned = map(prompt.source, found.get("assigned", ()))
         sight = Sight(
             path=file.path,
-            hidden_span=range(statement.start_byte + 1, statement.end_byte + 1),
+            hidden_span=((line, column + 1), parsed.end_position(statement)),
             hidden_files=self._hidden_files(file),
-            hidden_definition=own_name,
-            hidden_names={name.lstrip("_") for name in (*assigned, *_declared_in(root))},
+            # The prompt is one statement, which binds one name.
+            hidden_definition=next(iter([*root.bindings, *attributes]), None),
+            hidden_names={
+                name.lstrip("_") for name in (*assigned, *attributes, *_declared_in(root))
+            },
         )
-        own_class = around.enclosing_class()
+        own_class = around.enclosing_class
         is_shown = own_class and own_class.owner and sight.sees(own_class.owner)
-        outline = Outline(self._budget, self._count_tokens)
+        outline = ContextText(self._budget, self._count_tokens)
         add_for_definition(
             outline,
             Lookup(self._modules, sight),
@@ -142,7 +150,9 @@ def _names_before(parsed: ParsedFile, name: Node) -> Iterator[Expression]:
     yield from map(Name, dict.fromkeys(reversed(_PLAIN_NAME.findall(before))))
 
 
-def _uses(prompt: ParsedFile, found: dict[str, list[Node]], root: Scope) -> Iterator[Use]:
+def _uses(
+    prompt: ParsedFile, found: dict[str, list[Node]], root: Scope[Entity]
+) -> Iterator[Placed]:
     """Yield each distinct expression that a prompt uses: first what it calls, and then the rest."""
     seen = set()
     for kind in ("callee", "other"):
@@ -150,18 +160,16 @@ def _uses(prompt: ParsedFile, found: dict[str, list[Node]], root: Scope) -> Iter
             expression = read_expression(prompt, node)
             if expression and expression not in seen:
                 seen.add(expression)
-                yield expression, Site(root.innermost(node.start_byte), node.start_byte)
+                position = prompt.position(node)
+                yield expression, Site(root.innermost(position), position)
 
 
-def _declared_in(root: Scope) -> Iterator[str]:
-    """Yield the parameters of a prompt's function and the attributes that it sets, or a class's members.
+def _declared_in(root: Scope[Entity]) -> Iterator[str]:
+    """Yield the parameters of a prompt's function, or the members of its class.
 
     A field or a property of the same name, in the class or in a base, would repeat the hidden type.
     """
-    yield from root.attributes
-    for scope in root.inner:
-        yield from scope.attributes
-        for name, bindings in scope.bindings.items():
-            is_parameter = bindings[0].start == scope.start
-            if is_parameter or scope.kind == "class":
+    for body in (region.scope for region in root.regions if region.scope.owner):
+        for name, bindings in body.bindings.items():
+            if bindings[0].kind == "parameter" or body.kind == "class":
                 yield name

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..syntax.parsed_file import Position
+from ..syntax.tree import Position
 from .calls import CONSTRUCTORS, Callee, bind_arguments, callees
 from .docstrings import parse_documented
 from .outline import AttributeStore, CallSite, Expression, ParameterOutline, ParameterUse

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 
 from ...digests import value_digest
 from ..analyzers.hints import PREFIX, Hints, Patch
-from ..syntax.parsed_file import Position
+from ..syntax.tree import Position
 from .flow import AttributeSlot, ParameterSlot, Slot, Solution
 from .outline import Expression, ParameterOutline, ParameterUse
 from .program import ClassNode, FunctionNode, Program

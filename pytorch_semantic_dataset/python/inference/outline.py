@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
-from ..syntax.parsed_file import Position
+from ..syntax.tree import Position
 
 
 class Expression(NamedTuple):

@@ -1,13 +1,15 @@
 """Read a file's outline from its syntax tree."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Literal
 
 from tree_sitter import Node
 
-from ..syntax.parsed_file import ParsedFile, Position
+from ..syntax.headers import parameter_name
+from ..syntax.parsed_file import ParsedFile
 from ..syntax.parser import captures
+from ..syntax.scopes import Binding, Scope
+from ..syntax.tree import Position, parts_of, right_side
 from .docstrings import documented_types
 from .outline import (
     AttributeStore,
@@ -22,24 +24,12 @@ from .outline import (
 )
 
 _PATTERNS = """
-(function_definition) @function
-(class_definition) @class
 (call) @call
 (assignment) @assignment
 (return_statement) @return
 (yield) @yield
 (attribute object: (identifier) @receiver)
 (comparison_operator . (identifier) @compared . (none))
-(for_statement left: (_) @target)
-(for_in_clause left: (_) @target)
-(as_pattern_target) @target
-(named_expression name: (_) @target)
-(augmented_assignment left: (identifier) @target)
-(augmented_assignment left: (attribute) @changed)
-(lambda_parameters) @target
-(aliased_import alias: (identifier) @target)
-(import_statement name: (dotted_name . (identifier) @target))
-(import_from_statement name: (dotted_name) @target)
 """
 _TYPE_TESTS = ("isinstance", "issubclass", "callable", "hasattr", "type")
 _ADD_ONE_ITEM = ("append", "add", "appendleft")
@@ -61,51 +51,28 @@ def read_outline(parsed: ParsedFile) -> Outline:
     return _Reader(parsed).read()
 
 
-@dataclass
-class _Scope:
-    """A function or class that the reader is inside.
-
-    Attributes:
-        body: Its block. Code in its header belongs to the scope around it.
-        assigned: The names that it binds, other than as parameters.
-    """
-
-    definition: FunctionOutline | ClassOutline
-    body: Node
-    assigned: set[str] = field(default_factory=set)
-
-
 class _Reader:
     def __init__(self, parsed: ParsedFile) -> None:
-        self._parsed = parsed
+        self._parsed, self._table = parsed, parsed.scopes
         self._outline = Outline()
-        # The scopes around the node that is being read, outermost first.
-        self._scopes: list[_Scope] = []
+        # The scope of the node that is being read.
+        self._scope = self._table.root
+        # What has been read so far, by its body or by its position.
+        self._functions: dict[Scope[Binding] | None, FunctionOutline] = {}
+        self._classes: dict[Scope[Binding] | None, ClassOutline] = {}
+        self._parameters: dict[Position, ParameterOutline] = {}
+        self._assigned = set(self._assigned_again())
 
     def read(self) -> Outline:
         captured = captures(_PATTERNS, self._parsed.root)
         found = [(node, kind) for kind, nodes in captured.items() for node in nodes]
+        found += self._bindings_to_read()
         found.sort(key=lambda pair: (pair[0].start_byte, -pair[0].end_byte, pair[1]))
-
-        # Whether a name means a parameter depends on assignments further down, so those come first.
-        entered: list[_Scope] = []
-        scopes_by_node = []
         for node, kind in found:
-            while entered and entered[-1].body.end_byte <= node.start_byte:
-                entered.pop()
-            self._scopes = [scope for scope in entered if scope.body.start_byte <= node.start_byte]
-            scopes_by_node.append(self._scopes)
-            if kind in ("function", "class") and (scope := self._definition(node)):
-                entered.append(scope)
-            elif kind == "target":
-                self._bind(node)
-            elif kind == "assignment":
-                self._bind(node.children[0])
-
-        for (node, kind), scopes in zip(found, scopes_by_node, strict=True):
-            self._scopes = scopes
+            self._scope = self._table.scope_at(self._parsed.position(node))
             match kind:
-                case "function" | "class":
+                case "definition":
+                    self._definition(node)
                     self._decorator_call(node)
                 case "call":
                     self._call(node)
@@ -118,7 +85,7 @@ class _Reader:
                     self._add_store(node, Expression(self._parsed.end_position(node)), "attribute")
                 case "return":
                     self._return(node)
-                case "yield" if function := self._function():
+                case "yield" if function := self._functions.get(self._scope.host):
                     function.is_resumable = True
                 case "receiver":
                     self._note_use(node, ParameterUse.DEREFERENCED)
@@ -126,39 +93,57 @@ class _Reader:
                     self._note_use(node, ParameterUse.COMPARED_WITH_NONE)
         return self._outline
 
+    def _assigned_again(self) -> Iterator[Position]:
+        """Yield the first binding of each variable that any code assigns to."""
+        for scope in self._table.scopes():
+            names = {name for name, own in scope.bindings.items() if own[-1].kind != "parameter"}
+            names |= {store.name for store in scope.stores if store.receiver is None}
+            for name in names:
+                yield from (first.position for first in scope.lookup(name)[:1])
+
+    def _bindings_to_read(self) -> Iterator[tuple[Node, str]]:
+        """Yield the definitions, and the targets of all but assignments, which have no value to show."""
+        stores = [store for scope in self._table.scopes() for store in scope.stores]
+        for binding in (*self._table.bindings(), *stores):
+            target, binder, _ = self._table.syntax(binding)
+            if binding.body:
+                yield binder, "definition"
+            elif binding.kind == "update" and target.type != "identifier":
+                yield target, "changed"
+            elif binder.type != "assignment" and binding.kind != "parameter":
+                yield target, "target"
+
     # Definitions.
 
-    def _definition(self, node: Node) -> _Scope | None:
-        name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
-        statements = _children(body)
-        if name is None or body is None or not statements:
-            return None
-        outer = self._scopes[-1].definition if self._scopes else None
-        own_name = self._parsed.source(name)
-        if isinstance(outer, ClassOutline):
-            outer.declared.add(own_name)
-        self._bind(name)
-        dotted = f"{outer.name}.{own_name}" if outer else own_name
+    def _definition(self, node: Node) -> None:
+        name = node.child_by_field_name("name")
+        statements = parts_of(node.child_by_field_name("body"))
+        binding = self._table.binding_at(self._parsed.position(name)) if name else None
+        if binding is None or not statements:
+            return
+        owner = self._classes.get(self._scope)
+        if owner:
+            owner.declared.add(binding.name)
+        dotted = ".".join((*self._scope.names, binding.name))
         start = self._block_start(statements[0])
 
         if node.type == "class_definition":
-            bases = _children(node.child_by_field_name("superclasses"))
+            bases = parts_of(node.child_by_field_name("superclasses"))
             cls = ClassOutline(
                 dotted,
                 bases=[self._expression(one) for one in bases if one.type != "keyword_argument"],
                 body=start,
-                is_importable=all(
-                    isinstance(scope.definition, ClassOutline) for scope in self._scopes
-                ),
+                is_importable=all(scope.kind != "function" for scope in self._scope.lineage()),
             )
             self._outline.classes.append(cls)
-            return _Scope(cls, body)
+            self._classes[binding.body] = cls
+            return
         function = FunctionOutline(
             dotted,
-            self._parsed.position(name),
-            owner=outer.name if isinstance(outer, ClassOutline) else None,
+            binding.position,
+            owner=owner.name if owner else None,
             decorators=[self._last_name(one) or "" for one in _decorators(node)],
-            parameters=list(self._parameters(node)),
+            parameters=list(self._read_parameters(node)),
             body=start,
             has_return_annotation=node.child_by_field_name("return_type") is not None,
             is_resumable=node.children[0].type == "async",
@@ -168,16 +153,17 @@ class _Reader:
             for parameter in function.parameters:
                 parameter.documented = documented.get(parameter.name)
         self._outline.functions.append(function)
-        return _Scope(function, body)
+        self._functions[binding.body] = function
+        for parameter in function.parameters:
+            self._parameters[parameter.position] = parameter
+            if parameter.position in self._assigned:
+                parameter.uses.add(ParameterUse.ASSIGNED)
 
-    def _parameters(self, function: Node) -> Iterator[ParameterOutline]:
+    def _read_parameters(self, function: Node) -> Iterator[ParameterOutline]:
         kind: Literal["positional", "keyword"] = "positional"
-        for node in _children(function.child_by_field_name("parameters")):
+        for node in parts_of(function.child_by_field_name("parameters")):
             is_starred = self._parsed.source(node).startswith("*")
-            name = node
-            while name.named_child_count:
-                name = name.named_children[0]
-            if name.type == "identifier":
+            if name := parameter_name(node):
                 default = node.child_by_field_name("value")
                 yield ParameterOutline(
                     self._parsed.source(name),
@@ -195,22 +181,11 @@ class _Reader:
         continues_header = before.strip() or self._parsed.lines[line - 2].endswith(": \\")
         return BlockStart((line, column), "; " if continues_header else f"\n{before}")
 
-    def _bind(self, target: Node) -> None:
-        """Note the names that a target binds in the current scope."""
-        if target.type == "identifier" and self._scopes:
-            scope, name = self._scopes[-1], self._parsed.source(target)
-            scope.assigned.add(name)
-            if parameter := _parameter_named(scope, name):
-                parameter.uses.add(ParameterUse.ASSIGNED)
-        elif target.type not in ("attribute", "subscript"):
-            for child in target.named_children:
-                self._bind(child)
-
     # Calls.
 
     def _call(self, node: Node) -> None:
         callee, given = node.children[0], node.children[-1]
-        nodes = _children(given) if given.type == "argument_list" else [given]
+        nodes = parts_of(given) if given.type == "argument_list" else [given]
         arguments = []
         for argument in nodes:
             if argument.type == "keyword_argument":
@@ -247,7 +222,7 @@ class _Reader:
         return name
 
     def _return(self, node: Node) -> None:
-        function, values = self._function(), _children(node)
+        function, values = self._functions.get(self._scope), parts_of(node)
         if function is None:
             return
         parameter = self._parameter(values[0]) if values else None
@@ -259,18 +234,12 @@ class _Reader:
     # Assignments.
 
     def _assignment(self, node: Node) -> None:
-        target, value = node.children[0], node.child_by_field_name("right")
-        # In `a = b = 1`, the value of the first assignment is the second.
-        while value and value.type == "assignment":
-            value = value.child_by_field_name("right")
+        target = node.children[0]
         if node.child_by_field_name("type") is None:
-            self._store(target, value)
-        elif name := self._own_member(target):
-            owner = self._owner()
-            for scope in self._scopes:
-                if isinstance(scope.definition, ClassOutline) and scope.definition.name == owner:
-                    scope.definition.declared.add(name)
-                    scope.definition.has_fields |= target.type == "identifier"
+            self._store(target, right_side(node))
+        elif (name := self._own_member(target)) and (cls := self._class()):
+            cls.declared.add(name)
+            cls.has_fields |= target.type == "identifier"
 
     def _store(self, target: Node, value: Node | None) -> None:
         """Add the stores of one target. Its `value` is None if no expression stands for it."""
@@ -281,9 +250,9 @@ class _Reader:
             is_slice = target.children[2].type == "slice"
             self._add_store(target.children[0], _UNSEEN if is_slice else stored, "item")
             self._add_store(target.children[0], self._expression(target.children[2]), "key")
-        elif target.type != "lambda_parameters":
-            targets = _children(target)
-            values = _children(value) if value and value.type in _TUPLES else []
+        else:
+            targets = parts_of(target)
+            values = parts_of(value) if value and value.type in _TUPLES else []
             for index, one in enumerate(targets):
                 self._store(one, values[index] if len(values) == len(targets) else None)
 
@@ -303,52 +272,41 @@ class _Reader:
 
     # Names and expressions.
 
-    def _function(self) -> FunctionOutline | None:
-        definition = self._scopes[-1].definition if self._scopes else None
-        return definition if isinstance(definition, FunctionOutline) else None
+    def _class(self) -> ClassOutline | None:
+        return self._classes.get(self._scope.enclosing_class)
 
     def _owner(self) -> str | None:
         """Return the name of the innermost class around the current node."""
-        classes = [scope.definition for scope in self._scopes]
-        return next((one.name for one in reversed(classes) if isinstance(one, ClassOutline)), None)
+        cls = self._class()
+        return cls.name if cls else None
 
     def _own_member(self, node: Node) -> str | None:
         """Return the name in `self.name`, or a plain name that stands in a class body."""
-        if node.type == "identifier" and self._scopes and not self._function():
+        if node.type == "identifier" and self._scope in self._classes:
             return self._parsed.source(node)
         if node.type != "attribute" or not (parameter := self._parameter(node.children[0])):
             return None
         owner = self._owner()
-        methods = [
-            one.definition for one in self._scopes if isinstance(one.definition, FunctionOutline)
-        ]
-        for method in methods:
-            if (
-                method.owner == owner
-                and method.has_receiver
-                and method.parameters[:1] == [parameter]
-            ):
+        for method in filter(None, map(self._functions.get, self._scope.lineage())):
+            is_own = method.owner == owner and method.has_receiver
+            if is_own and method.parameters[:1] == [parameter]:
                 return self._parsed.source(node.children[-1])
         return None
 
     def _parameter(self, node: Node) -> ParameterOutline | None:
         """Return the parameter that a node names, unless that is ever assigned to."""
-        if node.type != "identifier":
-            return None
-        name = self._parsed.source(node)
-        for scope in reversed(self._scopes):
-            if name in scope.assigned and isinstance(scope.definition, FunctionOutline):
-                return None
-            if parameter := _parameter_named(scope, name):
-                return parameter
-        return None
+        parameter = self._parameter_named(node)
+        return parameter if parameter and ParameterUse.ASSIGNED not in parameter.uses else None
 
     def _note_use(self, node: Node, use: ParameterUse) -> None:
-        if node.type == "identifier" and self._scopes:
-            name = self._parsed.source(node)
-            found = (_parameter_named(scope, name) for scope in reversed(self._scopes))
-            if parameter := next(filter(None, found), None):
-                parameter.uses.add(use)
+        if parameter := self._parameter_named(node):
+            parameter.uses.add(use)
+
+    def _parameter_named(self, node: Node) -> ParameterOutline | None:
+        bindings = (
+            self._scope.lookup(self._parsed.source(node)) if node.type == "identifier" else []
+        )
+        return self._parameters.get(bindings[0].position) if bindings else None
 
     def _last_name(self, node: Node) -> str | None:
         """Return the name that an expression ends in, looking through calls."""
@@ -373,11 +331,11 @@ class _Reader:
         parsed = self._parsed
         match node.type:
             case "parenthesized_expression":
-                return self._position_to_ask(_children(node)[0]) if _children(node) else None
+                return self._position_to_ask(parts_of(node)[0]) if parts_of(node) else None
             case "attribute" | "call" | "subscript":
                 return parsed.end_position(node)
             case "generator_expression":
-                line, column = parsed.position(_children(node)[-1])
+                line, column = parsed.position(parts_of(node)[-1])
                 return line, column + 1
             case "binary_operator" | "boolean_operator" | "comparison_operator":
                 return self._position_in_operator(node)
@@ -400,20 +358,8 @@ class _Reader:
         return None
 
 
-def _children(node: Node | None) -> list[Node]:
-    """Return a node's named children, without comments."""
-    return [child for child in node.named_children if not child.is_extra] if node else []
-
-
 def _decorators(definition: Node) -> list[Node]:
     """Return the expression of each decorator of a function or class."""
     parent = definition.parent
-    siblings = _children(parent) if parent and parent.type == "decorated_definition" else []
-    return [_children(one)[0] for one in siblings if one.type == "decorator" and _children(one)]
-
-
-def _parameter_named(scope: _Scope, name: str) -> ParameterOutline | None:
-    parameters = (
-        scope.definition.parameters if isinstance(scope.definition, FunctionOutline) else []
-    )
-    return next((parameter for parameter in parameters if parameter.name == name), None)
+    siblings = parts_of(parent) if parent and parent.type == "decorated_definition" else []
+    return [parts_of(one)[0] for one in siblings if one.type == "decorator" and parts_of(one)]

@@ -7,7 +7,7 @@ from functools import cached_property
 from posixpath import commonpath
 from typing import TypeVar
 
-from ..syntax.parsed_file import Position
+from ..syntax.tree import Position
 from .outline import ClassOutline, Expression, FunctionOutline, Outline
 from .types import CLASS_OBJECT, UNKNOWN, Type, Types, parse_types
 

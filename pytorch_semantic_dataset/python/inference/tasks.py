@@ -9,7 +9,8 @@ from ..analyzers.resolver import InferringResolver, Resolver
 from ..project.layout import Layout
 from ..resolve.definition_index import DefinitionIndex
 from ..resolve.task import Reach
-from ..syntax.parsed_file import ParsedFile, Position
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.tree import Position
 from .outline import Outline
 from .outline_reader import read_outline
 

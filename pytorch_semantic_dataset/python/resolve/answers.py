@@ -1,7 +1,7 @@
 """Ask an analyzer for the definitions and types of a file's identifiers, with few questions."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from ..syntax.definitions import SELF_TYPED_KINDS
 from ..syntax.parsed_file import Identifier, ParsedFile
 from .definition_index import DefinitionIndex, Target
 from .local_bindings import LocalBindings
-from .other_platforms import with_tests_undecided
 from .repeats import find_repeats
 from .symbol_types import lacks_result
 
 # The definitions of the names that stand for another type in each class or function.
 _TYPE_VARIABLE = re.compile(r"Self\b|.*\bSelf$|\w+ = [\w.]*(?:TypeVar|ParamSpec)")
+_FACTS_OF_THE_HOST = ("platform", "version_info")
+# The types of a flag like `WINDOWS = sys.platform == "win32"`, once its test has been decided.
+_DECIDED = ("Literal[True]", "Literal[False]")
 
 
 @dataclass(eq=False, slots=True)
@@ -77,7 +79,7 @@ class _Inquiry:
         self._resolver, self._definition_index = resolver, definition_index
         self._identifiers = parsed.identifiers()
         self._firsts, self._same_type, self._receivers = find_repeats(parsed, self._identifiers)
-        self._local_bindings = LocalBindings(parsed, self._identifiers, file, module)
+        self._local_bindings = LocalBindings(parsed, file, module)
         self._answers: dict[Identifier, Answer] = {}
 
     def run(self, wanted: list[Identifier]) -> list[Answer]:
@@ -96,8 +98,7 @@ class _Inquiry:
         self._ask(open_file, exceptions)
 
         if unreached := [one for one in needed if answers[one].raw_type == NO_VALUE]:
-            raw_types = {identifier: answer.raw_type for identifier, answer in answers.items()}
-            undecided = with_tests_undecided(self._parsed.text, self._identifiers, raw_types)
+            undecided = _with_tests_undecided(self._parsed, answers)
             if undecided != self._parsed.text:
                 self._ask(OpenFile(self._resolver, self._file, ParsedFile(undecided)), unreached)
         return [answers[identifier] for identifier in wanted]
@@ -116,15 +117,15 @@ class _Inquiry:
 
     def _ask(self, open_file: OpenFile, identifiers: list[Identifier]) -> None:
         """Choose the definitions of some identifiers, and infer the types that those do not give."""
-        local = self._local_bindings.candidates
-        located = open_file.ask(self._resolver.locate, [i for i in identifiers if i not in local])
-        located = self._local_bindings.completed(located)
+        local = {one: self._local_bindings.certain(one) for one in identifiers}
+        located = open_file.ask(self._resolver.locate, [one for one in local if not local[one]])
         untyped = []
         for identifier in identifiers:
-            locations = local.get(identifier) or located[identifier]
+            locations = local[identifier] or located[identifier]
             if locations is Failure.FAILED:
                 self._answers[identifier] = Answer(has_failed=True)
                 continue
+            locations = locations or self._local_bindings.in_sight(identifier)
             receiver = self._receiver_target(identifier)
             target = self._definition_index.choose(identifier, locations, receiver)
             self._answers[identifier] = Answer(target)
@@ -168,3 +169,21 @@ def _holds_for_repeats(first: Identifier, answer: Answer) -> bool:
     # Each call of a member has the overload that fits its arguments.
     is_of_a_call = definition.has_overloads and first.role == "member"
     return not (is_of_a_call or _TYPE_VARIABLE.match(definition.text))
+
+
+def _with_tests_undecided(parsed: ParsedFile, answers: Mapping[Identifier, Answer]) -> str:
+    """Return a text in which an analyzer sees the code for other platforms and versions of Python.
+
+    A checker decides a test like `sys.platform == "win32"` for one platform, and gives no types in
+    the branch that it rules out. So each name that decides a test becomes an unknown one.
+    """
+    text, pieces, end = parsed.text, [], 0
+    for identifier in parsed.identifiers():
+        is_os_name = text.endswith("os.name", 0, identifier.end)
+        answer = answers.get(identifier)
+        is_flag = answer is not None and (answer.raw_type or "").startswith(_DECIDED)
+        decides = identifier.name in _FACTS_OF_THE_HOST or is_os_name or is_flag
+        if decides and identifier.role in ("name", "member"):
+            pieces += [text[end : identifier.start], "Z" * len(identifier.name)]
+            end = identifier.end
+    return "".join([*pieces, text[end:]])

@@ -1,16 +1,13 @@
 """A file's rows in the `definitions` and `imports` tables. docs/formats.md describes the columns."""
 
-from collections.abc import Iterator, Mapping
-
-from tree_sitter import Node
+from collections.abc import Mapping
 
 from ...symbols.symbol import Record, SymbolInfo
 from ..syntax.documentation import whole_docstring
 from ..syntax.excerpts import exact_line
 from ..syntax.headers import Header, bases_of, field_line, headers, last_line, parameters_of
-from ..syntax.imported_names import imported_names
-from ..syntax.namespaces import IMPORTS
-from ..syntax.parsed_file import ParsedFile, Position
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.tree import Position
 
 
 def definition_records(file: ParsedFile, module: str) -> list[Record]:
@@ -26,27 +23,18 @@ def import_records(file: ParsedFile, infos: Mapping[Position, SymbolInfo]) -> li
         infos: What is known of each identifier that was analysed. Other imports get no record.
     """
     records = []
-    for statement in sorted(_import_statements(file), key=lambda node: node.start_byte):
-        for imported in imported_names(file, statement):
-            # `from . import *` has no identifier to ask about.
-            info = infos.get(file.position(imported.last_part)) if imported.last_part else None
-            if imported.last_part and info is None:
-                continue
-            line, column = file.position(imported.node)
-            record = {
-                "line": line,
-                "column": column,
-                "name": imported.name,
-                "imported": imported.path,
-            }
-            for field in ("kind", "definition", "module", "defined_in", "defined_line"):
-                record[field] = getattr(info, field) if info else None
-            records.append(record)
+    for binding in file.scopes.bindings():
+        imported = binding.imported
+        # `from . import *` has no identifier to ask about.
+        if imported is None or (imported.last_part and imported.last_part not in infos):
+            continue
+        info = infos[imported.last_part] if imported.last_part else None
+        line, column = binding.position
+        record = {"line": line, "column": column, "name": imported.name, "imported": imported.path}
+        for field in ("kind", "definition", "module", "defined_in", "defined_line"):
+            record[field] = getattr(info, field) if info else None
+        records.append(record)
     return records
-
-
-def _import_statements(file: ParsedFile) -> Iterator[Node]:
-    return (statement for statement in file.statements() if statement.type in IMPORTS)
 
 
 def _definition_record(file: ParsedFile, header: Header, module: str) -> Record:

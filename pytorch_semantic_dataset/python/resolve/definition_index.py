@@ -14,9 +14,10 @@ from ..analyzers.resolver import DefinitionLocation
 from ..project.decode import UndecodableError, decode_source
 from ..project.layout import Layout, read_copy
 from ..syntax.definitions import SELF_TYPED_KINDS, Definition, definition_at, module_definition
-from ..syntax.namespaces import Import, Namespace, class_body_at
-from ..syntax.parsed_file import Identifier, ParsedFile, Position
-from .name_trails import NameTrails
+from ..syntax.imported_names import ImportTarget
+from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.tree import Position
+from .name_trails import Namespace, NameTrails, read_namespace
 from .public_spellings import PublicSpellings, may_have_private_names
 
 # A syntax tree takes some thirty times the memory of its text.
@@ -349,15 +350,10 @@ class DefinitionIndex:
         return self._open_namespaces[owner]
 
     def _read_namespace(self, owner: DefinitionLocation) -> Namespace | None:
-        """Return the names of the module or class at a location, or None if neither is there."""
-        if owner.file is None:
-            return None
-        parsed = self.parsed(owner.file)
-        body = parsed.root if owner.is_module else class_body_at(parsed, owner.line, owner.column)
-        return Namespace(parsed, body) if body else None
+        return read_namespace(self.parsed(owner.file), owner) if owner.file else None
 
 
-def _import_meant(identifier: Identifier, definition: Definition) -> Import | None:
+def _import_meant(identifier: Identifier, definition: Definition) -> ImportTarget | None:
     """Return what an identifier stands for, if its definition is an import."""
     # In a package, `from package.sub import name` also binds `sub`, and ty points at `package`.
     parts = (definition.imported_from or "").split(".")
@@ -366,7 +362,7 @@ def _import_meant(identifier: Identifier, definition: Definition) -> Import | No
         and identifier.name != definition.name
         and identifier.name in parts
     ):
-        return Import(".".join(parts[: parts.index(identifier.name) + 1]))
+        return ImportTarget(".".join(parts[: parts.index(identifier.name) + 1]))
     return definition.imported
 
 

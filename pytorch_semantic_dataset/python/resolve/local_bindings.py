@@ -1,84 +1,60 @@
-"""Find the definitions that the syntax of one file gives, for which no analyzer is needed."""
+"""Find the definitions that the scope table gives, for which no analyzer is needed."""
 
-from collections import defaultdict
-from itertools import dropwhile
+from bisect import bisect_left
+from operator import attrgetter
 from pathlib import Path
 
-from ...errors import Failure
 from ..analyzers.resolver import DefinitionLocation
-from ..syntax.parsed_file import COMPREHENSIONS, DEFINITIONS, Identifier, ParsedFile, ancestors
-
-# The definitions that each identifier may refer to.
-Candidates = dict[Identifier, list[DefinitionLocation] | Failure]
+from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.scopes import Binding
 
 # Generated code binds one name thousands of times, so only the first and the latest few count.
 _LATEST_BINDINGS = 6
 
 
 class LocalBindings:
-    """The bindings in one file, by their scope and name.
+    """The candidates that a file's own bindings are for its identifiers.
 
-    The analyzer is left to handle the uses of any name that the file also imports, and the bindings
-    of any that it declares `global` or `nonlocal`.
-
-    Attributes:
-        candidates: Those of the identifiers for which no analyzer is needed. A binding is its own
-            definition. A plain name refers to the variable of a comprehension around it, or to one
-            of the earlier bindings in its scope if the first is on a line above.
+    The analyzer is left to handle the uses of any name that stands in an import, and any name that
+    the file declares `global` or `nonlocal`.
     """
 
-    def __init__(
-        self, parsed: ParsedFile, identifiers: list[Identifier], file: Path, module: str
-    ) -> None:
-        self._parsed = parsed
-        self._imported = {found.name for found in identifiers if found.role == "dotted"}
-        declared_outer = {found.name for found in identifiers if found.role == "outer"}
-        self._bindings: dict[tuple[int, str], list[DefinitionLocation]] = defaultdict(list)
-        self.candidates: Candidates = {}
-        for identifier in identifiers:
-            scope_and_name = identifier.scope, identifier.name
-            if identifier.bound_at:
-                self.candidates[identifier] = [
-                    DefinitionLocation(file, *identifier.bound_at, module)
-                ]
-            elif identifier.role == "binding" and identifier.name not in declared_outer:
-                own_location = DefinitionLocation(file, identifier.line, identifier.column, module)
-                self._bindings[scope_and_name].append(own_location)
-                self.candidates[identifier] = [own_location]
-            elif identifier.role == "name" and identifier.name not in self._imported:
-                earlier = self._bindings.get(scope_and_name)
-                if earlier and earlier[0].line < identifier.line:
-                    self.candidates[identifier] = _first_and_latest(earlier)
-        self._bound_names = {name for _, name in self._bindings}
+    def __init__(self, parsed: ParsedFile, file: Path, module: str) -> None:
+        self._table, self._file, self._module = parsed.scopes, file, module
+        in_imports = {one.name for one in parsed.identifiers() if one.role == "dotted"}
+        self._left_to_analyzer = in_imports | self._table.declared_outer
 
-    def completed(self, located: Candidates) -> Candidates:
-        """Return an analyzer's answers, with the bindings in sight for each name that it missed.
+    def certain(self, identifier: Identifier) -> list[DefinitionLocation]:
+        """Return an identifier's candidates, or none if the analyzer must be asked.
+
+        A binding is its own definition. A plain name refers to the variable of a comprehension
+        around it, or to one of the earlier bindings in its scope if the first is on a line above.
+        """
+        name, position = identifier.name, identifier.position
+        if identifier.role == "binding" and name not in self._table.declared_outer:
+            return [DefinitionLocation(self._file, *position, self._module)]
+        if identifier.role != "name":
+            return []
+        scope = self._table[identifier.scope]
+        if scope.kind == "comprehension":
+            latest = scope.latest(name, position)
+            return self._locations([latest], 1) if latest else []
+        own = scope.bindings.get(name)
+        if not own or own[0].line >= identifier.line or name in self._left_to_analyzer:
+            return []
+        return self._locations(own, bisect_left(own, position, key=attrgetter("position")))
+
+    def in_sight(self, identifier: Identifier) -> list[DefinitionLocation]:
+        """Return the candidates for a name that the analyzer missed.
 
         Analyzers miss names in code that they cannot parse, or that they think cannot run.
         """
-        return {
-            identifier: self._in_sight(identifier) if answer == [] else answer
-            for identifier, answer in located.items()
-        }
-
-    def _in_sight(self, identifier: Identifier) -> list[DefinitionLocation]:
-        """Return a plain name's bindings in the nearest scope that has any, by Python's rules."""
-        name = identifier.name
-        if identifier.role != "name" or name not in self._bound_names or name in self._imported:
+        if identifier.role != "name" or identifier.name in self._left_to_analyzer:
             return []
-        node = self._parsed.node_at(*identifier.position)
-        around = ancestors(node) if node else iter(())
-        # Only the first body around a name can be a class's, and a comprehension counts as one.
-        sees_class = True
-        for scope in dropwhile(lambda parent: parent.id != identifier.scope, around):
-            holder = scope.parent.type if scope.parent and scope.type == "block" else None
-            bindings = self._bindings.get((scope.id, name))
-            if bindings and (sees_class or holder != "class_definition"):
-                return _first_and_latest(bindings)
-            if holder in DEFINITIONS or scope.type in ("lambda", *COMPREHENSIONS):
-                sees_class = False
-        return []
+        bindings = self._table.lookup(identifier.name, identifier.position)
+        return self._locations(bindings, len(bindings))
 
-
-def _first_and_latest(bindings: list[DefinitionLocation]) -> list[DefinitionLocation]:
-    return [bindings[0], *bindings[max(1, len(bindings) - _LATEST_BINDINGS) :]]
+    def _locations(self, bindings: list[Binding], count: int) -> list[DefinitionLocation]:
+        """Return where the first and the latest few are, of the first `count` bindings."""
+        chosen = bindings[:1] + bindings[max(1, count - _LATEST_BINDINGS) : count]
+        return [DefinitionLocation(self._file, *one.position, self._module) for one in chosen]

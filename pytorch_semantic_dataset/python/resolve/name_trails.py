@@ -4,23 +4,67 @@ Analyzers stop at an assignment like `alias = other.name`, and at some imports. 
 submodule only if the file at hand imports it, and so lose all that lies beyond it.
 """
 
-import os
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from ..analyzers.resolver import DefinitionLocation
 from ..project.layout import Layout
-from ..syntax.namespaces import Import, Namespace
-from ..target import STANDARD_MODULES
+from ..project.module_finder import ModuleFinder
+from ..syntax.imported_names import ImportTarget
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.scopes import Binding, Scope
+from ..syntax.tree import parts_of
 
-_PACKAGE_ENDINGS = ("/__init__.py", "/__init__.pyi")
-_ENDINGS = ("/__init__.py", ".py", "/__init__.pyi", ".pyi")
 _CACHED_MODULES = 2**16
 # A module and a name that is being looked for in it.
 _Visited = set[tuple[Path, str]]
 # A name that is passed on by more modules than this is given up.
 _MAX_VISITS = 200
+
+
+class Namespace(NamedTuple):
+    """A module or class as other code sees it. It keeps no syntax tree in memory.
+
+    Attributes:
+        scope: Its scope.
+        exports: The strings in `__all__`, or None unless one plain list of strings gives them all.
+    """
+
+    scope: Scope[Binding]
+    exports: frozenset[str] | None = None
+
+    def bindings(self, name: str, above: int | None) -> list[Binding]:
+        """Return a name's bindings, or those above a line."""
+        own = self.scope.bindings.get(name, ())
+        return [binding for binding in own if above is None or binding.line < above]
+
+    def binding(self, name: str, above: int | None = None) -> Binding | None:
+        """Return the binding of a name that holds at the body's end, or above a line of it."""
+        found = self.bindings(name, above)
+        return max(found, key=lambda one: (not one.is_stand_in, one.position), default=None)
+
+
+def read_namespace(file: ParsedFile, owner: DefinitionLocation) -> Namespace | None:
+    """Return the names of the module or class at a location in a file, or None if neither is there."""
+    if owner.is_module:
+        return Namespace(file.scopes.root, _exports(file))
+    binding = file.scopes.binding_at(owner.position)
+    if binding is None or binding.kind != "class":
+        return None
+    return Namespace(file.scopes.scope_at(binding.start))
+
+
+def _exports(file: ParsedFile) -> frozenset[str] | None:
+    bindings = file.scopes.root.bindings.get("__all__")
+    if not bindings or file.text.count("__all__") > 1:
+        return None
+    value = file.scopes.syntax(bindings[0]).binder.children[-1]
+    items = parts_of(value)
+    if value.type not in ("list", "tuple") or any(item.type != "string" for item in items):
+        return None
+    return frozenset(file.source(item).strip("'\"") for item in items)
 
 
 class NameTrails:
@@ -39,19 +83,20 @@ class NameTrails:
         """
         self._namespace_of = namespace_of
         self._layout = layout
+        self._finder = ModuleFinder(layout)
         # These are made here, so that each instance has caches of its own.
-        self._module = lru_cache(_CACHED_MODULES)(self._read_module)
-        self._module_at = lru_cache(_CACHED_MODULES)(partial(_module_at, layout))
+        self._find = lru_cache(_CACHED_MODULES)(self._finder.find)
+        self._location = lru_cache(_CACHED_MODULES)(self._read_location)
 
     def module(self, file: Path, name: str) -> DefinitionLocation | None:
         """Return the module that a file means by a dotted name, which may begin with dots."""
-        return self._module(file, name)
+        return self._location(self._find(name, file))
 
     def member(self, owner: DefinitionLocation, name: str) -> DefinitionLocation | None:
         """Return where a module's or a class's own name is defined, imports followed."""
         return self._member(owner, name, set())
 
-    def imported(self, file: Path, what: Import) -> DefinitionLocation | None:
+    def imported(self, file: Path, what: ImportTarget) -> DefinitionLocation | None:
         """Return the definition that an import in a file leads to."""
         return self._imported(file, what, set())
 
@@ -67,9 +112,9 @@ class NameTrails:
 
     def submodule(self, package: DefinitionLocation, name: str) -> DefinitionLocation | None:
         """Return a package's submodule, whether or not anything imports it."""
-        if package.file is None or not package.is_module or package.file.stem != "__init__":
+        if package.file is None or not package.is_module:
             return None
-        return self._module_at(package.file.parent / name, _ENDINGS)
+        return self._location(self._finder.find_submodule(package.file, name))
 
     def _member(
         self, owner: DefinitionLocation, name: str, visited: _Visited
@@ -91,13 +136,13 @@ class NameTrails:
             return None
         binding = namespace.binding(name, above)
         if binding and binding.imported:
-            return self._imported(owner.file, binding.imported, visited)
+            return self._imported(owner.file, binding.imported.target, visited)
         if binding:
             line, column = binding.position
             return owner._replace(line=line, column=column)
-        for line, star_import in reversed(namespace.star_imports):
-            module = self._module(owner.file, star_import)
-            if module and (above is None or line < above) and self._exports(module, name):
+        for star in reversed(namespace.bindings("*", above)):
+            module = self.module(owner.file, star.imported.target.module) if star.imported else None
+            if module and self._exports(module, name):
                 found = self._member(module, name, visited)
                 # A star does not import submodules.
                 if found and found != self.submodule(module, name):
@@ -110,32 +155,11 @@ class NameTrails:
             return not name.startswith("_")
         return name in namespace.exports
 
-    def _imported(self, file: Path, what: Import, visited: _Visited) -> DefinitionLocation | None:
-        module = self._module(file, what.module)
+    def _imported(
+        self, file: Path, what: ImportTarget, visited: _Visited
+    ) -> DefinitionLocation | None:
+        module = self.module(file, what.module)
         return self._member(module, what.name, visited) if module and what.name else module
 
-    def _read_module(self, file: Path, name: str) -> DefinitionLocation | None:
-        dotted_name = name.lstrip(".")
-        dots, parts = len(name) - len(dotted_name), dotted_name.split(".")
-        if dots > len(file.parents):
-            return None
-        if dots:
-            endings = _ENDINGS if dotted_name else _PACKAGE_ENDINGS
-            return self._module_at(file.parents[dots - 1].joinpath(*parts), endings)
-        folders = self._layout.import_roots
-        if parts[0] not in STANDARD_MODULES:
-            folders = (*self._layout.search_path, *self._layout.fallback_folders(file))
-        for folder in folders:
-            found = self._module_at(folder.joinpath(*parts), _ENDINGS)
-            # A package hides those of its name in later folders.
-            if found or self._module_at(folder / parts[0], _ENDINGS):
-                return found
-        return None
-
-
-def _module_at(layout: Layout, stem: Path, endings: tuple[str, ...]) -> DefinitionLocation | None:
-    for ending in endings:
-        file = Path(f"{stem}{ending}")
-        if os.path.isfile(file) and layout.holds(file):
-            return DefinitionLocation.of_module(file, layout.module_name(file))
-    return None
+    def _read_location(self, file: Path | None) -> DefinitionLocation | None:
+        return DefinitionLocation.of_module(file, self._layout.module_name(file)) if file else None

@@ -14,9 +14,9 @@ from ..analyzers.resolver import DefinitionLocation
 from ..syntax.aliases import assigned_value
 from ..syntax.annotations import is_type_expression, names_in, replace_in_signature, replace_in_type
 from ..syntax.definitions import Definition
-from ..syntax.namespaces import Binding, Namespace
-from ..syntax.parsed_file import ParsedFile, ancestors
-from .name_trails import NameTrails
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.scopes import Binding
+from .name_trails import Namespace, NameTrails
 
 # An alias of a longer type keeps its name, or it would crowd the rest out of a description.
 _MAX_LENGTH = 60
@@ -172,14 +172,15 @@ class PublicSpellings:
                 value = assigned_value(self._parsed(owner.file), binding.position)
                 owners = place.owners[place.owners.index(owner) :]
                 # An alias may mention itself.
-                place = _Place(owners, binding.position[0] + 1)
+                place = _Place(owners, binding.line + 1)
                 return _Origin(name, value, place) if value else None
-            original = binding.imported.name or binding.imported.module
+            imported = binding.imported.target
+            original = imported.name or imported.module
             if name.startswith("_") and not _MAY_BE_PRIVATE.search(original):
                 return _Origin(original, None, place)
-            if binding.imported.name is None or not self._holds(owner.file):
+            if imported.name is None or not self._holds(owner.file):
                 return None
-            module = self._trails.module(owner.file, binding.imported.module)
+            module = self._trails.module(owner.file, imported.module)
             if module is None:
                 return None
             place, name = _Place((module,), 0), original
@@ -200,14 +201,10 @@ class PublicSpellings:
     def _place(self, location: DefinitionLocation) -> _Place:
         module = location._replace(line=0, column=0)
         if location.file:
-            parsed = self._parsed(location.file)
-            node = parsed.node_at(*location.position)
-            for parent in ancestors(node) if node else ():
-                if parent.type == "class_definition":
-                    line, column = parsed.position(parent.children[1])
-                    return _Place(
-                        (module._replace(line=line, column=column), module), location.line
-                    )
+            around = self._parsed(location.file).scopes.scope_at(location.position).enclosing_class
+            if around and around.owner:
+                line, column = around.owner.position
+                return _Place((module._replace(line=line, column=column), module), location.line)
         return _Place((module,), location.line)
 
 

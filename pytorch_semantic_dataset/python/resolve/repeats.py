@@ -11,26 +11,16 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from tree_sitter import Node
-
 from ..syntax.narrowing import find_narrowed
-from ..syntax.parsed_file import Identifier, ParsedFile, Position
-from ..syntax.parser import captures
+from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.scopes import Binding, Scope
+from ..syntax.tree import Position
 
-# The bindings that have the type of their uses: not `size: int | None = 1`, whose uses are an `int`.
-# The first parameter of a method without a decorator is an instance of the class.
-_BINDINGS = """
-(class_definition body: (block (function_definition
-    name: (_) @_method (#not-match? @_method "^__(new|init_subclass|class_getitem)__$")
-    parameters: (parameters . (identifier) @self)
-)))
-(parameters (identifier) @plain)
-(default_parameter name: (identifier) @plain)
-(typed_parameter . (identifier) . type: (_)) @typed
-(typed_default_parameter) @typed
-(assignment left: (identifier) @plain !type)
-(for_statement left: (identifier) @plain)
-"""
+# The first parameter of these methods is the class, although they have no decorator.
+_IMPLICIT_CLASS_METHODS = ("__new__", "__init_subclass__", "__class_getitem__")
+
+# A use like `a.b.c`: a plain name and the members after it, each with the dotted name up to there.
+_Chain = list[tuple[Identifier, str]]
 
 
 class Repeats(NamedTuple):
@@ -56,167 +46,183 @@ def find_repeats(parsed: ParsedFile, identifiers: list[Identifier]) -> Repeats:
     }
     if parsed.root.has_error:
         return Repeats({}, {}, receivers)
-    meanings = _Meanings(parsed, identifiers, receivers)
+    chains = _chains(identifiers, receivers)
+    meanings = _Meanings(parsed, chains)
+    typed_like = _bindings_typed_alike(parsed, identifiers)
+    typed_at: dict[Position | None, Identifier] = {
+        binding.position: first for binding, first in typed_like.items()
+    }
     first_by_key: dict[Hashable, Identifier] = {}
-    firsts, same_type = {}, dict(meanings.typed_like)
-    for identifier, meaning, binding in meanings.of_uses():
-        # Where something is called or subscripted, an analyzer may tell about that expression.
-        following = parsed.text[identifier.end : identifier.end + 1]
-        bracket = following if following in ("(", "[") else None
-        first = first_by_key.setdefault((meaning, bracket), identifier)
-        if first is not identifier:
-            firsts[identifier] = first
-        elif binding in meanings.typed_like and bracket != "(":
-            same_type[identifier] = meanings.typed_like[binding]
+    firsts, same_type = {}, dict(typed_like)
+    for chain in chains:
+        for identifier, meaning in meanings.of(chain):
+            # Where something is called or subscripted, an analyzer may tell about that expression.
+            following = parsed.text[identifier.end : identifier.end + 1]
+            bracket = following if following in ("(", "[") else None
+            first = first_by_key.setdefault((meaning, bracket), identifier)
+            if first is not identifier:
+                firsts[identifier] = first
+            elif bracket != "(" and (alike := typed_at.get(meanings.own_binding(identifier))):
+                same_type[identifier] = alike
     return Repeats(firsts, same_type, receivers)
 
 
+def _chains(identifiers: list[Identifier], receivers: dict[Identifier, Identifier]) -> list[_Chain]:
+    chains: list[_Chain] = []
+    for identifier in identifiers:
+        if identifier.role == "name":
+            chains.append([(identifier, identifier.name)])
+        elif identifier.role == "member" and chains:
+            last, dotted_name = chains[-1][-1]
+            if receivers.get(identifier) is last:
+                chains[-1].append((identifier, f"{dotted_name}.{identifier.name}"))
+    return chains
+
+
 class _Variable(NamedTuple):
-    """A name in the scope that binds it, as it is seen from a use.
+    """A name as it is seen from one scope.
 
     Attributes:
-        scope: That scope. None for a builtin.
-        bindings: The positions of its bindings and imports there, in order.
+        bindings: Its bindings, in order. A builtin has none.
+        positions: Their positions.
         is_steady: Whether all uses between the same two bindings mean the same.
-        is_imported: Whether all the bindings are imports.
+        is_own: Whether it belongs to that very scope.
+        is_imported: Whether it has bindings, all of which are imports.
         instance_of: If it is the `self` of a method, the body of the class.
     """
 
-    scope: int | None
-    bindings: list[Position]
+    bindings: list[Binding]
+    positions: list[Position]
     is_steady: bool
+    is_own: bool = False
     is_imported: bool = False
-    instance_of: int | None = None
+    instance_of: Scope[Binding] | None = None
 
 
 class _Meanings:
-    """Gives equal values to the uses that have the same definition and type.
+    """Gives equal values to the uses that have the same definition and type."""
 
-    Attributes:
-        typed_like: For each binding that has the type of its uses, the first that is declared alike.
-    """
-
-    def __init__(
-        self,
-        parsed: ParsedFile,
-        identifiers: list[Identifier],
-        receivers: dict[Identifier, Identifier],
-    ) -> None:
-        self._scopes = parsed.scopes
-        self._bindings: dict[tuple[int, str], list[Identifier]] = defaultdict(list)
-        self._declared_outer = set()
-        # Each use of a name or of `name.member`, with that dotted name, by where it ends.
-        self._uses: dict[Position, tuple[Identifier, str]] = {}
-        dotted_name = ""
-        for identifier in identifiers:
-            role = identifier.role
-            if role == "name":
-                dotted_name = identifier.name
-            elif role == "member" and dotted_name and identifier in receivers:
-                dotted_name = f"{dotted_name}.{identifier.name}"
-            else:
-                dotted_name = ""
-                if role in ("binding", "dotted"):
-                    self._bindings[identifier.scope, identifier.name].append(identifier)
-                elif role == "outer":
-                    self._declared_outer.add(identifier.name)
-                continue
-            end = identifier.line, identifier.column + len(identifier.name)
-            self._uses[end] = identifier, dotted_name
-
-        found = captures(_BINDINGS, parsed.root)
-        self._self_parameters = set(map(parsed.position, found.get("self", [])))
-        self.typed_like = self._bindings_typed_alike(parsed, identifiers, found)
+    def __init__(self, parsed: ParsedFile, chains: list[_Chain]) -> None:
+        self._parsed, self._table = parsed, parsed.scopes
         self._variables: dict[tuple[int, str], _Variable] = {}
-        self._narrowing_scopes = self._scopes_that_narrow(parsed)
+        self._narrowing_scopes = self._scopes_that_narrow(chains)
 
-    def of_uses(self) -> Iterator[tuple[Identifier, Hashable, Identifier | None]]:
-        """Yield each use whose meaning the syntax can tell, in order, with that meaning.
+    def of(self, chain: _Chain) -> Iterator[tuple[Identifier, Hashable]]:
+        """Yield a chain's identifiers with their meanings, as far as the syntax can tell them."""
+        name, _ = chain[0]
+        variable = self._variable(name.scope, name.name)
+        if not variable.is_steady or self._may_be_narrowed(*chain[0]):
+            return
+        value = (
+            variable.bindings[0] if variable.bindings else None,
+            # On its own line, a binding may take effect before or after a use that follows it.
+            bisect_left(variable.positions, (name.line, 0)),
+            bisect_left(variable.positions, name.position),
+            # A name that is looked up from an inner scope may have been bound anywhere.
+            variable.is_own,
+        )
+        yield name, (value, name.name)
+        # The members of `self` are the same in all the methods of a class.
+        owner = variable.instance_of or value
+        for member, dotted_name in chain[1:]:
+            if self._may_be_narrowed(member, dotted_name):
+                return
+            yield member, (owner, dotted_name)
 
-        The third item is the only binding of a function's own variable, if that is above the use.
-        """
-        root: Hashable | None = None
-        for identifier, dotted_name in self._uses.values():
-            scope = identifier.scope
-            narrowing = self._narrowing_scopes.get(dotted_name)
-            if narrowing and not narrowing.isdisjoint(self._scopes.lineage(scope)):
-                root = None
-            elif identifier.role == "name":
-                variable = self._variable(scope, dotted_name)
-                if not variable.is_steady:
-                    root = None
-                    continue
-                # On its own line, a binding may take effect before or after a use that follows it.
-                bound_above = bisect_left(variable.bindings, (identifier.line, 0))
-                bound_before = bisect_left(variable.bindings, identifier.position)
-                # A name that is looked up from an inner scope may have been bound anywhere.
-                root = variable.scope, bound_above, bound_before, variable.scope == scope
-                is_local = variable.scope == scope and bound_above and not variable.is_imported
-                binding = self._bindings[scope, dotted_name][0] if is_local else None
-                yield identifier, (root, dotted_name), binding
-                # The members of `self` are the same in all the methods of a class.
-                root = variable.instance_of or root
-            elif root is not None:
-                yield identifier, (root, dotted_name), None
+    def own_binding(self, use: Identifier) -> Position | None:
+        """Return where a steady name is bound, if that is on a line above it in its own scope."""
+        if use.role != "name":
+            return None
+        variable = self._variable(use.scope, use.name)
+        is_above = variable.is_own and variable.bindings[0].line < use.line
+        return variable.positions[0] if is_above else None
 
-    def _bindings_typed_alike(
-        self, parsed: ParsedFile, identifiers: list[Identifier], found: dict[str, list[Node]]
-    ) -> dict[Identifier, Identifier]:
-        plain = set(map(parsed.position, found.get("plain", [])))
-        declarations = dict.fromkeys(self._self_parameters, "self")
-        for parameter in found.get("typed", []):
-            after_name = parsed.between(parameter.children[0].end_byte, parameter.end_byte)
-            declarations[parsed.position(parameter)] = after_name
-        first_by_key: dict[Hashable, Identifier] = {}
-        typed_like = {}
-        for binding in (one for one in identifiers if one.role == "binding"):
-            if declaration := declarations.get(binding.position):
-                # An annotation is read in the scope around the definition, which holds the body.
-                around = self._scopes.lineage(binding.scope)[2]
-                typed_like[binding] = first_by_key.setdefault((around, declaration), binding)
-            elif binding.position in plain:
-                typed_like[binding] = binding
-        return typed_like
+    def _may_be_narrowed(self, use: Identifier, dotted_name: str) -> bool:
+        narrowing = self._narrowing_scopes.get(dotted_name)
+        return narrowing is not None and not narrowing.isdisjoint(self._table[use.scope].lineage())
 
     def _variable(self, used_in: int, name: str) -> _Variable:
         if (used_in, name) not in self._variables:
-            self._variables[used_in, name] = self._look_up(used_in, name)
+            self._variables[used_in, name] = self._look_up(self._table[used_in], name)
         return self._variables[used_in, name]
 
-    def _look_up(self, used_in: int, name: str) -> _Variable:
-        lineage = self._scopes.lineage(used_in)
-        scope = next((one for one in lineage if (one, name) in self._bindings), None)
-        if scope is None:
-            return _Variable(None, [], is_steady=name not in self._declared_outer)
-        bindings = self._bindings[scope, name]
-        is_imported = all(binding.role == "dotted" for binding in bindings)
+    def _look_up(self, scope: Scope[Binding], name: str) -> _Variable:
+        bindings = scope.lookup(name)
+        is_declared_outer = name in self._table.declared_outer
+        if not bindings:
+            return _Variable([], [], is_steady=not is_declared_outer)
+        first = bindings[0]
+        is_imported = all(binding.imported for binding in bindings)
         if len(bindings) > 1 and not is_imported:
-            return _Variable(scope, [], is_steady=False)
+            return _Variable([], [], is_steady=False)
+        is_own = first.holder is scope
         # In `input = wrap(input)` at the top of a module, the second name is not yet the first.
-        may_be_unbound = scope == used_in == lineage[-1]
-        is_steady = is_imported or not may_be_unbound
-        # Only some of the scopes inside a class see its names.
-        is_unclear = scope in self._scopes.class_bodies or name in self._declared_outer
-        is_self = bindings[0].position in self._self_parameters
+        may_be_unbound = is_own and scope.kind == "module" and not is_imported
+        # Until a class has bound a name, its code means the module's by it.
+        is_unclear = first.holder.kind == "class" or is_declared_outer
         return _Variable(
-            scope,
+            bindings,
             [binding.position for binding in bindings],
-            is_steady and not is_unclear,
-            is_imported,
-            instance_of=self._scopes.class_around(scope) if is_self else None,
+            is_steady=not (may_be_unbound or is_unclear),
+            is_own=is_own,
+            is_imported=is_imported,
+            instance_of=first.scope.enclosing_class if _is_self(self._parsed, first) else None,
         )
 
-    def _scopes_that_narrow(self, parsed: ParsedFile) -> dict[str, set[int]]:
+    def _scopes_that_narrow(self, chains: list[_Chain]) -> dict[str, set[Scope[Binding]]]:
         """Return the scopes that may narrow each dotted name."""
-        narrowed = find_narrowed(parsed)
-        scopes: dict[str, set[int]] = defaultdict(set)
-        for end in (narrowed.tested | narrowed.assigned) & self._uses.keys():
-            identifier, dotted_name = self._uses[end]
-            scopes[dotted_name].add(identifier.scope)
+        narrowed = find_narrowed(self._parsed)
+        scopes: dict[str, set[Scope[Binding]]] = defaultdict(set)
+        for use, dotted_name in (link for chain in chains for link in chain):
+            end = use.line, use.column + len(use.name)
+            if end in narrowed.tested or end in narrowed.assigned:
+                scopes[dotted_name].add(self._table[use.scope])
             # `shape.kind == "dot"` also picks among the classes that `shape` may be of.
-            receiver = dotted_name.rpartition(".")[0]
-            if receiver and end in narrowed.tested:
-                variable = self._variable(identifier.scope, receiver)
+            if end in narrowed.tested and (receiver := dotted_name.rpartition(".")[0]):
+                variable = self._variable(use.scope, receiver)
                 if not (variable.is_imported or variable.instance_of):
-                    scopes[receiver].add(identifier.scope)
+                    scopes[receiver].add(self._table[use.scope])
         return scopes
+
+
+def _bindings_typed_alike(
+    parsed: ParsedFile, identifiers: list[Identifier]
+) -> dict[Identifier, Identifier]:
+    """Return each binding that has the type of its uses, with the first that is declared alike."""
+    first_by_key: dict[Hashable, Identifier] = {}
+    typed_like = {}
+    for identifier in (one for one in identifiers if one.role == "binding"):
+        binding = parsed.scopes.binding_at(identifier.position)
+        if binding and (key := _type_key(parsed, binding)):
+            typed_like[identifier] = first_by_key.setdefault(key, identifier)
+    return typed_like
+
+
+def _type_key(parsed: ParsedFile, binding: Binding) -> Hashable | None:
+    """Return a value that is equal for bindings of one type, or None if the uses may have another."""
+    target, binder, indexes = parsed.scopes.syntax(binding)
+    is_annotated = binder.child_by_field_name("type") is not None
+    if indexes:
+        return None
+    if binding.kind != "parameter":
+        # The uses of `size: int | None = 1` are an `int`.
+        is_plain = binder.type in ("assignment", "for_statement") and not is_annotated
+        return binding if is_plain else None
+    function = binding.scope.owner
+    if function and (is_annotated or _is_self(parsed, binding)):
+        # An annotation is read in the scope around the function.
+        return function.scope, parsed.between(target.end_byte, binder.end_byte)
+    return binding if function else None
+
+
+def _is_self(parsed: ParsedFile, binding: Binding) -> bool:
+    """Return whether a binding is the plain first parameter of a method without a decorator."""
+    method = binding.scope.owner
+    if binding.kind != "parameter" or method is None or method.scope.kind != "class":
+        return False
+    parameter, definition = (parsed.scopes.syntax(one).binder for one in (binding, method))
+    parameters = definition.child_by_field_name("parameters")
+    if parameter.type != "identifier" or not parameters or parameter != parameters.named_child(0):
+        return False
+    is_decorated = definition.parent is not None and definition.parent.type != "block"
+    return not is_decorated and method.name not in _IMPLICIT_CLASS_METHODS

@@ -5,7 +5,8 @@ import re
 from tree_sitter import Node
 
 from .excerpts import whole_line
-from .parsed_file import ParsedFile, Position
+from .parsed_file import ParsedFile
+from .tree import Position
 
 _DOTTED_NAME = re.compile(r"\w+(?:\.\w+)*")
 _BUILT_IN_TYPES = frozenset({

@@ -1,7 +1,8 @@
 """The lines at which statements and definitions part, and so a row may best end."""
 
 from ...symbols.symbol import Boundaries
-from .parsed_file import DEFINITIONS, ParsedFile
+from .parsed_file import ParsedFile
+from .tree import DEFINITIONS
 
 _WHOLE_DEFINITIONS = frozenset({*DEFINITIONS, "decorated_definition"})
 

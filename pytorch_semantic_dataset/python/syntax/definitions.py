@@ -18,18 +18,21 @@ from .documentation import (
     parameter_comment,
 )
 from .excerpts import one_line, shorten, whole_line
-from .namespaces import IMPORTS, Import, imported_by, is_hidden_from_type_checkers
-from .parsed_file import DEFINITIONS, SCOPES, ParsedFile, Position
+from .imported_names import ImportTarget, imported_by
+from .parsed_file import ParsedFile
+from .scope_table import is_hidden_from_type_checkers
+from .scopes import Binding, Scope
+from .tree import DEFINITIONS, IMPORTS, Position, header_colon
 
 # The type of these kinds follows from the definition alone.
 SELF_TYPED_KINDS = ("class", "function", "method", "module")
 
 # How many statements above a setter or an overload are searched for its first variant.
 _SIBLINGS_SEARCHED = 32
-_PARAMETER_LISTS = ("parameters", "lambda_parameters")
-# The nodes that hold statements, and those that bind a name without being a statement.
 _STATEMENT_HOLDERS = ("module", "block", "ERROR")
-_INNER_BINDERS = ("for_in_clause", "named_expression", "except_clause", "type_parameter")
+_PARAMETER_LISTS = ("parameters", "lambda_parameters")
+# A definition's text is its whole statement, unless it is one of these smaller parts.
+_SHOWN_ALONE = ("for_in_clause", "named_expression", "except_clause", "type_parameter")
 _PROPERTY = re.compile(r"@[\w.]*(?:property|\.setter|\.getter|\.deleter)\b(?!\()")
 _OVERLOAD = re.compile(r"@[\w.]*overload\b")
 
@@ -76,7 +79,7 @@ class Definition:
     run_time_branch: range | None = None
     is_in_except: bool = False
     imported_from: str | None = None
-    imported: Import | None = None
+    imported: ImportTarget | None = None
     alias_of: str | None = None
     class_position: Position | None = None
     is_type_alias: bool = False
@@ -110,7 +113,7 @@ def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None
         if parent.type in _STATEMENT_HOLDERS:
             break
         height += 1
-        if parent.type in _INNER_BINDERS:
+        if parent.type in _SHOWN_ALONE:
             break
     if lineage[height].type in IMPORTS:
         return _import(file, name, lineage[height:])
@@ -132,7 +135,7 @@ def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
     statement = parent if parent.type == "decorated_definition" else node
     decorators = [file.source(child) for child in statement.children if child.type == "decorator"]
     end_byte, end_position = _header_end(file, node)
-    scope = _scope(lineage)
+    scope = _scope_name(_holder(file, node.child_by_field_name("name") or node))
     parameters = node.child_by_field_name("parameters")
     is_overload = any(map(_OVERLOAD.match, decorators))
     kind = definition_kind(node, decorators, is_in_class=scope == "class")
@@ -224,7 +227,7 @@ def _import(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:
         name=file.source(name),
         kind=kind,
         text=text,
-        scope=_scope(lineage),
+        scope=_scope_name(_holder(file, name)),
         declared_type="module" if kind == "module" else None,
         imported_from=module,
         imported=imported_by(file, name, statement) if name.type == "identifier" else None,
@@ -234,24 +237,22 @@ def _import(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:
 def _variable(file: ParsedFile, name_lineage: list[Node], height: int) -> Definition:
     """Return the definition of a variable or attribute. The code that binds it is `height` above it."""
     name, lineage = name_lineage[0], name_lineage[height:]
-    binder, binder_scope = lineage[0], _scope(lineage)
+    binder, position = lineage[0], file.position(name)
+    around, binding = file.scopes.scope_at(position), file.scopes.binding_at(position)
+    binder_scope = _scope_name(around)
     if name_lineage[1].type == "attribute":
-        target, holder, scope = name_lineage[1], name_lineage[2], "class"
+        target, parent, scope = name_lineage[1], name_lineage[2], "class"
     else:
-        target, holder, scope = name, name_lineage[1], binder_scope
-    if scope == "function" and _is_declared_global(file, name_lineage):
-        scope = "module"
+        target, parent, scope = name, name_lineage[1], _scope_name(_holder(file, name))
     end_byte, end_position = _header_end(file, binder)
-    # A pattern binds its names before its guard is evaluated.
-    if binder.type == "case_clause":
-        end_position = file.end_position(name)
+    class_around = around.enclosing_class.owner if around.enclosing_class else None
 
     docstring = None
     if binder.type in ("expression_statement", "type_alias_statement"):
         docstring = assignment_documentation(
             file, binder, is_in_function=binder_scope == "function", is_local=scope == "function"
         )
-    assignment = binder if binder.type == "type_alias_statement" else holder
+    assignment = binder if binder.type == "type_alias_statement" else parent
     declared_type = stands_for = alias_of = None
     if assignment.type in ("assignment", "type_alias_statement"):
         declared_type = _annotation(file, assignment.child_by_field_name("type"))
@@ -266,21 +267,14 @@ def _variable(file: ParsedFile, name_lineage: list[Node], height: int) -> Defini
         scope=scope,
         docstring=docstring,
         declared_type=f"Type[{stands_for}]" if stands_for else declared_type,
-        bound_from=end_position,
+        bound_from=binding.start if binding else end_position,
         other_branches=tuple(_other_branches(lineage)),
         run_time_branch=_run_time_branch(file, lineage),
-        is_in_except=any(parent.type == "except_clause" for parent in lineage[1:]),
+        is_in_except=any(node.type == "except_clause" for node in lineage[1:]),
         alias_of=alias_of,
-        class_position=_class_position(file, lineage) if alias_of else None,
+        class_position=class_around.position if alias_of and class_around else None,
         is_type_alias=stands_for is not None,
     )
-
-
-def _class_position(file: ParsedFile, lineage: list[Node]) -> Position | None:
-    """Return where the name of the innermost class among some ancestors stands, if one is a class."""
-    around = next((node for node in lineage if node.type == "class_definition"), None)
-    name = around.child_by_field_name("name") if around else None
-    return file.position(name) if name else None
 
 
 def _other_branches(lineage: list[Node]) -> Iterator[range]:
@@ -308,7 +302,7 @@ def _header_end(file: ParsedFile, node: Node) -> tuple[int, Position]:
 
     The byte offset is before the block's colon, and the position is after it.
     """
-    colon = next((child for child in node.children if child.type == ":"), None)
+    colon = header_colon(node)
     if colon is None:
         return node.end_byte, file.end_position(node)
     return colon.start_byte, file.end_position(colon)
@@ -318,26 +312,14 @@ def _annotation(file: ParsedFile, node: Node | None) -> str | None:
     return whole_line(file, node.start_byte, node.end_byte) if node else None
 
 
-def _scope(lineage: list[Node]) -> str:
-    """Return the sort of scope that the first node binds in: "module", "class" or "function"."""
-    node = lineage[0]
-    # A type parameter belongs to its own definition, as a parameter does.
-    if node.type == "type_parameter":
-        return "function"
-    # An assignment expression binds outside the comprehension that it stands in.
-    scopes = (*DEFINITIONS, "lambda") if node.type == "named_expression" else SCOPES
-    for parent in lineage[1:]:
-        if parent.type in scopes:
-            return "class" if parent.type == "class_definition" else "function"
-    return "module"
+def _holder(file: ParsedFile, name: Node) -> Scope[Binding]:
+    """Return the scope whose name this is. An analyzer may also point to a name that binds nothing."""
+    position = file.position(name)
+    if binding := file.scopes.binding_at(position):
+        return binding.holder
+    scope = file.scopes.scope_at(position)
+    return file.scopes.root if scope.declarations.get(file.source(name)) == "global" else scope
 
 
-def _is_declared_global(file: ParsedFile, lineage: list[Node]) -> bool:
-    """Return whether a `global` statement for a name stands before it in its function."""
-    name = lineage[0]
-    function = next((parent for parent in lineage if parent.type in SCOPES), None)
-    before = file.between(function.start_byte, name.end_byte) if function else ""
-    if "global " not in before:
-        return False
-    pattern = rf"^\s*global (?:\w+, *)*{re.escape(file.source(name))}\b"
-    return bool(re.search(pattern, before, re.MULTILINE))
+def _scope_name(scope: Scope[Binding]) -> str:
+    return "function" if scope.is_local else scope.kind

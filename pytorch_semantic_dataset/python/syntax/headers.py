@@ -8,7 +8,8 @@ from tree_sitter import Node
 
 from .definitions import definition_kind
 from .excerpts import exact_line
-from .parsed_file import DEFINITIONS, ParsedFile
+from .parsed_file import ParsedFile
+from .scopes import Binding
 
 _OVERLOAD = re.compile(r"^[\w.]*overload(?:_method)?$")
 _STARRED = {"list_splat_pattern": "var_positional", "dictionary_splat_pattern": "var_keyword"}
@@ -68,16 +69,9 @@ class Header(NamedTuple):
 
 def headers(file: ParsedFile) -> Iterator[Header]:
     """Yield every class and function of a file, at any depth, in the order of the text."""
-    pending: list[tuple[Node, Header | None]] = [(file.root, None)]
-    while pending:
-        statement, outer = pending.pop()
-        node = statement.child_by_field_name("definition") or statement
-        if node.type in DEFINITIONS:
-            outer = header_of(file, node, statement, outer)
-            yield outer
-        pending += [
-            (child, outer) for child in reversed(node.named_children) if _may_define(child.type)
-        ]
+    for binding in file.scopes.bindings():
+        if binding.body:
+            yield header_of(file, binding, file.scopes.syntax(binding).binder)
 
 
 def parameters_of(file: ParsedFile, function: Node) -> list[Parameter]:
@@ -166,25 +160,20 @@ def last_line(node: Node) -> int:
     return node.end_point.row + 1
 
 
-def header_of(file: ParsedFile, node: Node, statement: Node, outer: Header | None) -> Header:
-    """Return the header of a definition that lies directly in `outer`, or else in the module."""
+def header_of(file: ParsedFile, binding: Binding, node: Node) -> Header:
+    """Return the header of a class or function, given its binding and its node."""
+    parent = node.parent
+    statement = parent if parent and parent.type == "decorated_definition" else node
     decorators = [
         exact_line(file.source(child.named_children[0]))
         for child in statement.children
         if child.type == "decorator" and child.named_child_count
     ]
-    is_in_class = outer is not None and outer.kind == "class"
+    is_in_class = binding.scope.kind == "class"
     return Header(
         node=node,
         statement=statement,
-        names=(*(outer.names if outer else ()), file.field(node, "name") or ""),
+        names=(*binding.scope.names, binding.name),
         kind=definition_kind(node, [f"@{code}" for code in decorators], is_in_class=is_in_class),
         decorators=decorators,
     )
-
-
-def _may_define(node_type: str) -> bool:
-    """Return whether a node is a definition, or a statement or clause that can hold one."""
-    if node_type.endswith("_statement"):
-        return node_type.startswith(("if_", "for_", "while_", "try_", "with_", "match_"))
-    return node_type.endswith(("_definition", "_clause")) or node_type in ("block", "ERROR")

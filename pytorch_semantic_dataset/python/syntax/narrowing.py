@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from .parsed_file import ParsedFile, Position
+from .parsed_file import ParsedFile
 from .parser import captures
+from .tree import Position
 
 _PATTERNS = """
 (if_statement condition: (_) @test)

@@ -12,10 +12,13 @@ import pytest
 
 from pytorch_semantic_dataset.python.analyzers.class_patterns import keyword_probes
 from pytorch_semantic_dataset.python.analyzers.jedi.text import text_for_jedi
+from pytorch_semantic_dataset.python.causal.hideable import hideable_functions
 from pytorch_semantic_dataset.python.causal.scanner import read
+from pytorch_semantic_dataset.python.context.entities import read_entities
+from pytorch_semantic_dataset.python.inference.outline_reader import read_outline
 from pytorch_semantic_dataset.python.syntax.definitions import definition_at
-from pytorch_semantic_dataset.python.syntax.namespaces import Namespace
 from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
+from pytorch_semantic_dataset.python.syntax.scopes import Scope
 
 PATTERNS = """\
 match shape, other:
@@ -193,6 +196,9 @@ def test_broken_code_is_read_without_an_error():
         for identifier in parsed.identifiers():
             assert code[identifier.start : identifier.end] == identifier.name
             assert definition_at(parsed, *identifier.position)
-        assert Namespace(parsed, parsed.root).binding("absent") is None
+        assert parsed.scopes.lookup("absent", (len(parsed.lines), 0)) == []
+        assert read_entities(parsed, Scope("module", "broken.py"), {}).bindings()
+        assert len(read_outline(parsed).classes) <= 1
+        assert len(hideable_functions(parsed)) <= 1
         assert keyword_probes(parsed).text.startswith(code)
         assert list(map(len, text_for_jedi(code).split("\n"))) == list(map(len, parsed.lines))

@@ -15,8 +15,9 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from ...syntax.parsed_file import DEFINITIONS, ParsedFile, Position, ancestors
-from ...syntax.roles import alias_parts, pattern_parts, roles_within
+from ...syntax.parsed_file import ParsedFile
+from ...syntax.scope_table import captured_names
+from ...syntax.tree import DEFINITIONS, Position, alias_parts, ancestors, pattern_parts
 from ..notebook_text import UNBOUND
 
 _MAY_NEED_REWRITING = re.compile(r"^[ \t]*(?:case\b.*[:(\[{\\]|type \w+ *[=\[])", re.MULTILINE)
@@ -88,10 +89,9 @@ def _capture_edits(parsed: ParsedFile, cases: list[Node]) -> Iterator[_Edit]:
     reaches: dict[str, list[tuple[Position, Position]]] = {}
     for case in cases:
         scope = next((node for node in ancestors(case) if node.type in DEFINITIONS), parsed.root)
-        for name, role in roles_within(case):
-            if role == "binding":
-                reach = parsed.position(name), parsed.end_position(scope)
-                reaches.setdefault(parsed.source(name), []).append(reach)
+        for name in captured_names(case):
+            reach = parsed.position(name), parsed.end_position(scope)
+            reaches.setdefault(parsed.source(name), []).append(reach)
     starts = {start for spans in reaches.values() for start, _ in spans}
     found = [each for each in parsed.identifiers() if each.name in reaches] if reaches else []
     # An inner scope's own variable of the same name keeps it, since a signature may show it.

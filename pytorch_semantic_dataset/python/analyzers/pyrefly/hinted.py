@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ....errors import Failure
 from ...project.layout import Layout, read_copy
-from ...syntax.parsed_file import Identifier, Position
+from ...syntax.parsed_file import Identifier
+from ...syntax.tree import Position
 from ..hints import Hints, Patch, PositionMap, apply_patches
 from ..resolver import DefinitionLocation
 from .resolver import PyreflyResolver

@@ -13,7 +13,8 @@ from typing import Any
 from ....errors import AnalyzerDiedError, Failure
 from ...project.layout import Layout, read_copy
 from ...project.python_files import MODULE_SUFFIXES
-from ...syntax.parsed_file import Identifier, ParsedFile, Position
+from ...syntax.parsed_file import Identifier, ParsedFile
+from ...syntax.tree import Position
 from ...syntax.type_names import as_words
 from ..editor import (
     SCRIPT_MARK,

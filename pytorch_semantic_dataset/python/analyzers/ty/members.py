@@ -17,7 +17,7 @@ from ....processes.language_server import LanguageServer
 from ...project.layout import Layout, read_copy
 from ...project.python_files import module_stem, possible_files
 from ...syntax.import_statements import Import, import_statements
-from ...syntax.parsed_file import Position
+from ...syntax.tree import Position
 from ...syntax.type_names import classes_of
 from ..editor import Editor, file_of
 from ..resolver import LONGEST_MEMBER_LIST
