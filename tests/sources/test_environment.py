@@ -65,9 +65,13 @@ def trip(tmp_path):
     return write_tree(tmp_path / "app", {"trip/drive.py": TRIP, "trip/plan.py": "def route(): ..."})
 
 
-def used(environment, source):
+def attached(environment, source):
     options = psd.Options(source=str(source), environment=str(environment))
-    tree = Environment(options).attach(open_source(str(source)))
+    return Environment(options).attach(open_source(str(source)))
+
+
+def used(environment, source):
+    tree = attached(environment, source)
     return [dependency.name for dependency in tree.dependencies]
 
 
@@ -96,7 +100,7 @@ def test_stubs_that_stop_being_partial_are_analysed_again(venv, trip):
 
 def test_a_copy_has_only_the_markers_that_are_installed(venv, trip):
     def markers():
-        tree = Environment(str(venv)).attach(open_source(str(trip)))
+        tree = attached(venv, trip)
         return [path for root in tree.layout.libraries for path in root.rglob("py.typed")]
 
     assert len(markers()) == 1
@@ -113,7 +117,7 @@ def test_an_earlier_releases_pin_of_stubs_holds(cold_cache):
 
 
 def test_only_what_is_used_is_copied_and_only_once(venv, trip, cold_cache, monkeypatch):
-    first = Environment(str(venv)).attach(open_source(str(trip)))
+    first = attached(venv, trip)
     names = [dependency.name.removesuffix("==1.0") for dependency in first.dependencies]
     assert names == ["dealer", "fuel", "garage", "types-fuel", "tyres"]
     assert all(root.is_relative_to(cold_cache) for root in first.layout.search_path)
@@ -121,10 +125,10 @@ def test_only_what_is_used_is_copied_and_only_once(venv, trip, cold_cache, monke
 
     copy = next(cold_cache.rglob("core.py"))
     copy.write_text("torn")
-    assert Environment(str(venv / SITE)).attach(open_source(str(trip))) == first
+    assert attached(venv / SITE, trip) == first
     assert copy.read_text() == CORE
     monkeypatch.setattr(environment_module, "_read_files", None)
-    assert Environment(str(venv)).attach(open_source(str(trip))) == first
+    assert attached(venv, trip) == first
 
 
 def test_a_store_pins_the_packages_and_notices_a_change(venv, trip, options, monkeypatch, caplog):
@@ -158,7 +162,7 @@ def test_editable_and_unrecorded_packages_are_found(venv, tmp_path, caplog):
     app = write_tree(tmp_path / "app", {"m.py": code, "pyproject.toml": '[project]\nname = "own"'})
     assert used(venv, app) == ["by-finder==1.0", "by-path==1.0", "c==2", "loose", "space-one==1.0"]
     assert "broken-1.dist-info cannot be read" in caplog.text
-    tree = Environment(str(venv)).attach(open_source(str(app)))
+    tree = attached(venv, app)
     copied = {file.name for root in tree.layout.libraries for file in root.iterdir()}
     assert copied == {"a", "b.py", "c", "loose.py", "space"}
 

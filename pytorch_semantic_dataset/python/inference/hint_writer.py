@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from ...digests import value_digest
 from ..analyzers.hints import PREFIX, Hints, Patch
 from ..syntax.tree import Position
+from .calls import CONSTRUCTORS
 from .flow import AttributeSlot, ParameterSlot, Slot, Solution
 from .outline import Expression, ParameterOutline, ParameterUse
 from .program import ClassNode, FunctionNode, Program
@@ -112,7 +113,7 @@ class _FileWriter:
         """Make a method seem to return what its overrides do too, since a call may run any of them."""
         outline = function.outline
         is_fixed = outline.has_return_annotation or outline.is_resumable
-        if is_fixed or outline.short_name in ("__init__", "__new__"):
+        if is_fixed or outline.short_name in CONSTRUCTORS:
             return
         results: set[Type] = set()
         for other in function.overrides():

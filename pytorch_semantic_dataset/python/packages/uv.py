@@ -4,7 +4,6 @@ uv reads only the files that are written here. It builds nothing, and fetches no
 """
 
 import ast
-import json
 import os
 import subprocess
 import sys
@@ -15,11 +14,16 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from ...cache.scratch import scratch_folder
-from ...cache.tables import cache_folder, local_cache
+from ...cache.tables import Table
 from ...digests import value_digest
 from ...errors import SourceError
 from .requirements import WHEEL_PYTHON
+from .wheels import UV_FOLDER, WHEELS
 
+# Each project's version, or None if no versions fit.
+_Resolution = dict[str, str] | None
+
+_RESOLUTIONS: Table[_Resolution] = Table(WHEELS, "resolutions", _Resolution, code=())
 _NO_SOLUTION = 1
 _FLAGS = (
     "--no-config", "--no-sources", "--no-build", "--no-python-downloads",
@@ -50,7 +54,7 @@ class Uv:
         excluded: Iterable[str] = (),
         preferred: Iterable[str] = (),
         follow: bool = True,
-    ) -> dict[str, str] | None:
+    ) -> _Resolution:
         """Return each project's version, or None if no versions fit. The cache keeps the answer.
 
         Args:
@@ -70,21 +74,15 @@ class Uv:
             # uv prefers the versions that its output file holds already.
             "versions.txt": sorted(preferred),
         }
-        answers = local_cache("wheels", "resolutions")
         # An index that refuses a password gives no versions, and that answer must not outlive it.
-        key = value_digest(files, follow, self._settings).encode()
-        answer = answers.get([key]).get(key)
-        if answer is None:
-            answer = json.dumps(self._compile(files, follow)).encode()
-            answers.put({key: answer})
-        versions: dict[str, str] | None = json.loads(answer)
-        return versions
+        key = value_digest(files, follow, self._settings)
+        return _RESOLUTIONS.open().cached(key, lambda: self._compile(files, follow))
 
-    def _compile(self, files: Mapping[str, list[str]], follow: bool) -> dict[str, str] | None:
+    def _compile(self, files: Mapping[str, list[str]], follow: bool) -> _Resolution:
         command = [find_uv_bin(), "pip", "compile", "requirements.in", *_FLAGS]
         command += ["--constraints=constraints.txt", "--excludes=excluded.txt"]
         command += ["--output-file=versions.txt", f"--python={sys.executable}"]
-        command += [f"--cache-dir={cache_folder('wheels/uv-metadata')}"]
+        command += [f"--cache-dir={WHEELS.folder(UV_FOLDER)}"]
         if not follow:
             command.append("--no-deps")
         if self._settings.get("no-index", "").lower() in ("1", "true", "yes", "on", "y", "t"):

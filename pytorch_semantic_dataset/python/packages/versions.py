@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import SpecifierSet
 
-from ...cache.tables import cache_threads
+from ...cache.folder import cache_threads
 from ...errors import SourceError
 from ...progress import logger
 from .declared.declarations import Declarations

@@ -16,14 +16,26 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
 from ...cache.file_digests import remembered_digest
+from ...cache.folder import Form, Kind, files_like, unusable_cache
 from ...cache.scratch import scratch_folder
-from ...cache.tables import cache_folder, local_cache, unusable_cache
+from ...cache.tables import Table
 from ...credentials import without_credentials
 from ...digests import file_digest
 from ...errors import SourceError
 from ...options import PYTORCH
 from ...progress import announce
 from .requirements import WHEEL_PYTHON
+
+_UV_FILES = r"CACHEDIR\.TAG|\.gitignore|\.lock|(?:[a-z-]+-v\d+|\.tmp\w+)/.+"
+UV_FOLDER = "uv-metadata"
+WHEELS = Kind(
+    "wheels",
+    "downloaded wheels and versions",
+    Form(r"[\w.-]+-v?\d[\w.!+-]*", files_like(r"[0-9a-f]{64}\.whl|download\.lock")),
+    Form(UV_FOLDER, files_like(_UV_FILES), has_links=True),
+    is_download=True,
+)
+_PINS = Table(WHEELS, "pins", str, code=())
 
 # The SHA-256 that the wheel of each of these sources must have.
 PINNED_DIGESTS = {PYTORCH: "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c1d95928b92f8"}
@@ -116,21 +128,19 @@ def fetch_wheel(source: PipSource) -> Path:
 
 def pin_requirement(requirement: str) -> str:
     """Return the `pip:` source of the newest wheel that fits. The cache keeps the first answer."""
-    pins = local_cache("wheels", "pins")
-    key = requirement.encode()
-    known = pins.get([key])
-    if key in known:
-        return known[key].decode()
+    return _PINS.open().cached(requirement, lambda: _fetch_newest(requirement))
+
+
+def _fetch_newest(requirement: str) -> str:
     with _downloaded(f"pip:{requirement}") as wheel:
         name, version, *_ = parse_wheel_filename(wheel.name)
         source = PipSource(name, str(version))
         _add_to_cache(wheel, source)
-    pins.put({key: source.address.encode()})
     return source.address
 
 
 def _folder_of(source: PipSource) -> Path:
-    return cache_folder(f"wheels/{source.name}-{source.version}")
+    return WHEELS.folder(f"{source.name}-{source.version}")
 
 
 def _add_to_cache(wheel: Path, source: PipSource) -> Path:
@@ -148,7 +158,7 @@ def _add_to_cache(wheel: Path, source: PipSource) -> Path:
 @contextmanager
 def _downloaded(source: str) -> Iterator[Path]:
     """Yield a source's wheel, newly downloaded into a scratch folder of the cache."""
-    wheels = cache_folder("wheels")
+    wheels = WHEELS.folder()
     try:
         with scratch_folder(wheels) as scratch:
             yield _download(source, scratch)

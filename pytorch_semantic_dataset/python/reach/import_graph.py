@@ -18,9 +18,8 @@ from ..project.module_finder import ModuleFinder, SearchFolders
 from ..project.project import Project
 from ..project.python_files import INIT_FILES, MODULE_SUFFIXES
 from ..syntax.import_statements import Import, imports_in
-from ..syntax.mentions import Mentions, read_mentions
 from ..target import STANDARD_MODULES
-from .saved_mentions import SavedMentions
+from .mentions import Mentions, SavedMentions, read_mentions
 
 # A source's module with one of these names can change what the standard library's stubs say.
 _STANDARD_NAMES = STANDARD_MODULES | {"__builtins__", "_typeshed", "typing_extensions"}
@@ -107,7 +106,7 @@ class ImportGraph:
     def successors_of_text(self, path: str, text: str) -> set[Node]:
         """Return the nodes that a file leads to directly if it has this text."""
         node = self.node(path)
-        mentions = read_mentions(text, is_package=basename(path) in INIT_FILES)
+        mentions = read_mentions(path, text)
         paths = [*self._mentioned(node, mentions), *self._implied(node, mentions)]
         # The rest of the graph was made without these names and imports.
         new_members = sorted(set(mentions.members).difference(self._members))
@@ -123,7 +122,9 @@ class ImportGraph:
 
     @cached_property
     def _mentions(self) -> dict[str, Mentions]:
-        return {f"{self._root}/{path}": found for path, found in self._saved_mentions.read()}
+        return {
+            f"{self._root}/{path}": found for path, found in self._saved_mentions.read().items()
+        }
 
     @cached_property
     def _members(self) -> list[str]:

@@ -5,9 +5,15 @@ where `sub` was never imported, and a few kinds of string. All of it errs on the
 """
 
 import re
+from functools import cached_property
+from posixpath import basename
 from typing import NamedTuple
 
-from .import_statements import Import, import_statements
+from ...cache.folder import Kind
+from ...cache.tables import Table
+from ..project.project import Project
+from ..project.python_files import INIT_FILES
+from ..syntax.import_statements import Import, import_statements
 
 _COMMENT_OR_STRING = re.compile(
     r"""\#.*
@@ -45,8 +51,38 @@ class Mentions(NamedTuple):
     may_use_fixtures: bool
 
 
-def read_mentions(text: str, *, is_package: bool) -> Mentions:
-    """Return what a text mentions. `is_package` says whether it is that of an `__init__.py`."""
+_TABLE = Table(Kind("imports", "what each file imports"), "mentions", Mentions, code=[__name__])
+
+
+class SavedMentions:
+    """What the saved texts of a source's files mention. Each text is read once, and then cached."""
+
+    def __init__(self, project: Project) -> None:
+        self._layout = project.layout
+        self._keys = {
+            file.path: f"{file.text_digest}:{_is_package(file.path)}" for file in project.files
+        }
+
+    def lacks(self, path: str) -> bool:
+        """Return whether this is a file of the source whose text is not in the cache."""
+        return path in self._keys and self._keys[path] not in self._known
+
+    def read(self) -> dict[str, Mentions]:
+        """Return what each file mentions, by its path."""
+        missing = {key: path for path, key in self._keys.items() if key not in self._known}
+        new = {key: read_mentions(path, self._layout.read(path)) for key, path in missing.items()}
+        _TABLE.open().put(new)
+        self._known.update(new)
+        return {path: self._known[key] for path, key in self._keys.items()}
+
+    @cached_property
+    def _known(self) -> dict[str, Mentions]:
+        return _TABLE.open().get_many(self._keys.values())
+
+
+def read_mentions(path: str, text: str) -> Mentions:
+    """Return what a file mentions if it has this text."""
+    is_package = _is_package(path)
     imports = _imports_in_strings(text)
     strings: list[str] = []
 
@@ -82,6 +118,10 @@ def read_mentions(text: str, *, is_package: bool) -> Mentions:
         members=sorted(members - {""}),
         may_use_fixtures="fixture" in code or bool(re.search(r"def\s+test", code)),
     )
+
+
+def _is_package(path: str) -> bool:
+    return basename(path) in INIT_FILES
 
 
 def _tail(chain: str) -> str:
