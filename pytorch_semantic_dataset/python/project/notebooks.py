@@ -7,16 +7,31 @@ its lines, so any position in the module can be traced to a line of a cell.
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from ...files.json_parts import InvalidJsonError, Shape, read_parts
-from .cells import CellReader, ForeignCellError, InvalidCellError
+from .cells import UNKNOWN_VALUE, CellReader, ForeignCellError, InvalidCellError
 from .decode import decode_source
 
 BROKEN, NOT_PYTHON = "broken notebook", "notebook in another language"
 INVALID_CELL, FOREIGN_CELL = "cell with a syntax error", "cell in another language"
 
 _MARKER = re.compile(r"^# %% cell (\d+)$", re.MULTILINE)
+
+# A letter that no real name has, so that no analyzer knows the value of a name made of it.
+UNBOUND = "ǂ"
+
+_UNKNOWN = re.compile(
+    # What a magic gives.
+    rf"(=[ \t]*)({re.escape(UNKNOWN_VALUE)})(?=;|$)"
+    # A cell that fails or is interrupted does not keep the next one from running.
+    r"|^(assert[ (]+)(False|0)\b"
+    r"|^(while[ (]+)(True|1)\b(?!(?:.|\n(?![^\s#]))*?\bbreak\b)",
+    re.MULTILINE,
+)
+_RAISE = re.compile(r"^raise\b", re.MULTILINE)
+_EXIT = re.compile(r"^(?:sys\.exit|exit|quit)\([^#\n]*\)(?=[ \t]*(?:#|$))", re.MULTILINE)
 
 _DATABRICKS = "application/vnd.databricks.v1+notebook"
 # Where a cell names its language: the metadata of VS Code, Synapse and .NET, and format 3.
@@ -197,3 +212,23 @@ def _text_at(value: Any, *keys: str) -> str:
 
 def _broken(cause: str) -> UnusableNotebookError:
     return UnusableNotebookError(BROKEN, f"it cannot be read as a notebook, since {cause}")
+
+
+# An analyzer is shown the module as its cells are run, with every name in its place.
+
+
+def as_run(file: Path, text: str) -> str:
+    """Return the text in which a magic's value is unknown, and no cell ends the module.
+
+    The text of any other file than a notebook is returned as it is.
+    """
+    if not is_notebook(file.name):
+        return text
+    text = _UNKNOWN.sub(_unbound, text)
+    # Each becomes a tuple, after which a type checker goes on.
+    return _EXIT.sub(r"\g<0>,", _RAISE.sub(f"{UNBOUND * 4},", text))
+
+
+def _unbound(found: re.Match[str]) -> str:
+    before, value = filter(None, found.groups())
+    return before + UNBOUND * len(value)

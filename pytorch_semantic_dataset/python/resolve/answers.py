@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import Failure
+from ..analyzers.open_file import OpenFile
 from ..analyzers.resolver import NO_VALUE, Resolver
-from ..analyzers.wide_expressions import OpenFile
 from ..syntax.definitions import SELF_TYPED_KINDS
 from ..syntax.parsed_file import Identifier, ParsedFile
 from .definition_index import DefinitionIndex, Target

@@ -9,7 +9,7 @@ from helpers import write_tree
 
 from pytorch_semantic_dataset.analysis.worker import ResolverState
 from pytorch_semantic_dataset.options import DESCRIPTION_FIELDS
-from pytorch_semantic_dataset.python.analyzers import wide_expressions
+from pytorch_semantic_dataset.python.analyzers import open_file
 from pytorch_semantic_dataset.python.analyzers.jedi.resolver import _name_at
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.causal import abridge, probe_text
@@ -165,8 +165,8 @@ def test_what_ty_reads_of_a_long_class_does_not_grow(ty, monkeypatch):
 def test_wide_expressions_give_the_same_answers_in_parts(analyzer, layout, tmp_path, monkeypatch):
     with closing(ResolverState(analyzer, layout, tmp_path)) as resolver_state:
         expected = FileAnalysis.from_bytes(resolver_state.run(AnnotateTask("m.py", text=WIDE)))
-        monkeypatch.setattr(wide_expressions, "_WIDE_ITEMS", 4)
-        monkeypatch.setattr(wide_expressions, "_ITEMS_AT_ONCE", 2)
+        monkeypatch.setattr(open_file, "_WIDE_ITEMS", 4)
+        monkeypatch.setattr(open_file, "_ITEMS_AT_ONCE", 2)
         texts = record_texts(resolver_state, monkeypatch)
         found = FileAnalysis.from_bytes(resolver_state.run(AnnotateTask("m.py", text=WIDE)))
     assert found == expected

@@ -327,6 +327,16 @@ def test_the_hints_never_show(records):
     assert "bytes" not in first_named(records, "upper")["definition"]
 
 
+def test_a_decorated_function_has_its_own_result_however_it_is_laid_out(tmp_path):
+    code = (
+        "def counted(*names):\n    return lambda function: len(names)\n\n"
+        "@counted(\n    'a',\n)  # A comment.\n\n"
+        "def title(\n    width,\n):\n    return 'text'\n"
+    )
+    records = analyse_snippet(tmp_path, code, "auto")
+    assert last_named(records, "title")["type"] == "(width) -> str"
+
+
 def test_an_object_that_is_called_keeps_its_class(records):
     assert last_named(records, "layer")["type"] == "Dense"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import parso
 import pytest
 
-from pytorch_semantic_dataset.python.analyzers.class_patterns import keyword_probes
 from pytorch_semantic_dataset.python.analyzers.jedi.text import text_for_jedi
+from pytorch_semantic_dataset.python.analyzers.open_file import keyword_probes
 from pytorch_semantic_dataset.python.causal.hideable import hideable_functions
 from pytorch_semantic_dataset.python.causal.scanner import read
 from pytorch_semantic_dataset.python.context.entities import read_entities

@@ -19,11 +19,11 @@ from jedi.inference import sys_path
 
 from ....errors import Failure
 from ...project.layout import Layout
+from ...project.notebooks import as_run
 from ...project.python_files import MODULE_SUFFIXES, dotted_name
 from ...syntax.parsed_file import Identifier
 from ...syntax.tree import Position
 from ...syntax.type_names import join_types
-from ..notebook_text import as_run
 from ..resolver import DefinitionLocation
 from ..typeshed import DocumentedStubs
 from . import environment, repairs

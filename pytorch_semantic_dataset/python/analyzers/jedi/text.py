@@ -15,10 +15,10 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from ...project.notebooks import UNBOUND
 from ...syntax.parsed_file import ParsedFile
 from ...syntax.scope_table import captured_names
 from ...syntax.tree import DEFINITIONS, Position, alias_parts, ancestors, pattern_parts
-from ..notebook_text import UNBOUND
 
 _MAY_NEED_REWRITING = re.compile(r"^[ \t]*(?:case\b.*[:(\[{\\]|type \w+ *[=\[])", re.MULTILINE)
 # Jedi would skip the cases that it thinks are decided by a constant.

@@ -12,6 +12,7 @@ from typing import Any
 
 from ....errors import AnalyzerDiedError, Failure
 from ...project.layout import Layout, read_copy
+from ...project.notebooks import as_run
 from ...project.python_files import MODULE_SUFFIXES
 from ...syntax.parsed_file import Identifier, ParsedFile
 from ...syntax.tree import Position
@@ -26,7 +27,6 @@ from ..editor import (
     protocol_position,
     saved_text,
 )
-from ..notebook_text import as_run
 from ..resolver import NO_VALUE, DefinitionLocation
 from ..search_path import SearchPath
 from .setup import start_pyrefly, unedited

@@ -16,12 +16,11 @@ from ty import find_ty_bin
 from ....errors import Failure, SemanticDatasetError
 from ....processes.language_server import LanguageServer
 from ...project.layout import Layout
-from ...project.notebooks import is_notebook
+from ...project.notebooks import as_run, is_notebook
 from ...syntax.parsed_file import Identifier, ParsedFile
 from ...syntax.type_names import normalise_type
 from ...target import TARGET_PYTHON
 from ..editor import Editor, as_script, file_of, location_of, module_of, saved_text, toml_lines
-from ..notebook_text import as_run
 from ..resolver import DefinitionLocation
 from ..search_path import SearchPath
 from .members import MemberLists

@@ -1,10 +1,14 @@
-"""Ask an analyzer about a very wide expression one part at a time.
+"""Ask an analyzer about a file, in another text wherever it would be slow or wrong on the file's own.
 
-To find a position, an analyzer passes over all the items of a list, call or sum, so asking about
-each item takes quadratic time. The answer for an item does not depend on its neighbours, though. So
-it is asked about in a copy of the text that leaves most of them out, and keeps every line and column.
+Wide expressions: to find a position, an analyzer passes over all the items of a list, call or sum, so
+asking about each item takes quadratic time. The answer for an item does not depend on its neighbours,
+though. So it is asked about in a copy that leaves most of them out, and keeps every line and column.
+
+Keywords of class patterns: analyzers take the `x` in `case Dot(x=0)` for a variable or a parameter. It
+is an attribute of an instance, so it is asked about as `Dot().x`, on a line that is added at the end.
 """
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +19,7 @@ from typing import NamedTuple, TypeVar
 from tree_sitter import Node
 
 from ..syntax.parsed_file import Identifier, ParsedFile
-from .class_patterns import keyword_probes
+from ..syntax.tree import Position, pattern_parts
 from .resolver import Resolver
 
 T = TypeVar("T")
@@ -24,6 +28,8 @@ T = TypeVar("T")
 _WIDE_ITEMS = 2000
 _ITEMS_AT_ONCE = 500
 _SEQUENCES = ("list", "tuple", "set", "dictionary", "argument_list", "expression_list")
+
+_MAY_HAVE_PATTERNS = re.compile(r"\n[ \t]+case\b")
 
 
 class _Part(NamedTuple):
@@ -133,3 +139,49 @@ def _items(node: Node) -> list[Node]:
         operands.append(node.children[-1])
         node = node.children[0]
     return [node, *reversed(operands)] if operands else []
+
+
+# Keywords of class patterns.
+
+
+class KeywordProbes(NamedTuple):
+    """A text with the added lines, and the identifier there for each keyword's position."""
+
+    text: str
+    stand_ins: dict[Position, Identifier]
+
+
+def keyword_probes(parsed: ParsedFile) -> KeywordProbes:
+    """Return the probes for all keywords of a file's class patterns."""
+    text, line = parsed.text, len(parsed.lines)
+    probes: dict[tuple[str, str], Identifier] = {}
+    stand_ins = {}
+    for position, class_name, name in sorted(_keywords(parsed)):
+        if (class_name, name) not in probes:
+            receiver = f"{class_name}()."
+            text += f"\n{receiver}{name}"
+            line += 1
+            start = len(text) - len(name)
+            probes[class_name, name] = Identifier(
+                name, start, line, len(receiver), role="member", scope=line, owner=None
+            )
+        stand_ins[position] = probes[class_name, name]
+    return KeywordProbes(f"{text}\n", stand_ins)
+
+
+def _keywords(parsed: ParsedFile) -> Iterator[tuple[Position, str, str]]:
+    """Yield the position, the dotted name of the class and the name of each keyword."""
+    if not _MAY_HAVE_PATTERNS.search(parsed.text):
+        return
+    cases = [statement for statement in parsed.statements() if statement.type == "case_clause"]
+    patterns = [part for case in cases for part in pattern_parts(case)]
+    for pattern in (part for part in patterns if part.type == "class_pattern"):
+        class_name, *arguments = pattern.named_children
+        for argument in arguments:
+            # In `x=0 as y`, the keyword lies further in.
+            while argument.type in ("case_pattern", "as_pattern", "union_pattern"):
+                argument = argument.children[0]
+            if argument.type == "keyword_pattern":
+                name = argument.children[0]
+                dotted_name = "".join(map(parsed.source, class_name.children))
+                yield parsed.position(name), dotted_name, parsed.source(name)
