@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from pytorch_semantic_dataset.cache.tables import cache_folder
+from pytorch_semantic_dataset.python.packages.wheels import WHEELS
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def run_command(*arguments) -> Run:
 @contextmanager
 def cold_caches():
     """An empty cache but for downloaded wheels, and a scratch folder."""
-    wheels, before = cache_folder("wheels"), os.environ.get("SEMANTIC_DATASET_CACHE", "")
+    wheels, before = WHEELS.folder(), os.environ.get("SEMANTIC_DATASET_CACHE", "")
     with tempfile.TemporaryDirectory() as scratch:
         cache = Path(scratch, "cache")
         cache.mkdir()

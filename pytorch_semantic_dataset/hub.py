@@ -20,7 +20,7 @@ from huggingface_hub.errors import (
     RevisionResolutionError,
 )
 
-from .cache.file_digests import remembered_digest
+from .cache.file_digests import cached_file_digest
 from .credentials import cause_to_show
 from .digests import value_digest
 from .errors import ModelError, SemanticDatasetError, first_line
@@ -162,7 +162,7 @@ def _folder_digest(folder: Path, *, with_weights: bool) -> str:
     ]
     for path in chain(visible, *(subfolder.rglob("*") for subfolder in subfolders)):
         if (with_weights or path.suffix not in _WEIGHT_SUFFIXES) and path.is_file():
-            digests[path.relative_to(folder).as_posix()] = remembered_digest(path)
+            digests[path.relative_to(folder).as_posix()] = cached_file_digest(path)
     return value_digest(digests)
 
 

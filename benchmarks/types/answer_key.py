@@ -12,7 +12,7 @@ import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
-from pytorch_semantic_dataset.cache.tables import cache_folder
+from pytorch_semantic_dataset.cache.folder import Kind
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -44,7 +44,7 @@ class Fact(NamedTuple):
 def unpacked(package):
     """Return the folder of a package's source distribution."""
     name = package.requirement.partition("==")[0]
-    home = cache_folder("traced") / package.requirement
+    home = Kind("traced", "types seen in test runs").folder() / package.requirement
     if not (home / "source").exists():
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
         subprocess.run([*pip, "--no-binary", name, "--dest", home, package.requirement], check=True)

@@ -15,7 +15,7 @@ _LARGE_FILE_BYTES = 4 * 2**20
 _CLOCK_STEP_NS = 2 * 10**9
 
 
-def remembered_digest(file: Path) -> str:
+def cached_file_digest(file: Path) -> str:
     """Return a file's SHA-256. A large file is only read again once it may have changed.
 
     As in git, that is told from its status. Programs can keep a file's size and set its modification

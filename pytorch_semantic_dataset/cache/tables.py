@@ -16,12 +16,7 @@ from ..digests import value_digest
 from ..errors import SemanticDatasetError
 from ..version import code_digest, installed_version
 from .disk_cache import DiskCache
-from .folder import DIGEST, KINDS, Kind
-from .folder import cache_root as cache_root
-from .folder import cache_threads as cache_threads
-from .folder import mark_used as mark_used
-from .folder import private_cache as private_cache
-from .folder import unusable_cache as unusable_cache
+from .folder import DIGEST, Kind
 
 Key = TypeVar("Key", str, bytes)
 Input = TypeVar("Input")
@@ -199,21 +194,3 @@ def kept_elsewhere(kind: Kind, open_storage: OpenStorage) -> Iterator[None]:
 
 def _as_bytes(text: str | bytes) -> bytes:
     return text.encode() if isinstance(text, str) else text
-
-
-def local_cache(folder: str, name: str) -> Storage:
-    """Superseded by `Table`."""
-    return DiskCache(_kind(folder).path / f"{name}.sqlite")
-
-
-def cache_folder(name: str) -> Path:
-    """Superseded by `Kind.folder`."""
-    kind, _, entry = name.partition("/")
-    return _kind(kind).folder(entry)
-
-
-def _kind(name: str) -> Kind:
-    return KINDS.get(name) or Kind(name, "", is_download=name in ("wheels", "commits", "stores"))
-
-
-Cache = Storage

@@ -3,8 +3,8 @@
 import os
 from contextlib import nullcontext
 
+from ..cache.folder import private_cache
 from ..cache.scratch import scratch_folder
-from ..cache.tables import private_cache
 from ..errors import OptionError, StoreError
 from ..files.location import UnreachableError
 from ..store.card.document import Card, read_card

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..cache.tables import cache_threads
+from ..cache.folder import cache_threads
 from ..errors import SourceError
 from ..options import Options, holds_rows
 from ..progress import counted, logger, progress_bar

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qsl, quote, unquote
 
+from ..cache.folder import Form, Kind, files_like, mark_used
 from ..cache.scratch import scratch_folder
-from ..cache.tables import cache_folder, mark_used
 from ..credentials import without_credentials
 from ..errors import SourceError
 from ..files.location import is_git_folder
@@ -19,6 +19,17 @@ from ..processes.git import GitError, git
 _FRAGMENT = re.compile(r"#(\w+=.*)")
 # An "@" before the repository's path belongs to a user name.
 _URL_AND_REF = re.compile(r"git\+((?:\w+://[^/]*|[^/:]+:)?[^@]+)(?:@([^-].*))?")
+
+_GIT_FILES = (
+    "[A-Z_]*HEAD|config|description|index|packed-refs|shallow"
+    "|(?:hooks|info|logs|objects|refs|reftable)/.+"
+)
+_COMMITS = Kind(
+    "commits",
+    "downloaded git commits",
+    Form("[0-9a-f]{40}", files_like(_GIT_FILES)),
+    is_download=True,
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +122,7 @@ def check_out(source: GitSource, folder: Path) -> str:
         raise SourceError("git is needed to fetch this source. Install it.")
     checkout = _Checkout(source, folder)
     checkout.git("init", "--quiet")
-    commits = cache_folder("commits")
+    commits = _COMMITS.folder()
     is_full_commit = re.fullmatch("[0-9a-f]{40}", source.ref)
     if is_full_commit and checkout.fill_from_cache(commits / source.ref):
         mark_used(commits / source.ref)

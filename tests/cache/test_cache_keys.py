@@ -30,6 +30,13 @@ def covered_by(table):
     return set(map(module_of, modules_behind(*table.code)))
 
 
+def nodes_of_modules_with(*words):
+    for file in modules_behind():
+        code = file.read_text()
+        if any(word in code for word in words):
+            yield from ((module_of(file), node) for node in ast.walk(ast.parse(code)))
+
+
 @pytest.mark.parametrize("name", KEYED)
 def test_no_keyed_module_imports_one_outside_its_key(graph, name):
     covered = covered_by(KEYED[name])
@@ -42,10 +49,8 @@ def test_no_keyed_module_imports_one_outside_its_key(graph, name):
 def test_the_analyses_key_covers_every_task():
     """The runner imports none of them. A task is a class with a `reach`."""
     tasks = {
-        module_of(file)
-        for file in modules_behind()
-        if "reach" in (code := file.read_text())
-        for node in ast.walk(ast.parse(code))
+        module
+        for module, node in nodes_of_modules_with("reach:", "reach =")
         if isinstance(node, ast.ClassDef)
         and any(ast.unparse(line).startswith(("reach:", "reach =")) for line in node.body)
     }
@@ -54,9 +59,15 @@ def test_the_analyses_key_covers_every_task():
     assert all(tasks <= covered_by(table) for table in tables)
 
 
-def test_the_command_finds_every_declaration_and_imports_nothing_heavy(graph):
-    homes = [f"{PACKAGE}.cache.folder", f"{PACKAGE}.cache.tables"]
-    users = sorted(set().union(*map(graph.find_modules_that_directly_import, homes)))
+def test_the_command_finds_every_declaration_and_imports_nothing_heavy():
+    users = {
+        module
+        for module, node in nodes_of_modules_with("folder import", "tables import")
+        if isinstance(node, ast.ImportFrom)
+        and node.level
+        and {"Kind", "Table"} & {alias.name for alias in node.names}
+    }
+    assert len(users) > 10
     code = f"""
         import importlib, sys
         from {PACKAGE}.cache import folder, survey, tables

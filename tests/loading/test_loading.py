@@ -16,7 +16,7 @@ from hub import running_hub
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset import version
-from pytorch_semantic_dataset.cache import file_digests as remembered
+from pytorch_semantic_dataset.cache import file_digests
 from pytorch_semantic_dataset.digests import file_digest
 from pytorch_semantic_dataset.options.declarations import DECLARATIONS
 from pytorch_semantic_dataset.processes.watchdog import python_command
@@ -63,8 +63,8 @@ def key(project, model):
 
 @pytest.fixture
 def all_files_are_large(monkeypatch):
-    monkeypatch.setattr(remembered, "_LARGE_FILE_BYTES", 0)
-    monkeypatch.setattr(remembered, "_CLOCK_STEP_NS", 0)
+    monkeypatch.setattr(file_digests, "_LARGE_FILE_BYTES", 0)
+    monkeypatch.setattr(file_digests, "_CLOCK_STEP_NS", 0)
 
 
 def edit_in_disguise(file, old, new):
@@ -267,9 +267,9 @@ def test_an_unchanged_source_is_not_copied_again(kind, project, cold_cache, monk
 def test_a_large_file_is_read_once_unless_it_is_too_new_to_trust(tmp_path, monkeypatch):
     (file := tmp_path / "weights").write_bytes(bytes(5 * 2**20))
     expected, reads = file_digest(file), []
-    monkeypatch.setattr(remembered, "file_digest", lambda path: reads.append(path) or expected)
+    monkeypatch.setattr(file_digests, "file_digest", lambda path: reads.append(path) or expected)
     for age_seconds, total_reads in [(1, 2), (3, 3)]:
         with monkeypatch.context() as patch:
             patch.setattr(time, "time_ns", lambda: file.stat().st_ctime_ns + age_seconds * 10**9)  # noqa: B023
-            assert {remembered.remembered_digest(file) for _ in range(2)} == {expected}
+            assert {file_digests.cached_file_digest(file) for _ in range(2)} == {expected}
         assert len(reads) == total_reads

@@ -13,9 +13,12 @@ from helpers import CORE, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.cache.disk_cache import DiskCache
-from pytorch_semantic_dataset.cache.tables import cache_folder, cache_threads, private_cache
+from pytorch_semantic_dataset.cache.folder import cache_threads, private_cache
+from pytorch_semantic_dataset.embedding.widths import VECTORS
 from pytorch_semantic_dataset.errors import SemanticDatasetError, StoreError
 from pytorch_semantic_dataset.pipeline.compare import differences
+from pytorch_semantic_dataset.python.packages.wheels import WHEELS
+from pytorch_semantic_dataset.sources.copies.copying import TREES
 from pytorch_semantic_dataset.symbols.symbol import FileAnalysis
 
 
@@ -94,13 +97,13 @@ def test_no_stage_opens_the_users_cache(small, tmp_path, cold_cache):
 def test_a_private_cache_shares_downloads_and_leaves_other_threads_alone(tmp_path, cold_cache):
     private = tmp_path / "private"
     with private_cache(private), cache_threads(1) as ours, ThreadPoolExecutor(1) as theirs:
-        assert ours.submit(cache_folder, "trees").result() == private / "trees"
-        assert theirs.submit(cache_folder, "trees").result() == cold_cache / "trees"
-        assert cache_folder("wheels/six-1.0") == cold_cache / "wheels/six-1.0"
+        assert ours.submit(TREES.folder).result() == private / "trees"
+        assert theirs.submit(TREES.folder).result() == cold_cache / "trees"
+        assert WHEELS.folder("six-1.0") == cold_cache / "wheels/six-1.0"
         (private / "vectors").touch()
         with pytest.raises(SemanticDatasetError, match="name another folder in TMPDIR"):
-            cache_folder("vectors")
-    assert cache_folder("trees") == cold_cache / "trees"
+            VECTORS.folder()
+    assert TREES.folder() == cold_cache / "trees"
 
 
 def test_the_cache_flag_needs_regenerate(store, cli):

@@ -13,8 +13,7 @@ from typing import Any
 # The package loads its client on first use, which other outputs thus do not wait for.
 import huggingface_hub as hf
 
-from ...cache.scratch import scratch_folder
-from ...cache.tables import cache_folder
+from ...cache.scratch import SCRATCH, scratch_folder
 from ...errors import SemanticDatasetError
 from ..location import Url
 from .ownership import Digests, OwnFiles, free_name, warn_of_kept_file, warn_of_left_file
@@ -86,7 +85,7 @@ class HubCommit:
             # This asks how a file would be uploaded, which only a writer may, and sends nothing.
             hub.preupload_lfs_files(additions=[hf.CommitOperationAdd(".empty", b"")], **repo)
         self._recorded_at_start = self._recorded()
-        with scratch_folder(cache_folder("scratch")) as folder:
+        with scratch_folder(SCRATCH.folder()) as folder:
             yield StagingArea(folder, folder)
 
     def send(

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
 
-from ...cache.scratch import scratch_folder
-from ...cache.tables import cache_folder
+from ...cache.scratch import SCRATCH, scratch_folder
 from ...digests import file_digest
 from ..location import Location, Url
 from .storage import storage_at
@@ -82,7 +81,7 @@ def attach_staging_area(location: Location) -> Iterator[StagingArea]:
     if isinstance(location, Path):
         yield StagingArea(location, location)
     else:
-        with scratch_folder(cache_folder("scratch")) as folder:
+        with scratch_folder(SCRATCH.folder()) as folder:
             yield StagingArea(folder, location)
 
 

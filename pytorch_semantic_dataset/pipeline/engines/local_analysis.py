@@ -7,7 +7,7 @@ from typing import Any
 
 from ...analysis.pool import WorkerPool
 from ...analysis.runner import AnalysisRunner
-from ...cache.tables import cache_threads
+from ...cache.folder import cache_threads
 from ...options import Options
 from ...processes.batching import look_ahead
 from ...rows.analysed_file import AnalysedFile

@@ -15,7 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
-from ...cache.file_digests import remembered_digest
+from ...cache.file_digests import cached_file_digest
 from ...cache.folder import Form, Kind, files_like, unusable_cache
 from ...cache.scratch import scratch_folder
 from ...cache.tables import Table
@@ -120,7 +120,7 @@ def fetch_wheel(source: PipSource) -> Path:
     folder = _folder_of(source)
     with FileLock(folder / "download.lock"):
         for wheel in folder.glob("*.whl"):
-            if remembered_digest(wheel) == wheel.stem:
+            if cached_file_digest(wheel) == wheel.stem:
                 return wheel
         with _downloaded(source.address) as wheel:
             return _add_to_cache(wheel, source)

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from ...cache.file_digests import remembered_digest
+from ...cache.file_digests import cached_file_digest
 from ...cache.folder import Kind, mark_used
 from ...cache.tables import Table
 from ...digests import value_digest
@@ -91,7 +91,7 @@ def _copy_of_file(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
     if copy := _find(fetched, content):
         return copy
     copy = make_copy(fetched, entries)
-    # A file that was replaced meanwhile must not be remembered under its earlier digest.
+    # A file that was replaced meanwhile must not be saved under its earlier digest.
     if _digest_of(fetched.location) == content:
         _save(fetched, content, copy)
     return copy
@@ -111,7 +111,7 @@ def _copy_of_folder(fetched: Fetched, entries: _HeldEntries) -> Copy:
 
 def _digest_of(file: Path) -> str:
     try:
-        return remembered_digest(file)
+        return cached_file_digest(file)
     except OSError as error:
         raise unreadable_source(file, error) from error
 

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ...cache.tables import cache_root
+from ...cache.folder import cache_root
 from ...python.project.python_files import (
     SHEBANG_BYTES,
     has_python_shebang,

@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from ...cache.scratch import scratch_folder
-from ...cache.tables import cache_folder, unusable_cache
+from ...cache.folder import unusable_cache
+from ...cache.scratch import SCRATCH, scratch_folder
 from ...errors import SourceError
 from ...files.records import Record, read_records
 from ...options import DATASET, ROWS, DatasetSource
@@ -34,7 +34,7 @@ def open_repositories(source: str, columns: str | None) -> Iterator[SourceTree]:
     Raises:
         SourceError: The table cannot be read, has unknown columns, or holds no Python.
     """
-    spec, folder = address_of(source), cache_folder("scratch")
+    spec, folder = address_of(source), SCRATCH.folder()
     try:
         with scratch_folder(folder) as scratch, closing(Spool(scratch / "files.sqlite")) as spool:
             broken_rows = _fill(spool, source, RowShape(columns))
