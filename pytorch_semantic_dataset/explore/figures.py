@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..python.syntax.type_names import is_informative
+from ..store.manifest import StoreCounts
 from ..store.reader import Store, as_store
 
 _LENGTH_BINS = 16
@@ -49,7 +50,7 @@ class SkippedRow(TypedDict):
 LengthBin = TypedDict("LengthBin", {"from": int, "to": int, "rows": int})
 
 
-class Figures(TypedDict):
+class Figures(StoreCounts):
     """The result of `stats`.
 
     Attributes:
@@ -66,6 +67,8 @@ class Figures(TypedDict):
         failed_sources: The names of the sources that could not be fetched.
         unseen_names: How many identifiers come from packages that the analyzer could not see.
         unseen_packages: The same by package, for those with the most names.
+        replaced: How many secrets and e-mail addresses were replaced, by kind.
+        licences: How many files are under each SPDX expression.
         descriptions: The number of distinct descriptions.
         skipped_files: Each skipped file, or None if the store has no `skipped` table.
         row_lengths: A histogram of the rows' lengths.
@@ -73,20 +76,6 @@ class Figures(TypedDict):
         by_kind: The coverage of each kind of symbol, the commonest first.
     """
 
-    files: int
-    rows: dict[str, int]
-    tokens: int
-    tokens_with_symbol: int
-    identifiers: int
-    with_definition: int
-    with_type: int
-    analyzer_failures: int
-    cut_short: list[str]
-    skipped: dict[str, int]
-    failed_sources: list[str]
-    unseen_names: int
-    unseen_packages: dict[str, int]
-    descriptions: int
     skipped_files: list[SkippedRow] | None
     row_lengths: list[LengthBin]
     by_package: dict[str, Coverage]

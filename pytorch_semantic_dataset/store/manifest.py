@@ -207,8 +207,10 @@ class Manifest:
 
     def to_json(self, **more: object) -> str:
         """Return the text of manifest.json in today's format, with any further keys."""
-        content = {"format": FORMAT, **asdict(self), "format_version": FORMAT_VERSION, **more}
-        return json.dumps(content, indent=1) + "\n"
+        content = asdict(self) | more
+        del content["format_version"]
+        header = {"format": FORMAT, "format_version": FORMAT_VERSION}
+        return json.dumps(header | content, indent=1) + "\n"
 
     def _check_paths(self) -> None:
         """Raise a ValueError unless every file lies inside the store and has a digest."""
