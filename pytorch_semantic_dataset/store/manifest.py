@@ -159,7 +159,8 @@ class Manifest:
                     f"up to {FORMAT_VERSION}. Upgrade pytorch-semantic-dataset."
                 )
             upgrade_manifest(content)
-            manifest = cls(**{key.name: content[key.name] for key in fields(cls)})
+            known = content.keys() & {key.name for key in fields(cls)}
+            manifest = cls(**{name: content[name] for name in known})
             manifest._check_paths()
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise StoreError(

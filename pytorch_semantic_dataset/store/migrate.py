@@ -46,13 +46,12 @@ def _to_version_4(content: Content) -> None:
 
 
 def _to_version_5(content: Content) -> None:
-    content.setdefault("origin", None)
+    """This version only added tables."""
 
 
 def _to_version_6(content: Content) -> None:
     content["options"].update(columns=None, clean=False, licences=[], decontaminate=[])
     content["stats"].update(replaced={}, licences={})
-    content.update(sample=None)
 
 
 def _to_version_7(content: Content) -> None:
