@@ -78,6 +78,8 @@ class SemanticFusion(nn.Module):
             queries = self._split_heads(self.query(states))
             context = self._attend(queries, keys, values, has_vector, documents)
             correction = self.from_context(context.transpose(1, 2).flatten(2)) + correction
+        if self.predictor and self.training:
+            correction = correction + zero_from(self.predictor)
         gate = torch.sigmoid(self.gate(torch.cat([states, projected[:, -query_count:]], dim=-1)))
         fused: Tensor = hidden + (gate * correction).to(hidden.dtype)
         return fused
@@ -128,3 +130,12 @@ class SemanticFusion(nn.Module):
         # Each head forgets at its own pace, as in ALiBi.
         slopes = 2 ** -torch.linspace(0, 6, self.heads, device=has_vector.device)
         return -slopes[:, None, None] * torch.where(is_visible, distance, torch.inf)[:, None]
+
+
+def zero_from(module: nn.Module) -> Tensor | int:
+    """Return a zero that gives each of a module's parameters a gradient of zero.
+
+    DistributedDataParallel fails on a parameter without a gradient, unless it is told to look for
+    those, which Trainer does not do under activation checkpointing.
+    """
+    return sum(parameter.flatten()[:0].sum() for parameter in module.parameters())

@@ -29,7 +29,7 @@ from .config import (
     check_width,
 )
 from .documents import mixes_documents, packed_documents, run_unpacked, separating_arguments
-from .fusion import SemanticFusion
+from .fusion import SemanticFusion, zero_from
 from .hooks import BatchStream, FusionHooks, check_lengths, following_generation
 from .loss import SemanticOutput, added_losses, next_token_loss, vector_loss, weighted_aux_loss
 from .pitfalls import Pitfalls
@@ -408,10 +408,12 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
             self._pitfalls.check_own_loss(self.config, output.logits)
         # Outside training the loss is the next-token loss alone, and so compares with any model's.
         if stream and has_labels and self.training:
-            self._pitfalls.check_next_token_training(self.config, output.logits)
+            self._pitfalls.check_next_token_training(
+                self.config, self.language_model, output.logits
+            )
             if are_targets:
                 assert self.fusion.predictor and hooks.hidden is not None
-                result["vector_loss"] = vector_loss(
+                result["vector_loss"] = zero_from(self.fusion) + vector_loss(
                     self.fusion.predictor, hooks.hidden, stream, targets, num_items_in_batch
                 )
         if targets is not None:

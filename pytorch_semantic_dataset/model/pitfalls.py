@@ -53,7 +53,9 @@ class Pitfalls:
             )
         self._say_once("The fusion is frozen and untrained, so the semantic stream has no effect.")
 
-    def check_next_token_training(self, config: SemanticCodeConfig, logits: Tensor) -> None:
+    def check_next_token_training(
+        self, config: SemanticCodeConfig, base: nn.Module, logits: Tensor
+    ) -> None:
         """Refuse to train on vectors that may give the labels away, or on targets that teach nothing."""
         if config.has_causal_stream:
             return
@@ -62,7 +64,7 @@ class Pitfalls:
                 "This checkpoint reads its vectors, and span vectors give the next token away. To "
                 f"train its base on them as targets, wrap its language_model anew. {_IF_CAUSAL}"
             )
-        if torch.is_grad_enabled() and not logits.requires_grad:
+        if torch.is_grad_enabled() and _is_frozen(base, logits):
             raise ModelError(
                 "These vectors are only targets, so with a frozen base the model's predictions could "
                 f"not change. Leave freeze_base out, or add an adapter. {_IF_CAUSAL}"
@@ -114,3 +116,10 @@ class Pitfalls:
         if message not in self._given:
             self._given.add(message)
             say(message)
+
+
+def _is_frozen(base: nn.Module, logits: Tensor) -> bool:
+    # The logits alone do not tell: activation checkpointing gives them a gradient in any case.
+    learns = [parameter.requires_grad for parameter in base.parameters()]
+    # DataParallel's replicas list no parameters.
+    return not any(learns) if learns else not logits.requires_grad

@@ -60,7 +60,8 @@ def _take_over_fusion(model: SemanticCodeModel, earlier: SemanticCodeModel) -> N
     config, earlier_config = model.config, earlier.config
     if NONE in (config.stream, earlier_config.stream):
         return
-    if earlier_config.predicts_vectors and config.has_causal_stream:
+    knows_only_span = earlier_config.predicts_vectors or earlier_config.stream == "span"
+    if knows_only_span and config.has_causal_stream:
         return
     made = config.provenance or {}
     earlier.check(made | {"alignment": stored_alignment(made["alignment"])})

@@ -1,8 +1,11 @@
 """Span vectors, and those of no known stream, are targets beside next-token labels. Causal ones are read."""
 
+import shutil
+
 import datasets
 import pytest
 import torch
+from helpers import DATA
 from models import WIDTH, as_if_trained, rows_of, tiny_base, trainer
 from torch.nn import functional as F
 from torch.utils.data import ConcatDataset, Subset
@@ -38,8 +41,9 @@ def test_beside_labels_only_causal_vectors_reach_the_logits(alignment, is_traini
     assert reads_vectors(model, batch)
 
 
-def test_each_labelled_token_predicts_the_next_vector_of_its_document(batch):
-    model = psd.SemanticCodeModel(tiny_base(), WIDTH, alignment="span").train()
+@pytest.mark.parametrize("architecture", ["llama", "mamba"])
+def test_each_labelled_token_predicts_the_next_vector_of_its_document(architecture, batch):
+    model = psd.SemanticCodeModel(tiny_base(architecture), WIDTH, alignment="span").train()
     batch["semantic_embeddings"][:, [3, 6]] = 0.25
     labels = batch["input_ids"].clone()
     labels[:, :4] = -100
@@ -59,20 +63,34 @@ def test_each_labelled_token_predicts_the_next_vector_of_its_document(batch):
     assert evaluated.vector_loss is None
     torch.testing.assert_close(output.loss, evaluated.loss + output.vector_loss)
     output.vector_loss.backward()
-    assert model.language_model.model.layers[0].mlp.up_proj.weight.grad.any()
+    assert model.get_input_embeddings().weight.grad.any()
 
 
-def test_label_smoothing_keeps_the_targets(batch, tokenizer, tmp_path):
+@pytest.mark.parametrize("stream", ["span", "causal"])
+def test_every_parameter_gets_the_gradient_that_distributed_training_waits_for(stream, batch):
+    model = psd.SemanticCodeModel(tiny_base(), WIDTH).train()
+    # As when a Trainer's data tells it.
+    model.config.provenance = {"alignment": stream}
+    model(**batch, labels=batch["input_ids"]).loss.backward()
+    assert [name for name, one in model.named_parameters() if one.grad is None] == []
+    assert model.fusion.from_own.weight.grad.any() == (stream == "causal")
+    assert model.fusion.predictor.weight.grad.any() == (stream == "span")
+
+
+@pytest.mark.parametrize("backend", [None, "eager"])
+def test_label_smoothing_keeps_the_targets(backend, batch, tokenizer, tmp_path):
     model, ids = psd.SemanticCodeModel(tiny_base(), WIDTH).train(), batch["input_ids"]
     output = model(**batch, labels=ids)
     smoothed = F.cross_entropy(output.logits[:, :-1].mT, ids[:, 1:], label_smoothing=0.1)
     settings = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 2} | ONE_STEP
-    run = trainer(
-        model, rows_of(batch), tokenizer, tmp_path, label_smoothing_factor=0.1, **settings
-    )
-    assert run.train().training_loss == pytest.approx((smoothed + output.vector_loss).item(), 1e-5)
+    settings |= {"label_smoothing_factor": 0.1, "torch_compile_backend": backend}
+    run = trainer(model, rows_of(batch), tokenizer, tmp_path, **settings)
+    # The compiled model's wrapper is made all the same, and tracing would take seconds.
+    with torch.compiler.set_stance("force_eager"):
+        loss = run.train().training_loss
+        assert run.predict(rows_of(batch)).predictions.shape == (2, 12, 1000)
+    assert loss == pytest.approx((smoothed + output.vector_loss).item(), 1e-5)
     assert not reads_vectors(model.eval(), batch)
-    assert run.predict(rows_of(batch)).predictions.shape == (2, 12, 1000)
 
 
 def routes(options, store, alignment, folder):
@@ -153,8 +171,11 @@ def test_a_loss_of_ones_own_on_logits_that_have_read_span_is_noticed(batch, capl
     assert "pass labels too" in caplog.text
 
 
-def test_targets_for_a_frozen_base_are_refused(batch):
+@pytest.mark.parametrize("has_checkpointing", [False, True])
+def test_targets_for_a_frozen_base_are_refused(has_checkpointing, batch):
     model = psd.SemanticCodeModel(tiny_base(), WIDTH, freeze_base=True).train()
+    if has_checkpointing:
+        model.activation_checkpointing_enable()
     with pytest.raises(ModelError, match="Leave freeze_base out"):
         model(**batch, labels=batch["input_ids"])
     model(**batch, output_hidden_states=True).hidden_states[-1].sum().backward()
@@ -176,3 +197,13 @@ def test_a_model_from_train_on_span_needs_no_vectors_afterwards(
 
     further = psd.train(causal_store, tmp_path / "span", tmp_path / "causal", **quick)
     assert further.config.has_causal_stream and further.fusion.pointer
+
+
+def test_a_checkpoint_that_read_span_is_a_base_for_the_causal_stream(tokenizer, tmp_path):
+    sixth = DATA / "release-6"
+    tokenizer.save_pretrained(base := shutil.copytree(sixth / "span-model", tmp_path / "base"))
+    settings = {"context_length": 16, "steps": 1, "freeze_base": True}
+    model = psd.train(sixth / "store", base, tmp_path / "run", **settings)
+    earlier = psd.SemanticCodeModel.from_pretrained(base)
+    assert model.get_input_embeddings().weight.equal(earlier.get_input_embeddings().weight)
+    assert model.config.stream == "causal" and not model.config.fusion_heads
