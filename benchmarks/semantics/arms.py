@@ -4,13 +4,13 @@ import random
 from contextlib import closing
 from typing import NamedTuple
 
-import pyarrow.compute as pc
 from data import WINDOW
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.evaluation.invented import is_invented
 from pytorch_semantic_dataset.model.adapters import merge_lora
+from pytorch_semantic_dataset.symbols.cursor_context import CursorContext
 
 LORA_RANK = 8
 BATCH_SIZE = 2
@@ -93,11 +93,11 @@ def model_of(work, base, alignment):
 
 def shuffle_stream(completer, store):
     """Give each token that has a description that of a random training token instead."""
-    texts = [None, *store.table("descriptions")["description"].to_pylist()]
-    ids = pc.list_flatten(store.table("data")[store.id_column("causal")]).to_pylist()
-    pool, draw = [texts[id_] for id_ in ids if id_], random.Random(0)
-    stream = completer._decoder.stream
-    describe = stream.describe
-    stream.describe = lambda *where: [true and draw.choice(pool) for true in describe(*where)]
+    pool, draw = [], random.Random(0)
+    for row in store.table("outlooks").to_pylist():
+        pool += [CursorContext(*map(row.get, CursorContext._fields))] * len(row["tokens"])
+    live = completer._live
+    ask = live.cursor_contexts
+    live.cursor_contexts = lambda *where: [true and draw.choice(pool) for true in ask(*where)]
     # Nothing trains this model meanwhile, so its cache can be kept.
     completer._is_borrowed = False

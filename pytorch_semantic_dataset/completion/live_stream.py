@@ -17,6 +17,7 @@ from ..options import DECLARATIONS, NONE, Options
 from ..options.provenance import provenance
 from ..rows.candidates import Candidates
 from ..rows.tokens import Tokenizer
+from ..symbols.cursor_context import CursorContext
 from ..symbols.symbol import DESCRIPTION_VERSION
 from .live import LiveAnalysis
 
@@ -48,12 +49,14 @@ class LiveStream:
     ) -> None:
         self._fields, self._live = options.description_fields, live
         self._embedder = Embedder(options)
-        self._candidates = Candidates(tokenizer) if model.config.pointer_size else None
+        self._candidates = (
+            Candidates(tokenizer, self._fields) if model.config.pointer_size else None
+        )
         self._looks_back = bool(model.config.fusion_heads)
         self._nothing = (None, np.zeros(self._embedder.width, dtype=np.float32))
         self._subject: object = None
         self._text = ""
-        self._by_cursor: dict[int, tuple[str | None, Vectors]] = {}
+        self._by_cursor: dict[int, tuple[CursorContext | None, Vectors]] = {}
         # A tokenizer or embedding model in a local folder may have changed since training, and
         # the live analysis is this release's.
         live_stream = {
@@ -71,19 +74,14 @@ class LiveStream:
         # Only the last token's logits are read, and they may need no other token's vector.
         needed = cursors if self._looks_back else cursors[-1:]
         if new := tuple(sorted(set(needed) - self._by_cursor.keys() - {0})):
-            self._add(new, self.describe(path, text, new))
+            self._add(new, self._live.cursor_contexts(path, text, new))
         known = [self._by_cursor.get(cursor, self._nothing) for cursor in cursors]
         inputs: dict[str, NDArray[Any]] = {}
         inputs["semantic_embeddings"] = np.stack([vector for _, vector in known])
         if self._candidates:
-            descriptions = [*[None] * (len(ids) - 1), known[-1][0]]
-            inputs["candidate_ids"] = self._candidates.of(ids, descriptions)
+            contexts = [*[None] * (len(ids) - 1), known[-1][0]]
+            inputs["candidate_ids"] = self._candidates.of(ids, contexts)
         return {name: torch.from_numpy(values)[None] for name, values in inputs.items()}
-
-    def describe(self, path: str, text: str, cursors: tuple[int, ...]) -> list[str | None]:
-        """Return the description at each cursor, or None where there is none."""
-        contexts = self._live.cursor_contexts(path, text, cursors)
-        return [None if one is None else one.describe(self._fields) for one in contexts]
 
     def _keep_what_holds(self, path: str, text: str) -> None:
         subject = (self._live.layout, path)
@@ -94,10 +92,12 @@ class LiveStream:
             self._by_cursor = {at: known for at, known in self._by_cursor.items() if at <= shared}
         self._subject, self._text = subject, text
 
-    def _add(self, cursors: tuple[int, ...], descriptions: list[str | None]) -> None:
+    def _add(self, cursors: tuple[int, ...], contexts: list[CursorContext | None]) -> None:
         # What a lost analyzer has left unknown must be asked again.
         if self._live.has_failed:
             return
-        vectors = iter(self._embedder.embed([text for text in descriptions if text is not None]))
-        for cursor, text in zip(cursors, descriptions, strict=True):
-            self._by_cursor[cursor] = self._nothing if text is None else (text, next(vectors))
+        vectors = iter(
+            self._embedder.embed([one.describe(self._fields) for one in contexts if one])
+        )
+        for cursor, context in zip(cursors, contexts, strict=True):
+            self._by_cursor[cursor] = (context, next(vectors)) if context else self._nothing

@@ -1,6 +1,5 @@
 """What is known at a cursor, and the description that is embedded for it."""
 
-import re
 import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,11 +9,6 @@ import msgspec
 
 # The index of a cursor at which there is nothing to describe.
 NO_CONTEXT = -1
-# The lists that end a description.
-_LISTS = re.compile(
-    r"(?:(?:^| )members: ((?: ?\.\w+)+)\.)?(?:(?:^| )completions: ((?: ?\.\w+)+)\.)?"
-    r"(?:(?:^| )parameters: ([\w*, ]+)\.)?$"
-)
 
 
 class CursorContext(NamedTuple):
@@ -54,13 +48,15 @@ class CursorContext(NamedTuple):
         sentences = [f"{label}: {value}." for label, value in parts.items() if value]
         return " ".join(sentences) or "unknown."
 
-
-def listed_names(description: str) -> tuple[list[str], list[str], list[str]]:
-    """Return the members, completions and parameters in a description, without the starred ones."""
-    members, completions, parameters = (
-        re.findall(r"(?<![\w*])\w+", names) for names in _LISTS.findall(description)[0]
-    )
-    return members, completions, parameters
+    def listed_names(self, fields: Collection[str]) -> tuple[list[str], list[str], list[str]]:
+        """Return the members, completions and unstarred parameters that `describe` would list."""
+        if "type" not in fields:
+            return [], [], []
+        return (
+            self.members.replace(".", "").split(),
+            self.completions.replace(".", "").split(),
+            [name for name in self.parameters.split(", ") if name.isidentifier()],
+        )
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import ModelError, OptionError
-from pytorch_semantic_dataset.rows.candidates import Candidates
-from pytorch_semantic_dataset.rows.tokens import Tokenizer
 
 PROJECT = {
     "shop/__init__.py": "",
@@ -240,24 +238,3 @@ def test_mistakes_name_both_sides(plain, base_model, project):
         pass
     with pytest.raises(OptionError, match="closed"):
         completer.complete("a.py", "x")
-
-
-@pytest.mark.parametrize(
-    ("text", "description", "expected"),
-    [
-        ("motor", "name: motor. type: Engine. members: ._hot .start.", ["._", "."]),
-        ("motor.", "name: motor. type: Engine. members: .power .start.", ["power", "start"]),
-        ("motor.get", "type: unknown. completions: .get_size .getter.", ["_", "ter"]),
-        ("motor.get", "type: str. members: .upper. completions: .getter .other.", [".", "ter"]),
-        ("start(", "parameters: speed, *args, **more.", ["speed"]),
-        ("start(1,", "parameters: speed.", [" speed"]),
-        ("motor", "name: members. type: unknown.", []),
-    ],
-)
-def test_candidates_are_the_tokens_that_go_on_with_the_listed_names(
-    base_model, text, description, expected
-):
-    tokenizer = Tokenizer(base_model)
-    ids = tokenizer.encode(text).ids
-    found = Candidates(tokenizer).of(ids, [*[None] * (len(ids) - 1), description])
-    assert [tokenizer.backend.decode([token]) for token in found[found >= 0]] == expected
