@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..errors import OptionError
-from ..model.checkpoint import AnyModel
+from ..model.inference import AnyModel
 from ..options import check_integer
 from ..sources.tree import open_source
 from .completer import NO_CODE_BEFORE, Completer

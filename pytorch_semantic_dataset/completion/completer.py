@@ -10,15 +10,15 @@ from typing import Any, Self
 from transformers import LogitsProcessor
 
 from ..errors import ModelError, OptionError
-from ..model.checkpoint import (
+from ..model.inference import (
     AnyModel,
     in_eval_mode,
     max_positions,
     name_of,
     on_device,
     read_config,
+    start_ids,
 )
-from ..model.vocabulary import start_ids
 from ..options import Options, check_integer
 from ..rows.align import cursors_after
 from ..rows.tokens import Tokenizer

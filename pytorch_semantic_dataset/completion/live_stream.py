@@ -14,7 +14,6 @@ from ..errors import DataError
 from ..model.config import SemanticCodeConfig
 from ..model.model import SemanticCodeModel
 from ..options import DECLARATIONS, NONE, Options
-from ..options.provenance import provenance
 from ..rows.candidates import Candidates
 from ..rows.tokens import Tokenizer
 from ..symbols.cursor_context import CursorContext
@@ -29,7 +28,7 @@ def stream_options(config: SemanticCodeConfig, device: str | None = None) -> Opt
             "A model that reads vectors can complete only if it was trained on the causal alignment, "
             "and given its provenance: no other stream can be made for unfinished text."
         )
-    trained_on = provenance(config.provenance)
+    trained_on = config.provenance
     options = {name: value for name, value in trained_on.items() if name in DECLARATIONS}
     if trained_on["embedding_precision"] != "float32":
         # This device may only emulate bfloat16, and float32 gives nearly the same vectors.
@@ -64,7 +63,7 @@ class LiveStream:
             "embedding_revision": self._embedder.encoder.revision,
             "description_version": DESCRIPTION_VERSION,
         }
-        model.check({**provenance(model.config.provenance), **live_stream})
+        model.check({**(model.config.provenance or {}), **live_stream})
 
     def inputs(
         self, path: str, text: str, ids: Sequence[int], cursors: Sequence[int]

@@ -1,8 +1,9 @@
 """One model under evaluation: the stream that it is given, and its tally on each file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,25 +13,24 @@ from ..completion.decoding import HEALING_TOKENS, Decoder, Prompt
 from ..completion.live import LiveAnalysis
 from ..completion.live_stream import LiveStream, stream_options
 from ..errors import DataError
-from ..model.checkpoint import (
+from ..model.config import check_data, stored_alignment
+from ..model.inference import (
     AnyModel,
     in_eval_mode,
     max_positions,
     name_of,
     on_device,
     read_config,
+    start_ids,
 )
-from ..model.config import check_data, stored_alignment
-from ..model.vocabulary import check_embedding_count, shared_tokenizer, start_ids
+from ..model.store_checks import check_embedding_count, marks_of, shared_tokenizer
 from ..options import NONE
-from ..options.provenance import Provenance, provenance
 from ..python.project.layout import Layout
 from ..rows.align import cursors_after
 from ..rows.analysed_file import AnalysedFile
 from ..rows.tokens import Tokenizer
 from ..store.reader import Store
 from ..training.controls import inputs_for
-from ..training.trained_files import marks_of
 from .scoring import Example, Scorer, Tally
 
 _NAME_TOKENS = 16
@@ -65,14 +65,14 @@ class Contestant:
         else:
             self.alignment = self.stream = config.stream or store.provenance["alignment"]
         stored = stored_alignment(self.stream)
-        # Opening the rows checks that the store has the stream and vectors.
+        # Opening the rows reads none, and checks that the store has the stream and vectors.
         self._data = store.dataset(split, stored) if stored else store
         check_data(config, self._data, only_tokens=not stored)
         # Whoever asks for the train split means to measure on files that the model has seen.
         if split != "train":
             self._trained_files = set(config.trained_files or ())
             if config.provenance and not config.trained_files:
-                _require_same_split(provenance(config.provenance), store)
+                _require_same_split(config.provenance, store)
 
     def was_trained_on(self, file: AnalysedFile) -> bool:
         """Return whether the model's record of its training files has this one."""
@@ -155,7 +155,7 @@ class Contestant:
         return self._decoder
 
 
-def _require_same_split(trained_on: Provenance, store: Store) -> None:
+def _require_same_split(trained_on: Mapping[str, Any], store: Store) -> None:
     """Raise an error if the store's test files may be training files of a model that lists none."""
     own, given = (
         {name: made.get(name) for name in ("seed", "test_size", "split_by")}

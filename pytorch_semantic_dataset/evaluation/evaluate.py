@@ -11,8 +11,8 @@ import torch
 
 from ..completion.live import LiveAnalysis
 from ..errors import DataError, OptionError
-from ..model.checkpoint import AnyModel
 from ..model.config import stored_alignment
+from ..model.inference import AnyModel
 from ..options import check_integer
 from ..progress import announce, progress_bar
 from ..rows.analysed_file import AnalysedFile
@@ -133,8 +133,10 @@ def _evaluation(contestant: Contestant, measures: dict[str, str]) -> Evaluation:
 def _rounds(
     contestants: list[Contestant], store: Store, split: str, length: int
 ) -> Iterator[_Round]:
-    # A model without a stream ignores the ids, and every store has those of "span".
-    alignments = [stored_alignment(one.stream) or "span" for one in contestants]
+    # Contestants share one pass over the tables, unless each reads a stream of its own. One without
+    # a stream ignores the ids, and every store has those of "span".
+    streams = [stored_alignment(one.stream) for one in contestants]
+    alignments = list(dict.fromkeys(filter(None, streams))) or ["span"]
     replays = [replay_with_ids(store, split, alignment) for alignment in alignments]
     is_any_held_out = False
     for replayed in zip(*replays, strict=True):
@@ -143,7 +145,8 @@ def _rounds(
             announce(f"Left out {store.label(file.source, file.path)}, which is a training file.")
             continue
         is_any_held_out = True
-        yield file, [list(examples_of(own, ids, length)) for own, ids in replayed]
+        examples = [list(examples_of(file, ids, length)) for _, ids in replayed]
+        yield file, examples if len(examples) > 1 else examples * len(contestants)
     if not is_any_held_out:
         raise DataError(
             f"A model was trained on every file of this {split} split. Measure it on the store that "

@@ -1,13 +1,11 @@
-"""PEFT adapters on the base model: adding them, recording them, and refusing those that cannot work."""
+"""PEFT adapters on the base model: recording them, merging them, and refusing those that cannot work."""
 
 import json
 from contextlib import suppress
-from copy import copy
 from typing import Any
 
 import torch
 from torch import nn
-from transformers import PreTrainedModel
 
 from ..errors import ModelError
 
@@ -17,54 +15,8 @@ PROMPT_LEARNING = (
 )
 MERGE_FIRST = "Open it with PeftModel.from_pretrained, and save the result of merge_and_unload()."
 # How the names of the base's weights begin, without and with a `PeftModel` around the base.
-_PLAIN_PREFIX = "language_model."
+BASE_PREFIX = "language_model."
 _WRAPPED_PREFIX = "language_model.base_model.model."
-
-
-class AdaptersOnBase(PreTrainedModel):
-    """The adapter methods of transformers, for a model whose base is its `language_model`."""
-
-    language_model: Any
-
-    def add_adapter(self, adapter_config: Any, adapter_name: str | None = None) -> None:
-        """Add a PEFT adapter, which is then trained and saved together with the fusion.
-
-        The adapter goes to `language_model`, and is saved as a part of the whole. But if the config has
-        `modules_to_save=["fusion"]`, or the model was opened from a checkpoint of format 1, only the
-        adapter and the fusion are saved, in PEFT's format.
-
-        Args:
-            adapter_config: Such as a `LoraConfig`.
-            adapter_name: A name for it.
-
-        Raises:
-            ModelError: The adapter is of a kind that adds tokens.
-        """
-        if adapter_config.is_prompt_learning:
-            raise ModelError(PROMPT_LEARNING)
-        others = adapter_config.modules_to_save or []
-        # Earlier releases saved an adapter on such a checkpoint alone, and programs load it that way.
-        is_plain_checkpoint = self.name_or_path and self.config.oldest_format() == 1
-        if is_plain_checkpoint or "fusion" in others:
-            with_fusion = copy(adapter_config)
-            with_fusion.modules_to_save = sorted({*others, "fusion"})
-            super().add_adapter(with_fusion, adapter_name)
-        else:
-            self.language_model.add_adapter(adapter_config, adapter_name)
-            refuse_adapted_tied_head(self.language_model)
-
-    def set_adapter(self, adapter_name: list[str] | str) -> None:
-        self._adapted().set_adapter(adapter_name)
-
-    def enable_adapters(self) -> None:
-        self._adapted().enable_adapters()
-
-    def disable_adapters(self) -> None:
-        self._adapted().disable_adapters()
-
-    def _adapted(self) -> Any:
-        """Return the model that `add_adapter` has put the adapters on."""
-        return super() if self._hf_peft_config_loaded else self.language_model
 
 
 def without_peft_wrapper(model: Any) -> Any:
@@ -78,14 +30,14 @@ def without_peft_wrapper(model: Any) -> Any:
 
 def plain_name(name: str) -> str:
     """Return the name that a weight would have without a `PeftModel` around the base."""
-    return name.replace(_WRAPPED_PREFIX, _PLAIN_PREFIX, 1)
+    return name.replace(_WRAPPED_PREFIX, BASE_PREFIX, 1)
 
 
 def load_through_peft_wrapper(model: Any, weights: dict[str, Any], *_: Any) -> None:
     """Rename a checkpoint's weights in place, if the model's base is now inside a `PeftModel`."""
     if hasattr(model.language_model, "active_peft_config"):
         for name in list(weights):
-            weights[plain_name(name).replace(_PLAIN_PREFIX, _WRAPPED_PREFIX, 1)] = weights.pop(name)
+            weights[plain_name(name).replace(BASE_PREFIX, _WRAPPED_PREFIX, 1)] = weights.pop(name)
 
 
 def describe_adapters(base: Any) -> dict[str, Any] | None:

@@ -1,14 +1,15 @@
 """The config that is saved with a `SemanticCodeModel`, and the checks that need nothing but it."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from ..errors import DataError, ModelError
+from ..errors import DataError
 from ..options import ALIGNMENTS, NONE, SHUFFLED, check_choice
 from ..options.provenance import Provenance, provenance
+from .migrate import CHECKPOINT_VERSION, upgraded_config
 
-CHECKPOINT_VERSION = 4
 DEFAULT_SEMANTIC_DIM = 1024
 POINTER_SIZE = 64
 
@@ -29,13 +30,13 @@ class SemanticCodeConfig(PreTrainedConfig):
     """The content of a checkpoint's config.json.
 
     Attributes:
-        format_version: The oldest version of the checkpoint format that can hold this model.
+        format_version: The version of the checkpoint format.
         base: The base model's whole config, so that a checkpoint needs nothing from the Hub.
         semantic_dim: The width of the semantic vectors.
         fusion_heads: The number of attention heads in the fusion. With 0, it reads only a token's own vector.
         fusion_head_dim: The width of each head.
         pointer_size: The width of the pointer's hidden layer, or None if the model has no pointer.
-        has_predictor: Whether the model can learn to predict vectors. Up to format 3, none could.
+        has_predictor: Whether the model can learn to predict vectors. If not, it reads any.
         freeze_base: Whether only the fusion is trained.
         provenance: How the training data was made, if the model was told.
         alignment: The stream of the training data, if the model was told that without a provenance.
@@ -48,7 +49,7 @@ class SemanticCodeConfig(PreTrainedConfig):
 
     model_type = "semantic-code"
 
-    format_version: int = 1
+    format_version: int = CHECKPOINT_VERSION
     base: dict[str, Any] | None = None
     semantic_dim: int = DEFAULT_SEMANTIC_DIM
     fusion_heads: int = 4
@@ -63,6 +64,11 @@ class SemanticCodeConfig(PreTrainedConfig):
     frozen_parameters: list[str] | None = None
     left_out: dict[str, Any] | None = None
     keys_to_ignore_at_inference = ["cache", "aux_loss", "weighted_aux_loss"]  # noqa: RUF012
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **arguments: Any) -> Self:
+        """Return the config that any release has saved. Every way to open a checkpoint comes here."""
+        return super().from_dict(upgraded_config(config_dict), **arguments)
 
     @property
     def stream(self) -> str | None:
@@ -85,14 +91,6 @@ class SemanticCodeConfig(PreTrainedConfig):
         for name in _SIZES:
             setattr(self, name, getattr(base_config.get_text_config(), name, None))
 
-    def oldest_format(self) -> int:
-        """Return the oldest version of the checkpoint format that can hold this config."""
-        if self.has_predictor:
-            return 4
-        if self.pointer_size or self.left_out or not self.fusion_heads:
-            return 3
-        return 1 if self.adapters is None and self.frozen_parameters is None else 2
-
 
 AutoConfig.register(SemanticCodeConfig.model_type, SemanticCodeConfig, exist_ok=True)
 
@@ -102,27 +100,40 @@ def stored_alignment(alignment: str) -> str | None:
     return {NONE: None, SHUFFLED: "causal"}.get(alignment, alignment)
 
 
-def check_format(config: SemanticCodeConfig) -> None:
-    """Raise a `ModelError` unless the config is from a checkpoint that this release can open."""
-    if config.format_version > CHECKPOINT_VERSION:
-        raise ModelError(
-            f"The checkpoint has format version {config.format_version}, and this release reads up to "
-            f"{CHECKPOINT_VERSION}. Upgrade pytorch-semantic-dataset."
-        )
-    if config.base is None:
-        raise ModelError("This is not a SemanticCodeModel checkpoint. Give the output of training.")
+def new_config(
+    semantic_dim: int | None,
+    made: Mapping[str, Any] | None,
+    alignment: str | None,
+    *,
+    freeze_base: bool,
+) -> SemanticCodeConfig:
+    """Return the config of a new model, with the layers that suit data which was made in this way."""
+    trained_on: dict[str, Any] = dict(provenance(made)) if made else {}
+    has_candidates = trained_on.pop("candidates", False)
+    config = SemanticCodeConfig(
+        semantic_dim=semantic_dim or trained_on.get("embedding_dim") or DEFAULT_SEMANTIC_DIM,
+        freeze_base=freeze_base,
+        provenance=trained_on or None,
+        alignment=alignment,
+    )
+    config.has_predictor = not config.has_causal_stream and config.stream != NONE
+    if has_candidates:
+        # Beside a pointer, attention over the earlier vectors was found to add nothing.
+        config.pointer_size, config.fusion_heads = POINTER_SIZE, 0
+    return config
 
 
-def check_alignment(config: SemanticCodeConfig) -> None:
-    """Raise an error unless the alignment that a model was given is one, and is its provenance's."""
-    if config.alignment is None:
-        return
-    check_choice("alignment", config.alignment, ALIGNMENTS)
-    if config.alignment != config.stream:
-        raise DataError(
-            f"alignment is {config.alignment}, but the provenance says {config.stream}. Leave "
-            "alignment out: it is for data that does not say how it was made."
-        )
+def check_consistent(config: SemanticCodeConfig) -> None:
+    """Raise an error unless the alignment and width that a model was given suit its provenance."""
+    if config.alignment is not None:
+        check_choice("alignment", config.alignment, ALIGNMENTS)
+        if config.alignment != config.stream:
+            raise DataError(
+                f"alignment is {config.alignment}, but the provenance says {config.stream}. Leave "
+                "alignment out: it is for data that does not say how it was made."
+            )
+    if config.provenance and config.provenance["embedding_dim"]:
+        check_width(config, config.provenance["embedding_dim"])
 
 
 def check_stream(config: SemanticCodeConfig, given: Provenance) -> None:

@@ -3,40 +3,29 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, GenerationMixin, PreTrainedModel
 from wrapt import register_post_import_hook
 
 from ..errors import DataError, ModelError
-from ..options import NONE
 from ..options.provenance import provenance
 from ..packing.windows import IGNORED
 from ..store.vectors import VectorTable
-from .adapters import AdaptersOnBase, load_through_peft_wrapper
-from .base_model import empty_base, freeze, load_base, undo_freeze
-from .config import (
-    DEFAULT_SEMANTIC_DIM,
-    POINTER_SIZE,
-    SemanticCodeConfig,
-    check_alignment,
-    check_data,
-    check_width,
-)
+from .config import SemanticCodeConfig, check_consistent, check_data, check_width, new_config
 from .documents import mixes_documents, packed_documents, run_unpacked, separating_arguments
 from .fusion import SemanticFusion, zero_from
 from .hooks import BatchStream, FusionHooks, check_lengths, following_generation
 from .loss import SemanticOutput, added_losses, next_token_loss, vector_loss, weighted_aux_loss
 from .pitfalls import Pitfalls
-from .saving import finish_loading, ready_to_save
+from .wrapper import BaseWrapper, empty_base, load_base
 
 
-class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
+class SemanticCodeModel(BaseWrapper, GenerationMixin):
     """A causal language model that also reads, or learns to predict, a vector for each token.
 
     Causal vectors are read. Span vectors give the next token away, so beside next-token labels they are
@@ -80,15 +69,11 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
         torch.Size([2, 16, 49152])
         >>> logits.equal(model.language_model(batch["input_ids"]).logits)
         True
+        >>> psd.SemanticCodeModel.from_pretrained("model").config.provenance["alignment"]
+        'causal'
     """
 
-    config: SemanticCodeConfig
-    config_class = SemanticCodeConfig
-    base_model_prefix = "language_model"
-    supports_gradient_checkpointing = True
     accepts_loss_kwargs = True
-    # It is the base that accepts or refuses these.
-    _supports_sdpa = _supports_flash_attn = _supports_flex_attn = _supports_attention_backend = True
 
     def __init__(
         self,
@@ -112,30 +97,10 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
                     "This base is a SemanticCodeModel already. Open it with from_pretrained, or wrap "
                     "its language_model."
                 )
-            made = dict(provenance or {})
-            has_candidates = made.pop("candidates", False)
-            config = SemanticCodeConfig(
-                semantic_dim=semantic_dim or made.get("embedding_dim") or DEFAULT_SEMANTIC_DIM,
-                freeze_base=freeze_base,
-                provenance=made or None,
-                alignment=alignment,
-            )
-            config.has_predictor = not config.has_causal_stream and config.stream != NONE
-            if has_candidates:
-                # Beside a pointer, attention over the earlier vectors was found to add nothing.
-                config.pointer_size, config.fusion_heads = POINTER_SIZE, 0
-        check_alignment(config)
-        config.describe_base(base.config)
-        super().__init__(config)
+            config = new_config(semantic_dim, provenance, alignment, freeze_base=freeze_base)
+        check_consistent(config)
+        super().__init__(config, base, save_base=save_base, attn_implementation=attn_implementation)
 
-        # In training in two stages, the first wrapper's `freeze_base` must not bind the second.
-        undo_freeze(base)
-        self._has_frozen_base = False
-        self.language_model = base
-        self.set_attn_implementation(attn_implementation or base.config._attn_implementation)
-        self.generation_config = base.generation_config
-        self.save_base = save_base
-        self.base_source: str = config.left_out["source"] if config.left_out else base.name_or_path
         hidden_size = base.get_output_embeddings().weight.shape[1]
         self.fusion = SemanticFusion(
             hidden_size,
@@ -147,129 +112,12 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
         )
         self.fusion.to(base.device)
         self.register_buffer("vector_table", None, persistent=False)
-        self.register_load_state_dict_pre_hook(load_through_peft_wrapper)  # type: ignore[no-untyped-call]
         self.post_init()  # type: ignore[no-untyped-call]
         # This tells Trainer that a row's first label is no target, when it counts the targets.
         self.loss_type = "ForCausalLM"
         self._pitfalls = Pitfalls()
         self._base_mixes_documents = mixes_documents(base)
         self.train(base.training)
-
-        if config.provenance:
-            check_width(config, config.provenance["embedding_dim"] or config.semantic_dim)
-
-    @classmethod
-    def from_pretrained(cls, *positional: Any, **arguments: Any) -> Any:
-        """Open a checkpoint with its adapters, and freeze the parameters that were frozen.
-
-        Args:
-            *positional: The checkpoint's folder, as for any transformers model.
-            **arguments: Those of transformers. With `freeze_base=True`, all of the base is frozen.
-                `alignment` names the stream of a model that was never told it.
-
-        Returns:
-            The model in eval mode, paired with the loading info if `output_loading_info` is true.
-
-        Raises:
-            ModelError: The checkpoint is of another kind or a newer release, or lacks weights.
-                Or it leaves out its base, which cannot be loaded or has changed.
-
-        Example:
-            >>> psd.SemanticCodeModel.from_pretrained("model").config.provenance["alignment"]
-            'causal'
-        """
-        wants_info = arguments.pop("output_loading_info", False)
-        loaded: Any = super().from_pretrained(*positional, output_loading_info=True, **arguments)
-        model, info = loaded
-        finish_loading(model, info["missing_keys"], freeze_base=bool(arguments.get("freeze_base")))
-        return (model, info) if wants_info else model
-
-    def save_pretrained(
-        self,
-        save_directory: str | os.PathLike[str],
-        *positional: Any,
-        save_base: bool | None = None,
-        **arguments: Any,
-    ) -> None:
-        """Save the weights, with the base's config, adapters and frozen layers as they are now.
-
-        Args:
-            save_directory: The folder to save into.
-            *positional: Those of transformers.
-            save_base: Whether to save the base's unchanged weights too. By default, as the model was
-                told when it was made.
-            **arguments: Those of transformers.
-
-        Raises:
-            ModelError: The base is to be left out, but `base_source` cannot be loaded.
-        """
-        save_base = self.save_base if save_base is None else save_base
-        # Trainer resumes by the weights' present names, and would skip experts saved under older ones.
-        arguments.setdefault("save_original_format", False)
-        weights = arguments.pop("state_dict", None)
-        with ready_to_save(self, weights, Path(save_directory), save_base=save_base) as kept:
-            if kept is not None:
-                arguments["state_dict"] = kept
-            super().save_pretrained(save_directory, *positional, **arguments)
-
-    def init_weights(self) -> None:
-        """Only tie the weights. The base comes loaded, and the fusion initialises itself."""
-        self.tie_weights(recompute_mapping=False)
-
-    def tie_weights(self, missing_keys: set[str] | None = None, **arguments: Any) -> None:  # type: ignore[override]
-        if missing_keys and self.config.left_out:
-            # `from_pretrained` is about to fetch these. Those that are tied must still look missing.
-            missing_keys -= (
-                self.config.left_out["weights"].keys() - self.all_tied_weights_keys.keys()
-            )
-        super().tie_weights(missing_keys, **arguments)
-
-    def train(self, mode: bool = True) -> "SemanticCodeModel":
-        """Switch between training and eval mode. Under `freeze_base`, the base stays in eval mode.
-
-        Args:
-            mode: True for training mode.
-
-        Returns:
-            This model.
-        """
-        super().train(mode)
-        if self.config.freeze_base:
-            self.language_model.eval()
-            # The base is frozen only once, so that a layer which is then unfrozen stays so.
-            if not self._has_frozen_base:
-                self._has_frozen_base = True
-                freeze(self.language_model)
-                self._pitfalls.check_frozen_base(self.language_model)
-        return self
-
-    @property
-    def max_positions(self) -> int | None:
-        """The most tokens that the base takes in a row, or None if its config sets no limit."""
-        return getattr(self.language_model.config, "max_position_embeddings", None)
-
-    def get_input_embeddings(self) -> Any:
-        """Return the base's embedding layer."""
-        return self.language_model.get_input_embeddings()
-
-    def get_output_embeddings(self) -> Any:
-        """Return the base's output layer."""
-        return self.language_model.get_output_embeddings()
-
-    def set_input_embeddings(self, value: nn.Module) -> None:
-        self.language_model.set_input_embeddings(value)
-
-    def set_output_embeddings(self, new_embeddings: nn.Module) -> None:
-        self.language_model.set_output_embeddings(new_embeddings)
-
-    def resize_token_embeddings(self, *positional: Any, **arguments: Any) -> Any:
-        embeddings = self.language_model.resize_token_embeddings(*positional, **arguments)
-        self.config.describe_base(self.language_model.config)
-        return embeddings
-
-    def set_attn_implementation(self, *positional: Any, **arguments: Any) -> None:
-        self.language_model.set_attn_implementation(*positional, **arguments)
-        self.config._attn_implementation_internal = self.language_model.config._attn_implementation
 
     def use_vectors(self, vectors: VectorTable) -> None:
         """Copy a store's vectors to the model's device, so that batches can carry `description_ids`.
@@ -303,7 +151,7 @@ class SemanticCodeModel(AdaptersOnBase, GenerationMixin):
         """
         check_data(self.config, data)
         if self.config.provenance:
-            self._pitfalls.check_descriptions(provenance(self.config.provenance), provenance(data))
+            self._pitfalls.check_descriptions(self.config.provenance, provenance(data))
 
     def forward(
         self,

@@ -3,7 +3,7 @@
 A set-up that gives right results, though perhaps not the ones that were meant, gets a notice.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from ..errors import DataError, ModelError
 from ..options.provenance import Provenance
 from ..progress import announce, logger
-from .adapters import describe_adapters
 from .config import SemanticCodeConfig
 from .fusion import SemanticFusion
 
@@ -25,7 +24,7 @@ class Pitfalls:
     def __init__(self) -> None:
         self._given: set[str] = set()
 
-    def check_descriptions(self, trained_on: Provenance, given: Provenance) -> None:
+    def check_descriptions(self, trained_on: Mapping[str, Any], given: Provenance) -> None:
         """Warn if the model is given descriptions of another version than it was trained on."""
         if trained_on["description_version"] != given["description_version"]:
             self._say_once(
@@ -34,11 +33,6 @@ class Pitfalls:
                 "other words. It still runs, but may do worse. To avoid that, train and run it on "
                 "data from one release."
             )
-
-    def check_frozen_base(self, base: Any) -> None:
-        """Warn if `freeze_base` has frozen adapters, which were surely added to be trained."""
-        if describe_adapters(base):
-            self._say_once("freeze_base freezes the adapters too. Leave it out to train them.")
 
     def check_fusion_can_learn(self, fusion: SemanticFusion, *, is_inside_peft: bool) -> None:
         """Warn if the fusion was frozen before it had learnt anything. Refuse if PEFT has done that."""

@@ -40,25 +40,24 @@ class RunFolder:
     Args:
         path: The folder, which need not exist.
         settings: The JSON values that define the run. "data" is a digest of the training data.
-        earlier_data: What earlier releases would have recorded as "data" for the same data.
+        record: What the folder records, from `read_record`.
     """
 
-    def __init__(self, path: Path, settings: dict[str, Any], earlier_data: str) -> None:
+    def __init__(self, path: Path, settings: dict[str, Any], record: dict[str, Any]) -> None:
         self.path = path
         self._settings = settings
-        record = self._read_record()
         self._output = Output(path, _RUN, self._recorded_digests)
-        if record:
-            self._require_same_settings(record, earlier_data)
-        # Earlier releases recorded no digests. What they wrote is used, but never removed.
-        self._is_of_earlier_release = bool(record) and "files" not in record
         self._files: dict[str, str] = record.get("files", {})
+        changed = [name for name, value in settings.items() if record.get(name) != value]
+        if record and changed:
+            raise OptionError(
+                f"{path} holds a run with another {', '.join(changed)}. Name a new output."
+            )
 
     @property
     def holds_model(self) -> bool:
         """Whether the run has got as far as saving its model."""
-        is_recorded = self._is_of_earlier_release or "config.json" in self._files
-        return is_recorded and (self.path / "config.json").is_file()
+        return "config.json" in self._files and (self.path / "config.json").is_file()
 
     def latest_checkpoint(self) -> Path | None:
         """Return the run's furthest checkpoint that is whole. A full disk can leave one cut short."""
@@ -77,16 +76,13 @@ class RunFolder:
 
         If nothing is kept inside, the folder is left as it was.
         """
-        if not self._is_of_earlier_release:
-            self._output.reserve([_RECORD, *_MODEL_FILES])
+        self._output.reserve([_RECORD, *_MODEL_FILES])
         with self._output.transaction() as staging:
             yield staging
 
     def record_settings(self, staging: StagingArea) -> None:
         """Claim the folder for this run, so that a run with other settings is refused."""
-        # An earlier release's record has the settings already.
-        if not self._is_of_earlier_release:
-            self.keep(staging)
+        self.keep(staging)
 
     def keep_checkpoint(self, staging: StagingArea, step: int) -> None:
         """Move a checkpoint from the staging area into the folder, and remove the oldest one."""
@@ -109,15 +105,6 @@ class RunFolder:
         staging.add_text(_RECORD, json.dumps(self._settings | {"files": self._files}, indent=1))
         self._output.commit(staging, _RECORD, kept=self._files)
 
-    def _require_same_settings(self, record: dict[str, Any], earlier_data: str) -> None:
-        if record.get("data") == earlier_data:
-            record = record | {"data": self._settings["data"]}
-        changed = [name for name, value in self._settings.items() if record.get(name) != value]
-        if changed:
-            raise OptionError(
-                f"{self.path} holds a run with another {', '.join(changed)}. Name a new output."
-            )
-
     def _recorded_checkpoints(self) -> list[str]:
         """Return the names of the run's checkpoint folders, in the order in which they were saved."""
         tops = dict.fromkeys(_top(file) for file in self._files)
@@ -125,8 +112,6 @@ class RunFolder:
 
     def _is_own_checkpoint(self, name: str, step: int) -> bool:
         """Return whether this run wrote a checkpoint folder, and all its files are still as written."""
-        if self._is_of_earlier_release:
-            return name == f"checkpoint-{step}"
         files = [file for file in self._files if file.startswith(f"{name}/")]
         paths = [self.path / file for file in files]
         is_complete = bool(paths) and all(path.is_file() and path.stat().st_size for path in paths)
@@ -147,27 +132,26 @@ class RunFolder:
             return False
         return not self._output.foreign(f"{subfolder}/{file}" for file in files)
 
-    def _read_record(self) -> dict[str, Any]:
-        """Return the folder's record, or an empty dict if no run has started there."""
-        path = self.path / _RECORD
-        if not path.is_file():
-            return {}
-        # A full disk could leave an earlier release's record empty, before it wrote anything else.
-        is_only_entry = len(list(self.path.glob("[!.]*"))) == 1
-        if is_only_entry and path.stat().st_size == 0:
-            return {}
-        try:
-            return dict(json.loads(path.read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise OptionError(
-                f"{path} is damaged, so the settings of the run in {self.path} are unknown. "
-                "Name a new output."
-            ) from error
-
     def _recorded_digests(self) -> Digests | None:
         if not (self.path / _RECORD).is_file():
             return None
-        return with_record(self.path, _RECORD, self._read_record().get("files", {}))
+        return with_record(self.path, _RECORD, read_record(self.path).get("files", {}))
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """Return a folder's record as it was written, or an empty dict if no run has started there."""
+    path = folder / _RECORD
+    if not path.is_file():
+        return {}
+    # A full disk may have left the record empty. If that is all there is, nothing can be lost.
+    if path.stat().st_size == 0 and len(list(folder.glob("[!.]*"))) == 1:
+        return {}
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise OptionError(
+            f"{path} is damaged, so the settings of the run in {folder} are unknown. Name a new output."
+        ) from error
 
 
 def _top(file: str) -> str:

@@ -1,9 +1,8 @@
 """The settings of a training run, and the `TrainingArguments` that they come to."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from transformers import TrainingArguments
@@ -15,8 +14,6 @@ from ..options import NONE, TRAINING_ALIGNMENTS, TRAINING_PRECISIONS, check_choi
 
 # How many times in a run a checkpoint is saved and the loss is shown.
 _SAVES = 10
-# The settings that earlier releases lacked, with the values that their runs had.
-_LATER_SETTINGS = {"lora": None, "gradient_accumulation": 1, "precision": "auto", "save_base": True}
 
 
 @dataclass(frozen=True)
@@ -66,11 +63,6 @@ class Settings:
     def keeps_base(self) -> bool:
         """Whether training leaves the base's own weights as they are."""
         return self.freeze_base or self.lora is not None
-
-    def record(self) -> dict[str, Any]:
-        """Return what the output folder records. A later setting is None there at its old value."""
-        values = asdict(self)
-        return values | {name: None for name, old in _LATER_SETTINGS.items() if values[name] == old}
 
 
 def training_arguments(

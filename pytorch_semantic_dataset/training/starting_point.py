@@ -6,9 +6,9 @@ from transformers import set_seed
 
 from ..errors import ModelError, OptionError
 from ..model.adapters import MERGE_FIRST, describe_adapters, import_peft
-from ..model.base_model import load_base
 from ..model.config import stored_alignment
 from ..model.model import SemanticCodeModel
+from ..model.wrapper import load_base
 from ..options import NONE
 from ..options.provenance import Provenance
 from .settings import Settings

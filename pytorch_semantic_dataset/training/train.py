@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
 from accelerate.utils import broadcast_object_list, wait_for_everyone
@@ -16,18 +16,18 @@ from ..digests import value_digest
 from ..errors import ModelError, OptionError, first_line
 from ..files.location import locate_on_disk
 from ..files.outputs.staging import StagingArea
-from ..model.checkpoint import open_model, read_config
 from ..model.collator import SemanticDataCollator
+from ..model.inference import open_model, start_ids
 from ..model.model import SemanticCodeModel
-from ..model.vocabulary import check_embedding_count, shared_tokenizer, start_ids
+from ..model.store_checks import check_embedding_count, marks_of_split, shared_tokenizer
 from ..options import check_integer
 from ..progress import announce, quiet_libraries
 from ..store.reader import Store, as_store
+from .migrate import began_without_pointer, open_run
 from .progress import showing_progress
 from .run_folder import RunFolder
 from .settings import Settings, training_arguments
 from .starting_point import starting_model
-from .trained_files import marks_of_split
 from .windows import TrainingWindows
 
 # How many windows of the test split `eval_steps` measures the loss on.
@@ -122,9 +122,8 @@ def train(
     )
     windows = TrainingWindows(store, "train", settings)
     held_out = TrainingWindows(store, "test", settings) if eval_steps else None
-    run = _open_run(folder, store, settings)
+    run = open_run(folder, {"data": _data_digest(store), **asdict(settings)}, store)
     checkpoint = run.latest_checkpoint()
-    _refuse_run_that_reads_span(folder, checkpoint, settings)
     if run.holds_model:
         # If the saved model does not load, training resumes and saves it again.
         with suppress(ModelError):
@@ -137,10 +136,8 @@ def train(
         # Under torchrun only the first process has the folder and a staging area.
         staging = stack.enter_context(run.transaction()) if arguments.should_save else None
         tokenizer = shared_tokenizer(store, settings.base_model)
-        # A run that an earlier release began goes on without a pointer.
-        begun = read_config(checkpoint) if checkpoint else None
         for data in filter(None, (windows, held_out)):
-            data.add_stream(with_candidates=begun is None or bool(begun.pointer_size))
+            data.add_stream(with_candidates=not began_without_pointer(checkpoint))
             data.start_ids = start_ids(tokenizer)
         model = starting_model(settings, windows.provenance)
         _check_model_fits(model, store, tokenizer, settings)
@@ -160,28 +157,10 @@ def train(
     return model
 
 
-def _open_run(folder: Path, store: Store, settings: Settings) -> RunFolder:
-    """Return the output folder, or raise an error if it holds anything but this same run."""
-    files = store.manifest.files
+def _data_digest(store: Store) -> str:
     # A shard's name has its digest in it, so a rebuild with the same rows and vectors is the same data.
-    shards = sorted(name for name in files if name.startswith(("data/", "vectors/")))
-    # The first two releases took a digest of all files.
-    earlier_data = value_digest(files)
-    return RunFolder(folder, {"data": value_digest(shards), **settings.record()}, earlier_data)
-
-
-def _refuse_run_that_reads_span(folder: Path, checkpoint: Path | None, settings: Settings) -> None:
-    """Raise an error if the folder holds a run in which span vectors were inputs."""
-    if settings.alignment != "span":
-        return
-    # A config that is missing or damaged is written again.
-    with suppress(ModelError):
-        begun = read_config(checkpoint or folder)
-        if begun and not begun.has_predictor:
-            raise OptionError(
-                f"{folder} holds a run that read its span vectors, which give the next token away. "
-                "Name a new output."
-            )
+    names = store.manifest.files
+    return value_digest(sorted(name for name in names if name.startswith(("data/", "vectors/"))))
 
 
 def _check_model_fits(

@@ -2,16 +2,20 @@
 
 import re
 import shutil
+from contextlib import closing
 
 import psutil
 import pytest
 import torch
 from helpers import GARAGE, write_tree
 from models import as_if_trained, tiny_base
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from torch.nn.modules.module import register_module_forward_hook
+from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaForCausalLM
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.errors import ModelError, OptionError
+from pytorch_semantic_dataset.sources.tree import open_source
 
 PROJECT = {
     "shop/__init__.py": "",
@@ -37,6 +41,37 @@ def project(tmp_path_factory):
 def plain(base_model, project):
     with psd.Completer(base_model, project) as completer:
         yield completer
+
+
+@pytest.fixture(scope="module")
+def analysis(project):
+    with closing(LiveAnalysis("ty", open_source(str(project)).layout)) as live:
+        yield live
+
+
+@pytest.fixture(scope="module")
+def borrowed(base_model):
+    """A model object. It keeps no cache between calls, so its first pass shows the whole prompt."""
+    return AutoModelForCausalLM.from_pretrained(base_model)
+
+
+@pytest.fixture(scope="module")
+def with_context(borrowed, project):
+    with psd.Completer(borrowed, project, context_tokens=96) as completer:
+        yield completer
+
+
+def passes_of(completer, *request):
+    """Complete a text, and return the tokens that the language model is given in each pass."""
+    passes = []
+
+    def note(module, _, arguments, __):
+        if isinstance(module, LlamaForCausalLM):
+            passes.append(arguments["input_ids"][0].tolist())
+
+    with register_module_forward_hook(note, with_kwargs=True):
+        completer.complete(*request, 1)
+    return passes
 
 
 @pytest.fixture(scope="module")
@@ -71,8 +106,8 @@ def with_stream(base_model, causal_store, tmp_path_factory):
         ("from absent import Base\n" + ROOM.replace("Room", "Room(Base)") + "return self.", None),
     ],
 )
-def test_names_are_offered_only_where_the_list_can_be_trusted(plain, text, member):
-    offers = plain._live.offers("shop/main.py", text)
+def test_names_are_offered_only_where_the_list_can_be_trusted(analysis, text, member):
+    offers = analysis.offers("shop/main.py", text)
     assert member in offers if member else offers == []
     assert "saved_but_gone" not in offers
 
@@ -92,14 +127,15 @@ def test_a_plain_model_writes_an_offered_name_in_an_unsaved_file(plain, typed, r
 @pytest.mark.parametrize("joins_dots", [False, True])
 @pytest.mark.parametrize("has_header", [False, True])
 def test_the_constraint_serves_any_generate(
-    project, base_model, qwen_tokenizer, joins_dots, has_header
+    project, analysis, base_model, qwen_tokenizer, joins_dots, has_header
 ):
     tokenizer = AutoTokenizer.from_pretrained(qwen_tokenizer if joins_dots else base_model)
     tokenizer.pad_token = tokenizer.eos_token
     model = tiny_base(vocab_size=len(tokenizer) + 8).eval()
     # With Qwen's tokenizer, the dot is written together with the start of the name.
     text = f"{LAMP}lamp" if joins_dots else f"{LAMP}lamp."
-    dots = [(token,) for piece, token in tokenizer.get_vocab().items() if re.match(r"\..", piece)]
+    dotted = {piece: token for piece, token in tokenizer.get_vocab().items() if "." in piece}
+    dots = [token for piece, token in dotted.items() if re.match(r"\..", piece)]
     prompt = tokenizer(
         ["# Only its end:\n" + text[-5:] if has_header else text], return_tensors="pt"
     )
@@ -108,6 +144,9 @@ def test_the_constraint_serves_any_generate(
     def start_with_a_dot(input_ids, scores):
         if joins_dots and input_ids.shape[1] == length:
             scores[:, dots] += 50
+        else:
+            # A further dot would cost hundreds of questions to the analyzer.
+            scores[:, list(dotted.values())] = -torch.inf
         return scores
 
     torch.manual_seed(0)
@@ -117,7 +156,7 @@ def test_the_constraint_serves_any_generate(
             **prompt, do_sample=True, num_return_sequences=6, max_new_tokens=16, eos_token_id=None,
             logits_processor=[start_with_a_dot, constraint],
         )  # fmt: skip
-        offers = completer._live.offers("shop/main.py", f"{LAMP}lamp.")
+    offers = analysis.offers("shop/main.py", f"{LAMP}lamp.")
     names = {re.match(r"\.?(\w*)", new)[1] for new in tokenizer.batch_decode(written[:, length:])}
     assert len(names) > 1 and names <= set(offers)
 
@@ -142,42 +181,36 @@ def test_a_warm_completer_writes_what_a_new_one_does(with_stream, garage):
 
 
 def test_typing_on_runs_only_the_new_tokens(plain):
-    lengths = []
-    embeddings = plain._model.get_input_embeddings()
-    with embeddings.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1])):
-        plain.complete("a.py", "total = 0\n" * 300, 1)
-        first, lengths[:] = lengths[0], []
-        plain.complete("a.py", "total = 0\n" * 300 + "total", 1)
-    assert 384 <= first <= 512 and max(lengths) <= 2
+    first = passes_of(plain, "a.py", "total = 0\n" * 300)
+    later = passes_of(plain, "a.py", "total = 0\n" * 300 + "total")
+    assert 384 <= len(first[0]) <= 512 and max(map(len, later)) <= 2
 
 
 def test_a_model_that_is_smaller_than_its_settings_and_in_training(project, base_model):
     model = tiny_base(vocab_size=49000, max_position_embeddings=117).train()
     with psd.Completer(model, project, tokenizer=base_model, context_length=4096) as completer:
-        lengths = [
-            len(completer._prompt("a.py", "x = 1\n" * lines, 17).ids) for lines in range(30, 60)
-        ]
+        prompts = [passes_of(completer, "a.py", "x = 1\n" * lines)[0] for lines in range(30, 45)]
+        lengths = list(map(len, prompts))
         assert min(lengths) >= 75 and max(lengths) <= 100
         assert completer.complete("a.py", f"{LAMP}lamp.f", 8, True, stop=r"\W") == "licker_twice"
         assert model.training
 
 
-def test_a_sliding_window_is_not_rolled_back(project, base_model):
-    model = tiny_base("gemma2", vocab_size=49152, head_dim=8, sliding_window=4).eval()
-    with psd.Completer(model, project, tokenizer=base_model) as completer:
-        # A borrowed model's cache is otherwise dropped at each call.
-        completer._is_borrowed = False
+def test_a_sliding_window_is_not_rolled_back(project, base_model, tmp_path):
+    tiny_base("gemma2", vocab_size=49152, head_dim=8, sliding_window=4).save_pretrained(tmp_path)
+    with psd.Completer(tmp_path, project, tokenizer=base_model) as completer:
         assert completer.complete("a.py", LAMP, 4) == completer.complete("a.py", LAMP, 4)
 
 
-def test_the_context_is_the_completion_tasks(causal_store, base_model, garage):
+def test_the_context_is_the_completion_tasks(causal_store, borrowed, tokenizer, garage):
     rows = psd.task(causal_store, "completion", "test", context_tokens=96)
     assert any(rows["context"])
-    with psd.Completer(base_model, garage, context_tokens=96) as completer:
+    with psd.Completer(borrowed, garage, context_tokens=96) as completer:
         for row in rows:
-            prompt = completer._prompt(row["file_path"], row["prompt"], 1)
-            head = f"{row['context']}# {row['file_path']}\n"
-            assert completer._vocabulary.decode(prompt.ids) == head + prompt.text
+            head = tokenizer.encode(f"{row['context']}# {row['file_path']}\n")
+            # The last token is left for the model to write again.
+            expected = head + tokenizer.encode(row["prompt"])[:-1]
+            assert passes_of(completer, row["file_path"], row["prompt"])[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -190,10 +223,11 @@ def test_the_context_is_the_completion_tasks(causal_store, base_model, garage):
         ("# lamp.", None),
     ],
 )
-def test_the_context_of_an_unfinished_statement(base_model, project, line, shown):
-    with psd.Completer(base_model, project, context_tokens=96) as completer:
-        context = completer._context("shop/new.py", LAMP + line)
-    assert shown in context if shown else context == "# shop/new.py\n"
+def test_the_context_of_an_unfinished_statement(with_context, tokenizer, line, shown):
+    prompt = tokenizer.decode(passes_of(with_context, "shop/new.py", LAMP + line)[0])
+    context, code = prompt.rsplit("# shop/new.py\n", 1)
+    assert shown in context if shown else context == ""
+    assert code.startswith(LAMP)
 
 
 def test_reload_reads_the_other_files_again(base_model, project, tmp_path):
@@ -207,18 +241,20 @@ def test_reload_reads_the_other_files_again(base_model, project, tmp_path):
 
 
 def test_completion_goes_on_without_a_dead_analyzer_and_then_restarts_it(
-    with_stream, base_model, project, caplog
+    with_stream, tokenizer, project, caplog
 ):
-    request = ("shop/main.py", f"{LAMP}lamp.f", 8)
+    request = ("shop/main.py", f"{LAMP}lamp.f")
+    others = set(psutil.Process().children())
     with psd.Completer(with_stream, project, context_tokens=64) as completer:
         completer.complete("shop/lazy.py", "known.", 1)
-        (worker,) = completer._live._pool._workers
-        psutil.Process(worker._process.pid).kill()
-        alone = completer.complete(*request, constrain=True)
+        # The worker is the one that runs a language server.
+        (worker,) = [one for one in set(psutil.Process().children()) - others if one.children()]
+        worker.kill()
+        alone = completer.complete(*request, 8, constrain=True)
         assert alone and not alone.startswith("licker_twice")
         assert caplog.text.count("Going on without it") == 1
-        assert completer.complete(*request, constrain=True).startswith("licker_twice")
-        assert "flicker_twice" in completer._context(*request[:2])
+        assert "flicker_twice" in tokenizer.decode(passes_of(completer, *request)[0])
+        assert completer.complete(*request, 8, constrain=True).startswith("licker_twice")
 
 
 def test_mistakes_name_both_sides(plain, base_model, project):

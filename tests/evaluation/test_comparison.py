@@ -23,10 +23,10 @@ from pytorch_semantic_dataset.errors import DataError, ModelError, OptionError
 from pytorch_semantic_dataset.evaluation.comparison import difference
 from pytorch_semantic_dataset.evaluation.invented import is_invented, with_known_receivers
 from pytorch_semantic_dataset.evaluation.scoring import Tally
+from pytorch_semantic_dataset.model.store_checks import marks_of_split
 from pytorch_semantic_dataset.sources.tree import open_source
 from pytorch_semantic_dataset.store.stream_inputs import StreamInputs
 from pytorch_semantic_dataset.training.controls import ShuffledInputs
-from pytorch_semantic_dataset.training.trained_files import marks_of_split
 from pytorch_semantic_dataset.training.windows import TrainingWindows
 
 QUICK = {"context_length": 32, "steps": 2, "batch_size": 2}
@@ -39,7 +39,9 @@ def trained(causal_store, base_model, tmp_path_factory):
     return folder
 
 
-def test_a_trained_model_beats_its_base_with_an_interval(trained, causal_store, base_model, cli):
+def test_a_trained_model_beats_its_base_with_an_interval(
+    trained, causal_store, base_model, cli, monkeypatch
+):
     arguments = ("evaluate", trained, causal_store.path, "--baseline", base_model)
     result = json.loads(cli(*arguments, "--json").out)
     baseline, gaps = result["baseline"], result["difference"]
@@ -50,8 +52,25 @@ def test_a_trained_model_beats_its_base_with_an_interval(trained, causal_store, 
     groups = [result[f"{group}_names"] for group in ("seen", "other_file", "neither")]
     assert sum(groups) == result["member_names"] and result["other_file_names"] > 0
     assert 0 < result["known_receivers"] == baseline["known_receivers"]
-    table = cli(*arguments, "--max-files", 1).out
-    assert re.search(r"member_loss +[\d.]+ +[\d.]+ +-[\d.]+ \(-[\d.]+ to -[\d.]+\)", table)
+
+    gaps["member_loss"] |= {"low": None, "high": None}
+    monkeypatch.setattr(psd, "evaluate", lambda *_, **__: result)
+    table = cli(*arguments).out
+    assert re.search(r"\nloss +[\d.]+ +[\d.]+ +-[\d.]+ \(-[\d.]+ to -[\d.]+\)", table)
+    assert re.search(r"member_loss +[\d.]+ +[\d.]+ +-[\d.]+ \(one file\)", table)
+
+
+def test_a_comparison_reads_the_rows_once(trained, causal_store, base_model, monkeypatch):
+    reads = Counter()
+
+    def count(store, table, *positional, real=psd.Store.row_groups, **named):
+        for group in real(store, table, *positional, **named):
+            reads[table] += len(group)
+            yield group
+
+    monkeypatch.setattr(psd.Store, "row_groups", count)
+    psd.evaluate(base_model, causal_store, baseline=trained, max_files=1, context_length=2)
+    assert reads["data"] == causal_store.stats["rows"]["test"]
 
 
 def test_names_are_grouped_by_where_they_could_be_known_from(

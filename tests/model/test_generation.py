@@ -1,16 +1,20 @@
 """SemanticCodeModel as a transformers model: the Auto classes, generate, PEFT and light checkpoints."""
 
-import json
 import shutil
 
 import pytest
 import torch
-from helpers import run_python
-from models import WIDTH, as_if_trained, reading, rows_of, tiny_base, trainer
+from helpers import DATA, run_python
+from models import WIDTH, as_if_trained, rows_of, tiny_base, trainer
 from peft import LoraConfig, PeftModel, PrefixTuningConfig, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 from torch.nn import functional as F
-from transformers import AutoConfig, AutoModelForCausalLM, pipeline
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    UnbatchedClassifierFreeGuidanceLogitsProcessor,
+    pipeline,
+)
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, ModelError
@@ -99,13 +103,13 @@ def test_guidance_is_against_a_prompt_without_a_stream(batch, architecture):
     model = as_if_trained(pointing(tiny_base(architecture)))
     batch = {name: values[:1] for name, values in batch.items()}
     output = generated(model, batch, guidance_scale=2.0, output_scores=True)
+    against_the_base = UnbatchedClassifierFreeGuidanceLogitsProcessor(2.0, model.language_model)
     for step, scores in enumerate(output.scores):
         ids = output.sequences[:, : 8 + step]
         vectors = F.pad(batch["semantic_embeddings"], (0, 0, 0, step))
         candidates = F.pad(batch["candidate_ids"], (0, 0, 0, step), value=-1)
-        guided = model(ids, vectors, candidate_ids=candidates).logits[:, -1].log_softmax(-1)
-        plain = model.language_model(ids[:, 7:]).logits[:, -1].log_softmax(-1)
-        torch.testing.assert_close(scores, 2 * guided - plain, atol=1e-3, rtol=1e-3)
+        logits = model(ids, vectors, candidate_ids=candidates).logits[:, -1]
+        torch.testing.assert_close(scores, against_the_base(ids, logits), atol=1e-3, rtol=1e-3)
 
 
 def test_hidden_states_attentions_embeddings_and_tuples(batch):
@@ -233,17 +237,19 @@ def test_a_merged_adapter_saves_as_a_whole_model(batch, tokenizer, tmp_path):
     torch.testing.assert_close(loaded(**batch).logits, expected, atol=1e-4, rtol=0)
 
 
-def test_an_adapter_on_a_plain_checkpoint_is_saved_with_the_fusion_alone(
-    batch, tokenizer, tmp_path
+@pytest.mark.parametrize("modules_to_save", [None, ["fusion"]])
+def test_an_adapter_on_the_first_releases_checkpoint_is_saved_alone_only_on_request(
+    modules_to_save, tokenizer, tmp_path
 ):
-    del batch["candidate_ids"]
-    reading(tiny_base()).save_pretrained(tmp_path / "first")
-    model = AutoModelForCausalLM.from_pretrained(tmp_path / "first")
-    model.add_adapter(lora())
+    batch = {"input_ids": torch.arange(16).view(2, 8), "semantic_embeddings": torch.ones(2, 8, 8)}
+    model = AutoModelForCausalLM.from_pretrained(DATA / "release-1/model")
+    before = model.fusion.from_own.weight.clone()
+    model.add_adapter(lora(target_modules=["q_proj"], modules_to_save=modules_to_save))
     trainer(model, rows_of(batch), tokenizer, tmp_path).train()
-    saved = load_file(tmp_path / "checkpoint-2/adapter_model.safetensors")
-    assert all("lora_" in name or "fusion" in name for name in saved)
-    assert model.fusion.from_own.weight.any()
+    (weights,) = tmp_path.glob("checkpoint-2/*.safetensors")
+    is_alone = all("lora_" in name or "fusion" in name for name in load_file(weights))
+    assert is_alone == bool(modules_to_save)
+    assert not model.fusion.from_own.weight.equal(before)
     loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "checkpoint-2")
     torch.testing.assert_close(loaded(**batch).logits, model.eval()(**batch).logits)
 
@@ -284,7 +290,6 @@ def test_a_checkpoint_leaves_out_just_the_weights_that_have_not_changed(own_base
     shutil.rmtree(own_base)
     whole = AutoModelForCausalLM.from_pretrained(tmp_path / "whole")
     torch.testing.assert_close(whole(**batch).logits, model.eval()(**batch).logits)
-    assert json.loads((tmp_path / "light/config.json").read_text())["format_version"] == 3
 
 
 def test_a_light_checkpoint_with_an_adapter_takes_another(own_base, batch, tmp_path):

@@ -212,10 +212,12 @@ def test_other_data_is_refused_with_both_sides_named(causal_store, base_model, b
         model(batch["input_ids"], batch["semantic_embeddings"][..., :4])
 
 
-def test_a_newer_checkpoint_is_refused(base_model, tmp_path):
+def test_a_newer_checkpoint_and_a_plain_model_are_refused(base_model, tmp_path):
+    with pytest.raises(ModelError, match="not a SemanticCodeModel checkpoint"):
+        psd.SemanticCodeModel.from_pretrained(base_model)
     reading(base_model).save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
-    assert config["format_version"] == 1
+    assert config["format_version"] == 4
     (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 5}))
     with pytest.raises(ModelError, match="format version 5"):
         psd.SemanticCodeModel.from_pretrained(tmp_path)
@@ -299,7 +301,7 @@ def test_frozen_layers_and_adapters_survive_training_and_loading(
     assert moved == meant < before.keys()
     loaded = psd.SemanticCodeModel.from_pretrained(tmp_path / "checkpoint-2")
     assert torch.equal(loaded(**batch).logits, model.eval()(**batch).logits)
-    assert trainable(loaded.train()) == trainable(model) and loaded.config.format_version == 2
+    assert trainable(loaded.train()) == trainable(model)
 
 
 def test_changes_to_the_base_after_wrapping_are_kept(batch, tmp_path):

@@ -154,7 +154,7 @@ def test_rows_that_have_lost_their_stream_are_noticed_and_can_be_named(
         assert capsys.readouterr().err.count('alignment="causal"') == (alignment is None)
         saved = psd.SemanticCodeModel.from_pretrained(tmp_path / f"{alignment}/checkpoint-2")
         assert reads_vectors(saved, batch, labels=batch["input_ids"]) == (alignment == "causal")
-        assert saved.config.format_version == (1 if alignment else 4)
+        assert (saved.fusion.predictor is None) == (alignment == "causal")
     with pytest.raises(OptionError, match="alignment"):
         psd.SemanticCodeModel(tiny_base(), WIDTH, alignment="casual")
     span = {"alignment": "span", "embedding_dim": WIDTH}

@@ -12,8 +12,8 @@ import torch
 import transformers
 from helpers import DATA, run_python, wait_until
 
-from pytorch_semantic_dataset.model.base_model import load_base
-from pytorch_semantic_dataset.model.checkpoint import open_model
+from pytorch_semantic_dataset.model.inference import open_model
+from pytorch_semantic_dataset.model.wrapper import load_base
 from pytorch_semantic_dataset.progress import (
     announce,
     display,

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import REPO, TOKENIZER, write_tree
+from helpers import DATA, REPO, TOKENIZER, write_tree
 from standins import make_tiny_base
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers import AutoTokenizer, PreTrainedModel
@@ -54,6 +54,16 @@ def test_a_stopped_run_carries_on_to_the_same_model(trained, causal_store, base_
     torch.testing.assert_close(
         resumed.state_dict(), psd.SemanticCodeModel.from_pretrained(trained).state_dict()
     )
+
+
+def test_a_run_that_recorded_its_defaults_as_none_is_the_same_run(tmp_path, capsys):
+    sixth = DATA / "release-6"
+    folder = shutil.copytree(sixth / "model", tmp_path / "run")
+    settings = {"context_length": 16, "steps": 60, "learning_rate": 0.02}
+    psd.train(sixth / "store", "base", folder, **settings)
+    assert "holds the finished model" in capsys.readouterr().err
+    with pytest.raises(OptionError, match="another gradient_accumulation"):
+        psd.train(sixth / "store", "base", folder, gradient_accumulation=2, **settings)
 
 
 def test_training_mistakes_are_explained(trained, causal_store, store, base_model, tmp_path, cli):
@@ -136,7 +146,7 @@ def test_train_notices_a_mistake_before_it_loads_a_model(
 def test_train_notices_another_run_before_it_loads_a_model(
     causal_store, base_model, tmp_path, no_loading
 ):
-    other_run = RunFolder(tmp_path, settings={}, earlier_data=[])
+    other_run = RunFolder(tmp_path, settings={}, record={})
     with other_run.transaction(), pytest.raises(OptionError, match="Another run is writing"):
         psd.train(causal_store, base_model, tmp_path, **SETTINGS)
 

@@ -14,7 +14,7 @@ from ..embedding.devices import choose_device
 from ..errors import ModelError, first_line
 from ..hub import loading
 from .adapters import MERGE_FIRST, merge_lora, without_peft_wrapper
-from .config import SemanticCodeConfig, check_format
+from .config import SemanticCodeConfig
 from .model import SemanticCodeModel
 
 # A model object, or the folder or Hub name of one.
@@ -30,10 +30,7 @@ def read_config(model: AnyModel) -> SemanticCodeConfig | None:
         inner = without_peft_wrapper(model)
         return inner.config if isinstance(inner, SemanticCodeModel) else None
     config = _any_config(name_of(model))
-    if not isinstance(config, SemanticCodeConfig):
-        return None
-    check_format(config)
-    return config
+    return config if isinstance(config, SemanticCodeConfig) else None
 
 
 def name_of(model: AnyModel) -> str:
@@ -58,6 +55,12 @@ def max_positions(model: Any) -> int | None:
     """Return the most tokens that any model takes in a row, or None if it states no limit."""
     base = model.language_model if isinstance(model, SemanticCodeModel) else model
     return getattr(base.config, "max_position_embeddings", None)
+
+
+def start_ids(tokenizer: Any) -> list[int]:
+    """Return the token that a transformers tokenizer puts before every text, if any. Rows have none."""
+    start = tokenizer.bos_token_id
+    return [start] if tokenizer("x").input_ids[0] == start else []
 
 
 @contextmanager

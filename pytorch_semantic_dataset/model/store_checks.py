@@ -1,13 +1,17 @@
-"""Check that a base model reads a store's token ids as the store's tokenizer meant them."""
+"""Hold a model against a store: whether they agree on the token ids, and which files it has read."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
+from ..digests import value_digest
 from ..errors import DataError
 from ..rows.tokens import Tokenizer
 from ..store.reader import Store
+
+# Among a million marks, a new file is then taken for a trained one once in 100 million times.
+_MARK_LENGTH = 12
 
 
 def shared_tokenizer(store: Store, base_model: str) -> Any:
@@ -38,12 +42,6 @@ def shared_tokenizer(store: Store, base_model: str) -> Any:
     return tokenizer
 
 
-def start_ids(tokenizer: Any) -> list[int]:
-    """Return the token that a transformers tokenizer puts before every text, if any. Rows have none."""
-    start = tokenizer.bos_token_id
-    return [start] if tokenizer("x").input_ids[0] == start else []
-
-
 def check_embedding_count(store: Store, tokenizer: Any, base_model: str, count: int) -> None:
     """Raise an error if a row holds an id that is past the base's `count` input embeddings."""
     ids_beyond = {id_ for id_ in tokenizer.get_vocab().values() if id_ >= count}
@@ -54,6 +52,22 @@ def check_embedding_count(store: Store, tokenizer: Any, base_model: str, count: 
             f"row holds {tokenizer.convert_ids_to_tokens(used_id)!r}, which is id {used_id}. "
             f"Call resize_token_embeddings({max(ids_beyond) + 1}) on the base, and save it again."
         )
+
+
+def marks_of(source: str, path: str, text: str) -> set[str]:
+    """Return what a file is known by: one mark for after an edit, and one for after a move."""
+    return {value_digest(source, path)[:_MARK_LENGTH], value_digest(text)[:_MARK_LENGTH]}
+
+
+def marks_of_split(store: Store, split: str) -> set[str]:
+    """Return the marks of all the files of a split."""
+    return {
+        mark
+        for group in store.row_groups("files")
+        for file in group.to_pylist()
+        if file["split"] == split
+        for mark in marks_of(file["source"], file["file_path"], file["text"])
+    }
 
 
 def _first_in_rows(store: Store, ids: set[int]) -> int | None:
