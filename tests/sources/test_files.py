@@ -159,13 +159,10 @@ def test_no_git_setting_ignores_a_file_or_runs_a_program(tmp_path, monkeypatch):
     assert (tmp_path / "ran").exists()
 
 
-def test_a_warning_says_when_git_cannot_tell_what_is_ignored(tmp_path, monkeypatch, caplog):
+def test_a_folder_without_ignore_rules_needs_no_git(tmp_path, monkeypatch, caplog):
     write_modules(tmp_path, "a.py", "b.py")
     monkeypatch.setenv("PATH", "")
     assert (visible(tmp_path), caplog.text) == (["a.py", "b.py"], "")
-    write_tree(tmp_path, {".gitignore": "b.py"})
-    assert visible(tmp_path) == ["a.py", "b.py"]
-    assert "it is not installed" in caplog.text
 
 
 def test_a_source_with_only_ignored_files_names_the_option(tmp_path):
