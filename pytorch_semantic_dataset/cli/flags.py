@@ -1,4 +1,4 @@
-"""Flags that several commands share, and the flags that are generated from the options."""
+"""The flags that commands share or that are generated from the options, and their layout in `--help`."""
 
 import inspect
 from collections import Counter
@@ -10,10 +10,10 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from ..errors import OptionError
 from ..options import DECLARATIONS, Options, Topic
-from .help import CommandWithTopics
 
 Command = Callable[..., None]
 
@@ -30,6 +30,44 @@ SourceList = Annotated[
 ]
 
 _FIELD_TYPES: dict[str, Any] = {declared.name: declared.type for declared in fields(Options)}
+Sections = dict[str, list[tuple[str, str]]]
+
+
+class CommandWithTopics(TyperCommand):
+    """A command that lists its arguments, its own flags, and then the flags of each topic.
+
+    typer groups flags only in its boxed layout, which cuts long ones short in 80 columns. It keeps the
+    classes of the context and the formatter private, hence `Any`.
+    """
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        headings = ["Arguments", "Options", *(topic.value for topic in Topic)]
+        sections: Sections = {heading: [] for heading in headings}
+        for parameter in self.get_params(ctx):
+            heading = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            heading = getattr(parameter, "rich_help_panel", None) or heading
+            if row := parameter.get_help_record(ctx):
+                sections.setdefault(heading, []).append(row)
+        _write(sections, formatter)
+
+
+class GroupWithTopics(TyperGroup):
+    """A program that lists its commands under their headings."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        sections: Sections = {}
+        for name in self.list_commands(ctx):
+            command: Any = self.get_command(ctx, name)
+            summary = command.help.splitlines()[0]
+            sections.setdefault(command.rich_help_panel, []).append((name, summary))
+        _write(sections, formatter)
+
+
+def _write(sections: Sections, formatter: Any) -> None:
+    for heading, rows in sections.items():
+        if rows:
+            with formatter.section(heading):
+                formatter.write_dl(rows, col_max=22)
 
 
 class StrictCommand(CommandWithTopics):

@@ -14,8 +14,7 @@ from ..version import __version__
 from .build import analyze, build, embed, update, verify
 from .cache import cache
 from .explore import report, search, show, stats
-from .flags import Command, StrictCommand
-from .help import GroupWithTopics
+from .flags import Command, GroupWithTopics, StrictCommand
 from .pretokenize import pretokenize
 from .share import audit, export, publish
 from .task import task

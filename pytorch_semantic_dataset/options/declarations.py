@@ -38,8 +38,6 @@ TRAINING_PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 SPLITS = ("train", "test")
 DESCRIPTION_FIELDS = ("name", "kind", "type", "definition", "docstring", "module", "scope")
 
-_SIMILARITY = 0.8
-
 
 class Topic(Enum):
     """The groups in which `--help` lists the options. The values are their headings."""
@@ -292,12 +290,11 @@ class Options:
         help="What is held out for the test split: single files, or whole sources.",
     )
     max_similarity: float = option(
-        default=_SIMILARITY,
+        default=0.8,
         topic=Topic.SPLITS,
         help="Drop test files that are more similar than this to a training file. It goes from "
         "0.5 to 1, which drops none.",
         check=checks.between(0.5, 1),
-        normalise=lambda name, value: _SIMILARITY if value is None else value,
     )
     workers: int | None = option(
         default=None,

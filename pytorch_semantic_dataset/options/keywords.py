@@ -84,7 +84,7 @@ class AnalyzeOptions(EmbedOptions, ProblemOptions, total=False):
     test_size: float
     seed: int
     split_by: SplitBy
-    max_similarity: float | None
+    max_similarity: float
     workers: int | None
 
 

@@ -83,7 +83,7 @@ def read_source_list(file: object) -> list[str]:
         OptionError: If the file is not local, cannot be read as text, or lists nothing.
     """
     if not isinstance(file, str | os.PathLike):
-        raise OptionError(f"sources must name a file, not {file!r}. Give a list as `source`.")
+        raise OptionError(f"sources must name a file, not {file!r}.")
     if is_url(os.fspath(file)):
         raise OptionError(f"sources must name a local file, not {file}. Download the list first.")
     path = Path(os.path.expanduser(file)).absolute()

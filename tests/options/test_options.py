@@ -50,7 +50,7 @@ def test_description_fields_have_one_order():
         ({"tokenizer": ""}, "non-empty"),
         ({"source": []}, "No source"),
         ({"source": ["a", 3]}, "non-empty"),
-        ({"sources": ["a", "b"]}, "Give a list as `source`"),
+        ({"sources": ["a", "b"]}, "Cannot read the list of sources"),
         ({"dependencies": "no"}, "True or False"),
         ({"split_by": "package"}, "file, source"),
         ({"max_similarity": 80}, "from 0.5 to 1"),

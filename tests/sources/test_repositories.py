@@ -328,13 +328,13 @@ def test_a_notebooks_outputs_do_not_count_toward_the_limits(tmp_path, monkeypatc
     assert "x = 1" in texts_of(corpus_of(source))["app", "a.ipynb"]
 
 
-def test_a_repository_that_ty_cannot_read_does_not_stop_the_others(tmp_path, caplog):
+def test_a_repository_may_have_modules_named_like_the_standard_ones(tmp_path):
     projects = PROJECTS | {"odd": {"builtins.py": "x = 1\n", "typing.py": "y = 1\n"}}
     store = psd.build(
         tmp_path / "store", source=write_rows(tmp_path / "r.parquet", file_rows(projects)), **QUICK
     )
-    assert store.stats["cut_short"] == ["builtins.py", "typing.py"]
-    assert "odd has a module that hides a standard one" in caplog.text
+    assert store.stats["cut_short"] == []
+    assert store.table("symbols", source="odd")["type"].to_pylist() == ["int", "int"]
 
 
 def test_each_repository_keeps_the_dependencies_that_it_was_analysed_with(tmp_path, wheel_index):
