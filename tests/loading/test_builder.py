@@ -28,7 +28,7 @@ from pytorch_semantic_dataset.embedding.encoder import Encoder
 from pytorch_semantic_dataset.errors import ModelError, OptionError
 from pytorch_semantic_dataset.options import resolve_options
 from pytorch_semantic_dataset.pipeline import pipeline as stages
-from pytorch_semantic_dataset.pipeline.plan import warn_if_slow
+from pytorch_semantic_dataset.pipeline.pipeline import warn_if_slow
 from pytorch_semantic_dataset.store.transaction import StoreOutput
 
 pytestmark = pytest.mark.any_datasets
