@@ -77,8 +77,9 @@ def test_the_card_lists_the_sources_and_its_command_repeats_the_build(
     listing, command = [line for line in card.splitlines() if "sources.txt" in line]
     monkeypatch.chdir(shops[0].parent)
     subprocess.run(listing, shell=True, check=True)
-    model = ("--embedding-model", options["embedding_model"])
-    cli("build", tmp_path, *shlex.split(command)[3:], *model)
+    # The card names a local model without its folder.
+    flags = [flag for flag in shlex.split(command)[3:] if not flag.startswith("--embedding-model=")]
+    cli("build", tmp_path, *flags, "--embedding-model", options["embedding_model"])
     assert psd.Store(tmp_path).manifest == corpus.manifest
 
 
@@ -150,9 +151,7 @@ def test_copies_do_not_leak_into_the_test_split(tmp_path, bare, caplog):
     assert (stats["files"], stats["skipped"]) == (3, {"copy of another file": 1, NEAR_COPY: 1})
     assert "mirror gives no rows" in caplog.text
     assert not plan(bare, source=sources, max_similarity=1).dropped
-    # A single source keeps its near copies unless it is told otherwise.
-    assert not plan(bare, source=sources[2]).dropped
-    assert plan(bare, source=sources[2], max_similarity=0.8).dropped == {NEAR_COPY: 1}
+    assert plan(bare, source=sources[2]).dropped == {NEAR_COPY: 1}
 
 
 @pytest.mark.parametrize("limit", [0.5, 0.8, 0.95])

@@ -11,6 +11,7 @@ from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 from tokenizers import Tokenizer as Backend
 from transformers import Qwen2Tokenizer
 
+from pytorch_semantic_dataset.cache import tables
 from pytorch_semantic_dataset.rows import pieces, tokens
 from pytorch_semantic_dataset.rows.pieces import PieceEncoder, splits_into_pieces
 from pytorch_semantic_dataset.rows.tokens import Tokenizer
@@ -123,7 +124,9 @@ def test_a_tokenizer_is_built_once_for_its_files_and_libraries(tmp_path, cold_ca
     assert Tokenizer(str(folder)).encode("my_word").ids.tolist() == [len(first.pretrained) - 1]
 
     assert "pretrained" not in vars(Tokenizer(str(folder)))
-    monkeypatch.setattr(tokens, "version", lambda package: "99")
+    monkeypatch.setattr(tables, "installed_version", lambda package: "99")
+    # A process works out a table's name only once.
+    monkeypatch.delitem(vars(tokens._BUILT), "_stem")
     assert "pretrained" in vars(Tokenizer(str(folder)))
 
 
