@@ -10,7 +10,7 @@ from tree_sitter import Node
 
 from ..syntax.excerpts import whole_line
 from ..syntax.parsed_file import ParsedFile
-from ..syntax.tree import undecorated
+from ..syntax.tree import parts_of, undecorated
 
 _WORD = re.compile(r"\w+")
 # Comments and long strings name nothing. Short strings are matched so that a `#` in one is kept.
@@ -117,13 +117,10 @@ def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Hideable
     """Describe a function. Return None if its body has effects that the result cannot hold."""
     definition = undecorated(statement)
     body = definition.child_by_field_name("body")
-    first = (
-        next((part for part in body.named_children if not part.is_extra), None) if body else None
-    )
-    if body is None or first is None:
+    if body is None or not (statements := parts_of(body)):
         return None
     rows = range(statement.start_point.row, statement.end_point.row + 1)
-    body_line, body_column = parsed.position(first)
+    body_line, body_column = body_start = parsed.position(statements[0])
     signature = parsed.lines[rows.start : body_line]
     signature[-1] = f"{signature[-1][:body_column]}pass"
     function = HideableFunction(
@@ -135,7 +132,7 @@ def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Hideable
         has_return_annotation=definition.child_by_field_name("return_type") is not None,
     )
 
-    own = parsed.scopes.scope_at(parsed.position(first))
+    own = parsed.scopes.scope_at(body_start)
     scopes = parsed.scopes.scopes(within=own)
     # A `yield` changes what calling an `async def` gives, whatever its signature says.
     is_async = definition.children[0].type == "async"

@@ -1,28 +1,73 @@
 """Choose the definitions of a context, the most relevant first."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 
 from .entities import Entity
 from .expressions import Expression
 from .lookup import Lookup, Site
 from .outline import ContextText, Detail
-from .usage import Rank
+from .source import StoredFile
 from .values import Class, Instance, Super, Value
 
 # The share of the budget that the names of a receiver's members may take before anything else.
 _RECEIVERS_SHARE = 0.6
 # A class without `__init__` is mostly made from its first few fields.
 _MOST_FIELDS = 12
+_MEMBER = re.compile(r"\.(\w+)")
 
 # An expression, and where it stands.
-Placed = tuple[Expression, Site]
+PlacedExpression = tuple[Expression, Site]
+# Gives a name's place in the order of likelihood, the likeliest lowest.
+Rank = Callable[[str], tuple[bool, int]]
+
+
+class MemberUsage:
+    """Counts the files that have each name after a dot, which decides the members that get room."""
+
+    def __init__(self, files: Iterable[StoredFile]) -> None:
+        self._files = files
+        self._latest: tuple[str, dict[str, int]] = ("", {})
+
+    def rank_at(self, file: StoredFile, cursor: int) -> Rank:
+        """Rank the names that a file has used before a character first, and then by the other files.
+
+        For a training file, only training files count.
+        """
+        if self._latest[0] != file.path:
+            uses = reversed(list(_MEMBER.finditer(file.text)))
+            self._latest = file.path, {use[1]: use.end() for use in uses}
+        first_ends, counts = self._latest[1], self._counts_by_split[file.split]
+
+        def rank(name: str) -> tuple[bool, int]:
+            end = first_ends.get(name)
+            in_other_files = counts.get(name, 0) - (end is not None)
+            return end is None or end >= cursor, -in_other_files
+
+        return rank
+
+    def replace(self, old: StoredFile | None, new: StoredFile) -> None:
+        """Count a test file in place of its earlier text. Call this before the files are changed."""
+        counts = self._counts_by_split["test"]
+        counts.subtract(set(_MEMBER.findall(old.text if old else "")))
+        counts.update(set(_MEMBER.findall(new.text)))
+        self._latest = ("", {})
+
+    @cached_property
+    def _counts_by_split(self) -> dict[str, Counter[str]]:
+        counts: dict[str, Counter[str]] = {"train": Counter(), "test": Counter()}
+        for file in self._files:
+            counts[file.split].update(set(_MEMBER.findall(file.text)))
+        return {"train": counts["train"], "test": counts["train"] + counts["test"]}
 
 
 def add_for_cursor(
     outline: ContextText,
     lookup: Lookup,
-    receiver: Placed,
+    receiver: PlacedExpression,
     callee: Expression,
     others: Iterable[Expression],
     rank: Rank,
@@ -55,7 +100,7 @@ def add_for_cursor(
 
 
 def add_for_definition(
-    outline: ContextText, lookup: Lookup, own_class: Entity | None, uses: Iterable[Placed]
+    outline: ContextText, lookup: Lookup, own_class: Entity | None, uses: Iterable[PlacedExpression]
 ) -> None:
     """Fill the context of a definition with its class, what its code uses, and that class's members.
 
@@ -85,7 +130,7 @@ def _followed(lookup: Lookup, bindings: Iterable[Entity]) -> Iterator[Entity]:
     return filter(None, map(lookup.followed, bindings))
 
 
-def _used(lookup: Lookup, uses: Iterable[Placed]) -> Iterator[Entity]:
+def _used(lookup: Lookup, uses: Iterable[PlacedExpression]) -> Iterator[Entity]:
     """Yield the definitions that these expressions refer to, each before those that led to it."""
     for use in uses:
         value = lookup.value(*use)

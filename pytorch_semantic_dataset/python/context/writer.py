@@ -15,10 +15,9 @@ from .expressions import Expression, Name, read_expression
 from .lookup import Lookup, Site
 from .modules import Modules
 from .outline import ContextText
-from .relevance import Placed, add_for_cursor, add_for_definition
+from .relevance import MemberUsage, PlacedExpression, add_for_cursor, add_for_definition
 from .sight import Sight
 from .source import StoredFile, StoredSource
-from .usage import Usage
 
 _USES = """
 (call function: (_) @callee)
@@ -47,7 +46,7 @@ class ContextWriter:
         self, source: StoredSource, budget: int, count_tokens: Callable[[str], int]
     ) -> None:
         self._source, self._budget, self._count_tokens = source, budget, count_tokens
-        self._usage = Usage(source.files.values())
+        self._usage = MemberUsage(source.files.values())
         self._modules = Modules(source)
 
     def at_cursor(self, file: StoredFile, parsed: ParsedFile, name: Node) -> tuple[str, list[str]]:
@@ -84,8 +83,8 @@ class ContextWriter:
         if not self._budget:
             return ""
         parsed = self._source.parsed(file.path)
-        line, column = parsed.position(statement)
-        around = self._modules.file_scope(file.path).innermost((line, column))
+        line, column = start = parsed.position(statement)
+        around = self._modules.file_scope(file.path).innermost(start)
         prompt = ParsedFile(code)
         root = Scope("module", outer=around, enclosing_class=around.enclosing_class)
         table = read_entities(prompt, root, self._modules.leads(file.path))
@@ -152,7 +151,7 @@ def _names_before(parsed: ParsedFile, name: Node) -> Iterator[Expression]:
 
 def _uses(
     prompt: ParsedFile, found: dict[str, list[Node]], root: Scope[Entity]
-) -> Iterator[Placed]:
+) -> Iterator[PlacedExpression]:
     """Yield each distinct expression that a prompt uses: first what it calls, and then the rest."""
     seen = set()
     for kind in ("callee", "other"):

@@ -102,7 +102,7 @@ class _Reader:
                 yield from (first.position for first in scope.lookup(name)[:1])
 
     def _bindings_to_read(self) -> Iterator[tuple[Node, str]]:
-        """Yield the definitions, and the targets of all but assignments, which have no value to show."""
+        """Yield the definitions, and the targets whose value is not the right side of an `=`."""
         stores = [store for scope in self._table.scopes() for store in scope.stores]
         for binding in (*self._table.bindings(), *stores):
             target, binder, _ = self._table.syntax(binding)

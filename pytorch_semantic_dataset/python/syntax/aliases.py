@@ -6,7 +6,7 @@ from tree_sitter import Node
 
 from .excerpts import whole_line
 from .parsed_file import ParsedFile
-from .tree import Position
+from .tree import Position, parts_of
 
 _DOTTED_NAME = re.compile(r"\w+(?:\.\w+)*")
 _BUILT_IN_TYPES = frozenset({
@@ -69,7 +69,7 @@ def _value(assignment: Node) -> Node | None:
     """Return the value at the end of `a = b = value`, without any brackets around it."""
     value = assignment.child_by_field_name("right")
     while value and value.type in ("assignment", "parenthesized_expression"):
-        inner = [child for child in value.named_children if not child.is_extra]
+        inner = parts_of(value)
         value = inner[-1] if inner else None
     return value if value and value.end_byte - value.start_byte <= _MAX_VALUE_BYTES else None
 

@@ -7,7 +7,7 @@ from tree_sitter import Node
 
 from .parsed_file import ParsedFile
 from .parser import captures
-from .tree import Position
+from .tree import Position, parts_of
 
 _PATTERNS = """
 (if_statement condition: (_) @test)
@@ -81,5 +81,4 @@ def _subjects(expressions: list[Node]) -> Iterator[Node]:
             pending.append(node.children[0])
         elif node.type == "call":
             # Any function may be a type guard, which tells about its first argument.
-            arguments = node.children[-1].named_children
-            pending += [argument for argument in arguments if not argument.is_extra][:1]
+            pending += parts_of(node.children[-1])[:1]
