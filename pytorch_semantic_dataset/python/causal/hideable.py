@@ -141,8 +141,8 @@ def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Hideable
     if any("global" in scope.declarations.values() for scope in scopes):
         return None
     imports = (one for scope in scopes for named in scope.bindings.values() for one in named)
-    statements = {parsed.scopes.syntax(one).binder for one in imports if one.imported}
-    for start, end in sorted(node.byte_range for node in statements):
+    binders = {parsed.scopes.syntax(one).binder for one in imports if one.imported}
+    for start, end in sorted(node.byte_range for node in binders):
         function.imports.append(whole_line(parsed, start, end))
 
     first_parameter = _WORD.search(parsed.field(definition, "parameters") or "")

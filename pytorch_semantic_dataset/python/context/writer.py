@@ -168,7 +168,7 @@ def _declared_in(root: Scope[Entity]) -> Iterator[str]:
 
     A field or a property of the same name, in the class or in a base, would repeat the hidden type.
     """
-    for body in (region.scope for region in root.regions if region.scope.owner):
+    for body in (one.body for named in root.bindings.values() for one in named if one.body):
         for name, bindings in body.bindings.items():
             if bindings[0].kind == "parameter" or body.kind == "class":
                 yield name

@@ -50,10 +50,11 @@ def read_namespace(file: ParsedFile, owner: DefinitionLocation) -> Namespace | N
     """Return the names of the module or class at a location in a file, or None if neither is there."""
     if owner.is_module:
         return Namespace(file.scopes.root, _exports(file))
-    binding = file.scopes.binding_at(owner.position)
+    table = file.scopes_around(owner.position)
+    binding = table.binding_at(owner.position)
     if binding is None or binding.kind != "class":
         return None
-    return Namespace(file.scopes.scope_at(binding.start))
+    return Namespace(table.scope_at(binding.start))
 
 
 def _exports(file: ParsedFile) -> frozenset[str] | None:

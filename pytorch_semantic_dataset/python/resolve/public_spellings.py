@@ -201,7 +201,8 @@ class PublicSpellings:
     def _place(self, location: DefinitionLocation) -> _Place:
         module = location._replace(line=0, column=0)
         if location.file:
-            around = self._parsed(location.file).scopes.scope_at(location.position).enclosing_class
+            table = self._parsed(location.file).scopes_around(location.position)
+            around = table.scope_at(location.position).enclosing_class
             if around and around.owner:
                 line, column = around.owner.position
                 return _Place((module._replace(line=line, column=column), module), location.line)

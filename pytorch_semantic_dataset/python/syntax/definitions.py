@@ -238,7 +238,8 @@ def _variable(file: ParsedFile, name_lineage: list[Node], height: int) -> Defini
     """Return the definition of a variable or attribute. The code that binds it is `height` above it."""
     name, lineage = name_lineage[0], name_lineage[height:]
     binder, position = lineage[0], file.position(name)
-    around, binding = file.scopes.scope_at(position), file.scopes.binding_at(position)
+    table = file.scopes_around(position)
+    around, binding = table.scope_at(position), table.binding_at(position)
     binder_scope = _scope_name(around)
     if name_lineage[1].type == "attribute":
         target, parent, scope = name_lineage[1], name_lineage[2], "class"
@@ -315,10 +316,11 @@ def _annotation(file: ParsedFile, node: Node | None) -> str | None:
 def _holder(file: ParsedFile, name: Node) -> Scope[Binding]:
     """Return the scope whose name this is. An analyzer may also point to a name that binds nothing."""
     position = file.position(name)
-    if binding := file.scopes.binding_at(position):
+    table = file.scopes_around(position)
+    if binding := table.binding_at(position):
         return binding.holder
-    scope = file.scopes.scope_at(position)
-    return file.scopes.root if scope.declarations.get(file.source(name)) == "global" else scope
+    scope = table.scope_at(position)
+    return table.root if scope.declarations.get(file.source(name)) == "global" else scope
 
 
 def _scope_name(scope: Scope[Binding]) -> str:

@@ -70,10 +70,32 @@ class Identifier(NamedTuple):
 class ParsedFile(SyntaxTree):
     """A syntax tree, and what is read from it on demand."""
 
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        # The tables get a copy, since a cycle would keep the tree in memory until the collector runs.
+        self._bare_tree: SyntaxTree = copy(self)
+        self._partial_tables: dict[Node, ScopeTable[Binding]] = {}
+
     @cached_property
     def scopes(self) -> ScopeTable[Binding]:
-        # A copy shares the tree. A cycle would keep that in memory until the collector runs.
-        return ScopeTable(copy(self), Scope("module"), Binding)
+        return ScopeTable(self._bare_tree, Scope("module"), Binding)
+
+    def scopes_around(self, position: Position) -> ScopeTable[Binding]:
+        """Return a table with at least the module's statement that holds a position.
+
+        That is enough to tell the scope of a name there, and spares reading all of a long stub.
+        """
+        # Where the whole table has been built, it costs nothing.
+        if "scopes" in vars(self):
+            return self.scopes
+        node = self.node_at(*position)
+        statement = self.root.child_with_descendant(node) if node and node != self.root else None
+        if statement is None:
+            return self.scopes
+        if statement not in self._partial_tables:
+            table = ScopeTable(self._bare_tree, Scope("module"), Binding, statement)
+            self._partial_tables[statement] = table
+        return self._partial_tables[statement]
 
     @cached_property
     def overloaded_names(self) -> set[str]:

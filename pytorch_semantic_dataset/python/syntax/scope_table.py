@@ -16,7 +16,6 @@ from tree_sitter import Node
 from .imported_names import imported_names
 from .scopes import B, BindingKind, Region, Scope, ScopeKind, region_start
 from .tree import (
-    DEFINITIONS,
     IMPORTS,
     Position,
     SyntaxTree,
@@ -68,22 +67,30 @@ class ScopeTable(Generic[B]):
         file: The file.
         root: An empty scope, which becomes that of the module.
         binding_class: `Binding`, or a subclass with room for more.
+        statement: If given, the only one of the module's statements to read.
     """
 
-    def __init__(self, file: SyntaxTree, root: Scope[B], binding_class: type[B]) -> None:
+    def __init__(
+        self,
+        file: SyntaxTree,
+        root: Scope[B],
+        binding_class: type[B],
+        statement: Node | None = None,
+    ) -> None:
+        top = statement or file.root
         self.root = root
         self._file = file
         self._binding_class: Callable[..., B] = binding_class
         self._scopes = [root]
         self._syntax: dict[B, BindingSyntax] = {}
         self._by_position: dict[Position, B] = {}
-        # The body and the node of each definition that has not been read, by its header.
-        self._unread: dict[Scope[B] | None, tuple[Scope[B], Node]] = {}
+        # The definitions whose bodies have not been read, by their headers.
+        self._unread: dict[Scope[B], B] = {}
         # Where each `_BINDING_WORD` begins, and then the end of the text.
-        self._binding_words = [word.start() for word in _BINDING_WORD.finditer(file.data)]
-        self._binding_words.append(len(file.data))
+        words = _BINDING_WORD.finditer(file.data, top.start_byte, top.end_byte)
+        self._binding_words = [*(word.start() for word in words), len(file.data)]
         self._is_in_stand_in = False
-        self._walk(file.root, root)
+        self._walk(top, root)
 
     def __getitem__(self, number: int) -> Scope[B]:
         return self._scopes[number]
@@ -96,12 +103,11 @@ class ScopeTable(Generic[B]):
 
     def scope_at(self, position: Position) -> Scope[B]:
         """Return the innermost scope at a position."""
-        while True:
-            scope = self.root.innermost(position)
-            header = scope if scope.kind == "header" else scope.outer
-            if header not in self._unread:
-                return scope
-            self._read_body(*self._unread.pop(header))
+        scope = self.root.innermost(position)
+        while scope in self._unread:
+            self._read_body(scope)
+            scope = scope.innermost(position)
+        return scope
 
     def binding_at(self, position: Position) -> B | None:
         """Return the binding whose name begins at a position, if there is one."""
@@ -115,8 +121,8 @@ class ScopeTable(Generic[B]):
         """Return all the scopes, or one and all that lie in it, each before those inside it."""
         found = [within or self.root]
         for scope in found:
-            if scope.kind != "header" and scope.outer in self._unread:
-                self._read_body(*self._unread.pop(scope.outer))
+            if scope in self._unread:
+                self._read_body(scope)
             found += dict.fromkeys(region.scope for region in scope.regions)
         return found
 
@@ -142,7 +148,14 @@ class ScopeTable(Generic[B]):
 
     # Reading.
 
-    def _read_body(self, body: Scope[B], definition: Node) -> None:
+    def _read_body(self, header: Scope[B]) -> None:
+        binding = self._unread.pop(header)
+        definition = self._syntax[binding].binder
+        body = binding.body = self._open("class" if binding.kind == "class" else "function", header)
+        body.owner, body.names = binding, (*header.names, binding.name)
+        if binding.kind == "class":
+            body.enclosing_class = body
+        self._claim(header, binding.start, self._file.end_position(definition), body)
         self._is_in_stand_in = False
         self._bind_parameters(definition.child_by_field_name("parameters"), body)
         if block := definition.child_by_field_name("body"):
@@ -153,28 +166,34 @@ class ScopeTable(Generic[B]):
         pending = [(top, scope, False)]
         while pending:
             node, scope, self._is_in_stand_in = pending.pop()
-            may_bind = self._may_bind(node)
-            for part, its_scope in reversed(self._visit(node, scope)):
-                if part.type.endswith(_STATEMENTS) or (may_bind and self._may_bind(part)):
+            parts = self._visit(node, scope)
+            if not parts:
+                continue
+            may_bind, is_if = self._may_bind(node), node.type == "if_statement"
+            for part, its_scope in reversed(parts):
+                kind = part.type
+                if kind.endswith(_STATEMENTS) or (may_bind and self._may_bind(part)):
                     is_stand_in = (
                         self._is_in_stand_in
-                        or part.type == "except_clause"
-                        or is_hidden_from_type_checkers(self._file, part, node)
+                        or kind == "except_clause"
+                        or (is_if and is_hidden_from_type_checkers(self._file, part, node))
                     )
                     pending.append((part, its_scope, is_stand_in))
 
-    def _may_bind(self, node: Node) -> bool:
-        """Return False if no expression in a node binds a name."""
-        words = self._binding_words
-        return words[bisect_left(words, node.start_byte)] < node.end_byte or node.has_error
+    def _may_bind(self, node: Node, up_to: Node | None = None) -> bool:
+        """Return False if no expression binds a name in a node, or in it up to one of its children."""
+        words, end = self._binding_words, (up_to or node).end_byte
+        return words[bisect_left(words, node.start_byte)] < end or node.has_error
 
     def _visit(self, node: Node, scope: Scope[B]) -> list[tuple[Node, Scope[B]]]:
         """Bind what a node binds. Return the parts to visit next, each with its scope."""
-        file, field, parts = self._file, node.child_by_field_name, node.named_children
+        file, field = self._file, node.child_by_field_name
         match node.type:
-            case "expression_statement" | "block":
+            case "expression_statement" | "block" | "decorated_definition":
                 # These are most of the nodes, and bind nothing themselves.
                 pass
+            case "function_definition" | "class_definition":
+                return self._define(node, scope)
             case "assignment":
                 self._bind_target(field("left"), node, scope, after=node)
             case "augmented_assignment" if target := field("left"):
@@ -190,12 +209,12 @@ class ScopeTable(Generic[B]):
                 inner := field("expression")
             ) and inner.type == "named_expression":
                 # In `f"{x:=10}"`, the `=10` is a format. An assignment expression would need brackets.
-                parts = inner.named_children
+                node = inner
             case "case_clause":
                 # A pattern binds its names before its guard is evaluated.
                 for name in captured_names(node):
                     self._bind("variable", BindingSyntax(name, node), scope, after=name)
-                parts = [part for part in parts if part.type != "case_pattern"]
+                return [(one, scope) for one in node.named_children if one.type != "case_pattern"]
             case "global_statement" | "nonlocal_statement":
                 keyword = node.children[0].type
                 scope.declarations |= dict.fromkeys(map(file.source, parts_of(node)), keyword)
@@ -207,42 +226,34 @@ class ScopeTable(Generic[B]):
                 inside = self._open("lambda", scope)
                 self._claim(scope, file.position(body), file.end_position(body), inside)
                 self._bind_parameters(field("parameters"), inside)
-                return [(part, inside if part == body else scope) for part in parts]
+                return [(part, inside if part == body else scope) for part in node.named_children]
             case kind if kind in IMPORTS:
                 for imported, name in imported_names(file, node):
                     binding = self._bind("import", BindingSyntax(name, node), scope, after=node)
                     binding.imported = imported
                 return []
-            case kind if kind in DEFINITIONS:
-                return self._define(node, scope)
             case kind if kind in _COMPREHENSIONS:
                 return self._open_comprehension(node, scope)
-        return [(part, scope) for part in parts]
+        return [(part, scope) for part in node.named_children]
 
     # Opening scopes.
 
     def _define(self, node: Node, scope: Scope[B]) -> list[tuple[Node, Scope[B]]]:
-        """Bind a class or function, and open its scopes. Return the parts of its header."""
-        file, field = self._file, node.child_by_field_name
+        """Bind a class or function. Return the parts of its header, and leave its body for later."""
+        field = node.child_by_field_name
         name, block, colon = field("name") or node, field("body"), header_colon(node) or node
-        is_class = node.type == "class_definition"
-        binding = self._bind(
-            "class" if is_class else "function", BindingSyntax(name, node), scope, after=colon
-        )
-        header = self._open_header(name, field("type_parameters"), colon, scope)
-        body = binding.body = self._open("class" if is_class else "function", header)
-        body.owner, body.names = binding, (*scope.names, binding.name)
-        if is_class:
-            body.enclosing_class = body
-        self._claim(scope, binding.start, file.end_position(node), body)
-        self._unread[header] = body, node
+        kind: BindingKind = "class" if node.type == "class_definition" else "function"
+        header = self._open_header(name, field("type_parameters"), node, scope)
+        self._unread[header] = self._bind(kind, BindingSyntax(name, node), scope, after=colon)
+        if not self._may_bind(node, up_to=colon):
+            return []
         return [(part, header) for part in node.named_children if part != block]
 
     def _open_header(
-        self, name: Node, type_parameters: Node | None, last: Node, scope: Scope[B]
+        self, name: Node, type_parameters: Node | None, whole: Node, scope: Scope[B]
     ) -> Scope[B]:
         header = self._open("header", scope)
-        self._claim(scope, self._file.end_position(name), self._file.end_position(last), header)
+        self._claim(scope, self._file.end_position(name), self._file.end_position(whole), header)
         for parameter in parts_of(type_parameters):
             # It may be like `T: int` or `*Ts`.
             target = parameter

@@ -16,8 +16,8 @@ from .tree import Position
 # The positions before and after all others.
 START, END = (0, 0), (sys.maxsize, 0)
 
-# A "header" is what stands between the name of a definition and its body, or follows the name of a
-# type alias. It holds the type parameters, and sees neither the parameters nor the body's names.
+# A "header" is what follows the name of a definition or a type alias, around any body. It holds the
+# type parameters, and sees neither the parameters nor the body's names.
 ScopeKind = Literal["module", "class", "function", "lambda", "comprehension", "header"]
 # The last three bind no new name: `box.size = 1`, `sizes[0] = 1`, and any target of `+=` or its like.
 BindingKind = Literal[
@@ -41,7 +41,7 @@ class Binding:
         holder: The scope whose name it is. That is another for `:=` in a comprehension, and the
             module after `global`.
         is_stand_in: Whether it only applies when a `try` fails, or when no types are checked.
-        body: The scope of a class or function.
+        body: The scope of a class or function, once that has been read.
         imported: The item of the import statement that binds it.
         receiver: For an attribute, the code before its dot.
     """

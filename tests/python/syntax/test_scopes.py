@@ -250,3 +250,10 @@ def test_the_scope_of_a_definition(code, scope):
 def test_the_target_of_a_with_item_holds_in_the_next():
     parsed, position = marked("with a as $x, x as y: ...")
     assert definition_at(parsed, *position).bound_from == (1, len("with a as x"))
+
+
+def test_a_definition_is_the_same_whether_or_not_the_whole_table_is_read():
+    whole = ParsedFile(TRICKY)
+    for identifier in whole.identifiers():
+        alone = definition_at(ParsedFile(TRICKY), *identifier.position)
+        assert alone == definition_at(whole, *identifier.position)
