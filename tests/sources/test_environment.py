@@ -7,6 +7,7 @@ from helpers import CORE, last_named, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import OptionError
+from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.sources.libraries import environment as environment_module
 from pytorch_semantic_dataset.sources.libraries.environment import Environment
@@ -66,7 +67,7 @@ def trip(tmp_path):
 
 
 def attached(environment, source):
-    options = psd.Options(source=str(source), environment=str(environment))
+    options = Options(source=str(source), environment=str(environment))
     return Environment(options).attach(open_source(str(source)))
 
 

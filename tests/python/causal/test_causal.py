@@ -172,7 +172,8 @@ def test_the_builder_and_the_store_agree(causal_store, options):
     rows = psd.load(split="train", alignment="causal", **options)
     assert_same_rows(causal_store.dataset("train", "causal"), rows, tolerance=1e-3)
     assert psd.provenance(rows) == psd.provenance(causal_store)
-    assert psd.provenance(causal_store.dataset("train"))["alignment"] == "span"
+    assert psd.provenance(causal_store.dataset("train"))["alignment"] == "causal"
+    assert psd.provenance(causal_store.dataset("train", "span"))["alignment"] == "span"
 
 
 def test_other_fields_need_no_new_analysis(options, tmp_path):
