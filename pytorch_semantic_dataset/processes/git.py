@@ -40,7 +40,7 @@ def git(folder: Path, *arguments: str, isolated: bool = False) -> str:
         result = subprocess.run(
             ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments],
             cwd=folder,
-            env=environment | _ALWAYS | (_ISOLATED if isolated else {}),
+            env={**environment, **_ALWAYS, **(_ISOLATED if isolated else {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )
