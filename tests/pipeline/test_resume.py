@@ -14,6 +14,7 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
 from pytorch_semantic_dataset.files.outputs.output import WORK_FOLDER
 from pytorch_semantic_dataset.files.outputs.staging import StagingArea
+from pytorch_semantic_dataset.rows.tokens import Tokenizer
 from pytorch_semantic_dataset.store.transaction import StoreOutput
 
 # Like `semantic-dataset`, but the analysis stops for good after a few files, to wait for the signal.
@@ -40,6 +41,8 @@ main()
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_build_carries_on(store, options, tmp_path, cold_cache, capsys, number):
+    # This saves the tokenizer in the cache, so that the command need not import transformers.
+    Tokenizer(options["tokenizer"], None)
     folder, options = tmp_path / "store", options | {"embedding_model": "none", "workers": 1}
     finished, total = 4, store.stats["files"]
     code = STALLING_COMMAND.format(finished=finished)

@@ -44,8 +44,8 @@ PROJECT = {
 }
 # What the code that builds may import without a pin: it moves, caches or encodes, but decides nothing.
 PLUMBING = {
-    "backports-zstd", "datasets", "filelock", "huggingface-hub", "msgspec", "numpy", "orjson",
-    "psutil", "pyahocorasick", "pyyaml", "ray", "safetensors", "wrapt", "xopen",
+    "backports-zstd", "datasets", "filelock", "google-re2", "huggingface-hub", "msgspec", "numpy",
+    "orjson", "psutil", "pyahocorasick", "pyyaml", "ray", "safetensors", "wrapt", "xopen",
 }  # fmt: skip
 
 
@@ -177,7 +177,17 @@ def test_exports_problems_and_the_script_are_pinned_too(store, tmp_path):
 
 def test_every_package_that_a_build_imports_is_pinned_or_known_to_decide_nothing():
     imported = set()
-    for layer in ("policy", "sources", "analysis", "rows", "embedding", "store", "pipeline"):
+    for layer in (
+        "symbols",
+        "python",
+        "policy",
+        "sources",
+        "analysis",
+        "rows",
+        "embedding",
+        "store",
+        "pipeline",
+    ):
         for path in (REPO / PACKAGE / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_bytes())):
                 if isinstance(node, ast.Import):
