@@ -107,8 +107,8 @@ class Url:
             else:
                 system.rm_file(path)
 
-    def cached_copy(self, sha256: str) -> Path | None:
-        """Return a copy of this file in the cache, which is downloaded if need be.
+    def cached_copy(self, sha256: str, *, anew: bool = False) -> Path | None:
+        """Return a copy of this file in the cache, which is downloaded if need be, or else if `anew`.
 
         Return None if the file is missing, or its content does not have this digest.
         """
@@ -118,7 +118,7 @@ class Url:
         try:
             # Ranks and workers all want the same files at once.
             with FileLock(folder / ".lock"):
-                if copy.is_file() and file_digest(copy) == sha256:
+                if not anew and copy.is_file() and file_digest(copy) == sha256:
                     return copy
                 if not self.is_file():
                     return None

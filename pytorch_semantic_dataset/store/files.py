@@ -69,8 +69,8 @@ class StoreFiles:
     def problems(self, names: Iterable[str], to_read: Container[str] = ()) -> dict[str, str]:
         """Say what is wrong with each of these files that is missing or damaged.
 
-        Each is read again from where it lies, since a copy in the cache says nothing about it. But
-        those of a URL that are in `to_read` are checked through their copies, to be transferred once.
+        Each is read again from where it lies, since a copy in the cache says nothing about it.
+        Those of a URL that are in `to_read` are then kept, so that they are transferred only once.
         """
         found = {}
         with self._noticing_changes():
@@ -104,16 +104,15 @@ class StoreFiles:
         path = self.path / name
         if isinstance(path, Url) and not keep_copy:
             return path.digest() == self.manifest.files[name]["sha256"]
-        self._checked.pop(name, None)
-        return self._fetch(name)
+        return self._fetch(name, anew=True)
 
-    def _fetch(self, name: str) -> bool:
+    def _fetch(self, name: str, *, anew: bool = False) -> bool:
         """Note the local path of a file or its copy, if that has the right digest. Say whether it has."""
-        if name in self._checked and self._checked[name].exists():
+        if not anew and name in self._checked and self._checked[name].exists():
             return True
         path, digest = self.path / name, self.manifest.files[name]["sha256"]
         if isinstance(path, Url):
-            local = path.cached_copy(digest)
+            local = path.cached_copy(digest, anew=anew)
         else:
             with self._noticing_changes():
                 local = path if path.is_file() and file_digest(path) == digest else None

@@ -85,6 +85,8 @@ def test_damage_is_found_at_the_url_and_mended_in_the_cache(remote, cold_cache):
     (remote.path / name).write_bytes((remote.path / name).read_bytes()[::-1])
     with pytest.raises(StoreError, match=f"{name} is damaged"):
         psd.verify(remote)
+    with pytest.raises(StoreError, match=f"{name} is damaged"):
+        psd.publish(remote, "lab/cars", dry_run=True)
     remote.checked_path(name).unlink()
     with pytest.raises(StoreError, match=f"{name} is damaged"):
         psd.Store(remote.path).table("files")
