@@ -3,12 +3,11 @@
 import io
 import re
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from tree_sitter import Node
 from ty import find_ty_bin
@@ -17,7 +16,8 @@ from ...errors import SemanticDatasetError
 from ..project.layout import read_copy
 from ..project.python_files import possible_files
 from ..syntax.parsed_file import ParsedFile
-from ..syntax.tree import DEFINITIONS, Position, undecorated
+from ..syntax.scopes import Binding
+from ..syntax.tree import Position
 from ..target import TARGET_PYTHON
 from .resolver import DefinitionLocation
 
@@ -32,16 +32,6 @@ _END_OF_ARCHIVE = re.compile(rb"PK\x05\x06.{16}\0\0", re.DOTALL)
 _VERSION_TEST = re.compile(r"sys\.version_info (>=|<) \(3, (\d+)")
 _PLATFORM_TEST = re.compile(r'sys\.platform (==|!=) "(\w+)"')
 _MINOR_VERSION = int(TARGET_PYTHON.partition(".")[2])
-
-
-class _Binding(NamedTuple):
-    """One of a name's bindings in a stub. The least of them stands for all."""
-
-    is_for_other_python: bool
-    # Such an overload comes first, but is the special case.
-    is_for_literals: bool
-    position: Position
-    qualified_name: str
 
 
 class DocumentedStubs:
@@ -104,35 +94,28 @@ def _archive() -> ZipFile:
 def _read_positions(file: Path) -> dict[str, Position]:
     """Return the position of each name in a stub, by its qualified name."""
     stub = ParsedFile(read_copy(file))
-    worst_first = sorted(_bindings(stub, stub.root, "", is_skipped=False), reverse=True)
-    return {binding.qualified_name: binding.position for binding in worst_first}
+
+    def rank(binding: Binding) -> tuple[bool, bool, Position]:
+        binder = stub.scopes.syntax(binding).binder
+        # Such an overload comes first, but is the special case.
+        is_for_literals = "LiteralString" in (stub.field(binder, "parameters") or "")
+        return _is_for_other_python(stub, binder), is_for_literals, binding.position
+
+    members = [one for one in stub.scopes.bindings() if not (one.imported or one.scope.is_local)]
+    worst_first = sorted(members, key=rank, reverse=True)
+    return {".".join((*one.scope.names, one.name)): one.position for one in worst_first}
 
 
-def _bindings(stub: ParsedFile, body: Node, prefix: str, *, is_skipped: bool) -> Iterator[_Binding]:
-    """Yield the bindings in a block. It `is_skipped` if the target Python on Linux does not run it."""
-    for statement in body.named_children:
-        if statement.type == "if_statement":
-            is_decided = is_skipped
-            for clause in (statement, *statement.children_by_field_name("alternative")):
-                test = clause.child_by_field_name("condition")
-                is_taken = not is_decided and (test is None or _holds(stub, test))
-                block = next(child for child in clause.children if child.type == "block")
-                yield from _bindings(stub, block, prefix, is_skipped=not is_taken)
-                is_decided = is_decided or is_taken
-            continue
-        node = undecorated(statement)
-        if node.type in DEFINITIONS:
-            name = node.child_by_field_name("name")
-        else:
-            name = node.children[0].child_by_field_name("left") if node.children else None
-        if name is None:
-            continue
-        qualified_name = prefix + stub.source(name)
-        is_for_literals = "LiteralString" in (stub.field(node, "parameters") or "")
-        yield _Binding(is_skipped, is_for_literals, stub.position(name), qualified_name)
-        if node.type == "class_definition":
-            members = node.children[-1]
-            yield from _bindings(stub, members, f"{qualified_name}.", is_skipped=is_skipped)
+def _is_for_other_python(stub: ParsedFile, node: Node) -> bool:
+    """Return whether a node lies in a branch that the target Python on Linux does not take."""
+    for part, around in pairwise(stub.lineage(node)):
+        if around.type == "if_statement":
+            clauses = [around, *around.children_by_field_name("alternative")]
+            tests = ((one, one.child_by_field_name("condition")) for one in clauses)
+            taken = next((one for one, test in tests if not test or _holds(stub, test)), None)
+            if taken != (around if part.type == "block" else part):
+                return True
+    return False
 
 
 def _holds(stub: ParsedFile, test: Node) -> bool:

@@ -4,7 +4,6 @@ tree-sitter counts in bytes, and its rows start at 0. This module turns those in
 that the rest of the package uses: lines from 1, and columns and offsets in characters.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
@@ -44,10 +43,6 @@ class SyntaxTree:
     def line_starts(self) -> list[int]:
         """The character offset at which each line begins."""
         return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
-
-    def line_of(self, character: int) -> int:
-        """Return the line, from 1, that holds a character offset."""
-        return bisect_right(self.line_starts, character)
 
     def position(self, node: Node) -> Position:
         """Return the position at which a node begins."""
