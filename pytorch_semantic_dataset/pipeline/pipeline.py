@@ -24,7 +24,7 @@ from ..symbols.symbol import DESCRIPTION_VERSION
 from .plan import Job, Plan, plan_jobs
 from .tools import EMBEDDING_PACKAGES, table_tools
 
-# These rates are rough, and serve only a warning. docs/benchmarks.md has measured ones.
+# These rates are rough, and serve only a warning.
 _BYTES_PER_IDENTIFIER = 26
 _IDENTIFIERS_PER_DESCRIPTION = 4
 _TOKENS_PER_DESCRIPTION = 50

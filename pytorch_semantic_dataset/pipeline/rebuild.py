@@ -16,12 +16,14 @@ from ..store.reader import Store
 
 # A store pins these, so they differ from those of the very call that built it.
 _PINNED = ("source", "tokenizer_revision", "embedding_revision")
+# Without these, a store would take in what the user has kept out of it.
+_POLICY = ("exclude", "clean", "licences", "decontaminate")
 
 
 def check_forgotten_options(
     old: Manifest, options: Options, given: Container[str], location: Location
 ) -> None:
-    """Refuse to drop a store's code, stream or vectors for want of an option, and name other changes.
+    """Refuse to drop a store's code, stream, vectors or policy for want of an option. Name other changes.
 
     Args:
         old: The manifest of the store that is there.
@@ -47,6 +49,11 @@ def check_forgotten_options(
         raise OptionError(
             f"{location} would lose {' and '.join(losses.values())}, so it is left as it is. "
             f"{remedy} If the loss is meant, give {' and '.join(losses)}."
+        )
+    if lifted := [f"--{name}" for name in _POLICY if name in forgotten and stored[name]]:
+        raise OptionError(
+            f"{location} would take in what {' and '.join(lifted)} kept out, so it is left as it is. "
+            f"{remedy} If that is meant, build into a new folder."
         )
     if changed := [f"{name}={shown[name]!r}" for name in forgotten if name not in _PINNED]:
         logger.warning(

@@ -49,6 +49,18 @@ def test_a_build_drops_nothing_for_want_of_an_option(causal_store, options, forg
     assert psd.Store(causal_store.path).manifest == causal_store.manifest
 
 
+@pytest.mark.parametrize(
+    ("option", "value", "off"),
+    [("exclude", "trip1.py", []), ("clean", True, False), ("licences", "NOASSERTION", [])],
+)
+def test_a_build_lifts_no_policy_for_want_of_an_option(garage, tmp_path, option, value, off):
+    old = psd.build(tmp_path, source=garage, **QUICK, **{option: value})
+    with pytest.raises(OptionError, match=f"what --{option} kept out.*semantic-dataset update"):
+        psd.build(tmp_path, source=garage, **QUICK)
+    assert psd.Store(tmp_path).manifest == old.manifest
+    assert not psd.build(tmp_path, source=garage, **QUICK, **{option: off}).manifest.options[option]
+
+
 def test_a_build_that_says_so_may_drop_them_and_other_changes_are_named(
     causal_store, options, tmp_path, caplog
 ):
