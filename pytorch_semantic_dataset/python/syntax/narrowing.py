@@ -22,18 +22,13 @@ _PATTERNS = """
     (comparison_operator) (not_operator) (boolean_operator) (parenthesized_expression)
 ] @test)
 (assignment left: (identifier) right: (call)) @saved_call
-(assignment left: [(attribute) (pattern_list) (tuple_pattern) (list_pattern)] @target)
-(augmented_assignment left: [(identifier) (attribute)] @target)
-(for_statement left: (_) @target)
-(for_in_clause left: (_) @target)
-(as_pattern_target (_) @target)
-(delete_statement (_) @target)
+(delete_statement (_) @deleted)
 """
-# A test or an assignment of one of these is one of each of its parts.
+# A test or a deletion of one of these is one of each of its parts.
 _GROUPS = frozenset({
     "boolean_operator", "not_operator", "comparison_operator", "parenthesized_expression",
     "named_expression", "conditional_expression", "keyword_argument", "tuple", "list", "list_splat",
-    "expression_list", "pattern_list", "tuple_pattern", "list_pattern", "list_splat_pattern",
+    "expression_list",
 })  # fmt: skip
 # A name in one of these is about more than its truth.
 _NOT_FOR_TRUTH = ("comparison_operator", "argument_list", "subscript")
@@ -62,14 +57,23 @@ def find_narrowed(file: ParsedFile) -> Narrowed:
     for assignment in found.get("saved_call", []):
         if file.field(assignment, "left") in flags:
             tested += _subjects(assignment.children[-1:])
-    return Narrowed(
-        tested=set(map(file.end_position, tested)),
-        assigned=set(map(file.end_position, _subjects(found.get("target", [])))),
-    )
+    assigned = [*_targets(file), *_subjects(found.get("deleted", []))]
+    return Narrowed(set(map(file.end_position, tested)), set(map(file.end_position, assigned)))
+
+
+def _targets(file: ParsedFile) -> Iterator[Node]:
+    """Yield the names and attributes that are given a value, other than by a plain `name = value`."""
+    table = file.scopes
+    stores = (store for scope in table.scopes() for store in scope.stores)
+    for binding in (*table.bindings(), *stores):
+        target, binder, _ = table.syntax(binding)
+        is_plain = binding.kind == "variable" and binder.children[0] == target
+        if binding.name and binding.kind in ("variable", "attribute", "update") and not is_plain:
+            yield target
 
 
 def _subjects(expressions: list[Node]) -> Iterator[Node]:
-    """Yield the names and attributes that some tests or targets are about."""
+    """Yield the names and attributes that some tests or deletions are about."""
     pending = list(expressions)
     while pending:
         node = pending.pop()

@@ -1,6 +1,6 @@
 """The scope table: all the scopes and bindings of a file, read from its syntax tree.
 
-This is the only code that knows which syntax binds a name or opens a scope. A new kind of binding
+Whatever has a syntax tree asks this which syntax binds a name or opens a scope. A new kind of binding
 is one more case in `ScopeTable._visit`.
 """
 
