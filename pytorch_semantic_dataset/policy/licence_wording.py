@@ -6,6 +6,7 @@ what a text states, but can never stand in for it.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -132,6 +133,8 @@ def _texts_and_rest(text: str) -> tuple[set[str], str]:
     """Return the licences whose whole texts a text holds, and that text with a null for each."""
     if len(text) > _LONGEST_TEXT:
         return {UNKNOWN_LICENCE}, ""
+    # A separate accent would split a holder's name into small words.
+    text = unicodedata.normalize("NFC", text)
     names, pieces, position = set(), [], 0
     for found in licence_texts_in(text):
         # A header's first words alone are just a mention, which its sentence may qualify.

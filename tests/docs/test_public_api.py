@@ -37,7 +37,9 @@ def example_folder(tmp_path_factory, base_model):
 def own_members(cls):
     return {
         name: getattr(cls, name)
-        for name, member in vars(cls).items()
+        for base in cls.__mro__
+        if base.__module__.startswith(psd.__name__)
+        for name, member in vars(base).items()
         if not name.startswith("_") and hasattr(member, "__get__")
     }
 

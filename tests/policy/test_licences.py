@@ -281,3 +281,8 @@ def test_a_store_without_the_licences_of_single_files_can_be_audited():
     store = psd.Store(DATA / "release-6/store")
     assert store.table("sources")["stated_licences"].to_pylist() == [None]
     assert len(psd.audit(store)["licences"]) == store.stats["files"]
+
+
+def test_a_holders_name_may_have_separate_accents():
+    notice = f"{MIT}\nFue\u0308 Vu\u0308ta\u0308-Lic\u0327ba\u0302na\u0302\n"
+    assert licence_of(notices={"LICENSE": notice}) == "MIT"
