@@ -101,7 +101,11 @@ def open_corpus(options: Options, pins: Pins | None = None, *, keep_copies: bool
     import_roots = relative_roots(options.import_roots, opened)
     trees = {tree.name: with_extra_roots(tree, import_roots) for tree in screen.apply(opened)}
 
-    selections = _select_from_all(trees, options, keep_copies)
+    # Of files with one text, the first source's is the original.
+    originals: dict[str, tuple[str, str]] | None = None if keep_copies else {}
+    selections = {
+        name: select_files(tree, options, originals=originals) for name, tree in trees.items()
+    }
     trees = {
         name: replace(tree, private_paths=selections[name].private_paths)
         for name, tree in trees.items()
@@ -182,14 +186,6 @@ def _open_all(options: Options, pins: Pins) -> tuple[list[SourceTree], dict[str,
     return list(_with_distinct_names(trees)), failures
 
 
-def _select_from_all(
-    trees: dict[str, SourceTree], options: Options, keep_copies: bool
-) -> dict[str, Selection]:
-    """Choose the files of each source. Of files with one text, the first source's is the original."""
-    originals: dict[str, tuple[str, str]] | None = None if keep_copies else {}
-    return {name: select_files(tree, options, originals=originals) for name, tree in trees.items()}
-
-
 def _with_distinct_names(trees: Iterable[SourceTree]) -> Iterator[SourceTree]:
     """Yield the trees, renamed where they clash: two folders named `src` become `src` and `src-2`.
 
@@ -231,6 +227,7 @@ def _warn_of_unused_sources(trees: dict[str, SourceTree], selections: dict[str, 
         if trees[name].is_repository:
             repositories += bool(trees[name].files)
         else:
-            logger.warning("%s gives no rows (skipped: %s).", name, list_counts(selection.skipped))
+            counts = list_counts(count_reasons(selection.skipped_files))
+            logger.warning("%s gives no rows (skipped: %s).", name, counts)
     if repositories:
         logger.warning("No file is selected from %s of the repositories.", f"{repositories:,}")

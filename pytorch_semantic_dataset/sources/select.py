@@ -46,10 +46,6 @@ class Selection:
     skipped_files: tuple[SkippedFile, ...]
     private_paths: frozenset[str]
 
-    @property
-    def skipped(self) -> dict[str, int]:
-        return count_reasons(self.skipped_files)
-
 
 def select_files(
     tree: SourceTree,
