@@ -1,15 +1,16 @@
 """Open every source of a build, and choose the files that give rows."""
 
+import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ..cache.folder import cache_threads
-from ..errors import SourceError
+from ..errors import OptionError, SourceError
 from ..options import Options, holds_rows
 from ..progress import counted, logger, progress_bar
 from ..python.project.project import SourceFile
-from .extra_roots import relative_roots, with_extra_roots
 from .fetch import name_of
 from .libraries.dependencies import Libraries
 from .libraries.environment import Environment
@@ -98,8 +99,8 @@ def open_corpus(options: Options, pins: Pins | None = None, *, keep_copies: bool
     for error in failures.values():
         logger.warning("%s", error)
 
-    import_roots = relative_roots(options.import_roots, opened)
-    trees = {tree.name: with_extra_roots(tree, import_roots) for tree in screen.apply(opened)}
+    import_roots = tuple(dict.fromkeys(_relative_root(one, opened) for one in options.import_roots))
+    trees = {tree.name: _with_extra_roots(tree, import_roots) for tree in screen.apply(opened)}
 
     # Of files with one text, the first source's is the original.
     originals: dict[str, tuple[str, str]] | None = None if keep_copies else {}
@@ -202,6 +203,44 @@ def _with_distinct_names(trees: Iterable[SourceTree]) -> Iterator[SourceTree]:
         if not tree.is_repository:
             folders.add(folder_name(name).lower())
         yield replace(tree, name=name)
+
+
+def _with_extra_roots(tree: SourceTree, roots: Iterable[str]) -> SourceTree:
+    """Return a tree whose layout has those of the relative roots that hold some of its files."""
+    folders = [tree.layout.root / root for root in roots if _has_folder(tree, root)]
+    return replace(tree, layout=tree.layout.with_extra_roots(folders))
+
+
+def _relative_root(root: str, trees: Collection[SourceTree]) -> str:
+    """Return an import root as a path within a source, in which form it can be stored and published.
+
+    It is given relative to a source, or as the path of a folder on this machine that lies in one.
+
+    Raises:
+        OptionError: It is no source's folder, or holds no Python file.
+    """
+    local = Path(root).expanduser().resolve()
+    candidates = [posixpath.normpath(root)]
+    for tree in trees:
+        if local.is_relative_to(tree.spec):
+            candidates.append(local.relative_to(tree.spec).as_posix())
+    for candidate in candidates:
+        if any(_has_folder(tree, candidate) for tree in trees):
+            return candidate
+    names = " or ".join(tree.name for tree in trees) if len(trees) <= 3 else "any source"
+    if len(candidates) == 1 and candidates[0].split("/")[0] in ("", ".."):
+        raise OptionError(
+            f"The import root {root} lies outside {names}. Give a folder that holds both as the "
+            "source, and choose the files that give rows with include."
+        )
+    raise OptionError(
+        f"The import root {root} is not a folder with Python files in {names}. "
+        "Give its path from the top of the source, such as libs/common."
+    )
+
+
+def _has_folder(tree: SourceTree, folder: str) -> bool:
+    return folder == "." or any(file.path.startswith(f"{folder}/") for file in tree.files)
 
 
 def _warn_of_skips(trees: Iterable[SourceTree]) -> None:
