@@ -112,11 +112,9 @@ def empty_tree(name: str, path: str) -> SourceTree:
     return copy_tree(Fetched(Path(), name, spec=""), [Entry(path, b"")])
 
 
-def copy_tree(
-    fetched: Fetched, entries: Iterable[Entry | Skip], *, is_library: bool = False
-) -> SourceTree:
+def copy_tree(fetched: Fetched, entries: Iterable[Entry | Skip]) -> SourceTree:
     """Copy these entries into the cache, as `make_copy` does, and return their tree."""
-    return _tree_of(fetched, make_copy(fetched, entries, is_library=is_library))
+    return _tree_of(fetched, make_copy(fetched, entries))
 
 
 def _tree_of(fetched: Fetched, copy: Copy) -> SourceTree:

@@ -11,10 +11,10 @@ from ...cache.tables import Table
 from ...digests import file_digest
 from ...python.project.layout import is_wheel_library
 from ...python.project.python_files import MODULE_SUFFIXES, is_library_file
-from ..copies.copying import TREES, copy_digest
+from ..copies.copying import TREES, copy_digest, make_copy
 from ..fetch import Fetched
 from ..read.entries import Entry, Skip
-from ..tree import Dependency, SourceTree, copy_tree
+from ..tree import Dependency, SourceTree
 
 
 class _Copied(NamedTuple):
@@ -101,13 +101,9 @@ def with_libraries(
 
 
 def _copy(name: str, entries: Iterable[Entry | Skip]) -> _Copied:
-    tree = copy_tree(Fetched(Path(), name, spec=""), _library_files(entries), is_library=True)
-    base = tree.layout.base
-    files = {
-        (tree.layout.root / file.path).relative_to(base).as_posix(): file.text_digest
-        for file in tree.files
-    }
-    return _Copied(tree.digest, base.name, files)
+    copy = make_copy(Fetched(Path(), name, spec=""), _library_files(entries), is_library=True)
+    files = {str(PurePosixPath(copy.package, file.path)): file.text_digest for file in copy.files}
+    return _Copied(copy.digest, copy.folder_name, files)
 
 
 def _library_files(entries: Iterable[Entry | Skip]) -> Iterator[Entry]:
