@@ -53,7 +53,16 @@ def find_or_make_copy(fetched: Fetched, *, gitignore: bool) -> Copy:
 def copy_of_entries(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
     """Return a whole copy of these entries, which are all read. A fault of the cache is an OSError."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(TREES.folder())) as spool:
-        return _copy_of_folder(fetched, _HeldEntries(entries, spool))
+        held = _HeldEntries(entries, spool)
+        if copy := _find(fetched, held.digest):
+            for entry in held:
+                if isinstance(entry, Entry) and entry.path in copy.other_texts:
+                    copy.other_texts[entry.path] = other_text(entry)
+            return copy
+        copy = make_copy(fetched, held)
+    # The other texts are at hand every time, and may hold an index's password or a licence key.
+    _save(fetched, held.digest, replace(copy, other_texts=dict.fromkeys(copy.other_texts, "")))
+    return copy
 
 
 class _HeldEntries:
@@ -94,18 +103,6 @@ def _copy_of_file(fetched: Fetched, entries: Iterable[Entry | Skip]) -> Copy:
     # A file that was replaced meanwhile must not be saved under its earlier digest.
     if _digest_of(fetched.location) == content:
         _save(fetched, content, copy)
-    return copy
-
-
-def _copy_of_folder(fetched: Fetched, entries: _HeldEntries) -> Copy:
-    if copy := _find(fetched, entries.digest):
-        for entry in entries:
-            if isinstance(entry, Entry) and entry.path in copy.other_texts:
-                copy.other_texts[entry.path] = other_text(entry)
-        return copy
-    copy = make_copy(fetched, entries)
-    # The other texts are at hand every time, and may hold an index's password or a licence key.
-    _save(fetched, entries.digest, replace(copy, other_texts=dict.fromkeys(copy.other_texts, "")))
     return copy
 
 
