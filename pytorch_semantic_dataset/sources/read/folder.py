@@ -30,20 +30,6 @@ MAX_IGNORED_NAMES = 5000
 _IGNORED = "ignored by git"
 
 
-def folder_entries(root: Path, *, gitignore: bool, is_checkout: bool) -> Iterator[Entry | Skip]:
-    """Yield the wanted files of a folder, and those that are left out.
-
-    Args:
-        root: The folder, as a real path.
-        gitignore: Whether to leave out what git ignores.
-        is_checkout: Whether git has just filled the folder, which so holds only tracked files.
-
-    Raises:
-        OSError: The folder itself cannot be read.
-    """
-    return _Walk(root, gitignore and not is_checkout, is_checkout).entries()
-
-
 def repository_notices(repository: Path) -> Iterator[Entry | Skip]:
     """Yield the notices at the top of a repository, which also cover each of its folders."""
     for file in sorted(repository.iterdir()):
@@ -67,12 +53,16 @@ class _Folder(NamedTuple):
     in_package: bool = False
 
 
-class _Walk:
-    """One pass over a folder."""
+class FolderWalk:
+    """One pass over a folder, which is given as a real path.
 
-    def __init__(self, root: Path, gitignore: bool, is_checkout: bool) -> None:
+    With `gitignore`, what git ignores is left out. If the folder `is_checkout`, git has just filled
+    it, so it holds only tracked files.
+    """
+
+    def __init__(self, root: Path, *, gitignore: bool, is_checkout: bool) -> None:
         self._root = root
-        self._gitignore = gitignore
+        self._gitignore = gitignore and not is_checkout
         self._is_checkout = is_checkout
         self._cache_root = cache_root()
         self._root_length = len(os.path.join(root, ""))
@@ -83,11 +73,11 @@ class _Walk:
         self._names_in = lru_cache(8)(self._list_names)
 
     def entries(self) -> Iterator[Entry | Skip]:
-        yield from self._entries_but_links()
-        # Only now is it known which files have been left out.
-        yield from map(self._link_entry, self._links)
+        """Yield the wanted files, and those that are left out.
 
-    def _entries_but_links(self) -> Iterator[Entry | Skip]:
+        Raises:
+            OSError: The folder itself cannot be read.
+        """
         while self._pending:
             folder = self._pending.pop()
             location = folder.location
@@ -110,6 +100,8 @@ class _Walk:
             # Most files of a large folder are passed over, and a `Path` for each would be slow.
             for name in names:
                 yield from self._child_entries(folder, os.path.join(location, name))
+        # Only now is it known which files have been left out.
+        yield from map(self._link_entry, self._links)
 
     def _child_entries(self, parent: _Folder, child: str) -> Iterator[Entry | Skip]:
         """Yield what a file gives. Put a folder in line to be read, or say why it is not."""
@@ -221,8 +213,12 @@ class _Walk:
         """Return all files below an ignored folder, or None if it is too large or cannot be read."""
         files, pending, room = [], [ignored_folder], MAX_IGNORED_NAMES
         while pending:
-            children = _first_children(pending.pop(), room + 1)
-            if children is None or len(children) > room:
+            try:
+                with os.scandir(pending.pop()) as listing:
+                    children = list(islice(listing, room + 1))
+            except OSError:
+                return None
+            if len(children) > room:
                 return None
             room -= len(children)
             for child in children:
@@ -242,15 +238,6 @@ class _Walk:
     def _path(self, file: Path | str) -> str:
         # This is several times quicker than `relative_to`, which shows in a large folder of data.
         return str(file)[self._root_length :] or "."
-
-
-def _first_children(folder: Path, count: int) -> list[os.DirEntry[str]] | None:
-    """Return at most `count` of a folder's children, or None if it cannot be read."""
-    try:
-        with os.scandir(folder) as children:
-            return list(islice(children, count))
-    except OSError:
-        return None
 
 
 def _is_inside(root: Path, file: Path) -> bool:

@@ -8,7 +8,7 @@ from ...errors import SourceError
 from ...python.project.python_files import has_python_suffix
 from .archive import archive_entries
 from .entries import Entry, Skip, read_entry, unreadable_source
-from .folder import folder_entries, is_script
+from .folder import FolderWalk, is_script
 
 
 def read_entries(
@@ -16,14 +16,14 @@ def read_entries(
 ) -> Iterator[Entry | Skip]:
     """Yield the wanted files of a folder, a Python file or an archive, and those that are left out.
 
-    The keywords are those of `folder_entries`, and matter only for a folder.
+    The keywords are those of `FolderWalk`, and matter only for a folder.
 
     Raises:
         SourceError: `location` itself cannot be read, or is a damaged archive.
     """
     try:
         if location.is_dir():
-            yield from folder_entries(location, gitignore=gitignore, is_checkout=is_checkout)
+            yield from FolderWalk(location, gitignore=gitignore, is_checkout=is_checkout).entries()
         elif not location.is_file():
             raise SourceError(f"The source {location} is not a regular file. Save it as one.")
         elif _is_python_file(location):
