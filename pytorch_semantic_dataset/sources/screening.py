@@ -55,6 +55,7 @@ class Screen:
         self.replaced: Counter[str] = Counter()
         self._cleans = options.clean
         self._replaces = {SECRET: not options.keep_secrets, EMAIL: options.clean}
+        self._replaces_any = any(self._replaces.values())
         self._is_excluded = path_matcher("exclude", options.exclude)
         self._allowed = AllowedLicences(options.licences) if options.licences else None
         self._benchmark = Benchmark(options.decontaminate) if options.decontaminate else None
@@ -74,10 +75,6 @@ class Screen:
         except OSError as error:
             raise unusable_cache(TREES.path, error) from error
         return list(self._with_clean_notices(screened)) if self._replaces_any else screened
-
-    @property
-    def _replaces_any(self) -> bool:
-        return any(self._replaces.values())
 
     def _wanted(self, matches: Iterable[Match]) -> list[Match]:
         return [match for match in matches if self._replaces[match.kind]]
