@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, Self, TypedDict
+from typing import NamedTuple, Self, TypedDict, cast
 
 import numpy as np
 import pyarrow as pa
@@ -98,15 +98,7 @@ def search(
         raise OptionError("The query is empty. Say what the code does.")
     index = _cached_index(store.path, value_digest(store.manifest.files), kinds)
     return [
-        SearchResult(
-            source=entry.source,
-            file_path=entry.file_path,
-            line=entry.line,
-            name=entry.name,
-            signature=entry.signature,
-            docstring=entry.docstring,
-            score=round(cosine, 4),
-        )
+        cast(SearchResult, entry._asdict() | {"score": round(cosine, 4)})
         for entry, cosine in index.nearest(query, top)
     ]
 
