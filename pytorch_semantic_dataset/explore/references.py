@@ -61,13 +61,9 @@ class UsedDefinition(TypedDict):
     unresolved: int
 
 
-class _File(NamedTuple):
+class _Line(NamedTuple):
     source: str
     path: str
-
-
-class _Line(NamedTuple):
-    file: _File
     number: int
 
 
@@ -130,8 +126,8 @@ def _find_definitions(store: Store, name: str) -> list[UsedDefinition]:
     return [
         UsedDefinition(
             name=_full_name(symbol, classes.get(line)),
-            source=line.file.source,
-            file_path=line.file.path,
+            source=line.source,
+            file_path=line.path,
             line=line.number,
             signature=symbol["definition"],
             references=[],
@@ -142,7 +138,7 @@ def _find_definitions(store: Store, name: str) -> list[UsedDefinition]:
 
 
 def _defining_line(symbol: _Symbol) -> _Line:
-    return _Line(_File(symbol["source"], symbol["defined_in"]), symbol["defined_line"])
+    return _Line(symbol["source"], symbol["defined_in"], symbol["defined_line"])
 
 
 def _full_name(symbol: _Symbol, enclosing_class: str | None) -> str:
@@ -156,11 +152,11 @@ def _enclosing_classes(store: Store, name: str, members: list[_Line]) -> dict[_L
     """Return the class around the name on each of these lines, if the store holds the line's file."""
     by_file = defaultdict(list)
     for line in members:
-        by_file[line.file].append(line)
+        by_file[line.source, line.path].append(line)
     around = {}
     # An inner class comes after the outer one, and so replaces it.
-    for row in _classes(store, [file.path for file in by_file]):
-        for line in by_file.get(_File(row["source"], row["file_path"]), ()):
+    for row in _classes(store, [path for _, path in by_file]):
+        for line in by_file.get((row["source"], row["file_path"]), ()):
             is_itself = (row["name"], row["line"]) == (name, line.number)
             if row["line"] <= line.number <= row["last_line"] and not is_itself:
                 around[line] = row["name"]
@@ -202,7 +198,7 @@ def _add_references(store: Store, name: str, definitions: list[UsedDefinition]) 
         reference = Reference(file_path=use["file_path"], line=use["line"], column=use["column"])
         uses[_defining_line(use), use["definition"]].append(reference)
     for definition in definitions:
-        line = _Line(_File(definition["source"], definition["file_path"]), definition["line"])
+        line = _Line(definition["source"], definition["file_path"], definition["line"])
         definition["references"] = uses[line, definition["signature"]]
         definition["unresolved"] = unresolved[definition["source"]]
 
