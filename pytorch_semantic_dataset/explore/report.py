@@ -7,7 +7,6 @@ So each file's data is a script, `<number>.js`, which passes its view to the pag
 import hashlib
 import json
 import os
-from collections.abc import Iterator
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
@@ -65,21 +64,16 @@ def report(
     target = Output(page.parent, _REPORT, partial(_recorded, page, record), home=folder)
     target.reserve([page.name, record, *scripts])
     with target.transaction() as staging:
-        for number, script in enumerate(_render_scripts(store)):
-            staging.add_bytes(f"{folder}/{number}.js", script)
+        with progress_bar("Writing", len(scripts), " files") as bar:
+            for number, file in enumerate(replay_files(store)):
+                script = b"receiveFile(%b);" % orjson.dumps(file_view(file, store))
+                staging.add_bytes(f"{folder}/{number}.js", script)
+                bar.update()
         staging.add_text(page.name, _render_page(store, folder))
         digests = digests_of(staging.files)
         staging.add_text(record, json.dumps({"page": page.name, "files": digests}, indent=1))
         target.commit(staging, record)
     return page
-
-
-def _render_scripts(store: Store) -> Iterator[bytes]:
-    """Yield the script of each of the store's files, in the order of the files table."""
-    with progress_bar("Writing", store.stats["files"], " files") as bar:
-        for file in replay_files(store):
-            yield b"receiveFile(%b);" % orjson.dumps(file_view(file, store))
-            bar.update()
 
 
 def _render_page(store: Store, folder: str) -> str:
