@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,15 +40,6 @@ class _Code(NamedTuple):
     file_path: str
     licences: SourceLicences
     first_line: int = 1
-
-
-class _Use(NamedTuple):
-    """The first place that quotes some code, and the file or module that it is from."""
-
-    source: str
-    file_path: str
-    line: int
-    origin: str
 
 
 def audit(
@@ -177,30 +168,26 @@ def _findings_in_quotations(store: Store) -> Iterator[Finding]:
     A definition is copied to every use of its name, so a store can hold a secret that is in none of
     its files.
     """
-    for quoted, text, matches in scan(_quotations(store)):
+    # Each text has one quotation on each line. As comments, their unclosed quotes cannot hide the next.
+    texts = (
+        (uses, "".join(f"# {' '.join(use['text'].split())}\n" for use in uses))
+        for uses in batched(_distinct_quotations(store), _LINES_AT_ONCE)
+    )
+    for uses, text, matches in scan(texts):
         for match in matches:
-            use = quoted[line_at(text, match.start) - 1]
-            detail = ", ".join(filter(None, (match.rule, f"quoted from {use.origin}")))
+            use = uses[line_at(text, match.start) - 1]
+            origin = use["defined_in"] or use["module"] or "a type"
             yield Finding(
                 kind=match.kind,
-                source=use.source,
-                file_path=use.file_path,
-                line=use.line,
-                detail=detail,
+                source=use["source"],
+                file_path=use["file_path"],
+                line=use["line"],
+                detail=", ".join(filter(None, (match.rule, f"quoted from {origin}"))),
             )
 
 
-def _quotations(store: Store) -> Iterator[tuple[list[_Use], str]]:
-    """Yield texts that have one distinct quotation on each line, with the use of each."""
-    for batch in batched(_distinct_quotations(store), _LINES_AT_ONCE):
-        # As comments, their unclosed quotes cannot hide the next line.
-        yield (
-            [use for use, _ in batch],
-            "".join(f"# {' '.join(text.split())}\n" for _, text in batch),
-        )
-
-
-def _distinct_quotations(store: Store) -> Iterator[tuple[_Use, str]]:
+def _distinct_quotations(store: Store) -> Iterator[dict[str, Any]]:
+    """Yield the row of `symbols` that first quotes some code, with that code as its `text`."""
     files = store.table("files", ["source", "file_path"])
     stored = _joined(files["source"], files["file_path"])
     seen = set()
@@ -215,8 +202,7 @@ def _distinct_quotations(store: Store) -> Iterator[tuple[_Use, str]]:
         for row in foreign.take(firsts).to_pylist():
             if row["text"] not in seen:
                 seen.add(row["text"])
-                origin = row["defined_in"] or row["module"] or "a type"
-                yield _Use(row["source"], row["file_path"], row["line"], origin), row["text"]
+                yield row
 
 
 def _joined(first: pa.ChunkedArray, second: pa.ChunkedArray, separator: str = "\0") -> pa.Array:
