@@ -13,6 +13,7 @@ from ..files.location import Location, locate
 from ..files.outputs.output import Output, OutputKind
 from ..files.outputs.staging import StagingArea
 from ..options.provenance import Provenance, as_description, shareable_options
+from ..processes.batching import batched
 from ..progress import progress_bar
 from ..rows.dense import rows_per_batch
 from ..store.card.document import Card
@@ -122,8 +123,7 @@ def _write_splits(
         for split, rows in splits.items():
             # Dense rows are large, so each batch is written at once, as a row group of its own.
             writer = ShardWriter(staging, f"data/{split}", _SCHEMA)
-            for start in range(0, len(rows), batch_size):
-                batch = [rows[index] for index in range(start, min(start + batch_size, len(rows)))]
+            for batch in batched(rows, batch_size):
                 writer.write(_dense_table(batch))
                 bar.update(len(batch))
             shards += [shard | {"split": split} for shard in writer.finish()]
