@@ -42,18 +42,15 @@ def upload(files: Files, repo: str, *, public: bool) -> None:
     _request(repo, hub.create_repo, repo, repo_type="dataset", private=not public, exist_ok=True)
     existing = _request(repo, hub.dataset_info, repo)
     present = {file.rfilename for file in existing.siblings or ()}
-    _check_visibility(repo, is_public=not existing.private, wants_public=public)
-    _check_script_and_data_stay_apart(repo, present, files)
-    for names in _plan_commits(files, present):
-        _request(repo, _commit, hub, repo, names, files)
-
-
-def _check_visibility(repo: str, *, is_public: bool, wants_public: bool) -> None:
-    if is_public != wants_public:
+    is_public = not existing.private
+    if is_public != public:
         now, remedy = ("public", "Add") if is_public else ("private", "Leave out")
         raise OptionError(
             f"{repo} exists and is {now}. {remedy} --public, or change that on the Hub."
         )
+    _check_script_and_data_stay_apart(repo, present, files)
+    for names in _plan_commits(files, present):
+        _request(repo, _commit, hub, repo, names, files)
 
 
 def _check_script_and_data_stay_apart(repo: str, present: set[str], files: Files) -> None:
