@@ -18,7 +18,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from ..digests import digests_of
 from ..errors import StoreError
 from ..files.location import locate_on_disk
-from ..files.outputs.output import Digests, Output, OutputKind, with_record
+from ..files.outputs.output import Output, OutputKind
+from ..files.outputs.ownership import Digests, with_record
 from ..options import ALIGNMENTS
 from ..options.provenance import shareable_options
 from ..progress import counted, progress_bar

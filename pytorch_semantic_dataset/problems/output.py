@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from ..digests import digests_of
 from ..errors import DataError
-from ..files.outputs.output import Digests, Output, OutputKind, with_record
+from ..files.outputs.output import Output, OutputKind
+from ..files.outputs.ownership import Digests, with_record
 from ..files.outputs.staging import StagingArea
 from ..options.provenance import Provenance, as_description
 from ..processes.batching import batched

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from ..digests import file_digest
 from ..errors import ModelError, StoreError, first_line
-from ..files.outputs.output import is_inside
+from ..files.outputs.ownership import is_inside
 from ..files.outputs.staging import FileEntry, is_shard
 from ..options.provenance import Provenance
 from ..rows.tokens import decoder_of

@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 
 from ..errors import StoreError
 from ..files.location import Location
-from ..files.outputs.output import is_inside
+from ..files.outputs.ownership import is_inside
 from ..files.outputs.staging import FileEntry
 from ..options import Options
 from ..sources.source_records import SourceRecord

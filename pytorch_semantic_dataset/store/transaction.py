@@ -12,7 +12,8 @@ from dataclasses import replace
 from ..digests import digests_of
 from ..errors import StoreError
 from ..files.location import Location, UnreachableError, Url
-from ..files.outputs.output import Digests, Output, OutputKind, with_record
+from ..files.outputs.output import Output, OutputKind
+from ..files.outputs.ownership import Digests, with_record
 from ..files.outputs.staging import StagingArea
 from .card.document import Card, read_card
 from .card.edits import merge_cards

@@ -13,7 +13,8 @@ from typing import Any
 
 from ..digests import digests_of
 from ..errors import OptionError
-from ..files.outputs.output import Digests, Output, OutputKind, with_record
+from ..files.outputs.output import Output, OutputKind
+from ..files.outputs.ownership import Digests, with_record
 from ..files.outputs.staging import StagingArea
 
 # The record holds the run's settings, and under "files" the digest of each file that the run wrote.

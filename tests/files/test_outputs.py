@@ -15,7 +15,8 @@ from helpers import DATA, TOKENIZER, tables_of, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import DataError, OptionError, StoreError
-from pytorch_semantic_dataset.files.outputs.output import WORK_FOLDER, Output
+from pytorch_semantic_dataset.files.outputs.commit import WORK_FOLDER
+from pytorch_semantic_dataset.files.outputs.output import Output
 from pytorch_semantic_dataset.files.outputs.storage import FolderStorage
 from pytorch_semantic_dataset.store.manifest import LOCK
 from pytorch_semantic_dataset.store.transaction import StoreOutput

@@ -12,7 +12,7 @@ from helpers import as_flags, cached_entries, tables_of, wait_until, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import StoreError
-from pytorch_semantic_dataset.files.outputs.output import WORK_FOLDER
+from pytorch_semantic_dataset.files.outputs.commit import WORK_FOLDER
 from pytorch_semantic_dataset.files.outputs.staging import StagingArea
 from pytorch_semantic_dataset.rows.tokens import Tokenizer
 from pytorch_semantic_dataset.store.transaction import StoreOutput

@@ -13,19 +13,9 @@ from ...errors import SemanticDatasetError
 from ..location import Location, Url
 from .commit import WORK_FOLDER, Commit, WorkFolder
 from .hub_commit import HubCommit
-from .ownership import Digests, OwnFiles, is_inside, with_record
+from .ownership import Digests, OwnFiles
 from .staging import StagingArea, attach_staging_area
 from .storage import storage_at
-
-__all__ = [
-    "WORK_FOLDER",
-    "Digests",
-    "Output",
-    "OutputKind",
-    "is_inside",
-    "journal_name",
-    "with_record",
-]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import yaml
 
 from ...errors import StoreError, first_line
 from ...files.location import Location
-from ...files.outputs.output import is_inside
+from ...files.outputs.ownership import is_inside
 from ...progress import escape_controls
 from ...python.project.decode import normalise_line_ends
 from ..manifest import CARD
