@@ -1,7 +1,7 @@
 """The span stream's task: join an analyzer's answers and the syntax into symbol infos."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from ...errors import Failure
@@ -64,22 +64,39 @@ def annotate(
     parsed = ParsedFile(layout.read(task.path) if task.text is None else task.text)
     definition_index.open(file, parsed)
     module = layout.module_name(file)
-    wanted = _within_spans(parsed.identifiers(), task.spans)
+    wanted = parsed.identifiers()
+    if task.spans is not None:
+        wanted = [identifier for identifier in wanted if _overlaps(identifier, task.spans)]
     if resolver is None:
-        infos = [symbol_info(identifier, None, None) for identifier in wanted]
-        return _file_analysis(parsed, module, wanted, infos, failures=0, cut_short=True)
+        answers = [Answer() for _ in wanted]
+    else:
+        answers = find_answers(file, parsed, wanted, module, resolver, definition_index)
 
-    answers = find_answers(file, parsed, wanted, module, resolver, definition_index)
     described: dict[Answer, SymbolInfo] = {}
+    in_imports = {}
     for identifier, answer in zip(wanted, answers, strict=True):
         if answer not in described:
             described[answer] = symbol_info(identifier, answer.target, answer.raw_type, task.path)
-    infos = [described[answer] for answer in answers]
-    failures = sum(answer.has_failed for answer in answers)
-    analysis = _file_analysis(parsed, module, wanted, infos, failures=failures, cut_short=False)
+        if identifier.role == "dotted":
+            in_imports[identifier.position] = described[answer]
+    distinct: dict[SymbolInfo, int] = {}
+    info_indexes = [distinct.setdefault(described[answer], len(distinct)) for answer in answers]
     targets = [answer.target for answer in answers]
-    unfollowed = count_unfollowed_imports(wanted, targets, parsed.text)
-    return replace(analysis, unfollowed_imports=unfollowed)
+    return FileAnalysis(
+        starts=[identifier.start for identifier in wanted],
+        lines=[identifier.line for identifier in wanted],
+        columns=[identifier.column for identifier in wanted],
+        info_indexes=info_indexes,
+        symbol_infos=list(distinct),
+        failures=sum(answer.has_failed for answer in answers),
+        cut_short=resolver is None,
+        unfollowed_imports=count_unfollowed_imports(wanted, targets, parsed.text),
+        boundaries=find_boundaries(parsed),
+        table_rows={
+            "definitions": definition_records(parsed, module),
+            "imports": import_records(parsed, in_imports),
+        },
+    )
 
 
 def symbol_info(
@@ -128,45 +145,6 @@ def symbol_info(
         scope="builtin" if is_builtin else definition.scope,
         type_origin=found.origin,
     )
-
-
-def _file_analysis(
-    parsed: ParsedFile,
-    module: str,
-    identifiers: list[Identifier],
-    infos: list[SymbolInfo],
-    *,
-    failures: int,
-    cut_short: bool,
-) -> FileAnalysis:
-    """Return the identifiers as parallel lists, with each distinct symbol info stored once."""
-    distinct: dict[SymbolInfo, int] = {}
-    info_indexes = [distinct.setdefault(info, len(distinct)) for info in infos]
-    in_imports = {
-        identifier.position: info
-        for identifier, info in zip(identifiers, infos, strict=True)
-        if identifier.role == "dotted"
-    }
-    return FileAnalysis(
-        starts=[identifier.start for identifier in identifiers],
-        lines=[identifier.line for identifier in identifiers],
-        columns=[identifier.column for identifier in identifiers],
-        info_indexes=info_indexes,
-        symbol_infos=list(distinct),
-        failures=failures,
-        cut_short=cut_short,
-        boundaries=find_boundaries(parsed),
-        table_rows={
-            "definitions": definition_records(parsed, module),
-            "imports": import_records(parsed, in_imports),
-        },
-    )
-
-
-def _within_spans(identifiers: list[Identifier], spans: Spans | None) -> list[Identifier]:
-    if spans is None:
-        return identifiers
-    return [identifier for identifier in identifiers if _overlaps(identifier, spans)]
 
 
 def _overlaps(identifier: Identifier, spans: Spans) -> bool:
