@@ -10,7 +10,7 @@ from ..analyzers.resolver import Resolver
 from ..project.layout import Layout
 from ..syntax.boundaries import find_boundaries
 from ..syntax.parsed_file import Identifier, ParsedFile
-from .answers import Answer, find_answers
+from .answers import Answer, Inquiry
 from .code_tables import definition_records, import_records
 from .definition_index import DefinitionIndex, Target
 from .symbol_types import symbol_type
@@ -70,7 +70,7 @@ def annotate(
     if resolver is None:
         answers = [Answer() for _ in wanted]
     else:
-        answers = find_answers(file, parsed, wanted, module, resolver, definition_index)
+        answers = Inquiry(file, parsed, module, resolver, definition_index).run(wanted)
 
     described: dict[Answer, SymbolInfo] = {}
     in_imports = {}

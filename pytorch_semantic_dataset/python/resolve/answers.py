@@ -37,21 +37,6 @@ class Answer:
     has_failed: bool = False
 
 
-def find_answers(
-    file: Path,
-    parsed: ParsedFile,
-    wanted: list[Identifier],
-    module: str,
-    resolver: Resolver,
-    definition_index: DefinitionIndex,
-) -> list[Answer]:
-    """Return an answer for each wanted identifier, which is the same whichever others are wanted.
-
-    The file must be open in the `definition_index`.
-    """
-    return _Inquiry(file, parsed, module, resolver, definition_index).run(wanted)
-
-
 def needs_inference(identifier: Identifier, target: Target | None, resolver: Resolver) -> bool:
     """Return whether the analyzer must be asked for an identifier's type."""
     # A keyword argument's name has no value of its own, only its parameter's annotation.
@@ -66,7 +51,9 @@ def needs_inference(identifier: Identifier, target: Target | None, resolver: Res
     return True
 
 
-class _Inquiry:
+class Inquiry:
+    """The questions about one file, which must be open in the `definition_index`."""
+
     def __init__(
         self,
         file: Path,
@@ -83,6 +70,7 @@ class _Inquiry:
         self._answers: dict[Identifier, Answer] = {}
 
     def run(self, wanted: list[Identifier]) -> list[Answer]:
+        """Return an answer for each wanted identifier, the same whichever others are wanted."""
         answers, firsts = self._answers, self._firsts
         needed = wanted if len(wanted) == len(self._identifiers) else self._with_sources(wanted)
         open_file = OpenFile(self._resolver, self._file, self._parsed)
