@@ -1,17 +1,19 @@
 """Ask an analyzer for the definitions and types of a file's identifiers, with few questions."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from ...errors import Failure
 from ..analyzers.open_file import OpenFile
-from ..analyzers.resolver import NO_VALUE, Resolver
+from ..analyzers.resolver import NO_VALUE, DefinitionLocation, Resolver
 from ..syntax.definitions import SELF_TYPED_KINDS
 from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.scopes import Binding
 from .definition_index import DefinitionIndex, Target
-from .local_bindings import LocalBindings
 from .repeats import find_repeats
 from .symbol_types import lacks_result
 
@@ -20,6 +22,8 @@ _TYPE_VARIABLE = re.compile(r"Self\b|.*\bSelf$|\w+ = [\w.]*(?:TypeVar|ParamSpec)
 _FACTS_OF_THE_HOST = ("platform", "version_info")
 # The types of a flag like `WINDOWS = sys.platform == "win32"`, once its test has been decided.
 _DECIDED = ("Literal[True]", "Literal[False]")
+# Generated code binds one name thousands of times, so only the first and the latest few count.
+_LATEST_BINDINGS = 6
 
 
 @dataclass(eq=False, slots=True)
@@ -66,7 +70,7 @@ class Inquiry:
         self._resolver, self._definition_index = resolver, definition_index
         self._identifiers = parsed.identifiers()
         self._firsts, self._same_type, self._receivers = find_repeats(parsed, self._identifiers)
-        self._local_bindings = LocalBindings(parsed, file, module)
+        self._local_bindings = _LocalBindings(parsed, file, module)
         self._answers: dict[Identifier, Answer] = {}
 
     def run(self, wanted: list[Identifier]) -> list[Answer]:
@@ -145,6 +149,54 @@ class Inquiry:
         if receiver is None:
             return None
         return (self._answers.get(receiver) or self._answers[self._firsts[receiver]]).target
+
+
+class _LocalBindings:
+    """The candidates that a file's own bindings are for its identifiers, without an analyzer.
+
+    The analyzer is left to handle the uses of any name that stands in an import, and any name that
+    the file declares `global` or `nonlocal`.
+    """
+
+    def __init__(self, parsed: ParsedFile, file: Path, module: str) -> None:
+        self._table, self._file, self._module = parsed.scopes, file, module
+        in_imports = {one.name for one in parsed.identifiers() if one.role == "dotted"}
+        self._left_to_analyzer = in_imports | self._table.declared_outer
+
+    def certain(self, identifier: Identifier) -> list[DefinitionLocation]:
+        """Return an identifier's candidates, or none if the analyzer must be asked.
+
+        A binding is its own definition. A plain name refers to the variable of a comprehension
+        around it, or to one of the earlier bindings in its scope if the first is on a line above.
+        """
+        name, position = identifier.name, identifier.position
+        if identifier.role == "binding" and name not in self._table.declared_outer:
+            return [DefinitionLocation(self._file, *position, self._module)]
+        if identifier.role != "name":
+            return []
+        scope = self._table[identifier.scope]
+        if scope.kind == "comprehension":
+            latest = scope.latest(name, position)
+            return self._locations([latest], 1) if latest else []
+        own = scope.bindings.get(name)
+        if not own or own[0].line >= identifier.line or name in self._left_to_analyzer:
+            return []
+        return self._locations(own, bisect_left(own, position, key=attrgetter("position")))
+
+    def in_sight(self, identifier: Identifier) -> list[DefinitionLocation]:
+        """Return the candidates for a name that the analyzer missed.
+
+        Analyzers miss names in code that they cannot parse, or that they think cannot run.
+        """
+        if identifier.role != "name" or identifier.name in self._left_to_analyzer:
+            return []
+        bindings = self._table.lookup(identifier.name, identifier.position)
+        return self._locations(bindings, len(bindings))
+
+    def _locations(self, bindings: list[Binding], count: int) -> list[DefinitionLocation]:
+        """Return where the first and the latest few are, of the first `count` bindings."""
+        chosen = bindings[:1] + bindings[max(1, count - _LATEST_BINDINGS) : count]
+        return [DefinitionLocation(self._file, *one.position, self._module) for one in chosen]
 
 
 def _holds_for_repeats(first: Identifier, answer: Answer) -> bool:
