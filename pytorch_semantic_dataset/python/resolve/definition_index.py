@@ -6,7 +6,7 @@ quirks. The rules here choose the same one whichever analyzer is used. They also
 """
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,13 +79,13 @@ class DefinitionIndex:
         self._layout = layout
         self._open_file: Path | None = None
         self._open_parse: ParsedFile | None = None
-        self._open_targets: dict[DefinitionLocation, Target | None] = {}
-        self._open_namespaces: dict[DefinitionLocation, Namespace | None] = {}
         self._public_targets: dict[DefinitionLocation, Target] = {}
         # Each with the files whose names were looked in to write it.
         self._saved_public_types: dict[DefinitionLocation, tuple[str, set[Path | None]]] = {}
         self._files_looked_in: set[Path | None] = set()
         # These are made here, so that each index has caches of its own.
+        self._open_target = cache(self._read_target)
+        self._open_namespace = cache(self._read_namespace)
         self._saved_parse = lru_cache(_CACHED_FILES)(partial(_parse_file, layout))
         self._saved_target = lru_cache(_CACHED_LOOKUPS)(self._read_target)
         self._saved_namespace = lru_cache(_CACHED_NAMESPACES)(self._read_namespace)
@@ -96,7 +96,9 @@ class DefinitionIndex:
     def open(self, file: Path, parsed: ParsedFile) -> None:
         """Make this the open file. Its parse may differ from what is on the disk."""
         self._open_file, self._open_parse = file, parsed
-        self._open_targets, self._open_namespaces, self._public_targets = {}, {}, {}
+        self._open_target.cache_clear()
+        self._open_namespace.cache_clear()
+        self._public_targets = {}
 
     def parsed(self, file: Path) -> ParsedFile:
         """Return the given parse of the open file, or the parse of any other as it is saved."""
@@ -106,11 +108,8 @@ class DefinitionIndex:
 
     def target(self, location: DefinitionLocation) -> Target | None:
         """Return the definition at a location, or None if the syntax there holds none."""
-        if not self._is_open(location):
-            return self._saved_target(location)
-        if location not in self._open_targets:
-            self._open_targets[location] = self._read_target(location)
-        return self._open_targets[location]
+        read = self._open_target if self._is_open(location) else self._saved_target
+        return read(location)
 
     def choose(
         self,
@@ -343,11 +342,8 @@ class DefinitionIndex:
 
     def _namespace(self, owner: DefinitionLocation) -> Namespace | None:
         self._files_looked_in.add(owner.file)
-        if not self._is_open(owner):
-            return self._saved_namespace(owner)
-        if owner not in self._open_namespaces:
-            self._open_namespaces[owner] = self._read_namespace(owner)
-        return self._open_namespaces[owner]
+        read = self._open_namespace if self._is_open(owner) else self._saved_namespace
+        return read(owner)
 
     def _read_namespace(self, owner: DefinitionLocation) -> Namespace | None:
         return read_namespace(self.parsed(owner.file), owner) if owner.file else None
