@@ -102,9 +102,9 @@ class NameTrails:
         return self._imported(file, what, set())
 
     def dotted(
-        self, owner: DefinitionLocation, dotted_name: str, line: int
+        self, owner: DefinitionLocation, dotted_name: str, line: int | None
     ) -> DefinitionLocation | None:
-        """Return what a name like `a.b.c` means on a line of a module's or a class's body."""
+        """Return what a name like `a.b.c` means on a line of a module or class, or at its end."""
         first, *members = dotted_name.split(".")
         location = self._bound(owner, first, set(), above=line)
         for name in members:

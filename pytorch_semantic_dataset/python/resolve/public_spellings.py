@@ -5,8 +5,8 @@ lead to. A file of the standard library is never left, since ty unpacks its stub
 """
 
 import re
-import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,6 @@ _MAX_NESTED_ALIASES = 4
 _MAX_IMPORTS = 8
 _MAY_BE_PRIVATE = re.compile(r"(?<![\w*])_\w+\b(?![:=])|\bbuiltins\.")
 _TYPE_VARIABLE = re.compile(r"(?:\w+\.)*_?(?:TypeVar|ParamSpec|TypeVarTuple)\(")
-_END = sys.maxsize
 
 
 class _Place(NamedTuple):
@@ -58,6 +57,7 @@ def may_have_private_names(definition: Definition) -> bool:
     return has_hint and definition.kind != "class" and bool(_MAY_BE_PRIVATE.search(declared))
 
 
+@dataclass
 class PublicSpellings:
     """Rewrites declared types while one file is open.
 
@@ -65,20 +65,12 @@ class PublicSpellings:
     the causal stream learns nothing of the text below a cursor.
     """
 
-    def __init__(
-        self,
-        open_file: Path | None,
-        trails: NameTrails,
-        parsed: Callable[[Path], ParsedFile],
-        namespace_of: Callable[[DefinitionLocation], Namespace | None],
-        holds: Callable[[Path], bool],
-    ) -> None:
-        """Prepare to rewrite types. `holds` tells whether a file is the source's or a dependency's."""
-        self._open_file = open_file
-        self._trails = trails
-        self._parsed = parsed
-        self._namespace_of = namespace_of
-        self._holds = holds
+    open_file: Path | None
+    trails: NameTrails
+    parsed: Callable[[Path], ParsedFile]
+    namespace_of: Callable[[DefinitionLocation], Namespace | None]
+    # Whether a file is the source's or a dependency's.
+    holds: Callable[[Path], bool]
 
     def declared_type(self, location: DefinitionLocation, definition: Definition) -> str:
         """Return a definition's declared type. Private classes and long aliases keep their names."""
@@ -156,8 +148,8 @@ class PublicSpellings:
         """Return the origin of the private end or start of `a.b.c`, and what follows that part."""
         qualifier, _, last = name.rpartition(".")
         module = place.owners[-1]
-        if qualifier and last.startswith("_") and module.file and self._holds(module.file):
-            owner = self._trails.dotted(module, qualifier, self._limit(place))
+        if qualifier and last.startswith("_") and module.file and self.holds(module.file):
+            owner = self.trails.dotted(module, qualifier, self._limit(place))
             return (self._origin(_Place((owner,), 0), last) if owner else None), ""
         first, dot, rest = name.partition(".")
         return (self._origin(place, first) if first.startswith("_") else None), dot + rest
@@ -169,7 +161,7 @@ class PublicSpellings:
             if binding is None or owner.file is None:
                 return None
             if binding.imported is None:
-                value = assigned_value(self._parsed(owner.file), binding.position)
+                value = assigned_value(self.parsed(owner.file), binding.position)
                 owners = place.owners[place.owners.index(owner) :]
                 # An alias may mention itself.
                 place = _Place(owners, binding.line + 1)
@@ -178,9 +170,9 @@ class PublicSpellings:
             original = imported.name or imported.module
             if name.startswith("_") and not _MAY_BE_PRIVATE.search(original):
                 return _Origin(original, None, place)
-            if imported.name is None or not self._holds(owner.file):
+            if imported.name is None or not self.holds(owner.file):
                 return None
-            module = self._trails.module(owner.file, imported.module)
+            module = self.trails.module(owner.file, imported.module)
             if module is None:
                 return None
             place, name = _Place((module,), 0), original
@@ -188,20 +180,20 @@ class PublicSpellings:
 
     def _binding(self, place: _Place, name: str) -> tuple[DefinitionLocation, Binding | None]:
         for owner in place.owners:
-            namespace = self._namespace_of(owner)
+            namespace = self.namespace_of(owner)
             binding = namespace.binding(name, self._limit(place)) if namespace else None
             if binding:
                 return owner, binding
         return place.owners[-1], None
 
-    def _limit(self, place: _Place) -> int:
-        """Return the line above which a binding must be, to count at a place."""
-        return place.line if place.owners[-1].file == self._open_file else _END
+    def _limit(self, place: _Place) -> int | None:
+        """Return the line above which a binding must be, to count at a place, if there is one."""
+        return place.line if place.owners[-1].file == self.open_file else None
 
     def _place(self, location: DefinitionLocation) -> _Place:
         module = location._replace(line=0, column=0)
         if location.file:
-            table = self._parsed(location.file).scopes_around(location.position)
+            table = self.parsed(location.file).scopes_around(location.position)
             around = table.scope_at(location.position).enclosing_class
             if around and around.owner:
                 line, column = around.owner.position
