@@ -171,14 +171,14 @@ class _Meanings:
 
     def _scopes_that_narrow(self, chains: list[_Chain]) -> dict[str, set[Scope[Binding]]]:
         """Return the scopes that may narrow each dotted name."""
-        narrowed = find_narrowed(self._parsed)
+        tested, assigned = find_narrowed(self._parsed)
         scopes: dict[str, set[Scope[Binding]]] = defaultdict(set)
         for use, dotted_name in (link for chain in chains for link in chain):
             end = use.line, use.column + len(use.name)
-            if end in narrowed.tested or end in narrowed.assigned:
+            if end in tested or end in assigned:
                 scopes[dotted_name].add(self._table[use.scope])
             # `shape.kind == "dot"` also picks among the classes that `shape` may be of.
-            if end in narrowed.tested and (receiver := dotted_name.rpartition(".")[0]):
+            if end in tested and (receiver := dotted_name.rpartition(".")[0]):
                 variable = self._variable(use.scope, receiver)
                 if not (variable.is_imported or variable.instance_of):
                     scopes[receiver].add(self._table[use.scope])

@@ -1,7 +1,6 @@
 """Find the names and attributes whose type a test or an assignment may change from there on."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -34,18 +33,12 @@ _GROUPS = frozenset({
 _NOT_FOR_TRUTH = ("comparison_operator", "argument_list", "subscript")
 
 
-class Narrowed(NamedTuple):
-    """Where the names and attributes end that a file tests, and those that it assigns or deletes.
+def find_narrowed(file: ParsedFile) -> tuple[set[Position], set[Position]]:
+    """Return where the names and attributes end that a file tests, and those it assigns or deletes.
 
-    A plain `name = value` is not among them, as that is a binding.
+    That is all that a checker may narrow, and some more. A plain `name = value` is not among them,
+    as that is a binding.
     """
-
-    tested: set[Position]
-    assigned: set[Position]
-
-
-def find_narrowed(file: ParsedFile) -> Narrowed:
-    """Return all that a checker may narrow in a file, and some more."""
     found = captures(_PATTERNS, file.root)
     tested = list(_subjects(found.get("test", [])))
     # After `is_whole = isinstance(size, int)`, a test of `is_whole` is one of `size`.
@@ -58,7 +51,7 @@ def find_narrowed(file: ParsedFile) -> Narrowed:
         if file.field(assignment, "left") in flags:
             tested += _subjects(assignment.children[-1:])
     assigned = [*_targets(file), *_subjects(found.get("deleted", []))]
-    return Narrowed(set(map(file.end_position, tested)), set(map(file.end_position, assigned)))
+    return set(map(file.end_position, tested)), set(map(file.end_position, assigned))
 
 
 def _targets(file: ParsedFile) -> Iterator[Node]:
