@@ -101,13 +101,12 @@ class ContextWriter:
                 name.lstrip("_") for name in (*assigned, *attributes, *_declared_in(root))
             },
         )
-        own_class = around.enclosing_class
-        is_shown = own_class and own_class.owner and sight.sees(own_class.owner)
+        own_class = around.enclosing_class.owner if around.enclosing_class else None
         outline = ContextText(self._budget, self._count_tokens)
         add_for_definition(
             outline,
             Lookup(self._modules, sight),
-            own_class.owner if own_class and is_shown else None,
+            own_class if own_class and sight.sees(own_class) else None,
             islice(_uses(prompt, found, root), _MOST_USES),
         )
         return outline.text()

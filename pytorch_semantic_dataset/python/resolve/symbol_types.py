@@ -78,7 +78,8 @@ def _own_type(definition: Definition, inferred: str | None) -> SymbolType:
     # A signature with a syntax error may lack its closing bracket.
     if declared.endswith(")") and (result := _inferred_result(definition, inferred)):
         return _typed(f"{declared} -> {result}", INFERRED)
-    is_annotated = any(len(split_top_level(part, ":")) > 1 for part in _parameters_of(declared))
+    parameters = split_top_level(declared[1:-1], ",")
+    is_annotated = any(len(split_top_level(part, ":")) > 1 for part in parameters)
     return _typed(declared, ANNOTATION if is_annotated else None)
 
 
@@ -92,10 +93,6 @@ def _inferred_result(definition: Definition, signature: str | None) -> str | Non
     if definition.kind == "method" and not is_informative(result):
         result = _REQUIRED_RESULTS.get(definition.name, result)
     return None if result in _NO_RESULTS else result
-
-
-def _parameters_of(signature: str) -> list[str]:
-    return split_top_level(signature[1:-1], ",")
 
 
 def _typed(text: str | None, origin: str | None) -> SymbolType:

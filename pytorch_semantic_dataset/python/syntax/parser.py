@@ -14,6 +14,7 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
 
 from .strings_and_comments import STRING
 
+_PYTHON = Language(tree_sitter_python.language())
 # `type(self).count = 0` would be read as a `type` statement, in which a name follows the keyword.
 # And `print >> file` would be a statement of Python 2. Each gets another last letter.
 _KEYWORD_AS_NAME = re.compile(rb"type(?=[ \t]*[(\[])|print(?=[ \t]*>>)")
@@ -36,14 +37,14 @@ _TOKEN = re.compile(
 def parse(data: bytes) -> Node:
     """Return the `module` node of UTF-8 code. Code with errors is parsed as far as it can be."""
     data = _KEYWORD_AS_NAME.sub(lambda name: name[0][:-1] + b"_", data)
-    root = Parser(_python()).parse(data).root_node
+    root = Parser(_PYTHON).parse(data).root_node
     if brackets := list(_misread_subjects(data, root)):
         # Before a brace, `match` can only be the keyword.
         braced = bytearray(data)
         for opener, closer in brackets:
             braced[opener], braced[closer] = b"{}"
         data = bytes(braced)
-        root = Parser(_python()).parse(data).root_node
+        root = Parser(_PYTHON).parse(data).root_node
     if not root.has_error:
         return root
     misread = list(_misread_tokens(data))
@@ -55,7 +56,7 @@ def parse(data: bytes) -> Node:
         replacement = b":" if token["equals"] else b" " * len(token[0])
         repaired[token.start() : token.end()] = replacement
     ranges = _true_ranges(data, [token.end() for token in misread])
-    return Parser(_python(), included_ranges=ranges).parse(bytes(repaired)).root_node
+    return Parser(_PYTHON, included_ranges=ranges).parse(bytes(repaired)).root_node
 
 
 def captures(patterns: str, root: Node) -> dict[str, list[Node]]:
@@ -135,9 +136,4 @@ def _true_ranges(data: bytes, offsets: list[int]) -> list[Range]:
 
 @cache
 def _query(patterns: str) -> Query:
-    return Query(_python(), patterns)
-
-
-@cache
-def _python() -> Language:
-    return Language(tree_sitter_python.language())
+    return Query(_PYTHON, patterns)

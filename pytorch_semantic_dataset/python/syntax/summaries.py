@@ -87,10 +87,10 @@ def _paragraphs(lines: list[str], take: Callable[[list[str]], list[str]]) -> Ite
     index = 0
     while index < len(lines):
         line = lines[index].strip()
-        is_underlined = index + 1 < len(lines) and _is_rule(lines[index + 1].strip())
+        is_underlined = index + 1 < len(lines) and _RULE.fullmatch(lines[index + 1].strip())
         if line.startswith("```"):
             index = _after_fence(lines, index)
-        elif not line or _is_rule(line):
+        elif not line or _RULE.fullmatch(line):
             index += 1
         elif is_underlined and _SECTION_TITLE.fullmatch(line):
             break
@@ -136,7 +136,8 @@ def _paragraph_lines(lines: list[str]) -> list[str]:
     for line in map(str.strip, lines[1:]):
         starts_a_block = any(start.match(line) for start in (_SECTION, _ASIDE, _LIST_ITEM))
         is_title = _SECTION_TITLE.fullmatch(line) and line[0].isupper()
-        if not line or starts_a_block or is_title or _is_rule(line) or line.startswith("```"):
+        is_rule_or_fence = _RULE.fullmatch(line) or line.startswith("```")
+        if not line or starts_a_block or is_title or is_rule_or_fence:
             break
         if kept[-1].endswith(":") and _DEFINITION.match(line):
             break
@@ -184,10 +185,6 @@ def _after_fence(lines: list[str], index: int) -> int:
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip()) if line.strip() else 0
-
-
-def _is_rule(line: str) -> bool:
-    return bool(_RULE.fullmatch(line))
 
 
 def _first_sentence(text: str) -> str:
