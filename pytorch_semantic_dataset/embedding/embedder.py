@@ -9,8 +9,7 @@ import numpy as np
 from ..cache.tables import OpenTable, Table
 from ..errors import OptionError
 from ..options import Options
-from .encoder import Encoder, Vectors
-from .widths import VECTORS
+from .encoder import VECTORS, Encoder, Vectors
 
 # One table for each model and precision, which alone decide a vector. It is kept whole, in float32,
 # so another embedding_dim embeds nothing again.
@@ -27,7 +26,9 @@ class Embedder:
     """
 
     def __init__(self, options: Options) -> None:
-        self.encoder = _open_encoder(options)
+        model, revision = options.embedding_model, options.embedding_revision
+        assert model is not None
+        self.encoder = Encoder(model, revision, options.device, options.embedding_precision)
         self.width = options.embedding_dim or self.encoder.width
         if self.width > self.encoder.width:
             raise OptionError(
@@ -72,13 +73,3 @@ class Embedder:
         cut = vectors[:, : self.width]
         unit: Vectors = cut / np.linalg.norm(cut, axis=1, keepdims=True)
         return unit
-
-
-def _open_encoder(options: Options) -> Encoder:
-    assert options.embedding_model is not None
-    return Encoder(
-        options.embedding_model,
-        options.embedding_revision,
-        options.device,
-        options.embedding_precision,
-    )

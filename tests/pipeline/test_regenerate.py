@@ -14,7 +14,7 @@ from helpers import CORE, write_tree
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.cache.disk_cache import DiskCache
 from pytorch_semantic_dataset.cache.folder import cache_threads, private_cache
-from pytorch_semantic_dataset.embedding.widths import VECTORS
+from pytorch_semantic_dataset.embedding.encoder import VECTORS
 from pytorch_semantic_dataset.errors import SemanticDatasetError, StoreError
 from pytorch_semantic_dataset.pipeline.compare import differences
 from pytorch_semantic_dataset.python.packages.wheels import WHEELS

@@ -17,7 +17,7 @@ from ....analysis.runner import ANALYSIS, AnalysisRunner, SentFingerprints
 from ....cache.tables import OpenTable, kept_elsewhere
 from ....digests import value_digest
 from ....embedding.embedder import Embedder
-from ....embedding.widths import VECTORS
+from ....embedding.encoder import VECTORS
 from ....errors import EngineError
 from ....files.outputs.staging import FileEntry, attach_staging_area
 from ....progress import logger
