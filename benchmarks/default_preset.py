@@ -17,7 +17,7 @@ import torch
 from measure import cold_caches, run_python, show
 from transformers.utils.logging import disable_progress_bar
 
-from pytorch_semantic_dataset.embedding.batches import map_on_threads
+from pytorch_semantic_dataset.embedding.sentence_model import map_on_threads
 from pytorch_semantic_dataset.options import PRESETS
 
 REPO = Path(__file__).resolve().parents[1]

@@ -16,8 +16,8 @@ from standins import make_qwen_embedder
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.embedding import devices, sentence_model
-from pytorch_semantic_dataset.embedding.batches import batches_by_length, map_on_threads
 from pytorch_semantic_dataset.embedding.encoder import Encoder
+from pytorch_semantic_dataset.embedding.sentence_model import batches_by_length, map_on_threads
 from pytorch_semantic_dataset.options import MINILM
 from pytorch_semantic_dataset.pipeline.engines.local import embedding_ahead
 
