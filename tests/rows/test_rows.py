@@ -11,6 +11,7 @@ from standins import UNMARKED_CONTROL_TOKENS
 
 from pytorch_semantic_dataset.errors import ModelError, OptionError
 from pytorch_semantic_dataset.options import ALIGNMENTS
+from pytorch_semantic_dataset.pipeline.plan import sample_rows
 from pytorch_semantic_dataset.python.project.layout import Layout
 from pytorch_semantic_dataset.python.resolve.annotate import AnnotateTask
 from pytorch_semantic_dataset.python.resolve.definition_index import DefinitionIndex
@@ -18,7 +19,6 @@ from pytorch_semantic_dataset.python.syntax.boundaries import find_boundaries
 from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
 from pytorch_semantic_dataset.rows.align import align_spans, identifiers_by_token
 from pytorch_semantic_dataset.rows.chunk import Cut, split_rows
-from pytorch_semantic_dataset.rows.sample import sample_rows
 from pytorch_semantic_dataset.rows.streams import STREAMS
 from pytorch_semantic_dataset.rows.tokens import Tokenizer, Tokens
 from pytorch_semantic_dataset.symbols.symbol import Boundaries, FileAnalysis
