@@ -1,7 +1,6 @@
 """Say where a store first differs from a fresh build of it, and what may be the cause."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,6 @@ _CHARACTERS_BEFORE, _CHARACTERS_SHOWN = 60, 200
 _ITEMS_SHOWN = 8
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class _RowDifference:
-    """The first row in which two tables differ, counted from 0. A table that has ended gives None."""
-
-    index: int
-    stored: Row | None
-    fresh: Row | None
 
 
 def differences(stored: Store, fresh: Store) -> list[str]:
@@ -47,8 +37,8 @@ def _table_difference(table: str, stored: Store, fresh: Store) -> str | None:
     difference = _first_differing_row(stored.row_groups(table), fresh.row_groups(table))
     if difference is None:
         return None
-    old, new = difference.stored, difference.fresh
-    lead = f"the table {table} differs from a fresh build's, first in row {difference.index}"
+    index, old, new = difference
+    lead = f"the table {table} differs from a fresh build's, first in row {index}"
     if old is None or new is None:
         row, owner = (old, "the store") if old else (new, "the fresh build")
         assert row
@@ -73,8 +63,11 @@ def _table_difference(table: str, stored: Store, fresh: Store) -> str | None:
 
 def _first_differing_row(
     stored_groups: Iterator[pa.Table], fresh_groups: Iterator[pa.Table]
-) -> _RowDifference | None:
-    """Compare two tables piece by piece. Their row groups may end at different rows."""
+) -> tuple[int, Row | None, Row | None] | None:
+    """Return the first index at which two tables differ, and the row of each, or None after its end.
+
+    They are compared piece by piece, and their row groups may end at different rows.
+    """
     # A table with no rows is false.
     stored_groups, fresh_groups = filter(None, stored_groups), filter(None, fresh_groups)
     old = new = None
@@ -84,11 +77,11 @@ def _first_differing_row(
         if old is None and new is None:
             return None
         if old is None or new is None:
-            return _RowDifference(done, _row(old, 0), _row(new, 0))
+            return done, _row(old, 0), _row(new, 0)
         count = min(len(old), len(new))
         if old[:count] != new[:count]:
             index = next(n for n in range(count) if old[n : n + 1] != new[n : n + 1])
-            return _RowDifference(done + index, _row(old, index), _row(new, index))
+            return done + index, _row(old, index), _row(new, index)
         old, new, done = old[count:], new[count:], done + count
 
 

@@ -239,8 +239,8 @@ def _to_send(
 def _collect(writers: TaskGroup, staging: StagingArea) -> list[Any]:
     """Wait for the writing tasks, record the files that they staged, and return their results."""
     results = []
-    for staged in writers.results():
-        results.append(staged.result)
-        staging.files |= staged.files
+    for result, files in writers.results():
+        results.append(result)
+        staging.files |= files
     staging.discard(SPILL_FOLDER)
     return results

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,8 @@ from ...per_file import analyse_files, open_runner, tokenize_file, with_final_ro
 from ...plan import Job
 from .context import Context, SpillFile
 
-Result = TypeVar("Result")
+# What a writing task has added to the staging area. It returns that after its result.
+StagedFiles = dict[str, FileEntry]
 
 
 class SourceJobs(NamedTuple):
@@ -79,13 +80,6 @@ class EmbeddedBatch(NamedTuple):
     spilled: SpillFile | None
     texts: int
     computed: int
-
-
-class Staged(NamedTuple, Generic[Result]):
-    """What a writing task returns: its result, and the files that it added to the staging area."""
-
-    result: Result
-    files: dict[str, FileEntry]
 
 
 class AnalysisActor:
@@ -185,7 +179,7 @@ class EmbeddingActor:
 
 def write_spilled_batch(
     context: Context, index: int, parts: list[tuple[SpillFile, Ints]]
-) -> Staged[WrittenTables]:
+) -> tuple[WrittenTables, StagedFiles]:
     """Write one batch of the tables. Each part comes with the ids of its distinct descriptions."""
     context.check_node()
     assert context.staging
@@ -204,19 +198,19 @@ def write_spilled_batch(
 
     with attach_staging_area(context.staging) as staging:
         written = write_batch(staging, index, files(), look_up, context.options)
-        return Staged(written, staging.files)
+        return written, staging.files
 
 
 def write_spilled_vectors(
     context: Context, index: int, ids: range, batches: list[SpillFile], width: int
-) -> Staged[VectorShard]:
+) -> tuple[VectorShard, StagedFiles]:
     """Write one shard of vectors, from the batches that cover its ids."""
     context.check_node()
     assert context.staging
     blocks = map(context.read_spill, batches)
     with attach_staging_area(context.staging) as staging:
         shard = write_vector_shard(staging, index, ids, blocks, width, context.options.vector_dtype)
-        return Staged(shard, staging.files)
+        return shard, staging.files
 
 
 @contextmanager
