@@ -65,72 +65,64 @@ def hinted_fingerprints(tree: Project, options: Options, pool: WorkerPool) -> So
     key = value_digest(layout.base.name, layout.describe(), dependencies)
     if hints := table.get(key):
         return fingerprints.with_hints(hints)
-    inference = _Inference(fingerprints, options, pool)
-    inference.run()
-    if inference.is_whole:
-        table.put({key: inference.fingerprints.hints})
-    return inference.fingerprints
+    fingerprints, lost = _run_rounds(fingerprints, options, pool)
+    if not lost:
+        table.put({key: fingerprints.hints})
+    return fingerprints
 
 
-class _Inference:
-    """One run of the rounds.
+def _run_rounds(
+    fingerprints: SourceFingerprints, options: Options, pool: WorkerPool
+) -> tuple[SourceFingerprints, set[str]]:
+    """Return the fingerprints with the last round's hints, and the files whose analysis was cut short."""
+    tree = fingerprints.graph.project
+    # Stubs have no calls, and the limit on size keeps generated tables out.
+    files = [
+        file
+        for file in tree.files
+        if not file.path.endswith(".pyi") and file.size_bytes <= Options.max_bytes
+    ]
+    paths = [file.path for file in files]
+    runner = AnalysisRunner(tree, options, pool, fingerprints)
+    found = _results(runner, "Reading", [OutlineTask(path) for path in paths], Outline)
+    lost = set(runner.lost)
+    outlines = dict(zip(paths, found, strict=True))
+    modules = {path: _module_names(tree.layout, path) for path in paths}
+    _drop_foreign_calls(found)
+    tasks = [task for task in map(_observe_task, paths, found) if task.positions]
+    # A round ends with its last file, so the longest go first.
+    tasks.sort(key=lambda task: -len(task.positions))
 
-    Attributes:
-        fingerprints: The source's, with the hints of the latest round.
-        is_whole: False if the analysis of some file was cut short.
-    """
+    solved: Mapping[Slot, Types] = {}
+    is_large = sum(file.size_bytes for file in files) > _LARGE_BYTES
+    for number in range(1, (_ROUNDS_IF_LARGE if is_large else _ROUNDS) + 1):
+        runner = AnalysisRunner(tree, options, pool, fingerprints)
+        types = _results(runner, f"Inferring, round {number}", tasks, list[str | None])
+        lost |= runner.lost
+        observed = {
+            task.path: dict(zip(task.positions, own, strict=True))
+            for task, own in zip(tasks, types, strict=True)
+        }
+        program = Program(outlines, modules, observed)
+        solution = solve_flows(program, solved)
+        solved = solution.types
+        hints = write_hints(program, solution, fingerprints.graph.is_imported)
+        if hints == fingerprints.hints:
+            break
+        fingerprints = fingerprints.with_hints(hints)
+    return fingerprints, lost
 
-    def __init__(
-        self, fingerprints: SourceFingerprints, options: Options, pool: WorkerPool
-    ) -> None:
-        self.fingerprints, self.is_whole = fingerprints, True
-        self._tree, self._options, self._pool = fingerprints.graph.project, options, pool
 
-    def run(self) -> None:
-        tree = self._tree
-        # Stubs have no calls, and the limit on size keeps generated tables out.
-        files = [
-            file
-            for file in tree.files
-            if not file.path.endswith(".pyi") and file.size_bytes <= Options.max_bytes
-        ]
-        paths = [file.path for file in files]
-        found = self._results("Reading", [OutlineTask(path) for path in paths], Outline)
-        outlines = dict(zip(paths, found, strict=True))
-        modules = {path: _module_names(tree.layout, path) for path in paths}
-        _drop_foreign_calls(found)
-        tasks = [task for task in map(_observe_task, paths, found) if task.positions]
-        # A round ends with its last file, so the longest go first.
-        tasks.sort(key=lambda task: -len(task.positions))
-
-        solved: Mapping[Slot, Types] = {}
-        is_large = sum(file.size_bytes for file in files) > _LARGE_BYTES
-        for number in range(1, (_ROUNDS_IF_LARGE if is_large else _ROUNDS) + 1):
-            types = self._results(f"Inferring, round {number}", tasks, list[str | None])
-            observed = {
-                task.path: dict(zip(task.positions, own, strict=True))
-                for task, own in zip(tasks, types, strict=True)
-            }
-            program = Program(outlines, modules, observed)
-            solution = solve_flows(program, solved)
-            solved = solution.types
-            hints = write_hints(program, solution, self.fingerprints.graph.is_imported)
-            if hints == self.fingerprints.hints:
-                break
-            self.fingerprints = self.fingerprints.with_hints(hints)
-
-    def _results(self, stage: str, tasks: Sequence[Task], kind: type[T]) -> list[T]:
-        runner = AnalysisRunner(self._tree, self._options, self._pool, self.fingerprints)
-        results, bar = [], progress_bar(stage, len(tasks), " files")
-        with (
-            bar if len(tasks) >= _FILES_WORTH_A_BAR else nullcontext(),
-            closing(runner.run(tasks, lookahead=len(tasks), if_lost=_WITHOUT_FILE)) as answers,
-        ):
-            for answer in answers:
-                results.append(msgspec.msgpack.decode(answer, type=kind))
-                bar.update()
-        self.is_whole = self.is_whole and not runner.lost
-        return results
+def _results(runner: AnalysisRunner, stage: str, tasks: Sequence[Task], kind: type[T]) -> list[T]:
+    results, bar = [], progress_bar(stage, len(tasks), " files")
+    with (
+        bar if len(tasks) >= _FILES_WORTH_A_BAR else nullcontext(),
+        closing(runner.run(tasks, lookahead=len(tasks), if_lost=_WITHOUT_FILE)) as answers,
+    ):
+        for answer in answers:
+            results.append(msgspec.msgpack.decode(answer, type=kind))
+            bar.update()
+    return results
 
 
 def _module_names(layout: Layout, path: str) -> list[str]:
