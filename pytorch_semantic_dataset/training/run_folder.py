@@ -91,7 +91,9 @@ class RunFolder:
         name = self._free_name_for(saved)
         saved.rename(staging.folder / name)
 
-        others = [other for other in self._recorded_checkpoints() if other != name]
+        # The record lists the checkpoints in the order in which they were saved.
+        tops = dict.fromkeys(_top(file) for file in self._files)
+        others = [top for top in tops if top.startswith("checkpoint-") and top != name]
         outdated = {name, *others[: -(_CHECKPOINTS_KEPT - 1)]}
         self._files = {
             file: digest for file, digest in self._files.items() if _top(file) not in outdated
@@ -105,11 +107,6 @@ class RunFolder:
         self._files |= digests_of(staging.files)
         staging.add_text(_RECORD, json.dumps(self._settings | {"files": self._files}, indent=1))
         self._output.commit(staging, _RECORD, kept=self._files)
-
-    def _recorded_checkpoints(self) -> list[str]:
-        """Return the names of the run's checkpoint folders, in the order in which they were saved."""
-        tops = dict.fromkeys(_top(file) for file in self._files)
-        return [top for top in tops if top.startswith("checkpoint-")]
 
     def _is_own_checkpoint(self, name: str, step: int) -> bool:
         """Return whether this run wrote a checkpoint folder, and all its files are still as written."""
