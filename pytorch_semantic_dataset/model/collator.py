@@ -73,7 +73,11 @@ class SemanticDataCollator:
         if not rows:
             raise OptionError("There are no rows to collate.")
         examples = [_model_inputs(row) for row in rows]
-        _check_same_fields(examples)
+        fields = [set(example) for example in examples]
+        if only_in_some := sorted(set.union(*fields) - set.intersection(*fields)):
+            raise DataError(
+                f"Only some rows of this batch have {', '.join(only_in_some)}. Do not mix kinds of rows."
+            )
         longest = max(len(example["input_ids"]) for example in examples)
         length = longest + (-longest) % self.pad_to_multiple_of
         fills = _FILLS | {"input_ids": self._pad_id}
@@ -131,14 +135,6 @@ def _labels(row: Row, input_ids: Tensor) -> dict[str, Tensor]:
     if "attention_mask" in row:
         labels[_tensor(row["attention_mask"]) == 0] = IGNORED
     return {"labels": labels}
-
-
-def _check_same_fields(examples: list[dict[str, Tensor]]) -> None:
-    fields = [set(example) for example in examples]
-    if only_in_some := sorted(set.union(*fields) - set.intersection(*fields)):
-        raise DataError(
-            f"Only some rows of this batch have {', '.join(only_in_some)}. Do not mix kinds of rows."
-        )
 
 
 def _tensor(values: Any, dtype: torch.dtype = torch.int64) -> Tensor:

@@ -80,7 +80,13 @@ def weighted_aux_loss(base: Any, aux_loss: Tensor | None) -> Tensor | None:
     """Return the auxiliary loss as a mixture of experts would add it to its own."""
     if aux_loss is None:
         return None
-    return torch.as_tensor(_aux_loss_weight(base) * aux_loss).float()
+    for holder in (base, base.config.get_text_config()):
+        for name in ("router_aux_loss_coef", "aux_loss_coef"):
+            if hasattr(holder, name):
+                return torch.as_tensor(float(getattr(holder, name)) * aux_loss).float()
+    raise ModelError(
+        "This base gives an auxiliary loss, but no weight for it. Set its config.router_aux_loss_coef."
+    )
 
 
 def _share(total: Tensor, targets: Tensor | None, targets_in_step: Tensor | int | None) -> Tensor:
@@ -88,14 +94,3 @@ def _share(total: Tensor, targets: Tensor | None, targets_in_step: Tensor | int 
         assert targets is not None
         targets_in_step = (targets != IGNORED).sum()
     return total / torch.as_tensor(targets_in_step, device=total.device).clamp(min=1)
-
-
-def _aux_loss_weight(base: Any) -> float:
-    """Return the factor with which a mixture of experts adds its auxiliary loss to its own."""
-    for holder in (base, base.config.get_text_config()):
-        for name in ("router_aux_loss_coef", "aux_loss_coef"):
-            if hasattr(holder, name):
-                return float(getattr(holder, name))
-    raise ModelError(
-        "This base gives an auxiliary loss, but no weight for it. Set its config.router_aux_loss_coef."
-    )

@@ -101,7 +101,10 @@ def _find_left_out(
     dtype_name = str(dtype).removeprefix("torch.")
     with loading("base model", source, _SAVE_WHOLE):
         pinned = pin_model(source, None, with_weights=False)
-        available = _digests_at(pinned, dtype_name, _stamp(pinned))
+        # The stamp changes when a folder's files are written again.
+        files = sorted(Path(pinned.name).iterdir()) if pinned.is_folder else []
+        stamp = tuple(file.stat().st_mtime_ns for file in files)
+        available = _digests_at(pinned, dtype_name, stamp)
     digests = {
         name: _digest(weight) for name, weight in weights.items() if name.startswith(BASE_PREFIX)
     }
@@ -139,12 +142,6 @@ def _restore_left_out(model: nn.Module, record: Mapping[str, Any]) -> None:
 def _digests_at(pinned: PinnedModel, dtype: str, stamp: object) -> frozenset[str]:
     """Return the digests of a source's weights. They are kept, since a run saves many times."""
     return frozenset(_weights_by_digest(pinned.name, pinned.hub_revision, dtype))
-
-
-def _stamp(pinned: PinnedModel) -> object:
-    """Return a value that changes when a folder's files are written again."""
-    files = sorted(Path(pinned.name).iterdir()) if pinned.is_folder else []
-    return tuple(file.stat().st_mtime_ns for file in files)
 
 
 def _weights_by_digest(source: str, revision: str | None, dtype: str) -> dict[str, Tensor]:

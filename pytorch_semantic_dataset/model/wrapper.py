@@ -206,8 +206,7 @@ def load_base(name_or_model: str | os.PathLike[str] | PreTrainedModel) -> Any:
         base = without_peft_wrapper(name_or_model)
     else:
         name = os.fspath(name_or_model)
-        remedy = "choose another causal language model"
-        with loading("base model", name, remedy):
+        with loading("base model", name, "choose another causal language model"):
             # Checkpoints are often bfloat16, in which small updates are lost.
             base = AutoModelForCausalLM.from_pretrained(name_or_model, dtype=torch.float32)
     refuse_adapted_tied_head(base)
