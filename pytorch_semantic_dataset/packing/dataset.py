@@ -297,9 +297,11 @@ class PackedDataset(IterableDataset[Window]):
         config = self.config
         window_number = position
         if config.shuffle:
-            shuffle = self._shuffle_of(epoch)
-            window_number = shuffle[position]
-            held_tokens = max(held_tokens, shuffle.held_tokens)
+            if self._shuffle is None or self._shuffle.epoch != epoch:
+                group_starts = self._token_stream.group_starts
+                self._shuffle = Shuffle(group_starts, config.context_length, config.seed, epoch)
+            window_number = self._shuffle[position]
+            held_tokens = max(held_tokens, self._shuffle.held_tokens)
 
         length = config.context_length
         tokens, ends_document, description_ids = self._token_stream.read(
@@ -314,12 +316,6 @@ class PackedDataset(IterableDataset[Window]):
             inputs = self._inputs.of(tokens[:-1], description_ids)
             window.update(cast(Window, {name: torch.from_numpy(inputs[name]) for name in inputs}))
         return window
-
-    def _shuffle_of(self, epoch: int) -> Shuffle:
-        if self._shuffle is None or self._shuffle.epoch != epoch:
-            config, group_starts = self.config, self._token_stream.group_starts
-            self._shuffle = Shuffle(group_starts, config.context_length, config.seed, epoch)
-        return self._shuffle
 
     def _state_at(self, epoch: int, position: int) -> DatasetState:
         shards = self._token_stream.shards

@@ -204,7 +204,11 @@ def check_state(
             f"The state has version {saved['version']}, and this release reads {STATE_VERSION}. "
             "Upgrade pytorch-semantic-dataset."
         )
-    differences = _setting_differences(saved["settings"], own["settings"])
+    differences = [
+        f"{name} was {saved['settings'].get(name)!r} and is now {value!r}"
+        for name, value in own["settings"].items()
+        if saved["settings"].get(name) != value
+    ]
     if not differences:
         differences = _shard_differences(saved["shards"], own["shards"], paths)
     if differences:
@@ -212,14 +216,6 @@ def check_state(
     position = saved["position"]
     if not (isinstance(position, int) and 0 <= position <= total_windows):
         raise DataError(f"The state's position {position!r} is not within {total_windows} windows.")
-
-
-def _setting_differences(saved: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
-    return [
-        f"{name} was {saved.get(name)!r} and is now {value!r}"
-        for name, value in own.items()
-        if saved.get(name) != value
-    ]
 
 
 def _shard_differences(saved: list[Any], own: list[Any], paths: list[Path]) -> list[str]:

@@ -129,7 +129,10 @@ class ShardFormat:
             return Documents(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
         token_column = _token_column(file, path)
-        table = file.read_row_group(group, self._columns(token_column), use_threads=False)
+        columns = [token_column, self.id_column] if self.id_column else [token_column]
+        if self.is_store:
+            columns += ["source", "file_path", "row_index"]
+        table = file.read_row_group(group, columns, use_threads=False)
         is_in_split = pc.fill_null(pc.equal(_row_splits(file, path, group), self.split), False)
         if not pc.all(is_in_split).as_py():
             table = table.filter(is_in_split)
@@ -144,14 +147,6 @@ class ShardFormat:
             lengths = np.add.reduceat(lengths, _first_rows_of_documents(table))
         ids = pc.list_flatten(table[self.id_column]).to_numpy() if self.id_column else None
         return _without_short_documents(Documents(tokens.to_numpy(), lengths, ids))
-
-    def _columns(self, token_column: str) -> list[str]:
-        columns = [token_column]
-        if self.id_column:
-            columns.append(self.id_column)
-        if self.is_store:
-            columns += ["source", "file_path", "row_index"]
-        return columns
 
 
 @contextmanager
