@@ -4,6 +4,7 @@ import os
 import random
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -23,18 +24,11 @@ _Piece = tuple[int, int, TokenSlice]
 _NO_PIECE: _Piece = (0, 0, TokenSlice(np.zeros(0, np.int64), np.zeros(0, bool), None))
 
 
-class _FallbackWarning:
-    """Warns at most once for a dataset, in whichever of its processes first meets a problem."""
-
-    def __init__(self) -> None:
-        # In shared memory, because each epoch's DataLoader workers would meet the problem again.
-        self._is_given = torch.zeros((), dtype=torch.bool).share_memory_()
-
-    def give(self, problem: object) -> None:
-        """Warn of a problem, which is one or more whole sentences, unless that has been done."""
-        if not self._is_given:
-            self._is_given.fill_(True)
-            logger.warning("%s Packing goes on from the Parquet shards, which is slower.", problem)
+def _warn_once(is_given: torch.Tensor, problem: object) -> None:
+    """Warn of a problem, which is one or more whole sentences, unless the dataset has done that."""
+    if not is_given:
+        is_given.fill_(True)
+        logger.warning("%s Packing goes on from the Parquet shards, which is slower.", problem)
 
 
 class TokenStream:
@@ -56,7 +50,8 @@ class TokenStream:
         separator_id = self._separator_id = config.separator_id
         paths = find_shards(config.shard_paths)
         random.Random(config.seed).shuffle(paths)
-        warn = _FallbackWarning().give
+        # The flag is in shared memory, because each epoch's workers would meet the problem again.
+        warn = partial(_warn_once, torch.zeros((), dtype=torch.bool).share_memory_())
         self.shards = index_shards(paths, shard_format, warn, check_store)
         self._groups = [group for shard in self.shards for group in row_groups(shard, separator_id)]
         if not self._groups:
