@@ -79,13 +79,11 @@ class _GrowingText:
 class Decoder:
     """Runs one model, and keeps its cache for the next prompt that begins with the same tokens.
 
-    Attributes:
-        stream: What makes the model's vectors, or None if it reads none.
+    `stream` makes the model's vectors, and is None if it reads none.
     """
 
     def __init__(self, model: Any, vocabulary: Vocabulary, stream: LiveStream | None) -> None:
-        self.stream = stream
-        self._model, self._vocabulary = model, vocabulary
+        self._model, self._vocabulary, self._stream = model, vocabulary, stream
         self._cache: Any = None
         self._cached_ids: list[int] = []
 
@@ -131,9 +129,9 @@ class Decoder:
 
     def _next_scores(self, path: str, growing: _GrowingText) -> Tensor:
         inputs = {}
-        if self.stream:
+        if self._stream:
             # The cache covers the tokens so far, but the fusion needs all their vectors each time.
-            inputs = self.stream.inputs(path, growing.text, growing.ids, growing.cursors)
+            inputs = self._stream.inputs(path, growing.text, growing.ids, growing.cursors)
         cache, cached = self._take_cache_for(growing.ids)
         inputs["input_ids"] = torch.tensor([growing.ids[cached:]])
         on_device = {name: values.to(self._model.device) for name, values in inputs.items()}

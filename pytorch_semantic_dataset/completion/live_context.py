@@ -78,10 +78,9 @@ def _finished(text_to_dot: str) -> tuple[ParsedFile, Node | None]:
     """Return the parse of a text whose last statement has been ended, and the name after its dot."""
     closers = "".join(_CLOSER_OF[opener] for opener in reversed(open_brackets(text_to_dot)))
     attempts = (ParsedFile(f"{text_to_dot}{_MEMBER}{closers}{ending}\n") for ending in _ENDINGS)
-    first = next(attempts)
-    parsed = first
-    if first.root.has_error:
-        parsed = next((attempt for attempt in attempts if not attempt.root.has_error), first)
+    parsed = next(attempts)
+    if parsed.root.has_error:
+        parsed = next((attempt for attempt in attempts if not attempt.root.has_error), parsed)
     name = parsed.node_at(text_to_dot.count("\n") + 1, len(text_to_dot.rpartition("\n")[2]))
     is_member = name and name.parent and name.parent.type == "attribute"
     return parsed, name if is_member else None
