@@ -17,9 +17,8 @@ of all cursors in one pass instead, in these steps:
    copy of the text that stops there. `probes` asks the analyzer for each probe's definition, type
    and members. Changing the analyzer's text is slow, so consecutive insertion points form a
    *probe batch* and share one copy, which stops at the last of them.
-3. `abridge` blanks the finished functions that no probe depends on, and `known_targets` and
-   `members` keep the answers that will hold further down. That saves time, and is meant to change
-   no answer.
+3. `abridge` blanks the finished functions that no probe depends on, and `known` keeps the answers
+   that will hold further down. That saves time, and is meant to change no answer.
 4. `ranking` picks the few members that are worth naming, by what was used most recently.
 5. `cursor_context` holds the result, and writes the description that is embedded.
 

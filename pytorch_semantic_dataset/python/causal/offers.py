@@ -11,7 +11,7 @@ from ..project.layout import Layout
 from ..resolve.definition_index import DefinitionIndex
 from ..resolve.task import Reach
 from ..syntax.type_names import is_informative
-from .members import NO_MEMBERS
+from .known import NO_MEMBERS
 from .probes import Answers
 from .scanner import CursorState, Mention, last_lexeme, open_brackets, read
 from .tasks import probe

@@ -22,9 +22,8 @@ from ..resolve.definition_index import DefinitionIndex, Target
 from ..syntax.excerpts import without_string_values
 from ..syntax.type_names import classes_of, is_informative, split_top_level
 from .abridge import AbridgedText
-from .known_targets import KnownTargets
+from .known import NO_MEMBERS, KnownMembers, KnownTargets, Members, TypeKey
 from .lines import InsertionPoint
-from .members import NO_MEMBERS, KnownMembers, Members, TypeKey
 from .probe_text import PLACEHOLDER, Batch, Probe, ProbeKey, ProbeText, Question, insert_probes
 from .scanner import CursorState, Mention
 

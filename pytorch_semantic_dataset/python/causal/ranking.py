@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Set
 from itertools import islice
 
-from .members import Members
+from .known import Members
 from .scanner import Mention
 
 # The most names in any list of a cursor context.

@@ -10,7 +10,7 @@ from ..project.layout import Layout
 from ..resolve.definition_index import DefinitionIndex
 from ..resolve.task import Reach
 from ..syntax.parsed_file import ParsedFile
-from .members import NO_MEMBERS
+from .known import NO_MEMBERS
 from .probes import Answers, Prober
 from .ranking import MAX_LISTED, MemberRanking
 from .scanner import CursorState, Mention, read
