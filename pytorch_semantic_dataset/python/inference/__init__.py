@@ -6,8 +6,8 @@ that depends on them. `analysis/inference_rounds.py` takes these steps:
 
 1. `outline_reader` reads each file's functions, classes, calls and attribute stores (`outline`).
 2. The analyzer gives the type of each callee, argument and stored value (`tasks`, `types`).
-3. `program` joins the files' classes and functions, and `calls` finds what each call may run.
-4. `flow` collects what is put into each parameter and attribute, and what `docstrings` say.
+3. `program` joins the files' classes and functions.
+4. `flow` follows calls and stores into each parameter and attribute, and adds what `docstrings` say.
 5. `hint_writer` writes the results as patches to the text that the analyzer is shown.
 
 With those hints the analyzer knows more arguments, so steps 2 to 5 are repeated a few times.

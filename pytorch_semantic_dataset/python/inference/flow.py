@@ -6,17 +6,18 @@ or separate pieces of evidence agree on one class.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..syntax.tree import Position
-from .calls import CONSTRUCTORS, Callee, bind_arguments, callees
+from ..target import BUILTIN_METHODS
 from .docstrings import parse_documented
 from .outline import AttributeStore, CallSite, Expression, ParameterOutline, ParameterUse
 from .program import ClassNode, FunctionNode, Program
-from .types import NONE, UNKNOWN, Type, Types
+from .types import CALLABLE, CLASS_OBJECT, NONE, UNKNOWN, Type, Types
 
+CONSTRUCTORS = ("__init__", "__new__")
 _BOOL = Type("builtins.bool")
 # The parameters whose types Python itself decides, by their method's name and their index.
 _FIXED_BY_PYTHON = {
@@ -52,6 +53,13 @@ class Solution(NamedTuple):
     attributes: dict[AttributeSlot, Position]
 
 
+class _Callee(NamedTuple):
+    """A function that a call may run. If it `is_bound`, the call does not give its first parameter."""
+
+    function: FunctionNode
+    is_bound: bool
+
+
 @dataclass
 class _Inflow:
     """What is put into a slot: values of some types, and whatever some other slots hold.
@@ -80,7 +88,7 @@ class _FlowGraph:
         self._earlier = earlier
         self._inflows: dict[Slot, _Inflow] = defaultdict(_Inflow)
         self._settled: set[Slot] = set()
-        self._callees: dict[Hashable, set[Callee]] = {}
+        self._callees: dict[Hashable, set[_Callee]] = {}
         # Where each class first stores each of its attributes.
         self._first_stores: dict[tuple[ClassNode, str], Position] = {}
         for path, outline in program.outlines.items():
@@ -162,12 +170,12 @@ class _FlowGraph:
             types |= self._earlier.get(ParameterSlot(path, call.callee.parameter), frozenset())
         key = path, types, call.name, call.is_member
         if key not in self._callees:
-            found = callees(self._program, path, call, types)
+            found = _find_callees(self._program, path, call, types)
             self._callees[key] = {callee for callee in found if callee.function.is_open}
         if not self._callees[key]:
             self._add_callbacks(path, call)
         for callee in self._callees[key]:
-            for parameter, value in bind_arguments(callee, call):
+            for parameter, value in _bind_arguments(callee, call):
                 if not parameter.is_annotated:
                     slot = ParameterSlot(callee.function.path, parameter.position)
                     self._add(slot, path, value, call.owner)
@@ -248,3 +256,68 @@ def _expects_other_callers(function: FunctionNode, parameter: ParameterOutline) 
     is_special = name.startswith("__") and name.endswith("__")
     is_called_by_python = is_special and name not in (*CONSTRUCTORS, "__call__")
     return is_called_by_python or ParameterUse.TYPE_TESTED in parameter.uses
+
+
+# The functions that a call may run, and the parameter that takes each argument.
+
+
+def _find_callees(program: Program, path: str, call: CallSite, types: Types) -> Iterator[_Callee]:
+    """Yield each function of the source that may run, if what is called has these types."""
+    is_open = False
+    for one in types:
+        if one.name == CLASS_OBJECT and one.arguments:
+            for cls in program.classes_in(one.arguments[0], path):
+                # `cls(...)`, or any other variable, may hold a subclass.
+                is_named = cls.outline.name.rpartition(".")[2] == call.name
+                yield from _constructors([cls] if is_named else cls.descendants)
+        for function in program.functions_named(one.function, path):
+            yield from _with_overrides(function, one)
+        # A decorator's wrapper has another name than the function that it goes on to call.
+        is_other_function = one.name == CALLABLE and one.function.rpartition(".")[2] != call.name
+        is_open = is_open or one == UNKNOWN or is_other_function
+    # A call like `x.get(key)` on an unknown `x` most likely runs none of the source's methods.
+    is_common_name = call.is_member and call.name in BUILTIN_METHODS
+    if is_open and call.name and not is_common_name:
+        yield from _all_named(program, call.name, call.is_member)
+
+
+def _bind_arguments(callee: _Callee, call: CallSite) -> list[tuple[ParameterOutline, Expression]]:
+    """Return each parameter that a call gives a value, with that value. None do if it cannot fit."""
+    parameters = callee.function.outline.parameters[1 if callee.is_bound else 0 :]
+    takes_any = any(parameter.kind == "star" for parameter in parameters)
+    waiting = {one.name: one for one in parameters if one.kind != "star"}
+    bound, is_unpacked = [], False
+    for keyword, value in call.arguments:
+        if keyword in ("*", "**") or (is_unpacked and not keyword):
+            is_unpacked = True
+            continue
+        positional = (one for one in waiting.values() if one.kind == "positional")
+        parameter = waiting.get(keyword) if keyword else next(positional, None)
+        if parameter:
+            bound.append((waiting.pop(parameter.name), value))
+        elif not takes_any:
+            return []
+    if is_unpacked:
+        return bound + [(parameter, Expression(None)) for parameter in waiting.values()]
+    return bound if all(parameter.default for parameter in waiting.values()) else []
+
+
+def _constructors(classes: list[ClassNode]) -> Iterator[_Callee]:
+    functions = (one for cls in classes for name in CONSTRUCTORS for one in cls.method(name))
+    return (_Callee(function, is_bound=True) for function in dict.fromkeys(functions))
+
+
+def _with_overrides(function: FunctionNode, seen_as: Type) -> Iterator[_Callee]:
+    parameters = function.outline.parameters
+    is_bound = bool(parameters) and parameters[0].name != seen_as.first_parameter
+    yield _Callee(function, is_bound)
+    if is_bound and function.outline.short_name not in CONSTRUCTORS:
+        yield from (_Callee(other, is_bound=True) for other in function.overrides())
+
+
+def _all_named(program: Program, name: str, is_member: bool) -> Iterator[_Callee]:
+    """Yield whatever has the name of a callee that the analyzer could not follow."""
+    for function in program.functions_by_short_name.get(name, ()):
+        if is_member or not function.owner:
+            yield _Callee(function, function.outline.has_receiver)
+    yield from _constructors(program.classes_by_short_name.get(name, []))

@@ -15,8 +15,7 @@ from collections.abc import Callable, Mapping
 from ...digests import value_digest
 from ..analyzers.hints import PREFIX, Hints, Patch
 from ..syntax.tree import Position
-from .calls import CONSTRUCTORS
-from .flow import AttributeSlot, ParameterSlot, Slot, Solution
+from .flow import CONSTRUCTORS, AttributeSlot, ParameterSlot, Slot, Solution
 from .outline import Expression, ParameterOutline, ParameterUse
 from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, NONE, UNKNOWN, Type, Types, merged, qualified_text, results_of
