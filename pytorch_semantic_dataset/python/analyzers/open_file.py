@@ -19,7 +19,7 @@ from typing import NamedTuple, TypeVar
 from tree_sitter import Node
 
 from ..syntax.parsed_file import Identifier, ParsedFile
-from ..syntax.tree import Position, pattern_parts
+from ..syntax.tree import Position, parts_of, pattern_parts
 from .resolver import Resolver
 
 T = TypeVar("T")
@@ -133,7 +133,7 @@ def _parts(parsed: ParsedFile) -> Iterator[_Part]:
 def _items(node: Node) -> list[Node]:
     """Return the items of a sequence, the operands of a chain of arithmetic, or else nothing."""
     if node.type in _SEQUENCES:
-        return [child for child in node.named_children if not child.is_extra]
+        return parts_of(node)
     operands: list[Node] = []
     while node.type == "binary_operator":
         operands.append(node.children[-1])

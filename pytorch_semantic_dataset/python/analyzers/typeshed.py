@@ -17,7 +17,7 @@ from ..project.layout import read_copy
 from ..project.python_files import possible_files
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.scopes import Binding
-from ..syntax.tree import Position
+from ..syntax.tree import Position, parts_of
 from ..target import TARGET_PYTHON
 from .resolver import DefinitionLocation
 
@@ -121,7 +121,7 @@ def _is_for_other_python(stub: ParsedFile, node: Node) -> bool:
 def _holds(stub: ParsedFile, test: Node) -> bool:
     """Return whether a test of the version or the platform is true of the target Python on Linux."""
     if test.type in ("boolean_operator", "parenthesized_expression"):
-        parts = [_holds(stub, part) for part in test.named_children if not part.is_extra]
+        parts = [_holds(stub, part) for part in parts_of(test)]
         return any(parts) if stub.field(test, "operator") == "or" else all(parts)
     if match := _VERSION_TEST.match(stub.source(test)):
         return (int(match[2]) <= _MINOR_VERSION) == (match[1] == ">=")

@@ -97,9 +97,8 @@ class PyreflyResolver:
         return [_without_call(types[one.position], one.name) for one in identifiers]
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
-        return list(
-            map(self._locations, self._editor.ask_at("definition", self._places(identifiers)))
-        )
+        replies = self._editor.ask_at("definition", self._places(identifiers))
+        return list(map(self._locations, replies))
 
     def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
         return self._editor.members_at(self._places(identifiers))
@@ -151,9 +150,8 @@ class PyreflyResolver:
     def _locations(self, reply: Any) -> list[DefinitionLocation] | Failure:
         if reply is Failure.FAILED:
             return Failure.FAILED
-        return [
-            self._location(item) for item in ([reply] if isinstance(reply, dict) else reply or ())
-        ]
+        items = [reply] if isinstance(reply, dict) else reply or ()
+        return list(map(self._location, items))
 
     def _location(self, item: dict[str, Any]) -> DefinitionLocation:
         file = file_of(item["uri"])
@@ -173,9 +171,8 @@ class PyreflyResolver:
     def _in_utf16(self, position: Position) -> Position:
         line, column = position
         text = self._lines[line - 1]
-        return line, column + (
-            0 if text.isascii() else len(_WIDE_CHARACTER.findall(text, 0, column))
-        )
+        wide = 0 if text.isascii() else len(_WIDE_CHARACTER.findall(text, 0, column))
+        return line, column + wide
 
 
 def _decorated_functions(text: str) -> dict[Position, int]:

@@ -134,13 +134,10 @@ class TyResolver:
             normal = normalise_type(raw) if isinstance(raw, str) else None
             if normal != expected:
                 self.close()
-                raise self._misread(expected or "Unknown", raw)
-
-    def _misread(self, expected: str, raw: object) -> SemanticDatasetError:
-        return SemanticDatasetError(
-            f"ty {version('ty')} shows the type {expected} as {raw!r}, which this package cannot "
-            "read. You can install ty 1.5, or choose the analyzer jedi."
-        )
+                raise SemanticDatasetError(
+                    f"ty {version('ty')} shows the type {expected or 'Unknown'} as {raw!r}, which "
+                    "this package cannot read. You can install ty 1.5, or choose the analyzer jedi."
+                )
 
     def _ask(self, request: str, identifiers: Sequence[Identifier]) -> list[Any]:
         """Return the reply to a request at each identifier: JSON, None or `Failure.FAILED`."""
@@ -194,15 +191,9 @@ def _ask_once_a_scope(
 
     Where `is_same_in_scope` holds, only a name's first use in its scope is asked about.
     """
-    keys: list[Hashable] = []
+    keys = [(one.scope, one.name) if is_same_in_scope(one) else one.start for one in identifiers]
     asked: dict[Hashable, Identifier] = {}
-    for identifier in identifiers:
-        key = (
-            (identifier.scope, identifier.name)
-            if is_same_in_scope(identifier)
-            else identifier.start
-        )
-        keys.append(key)
+    for key, identifier in zip(keys, identifiers, strict=True):
         asked.setdefault(key, identifier)
     answers = dict(zip(asked, question(list(asked.values())), strict=True))
     return [answers[key] for key in keys]
