@@ -16,7 +16,6 @@ the hidden code.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 from ..syntax.parsed_file import ParsedFile
 from .hideable import HideableFunction, Words, hideable_functions
@@ -79,10 +78,10 @@ class AbridgedText:
         lines = self._shortest[: last_line - 1]
         if not self.is_abridged:
             return lines
-        self._settle(
-            min(first_line - 1, *(one.rows.start for one in self._waiting[-1:]), len(lines))
-        )
-        words = Words.of(lines[self._settled_lines :])
+        settled = min(first_line - 1, *(one.rows.start for one in self._waiting[-1:]), len(lines))
+        self._settled_words.add(Words.of(self._shortest[self._settled_lines : settled]))
+        self._settled_lines = settled
+        words = Words.of(lines[settled:])
         words.add(Words.of(expressions))
         restored = self._needed(words)
         for function, code in restored.items():
@@ -118,10 +117,6 @@ class AbridgedText:
         self._members_by_marker[block.assigned] |= function.assigned
         self._members_by_marker[block.used] |= function.used
 
-    def _settle(self, line_count: int) -> None:
-        self._settled_words.add(Words.of(self._shortest[self._settled_lines : line_count]))
-        self._settled_lines = line_count
-
     def _needed(self, words: Words) -> _Restored:
         """Return the hidden functions that these words or the settled ones refer to.
 
@@ -135,8 +130,8 @@ class AbridgedText:
             names, attributes = names & unnamed, attributes & unread
             unnamed -= names
             unread -= attributes
-            named = _look_up(self._by_name, names)
-            needed_whole = _look_up(self._by_attribute, attributes)
+            named = [one for name in names for one in self._by_name[name]]
+            needed_whole = [one for name in attributes for one in self._by_attribute[name]]
             if self._infers_returns:
                 needed_whole += [one for one in named if not one.has_return_annotation]
             for function in needed_whole:
@@ -159,12 +154,6 @@ def _insert_markers(lines: list[str], block: _Block, restored: _Restored) -> Non
     # No line is free for the markers, so no body can stay hidden either.
     for function in block.functions:
         _replace(lines, function, function.code)
-
-
-def _look_up(
-    functions: dict[str, list[HideableFunction]], words: Iterable[str]
-) -> list[HideableFunction]:
-    return [function for word in words for function in functions[word]]
 
 
 def _replace(lines: list[str], function: HideableFunction, code: list[str]) -> None:

@@ -74,13 +74,12 @@ class Prober:
         self._file = file
         self._resolver = resolver
         self._definition_index = definition_index
-        self._source = AbridgedText(
-            text, definition_index.parsed(file), infers_returns=resolver.infers_returns
-        )
+        parsed = definition_index.parsed(file)
+        self._source = AbridgedText(text, parsed, infers_returns=resolver.infers_returns)
         self._answers = Answers()
         # What is known so far of the probes of the batch at hand.
         self._findings: dict[ProbeKey, _Finding] = {}
-        self._known_targets = KnownTargets(definition_index.parsed(file))
+        self._known_targets = KnownTargets(parsed)
         self._known_members = KnownMembers(mentions)
         # The line on which each `receiver.name` was first written.
         self._first_mentions = {
@@ -216,7 +215,9 @@ class Prober:
             if info.type and _NEW_CONTAINER.match(info.definition or ""):
                 info = info._replace(type=info.type.partition("[")[0])
             classes = classes_of(raw_type) if isinstance(raw_type, str) else ""
-            key = self._known_members.key(probe, info, classes) if _has_members(info) else None
+            # Members are worth listing if the type is known, and no signature.
+            has_members = info.type and not info.type.startswith("(")
+            key = self._known_members.key(probe, info, classes) if has_members else None
             found.append(_Finding(probe, target, info, classes, key))
         return found
 
@@ -328,8 +329,3 @@ def _receivers_first(probes: list[Probe]) -> list[list[Probe]]:
         depth = depths[probe.key] = depths.get(probe.receiver_key, -1) + 1
         rounds[depth].append(probe)
     return list(rounds.values())
-
-
-def _has_members(info: SymbolInfo) -> bool:
-    """Return whether a value's members are worth listing: its type is known, and no signature."""
-    return bool(info.type and not info.type.startswith("("))

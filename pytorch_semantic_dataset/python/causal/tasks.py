@@ -1,5 +1,6 @@
 """The task that a worker runs for the causal stream: scan a text, probe it, and rank members."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -38,13 +39,11 @@ class CausalTask:
         events = list(read(text, self.cursors))
         answers = probe(layout.root / self.path, text, events, resolver, definition_index)
 
-        indexes = []
         distinct: dict[CursorContext, int] = {}
-        for context in _cursor_contexts(events, answers):
-            if context is None:
-                indexes.append(NO_CONTEXT)
-            else:
-                indexes.append(distinct.setdefault(context, len(distinct)))
+        indexes = [
+            NO_CONTEXT if context is None else distinct.setdefault(context, len(distinct))
+            for context in _cursor_contexts(events, answers)
+        ]
         result = CursorContexts(indexes, list(distinct), answers.failures, resolver is None)
         return result.to_bytes()
 
@@ -71,21 +70,19 @@ def probe(
 
 def _cursor_contexts(
     events: list[Mention | CursorState | None], answers: Answers
-) -> list[CursorContext | None]:
-    """Return the context of each cursor, with members ranked by the mentions before that cursor."""
+) -> Iterator[CursorContext | None]:
+    """Yield the context of each cursor, with members ranked by the mentions before that cursor."""
     ranking = MemberRanking()
-    contexts: list[CursorContext | None] = []
     for event in events:
         if isinstance(event, Mention):
             ranking.note(event)
         elif event is None:
-            contexts.append(None)
+            yield None
         elif event.callee:
             parameters = answers.parameters.get((event.point, event.callee), [])
-            contexts.append(_argument_context(event, parameters))
+            yield _argument_context(event, parameters)
         else:
-            contexts.append(_expression_context(event, answers, ranking))
-    return contexts
+            yield _expression_context(event, answers, ranking)
 
 
 def _argument_context(state: CursorState, parameters: list[str]) -> CursorContext | None:
