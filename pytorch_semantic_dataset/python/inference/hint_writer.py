@@ -143,19 +143,13 @@ class _FileWriter:
         if outline.has_return_annotation or ParameterUse.ASSIGNED in parameter.uses:
             return None
         is_one_type = len(types) == 1 and not {one.name for one in types} & {UNKNOWN.name, CALLABLE}
-        if (
-            outline.returns_only_parameters
-            and ParameterUse.RETURNED in parameter.uses
-            and not is_one_type
-        ):
+        is_handed_back = outline.returns_only_parameters and ParameterUse.RETURNED in parameter.uses
+        if is_handed_back and not is_one_type:
             return self._type_variable(parameter, types)
         are_functions = {one.name for one in types} == {CALLABLE}
         results = results_of(types)
-        if (
-            are_functions
-            and ParameterUse.CALLED in parameter.uses
-            and (len(results) > 1 or UNKNOWN in results)
-        ):
+        may_differ = len(results) > 1 or UNKNOWN in results
+        if are_functions and ParameterUse.CALLED in parameter.uses and may_differ:
             variable = self._type_variable(parameter, results)
             return f"{self._imported('typing', 'Callable')}[..., {variable}]"
         return None
@@ -177,12 +171,8 @@ class _FileWriter:
             for one in types
             if (found := self._program.classes_named(one.name, self._path))
         }
-        base = _common_base(list(classes.values()))
-        if (
-            base
-            and len(classes) > 1
-            and (base in classes.values() or len(classes) > _MAX_SUBCLASSES)
-        ):
+        base = _common_base(list(classes.values())) if len(classes) > 1 else None
+        if base and (base in classes.values() or len(classes) > _MAX_SUBCLASSES):
             types = types.difference(classes) | {Type(base.qualified_name)}
         types = merged(types)
         return types if len(types) <= _MAX_ALTERNATIVES else frozenset({UNKNOWN})
@@ -220,7 +210,5 @@ class _FileWriter:
 
 
 def _common_base(classes: list[ClassNode]) -> ClassNode | None:
-    if not classes:
-        return None
     first = min(classes, key=lambda cls: cls.qualified_name)
     return next((one for one in first.ancestry if all(one in c.ancestry for c in classes)), None)

@@ -108,8 +108,7 @@ class Program:
         return [cls for name in names for cls in self.classes_named(name, seen_from)]
 
     def classes_named(self, qualified_name: str, seen_from: str) -> list[ClassNode]:
-        found = self._classes_by_name.get(qualified_name, [])
-        return _nearest(found, seen_from)
+        return _nearest(self._classes_by_name.get(qualified_name, []), seen_from)
 
     def only_class_called(self, name: str) -> str | None:
         """Return the qualified name of the class that a name ends in, if there is just one."""
@@ -117,8 +116,7 @@ class Program:
         return found[0].qualified_name if len(found) == 1 else None
 
     def functions_named(self, qualified_name: str, seen_from: str) -> list[FunctionNode]:
-        found = self._functions_by_name.get(qualified_name, [])
-        return _nearest(found, seen_from)
+        return _nearest(self._functions_by_name.get(qualified_name, []), seen_from)
 
     def _add_definitions(self, path: str, outline: Outline) -> None:
         for cls in outline.classes:

@@ -57,7 +57,8 @@ def parse_types(text: str, depth: int = 0) -> Types:
         _, *result = split_top_level(text, "->")
         if not result:
             return parse_types(text[1:-1], depth)
-        return frozenset({_callable(signature, " -> ".join(result), depth)})
+        results = (parse_types(" -> ".join(result), depth + 1),) if depth < _MAX_DEPTH else ()
+        return frozenset({Type(CALLABLE, results, signature["name"] or "", signature["first"])})
     if text.startswith("Overload["):
         return frozenset({Type(CALLABLE)})
     text = text.replace("typing.LiteralString", "builtins.str")
@@ -103,11 +104,6 @@ def _merge_one_class(name: str, group: list[Type]) -> Type:
         return Type(name)
     columns = zip(*(one.arguments for one in group), strict=True)
     return Type(name, tuple(merged(frozenset().union(*column)) for column in columns))
-
-
-def _callable(signature: re.Match[str], result: str, depth: int) -> Type:
-    results = (parse_types(result, depth + 1),) if depth < _MAX_DEPTH else ()
-    return Type(CALLABLE, results, signature["name"] or "", signature["first"])
 
 
 def _class_of_literal(value: str) -> Type:
