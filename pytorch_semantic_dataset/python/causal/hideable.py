@@ -53,7 +53,6 @@ class HideableFunction:
     """A function that can be hidden, and all that it means to the code around it.
 
     Attributes:
-        name: Its name.
         block: A number that tells apart the module and each class.
         rows: Its lines, counted from 0, with its decorators.
         code: The text of those lines.

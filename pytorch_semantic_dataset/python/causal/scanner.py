@@ -67,7 +67,6 @@ class Mention(NamedTuple):
     """A finished name that follows a dot or a `def`, and so may be a member of something.
 
     Attributes:
-        name: The name.
         receiver: The expression before its dot. None after a `def`, or if it is not known.
         point: The insertion point of its statement.
         is_method: Whether it follows a `def` that stands directly in a class.

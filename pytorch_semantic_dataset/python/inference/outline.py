@@ -58,10 +58,7 @@ class ParameterOutline:
         name: Its name, without stars.
         position: The position of that name.
         kind: How it takes its argument. A "star" is `*args` or `**kwargs`.
-        is_annotated: Whether it has an annotation.
-        default: Its default value, if it has one.
         documented: The type that the function's docstring gives it, as it is written there.
-        uses: What the function does with it.
     """
 
     name: str
@@ -83,8 +80,6 @@ class FunctionOutline:
         owner: The dotted name of its class, if it is a method.
         decorators: The last name of each decorator, like `setter` for `@size.setter`.
         parameters: Its parameters, including any `self`.
-        body: The start of its body.
-        has_return_annotation: Whether its result is annotated.
         is_resumable: Whether it is a generator or a coroutine.
         returns_only_parameters: Whether each of its `return`s gives back a parameter as it came.
     """
@@ -121,8 +116,6 @@ class ClassOutline:
 
     Attributes:
         name: Its dotted name within the file.
-        bases: Its base classes.
-        body: The start of its body.
         is_importable: Whether it stands outside all functions.
         declared: The members whose types need no inference: annotated ones, methods and classes.
         has_fields: Whether its body annotates names, as that of a dataclass does.
@@ -140,7 +133,6 @@ class CallSite(NamedTuple):
     """A call, or the use of a decorator.
 
     Attributes:
-        callee: What is called.
         name: The name that the callee ends in, if it ends in one.
         is_member: Whether that name follows a dot.
         arguments: Each argument with its keyword. That is "" for a positional one, and "*" or "**"
@@ -162,7 +154,6 @@ class AttributeStore(NamedTuple):
         name: The attribute.
         position: The position of that name.
         receiver: What has the attribute. None for the class `owner` or its `self`.
-        value: What is stored.
         owner: The dotted name of the class whose `self` is in scope, if any.
         into: "item" for `self.name.append(value)` and its like, "key" for the key of
             `self.name[key] = ...`, and else "attribute".

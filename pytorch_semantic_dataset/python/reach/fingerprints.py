@@ -31,12 +31,9 @@ class Fingerprints:
     """The fingerprints of one source's files, worked out when they are asked for."""
 
     def __init__(self, graph: ImportGraph, extra_code: Mapping[str, str] | None = None) -> None:
-        """Take the graph of a source.
+        """`extra_code` has, for some paths, further code that the analyzer is shown with that file.
 
-        Args:
-            graph: The source's import graph.
-            extra_code: For some paths, further code that the analyzer is shown with that file. It is
-                digested with the file, and what it imports is reached from there.
+        It is digested with the file, and what it imports is reached from there.
         """
         project, extra_code = graph.project, extra_code or {}
         self._graph, self._layout = graph, project.layout
