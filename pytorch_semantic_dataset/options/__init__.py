@@ -1,70 +1,37 @@
 """The options of a build: their declarations, their checks, the presets and the keyword types."""
 
-from .checks import check_choice, check_integer
-from .declarations import (
-    ALIGNMENTS,
-    DECLARATIONS,
-    DESCRIPTION_FIELDS,
-    NONE,
-    PYTORCH,
-    QWEN_EMBEDDING,
-    SHUFFLED,
-    SPLITS,
-    TRAINING_ALIGNMENTS,
-    TRAINING_PRECISIONS,
-    Alignment,
-    AnalyzerName,
-    Options,
-    Topic,
-    usable_cores,
-)
-from .keywords import (
-    EMBEDDING_OPTIONS,
-    ENGINE_OPTIONS,
-    PROBLEM_OPTIONS,
-    AnalyzeOptions,
-    BuildOptions,
-    EmbedOptions,
-    ProblemOptions,
-    Source,
-)
-from .presets import MINILM, PRESETS, PROBLEM_DEFAULTS, changed_options, resolve_options
-from .sources import DATASET, ROWS, DatasetSource, column_names, holds_rows
-
-__all__ = [
-    "ALIGNMENTS",
-    "DATASET",
-    "DECLARATIONS",
-    "DESCRIPTION_FIELDS",
-    "EMBEDDING_OPTIONS",
-    "ENGINE_OPTIONS",
-    "MINILM",
-    "NONE",
-    "PRESETS",
-    "PROBLEM_DEFAULTS",
-    "PROBLEM_OPTIONS",
-    "PYTORCH",
-    "QWEN_EMBEDDING",
-    "ROWS",
-    "SHUFFLED",
-    "SPLITS",
-    "TRAINING_ALIGNMENTS",
-    "TRAINING_PRECISIONS",
-    "Alignment",
-    "AnalyzeOptions",
-    "AnalyzerName",
-    "BuildOptions",
-    "DatasetSource",
-    "EmbedOptions",
-    "Options",
-    "ProblemOptions",
-    "Source",
-    "Topic",
-    "changed_options",
-    "check_choice",
-    "check_integer",
-    "column_names",
-    "holds_rows",
-    "resolve_options",
-    "usable_cores",
-]
+from .checks import check_choice as check_choice
+from .checks import check_integer as check_integer
+from .declarations import ALIGNMENTS as ALIGNMENTS
+from .declarations import DECLARATIONS as DECLARATIONS
+from .declarations import DESCRIPTION_FIELDS as DESCRIPTION_FIELDS
+from .declarations import NONE as NONE
+from .declarations import PYTORCH as PYTORCH
+from .declarations import QWEN_EMBEDDING as QWEN_EMBEDDING
+from .declarations import SHUFFLED as SHUFFLED
+from .declarations import SPLITS as SPLITS
+from .declarations import TRAINING_ALIGNMENTS as TRAINING_ALIGNMENTS
+from .declarations import TRAINING_PRECISIONS as TRAINING_PRECISIONS
+from .declarations import Alignment as Alignment
+from .declarations import AnalyzerName as AnalyzerName
+from .declarations import Options as Options
+from .declarations import Topic as Topic
+from .declarations import usable_cores as usable_cores
+from .keywords import EMBEDDING_OPTIONS as EMBEDDING_OPTIONS
+from .keywords import ENGINE_OPTIONS as ENGINE_OPTIONS
+from .keywords import PROBLEM_OPTIONS as PROBLEM_OPTIONS
+from .keywords import AnalyzeOptions as AnalyzeOptions
+from .keywords import BuildOptions as BuildOptions
+from .keywords import EmbedOptions as EmbedOptions
+from .keywords import ProblemOptions as ProblemOptions
+from .keywords import Source as Source
+from .presets import MINILM as MINILM
+from .presets import PRESETS as PRESETS
+from .presets import PROBLEM_DEFAULTS as PROBLEM_DEFAULTS
+from .presets import changed_options as changed_options
+from .presets import resolve_options as resolve_options
+from .sources import DATASET as DATASET
+from .sources import ROWS as ROWS
+from .sources import DatasetSource as DatasetSource
+from .sources import column_names as column_names
+from .sources import holds_rows as holds_rows
