@@ -1,6 +1,8 @@
-"""The commands `build`, `update`, `embed`, `verify` and `analyze`, which make and check data."""
+"""The commands that make and check data: a store, a task's rows, and tokenized problems."""
 
+import json
 import sys
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
@@ -9,9 +11,19 @@ import typer
 import pytorch_semantic_dataset as psd
 
 from ..files.location import locate
-from ..options import DECLARATIONS, EMBEDDING_OPTIONS, ENGINE_OPTIONS, PRESETS, Options
-from ..progress import erase_stages
-from .flags import SourceList, StorePath, choices, show_value, with_option_flags
+from ..options import (
+    DECLARATIONS,
+    EMBEDDING_OPTIONS,
+    ENGINE_OPTIONS,
+    PRESETS,
+    PROBLEM_DEFAULTS,
+    PROBLEM_OPTIONS,
+    SPLITS,
+    Options,
+)
+from ..progress import announce, erase_stages
+from ..tasks.config import TASK_NAMES, TaskConfig
+from .flags import AsJson, SourceList, StorePath, choices, show_value, with_option_flags
 
 # The other options are about rows and vectors, which `analyze` does not make.
 _ANALYZE_FLAGS = (
@@ -126,3 +138,98 @@ def analyze(
         else:
             output.write(line)
     output.flush()
+
+
+def task(
+    store: StorePath,
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(TASK_NAMES)}.")],
+    output: Annotated[
+        str,
+        typer.Option(
+            help="A new or empty folder or URL, which gets Parquet files for each split. A name that "
+            "ends in .parquet is one new local file."
+        ),
+    ],
+    split: Annotated[
+        str, typer.Option(help="The split to write.", metavar=choices((*SPLITS, "all")))
+    ] = "all",
+    sample: Annotated[
+        int | None, typer.Option(help="The most rows to take from each split.", show_default="all")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(help="Decides which rows --sample and --per-file take.")
+    ] = TaskConfig.seed,
+    per_file: Annotated[
+        int | None,
+        typer.Option(
+            help="The most rows to take from one file.",
+            show_default="32 for completion and definitions, else all",
+        ),
+    ] = None,
+    context_tokens: Annotated[
+        int, typer.Option(help="The most tokens that a row's context may have.")
+    ] = TaskConfig.context_tokens,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option(help="The tokenizer that counts those tokens.", show_default="the store's"),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            help="The number of processes.", show_default="by the cores and the store's size"
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the rows of a task, such as completion or type inference, as Parquet."""
+    from ..tasks.output import write_rows
+    from ..tasks.task_rows import TaskRows
+
+    config = TaskConfig(name, sample, seed, per_file, context_tokens, tokenizer)
+    rows, location = TaskRows(psd.Store(store), config, split, workers), locate(output)
+    write_rows(rows, location)
+    announce(rows.summary())
+    if as_json:
+        print(json.dumps({"output": str(location), "rows": rows.counts, "skipped": rows.skipped}))
+    else:
+        print(location)
+
+
+def _flag(name: str, explanation: str, show_default: str | bool = True) -> Any:
+    """Return a flag that may be written with dashes or with underscores."""
+    spellings = f"--{name.replace('_', '-')}", f"--{name}"
+    return typer.Option(*spellings, help=explanation, show_default=show_default)
+
+
+@with_option_flags(PROBLEM_OPTIONS, partial(show_value, options=PROBLEM_DEFAULTS), underscores=True)
+def pretokenize(
+    tokenizer_dir: Annotated[
+        str, _flag("tokenizer_dir", "The tokenizer, as a Hub name or a folder.")
+    ] = "bigcode/starcoder",
+    data_path: Annotated[
+        str | None, _flag("data_path", "A file, folder, glob or URL of problems.", "BAAI/TACO")
+    ] = None,
+    cache_dir: Annotated[str, _flag("cache_dir", "The folder that the output goes in.")] = ".",
+    dataset_name: Annotated[
+        str, _flag("dataset_name", "The name of the output's own folder.")
+    ] = "starcoder_tokenized",
+    num_workers: Annotated[
+        int | None, _flag("num_workers", "The number of workers.", "one for each core")
+    ] = None,
+    max_length: Annotated[int, _flag("max_length", "The most tokens in a row.")] = 2048,
+    semantic: Annotated[
+        bool,
+        typer.Option(
+            "--semantic",
+            help="Give the solutions a semantic stream. The flags under the headings below need this.",
+        ),
+    ] = False,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Tokenize TACO or APPS problems, with one row for each solution."""
+    summary = psd.pretokenize(
+        tokenizer_dir, data_path, cache_dir, dataset_name, num_workers,
+        max_length=max_length, semantic=semantic, **options,
+    )  # fmt: skip
+    print(json.dumps(summary) if as_json else summary["path"])
