@@ -37,12 +37,7 @@ class Edit(NamedTuple):
 
 
 class BareCode:
-    """Gives the bare code of any statement of one file.
-
-    Args:
-        file: The file.
-        edits: Further edits that apply to every statement.
-    """
+    """Gives the bare code of any statement of one file. Its further `edits` apply to all of them."""
 
     def __init__(self, file: ParsedFile, edits: Iterable[Edit] = ()) -> None:
         self._file = file

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -35,14 +35,6 @@ _WORD = re.compile(r"\w+")
 _FEWEST_REPEATED_WORDS = 4
 
 
-class _Documented(NamedTuple):
-    """A definition, with its bare code and the prose that a task takes from its docstring."""
-
-    header: Header
-    code: str
-    prose: str
-
-
 class Summaries(PlaceFinder):
     """From a definition without its docstring, predict the docstring's first paragraph."""
 
@@ -52,12 +44,12 @@ class Summaries(PlaceFinder):
         parsed = self._source.parsed(file.path)
         return _places(parsed, first_paragraph, partial(self._row, file))
 
-    def _row(self, file: StoredFile, found: _Documented) -> dict[str, Any]:
+    def _row(self, file: StoredFile, header: Header, code: str, prose: str) -> dict[str, Any]:
         return {
-            "prompt": found.code,
-            "target": found.prose,
-            "name": found.header.name,
-            "context": self._contexts.for_definition(file, found.header.statement, found.code),
+            "prompt": code,
+            "target": prose,
+            "name": header.name,
+            "context": self._contexts.for_definition(file, header.statement, code),
         }
 
 
@@ -76,14 +68,14 @@ class Search(PlaceFinder):
     def places(self, file: StoredFile) -> Iterator[Place | str]:
         return _places(self._source.parsed(file.path), summarise, partial(self._row, file))
 
-    def _row(self, file: StoredFile, found: _Documented) -> dict[str, Any]:
-        target = f"{file.path}:{_line_of(found.header)}"
+    def _row(self, file: StoredFile, header: Header, code: str, prose: str) -> dict[str, Any]:
+        target = f"{file.path}:{_line_of(header)}"
         # A training row must not quote a test file.
         others = self._distractors if file.split == "test" else []
         return {
-            "prompt": found.prose,
+            "prompt": prose,
             "target": target,
-            "code": found.code,
+            "code": code,
             "distractors": [other for other in others if other["target"] != target],
         }
 
@@ -121,9 +113,12 @@ def _line_of(header: Header) -> int:
 def _places(
     parsed: ParsedFile,
     take_prose: Callable[[str], str | None],
-    make_row: Callable[[_Documented], dict[str, Any]],
+    make_row: Callable[[Header, str, str], dict[str, Any]],
 ) -> Iterator[Place | str]:
-    """Yield a place for each definition that has both a body and a docstring with prose in it."""
+    """Yield a place for each definition that has both a body and a docstring with prose in it.
+
+    `make_row` is given its header, its bare code, and what `take_prose` took from its docstring.
+    """
     bare = BareCode(parsed)
     for header in headers(parsed):
         docstring = whole_docstring(parsed, header.body)
@@ -145,7 +140,7 @@ def _places(
         elif _repeats(code, prose):
             yield "the code repeats the docstring"
         else:
-            row = partial(make_row, _Documented(header, code, prose))
+            row = partial(make_row, header, code, prose)
             yield Place(*parsed.position(header.name_node), row)
 
 
