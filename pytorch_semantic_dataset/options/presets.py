@@ -61,20 +61,15 @@ def changed_options(stored: Options, overrides: Mapping[str, Any]) -> Options:
 
 
 def _with_joined_sources(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the overrides without `sources`. What its files list is added to `source`."""
     changes = dict(overrides)
-    source = _join_sources(changes.pop("source", None), changes.pop("sources", None))
-    return changes if source is None else changes | {"source": source}
-
-
-def _join_sources(source: object, list_files: object) -> object:
-    """Return `source` followed by the sources that some files list, or None if neither is given."""
+    source, list_files = changes.pop("source", None), changes.pop("sources", None)
     if list_files is None:
-        return source
+        return changes if source is None else changes | {"source": source}
     files = list_files if isinstance(list_files, list | tuple) else [list_files]
     listed = [one for file in files for one in read_source_list(file)]
-    if source is None or source in ([], ()):
-        return listed
-    return [*Options().changed({"source": source}).source_list, *listed]
+    given = () if source in (None, [], ()) else Options().changed({"source": source}).source_list
+    return changes | {"source": [*given, *listed]}
 
 
 def _for_another_source(preset: Options) -> Options:
