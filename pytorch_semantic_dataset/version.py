@@ -3,7 +3,6 @@
 import hashlib
 import platform
 import re
-from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -57,16 +56,14 @@ def _files_of(name: str) -> list[Path]:
 
 @cache
 def _imported_by(module: Path) -> set[Path]:
-    return {file for file in _possible_imports(module) if file.is_file()}
-
-
-def _possible_imports(module: Path) -> Iterator[Path]:
+    possible = []
     for dots, dotted_name, names in _OWN_IMPORT.findall(module.read_bytes()):
         origin = module.parents[len(dots) - 1].joinpath(*dotted_name.decode().split("."))
         if origin.is_dir():
-            yield origin / "__init__.py"
+            possible.append(origin / "__init__.py")
             # As in `from . import checks`.
             for name in re.findall(r"\w+", names.decode()):
-                yield from (origin / f"{name}.py", origin / name / "__init__.py")
+                possible += [origin / f"{name}.py", origin / name / "__init__.py"]
         else:
-            yield origin.with_suffix(".py")
+            possible.append(origin.with_suffix(".py"))
+    return {file for file in possible if file.is_file()}

@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -95,15 +95,12 @@ class DiskCache:
 @cache
 def require_locks(folder: Path) -> None:
     """Refuse a cache folder without locks at once. SQLite would take it for a busy one, and wait."""
-    try:
-        with tempfile.TemporaryFile(dir=folder) as trial:
-            try:
-                fcntl.lockf(trial, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                raise cache_without_locks(folder, error) from error
-    except OSError:
-        # No trial file can be made, but a cache that is full or read-only can still be read.
-        pass
+    # A cache that is full or read-only takes no trial file, but can still be read.
+    with suppress(OSError), tempfile.TemporaryFile(dir=folder) as trial:
+        try:
+            fcntl.lockf(trial, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            raise cache_without_locks(folder, error) from error
 
 
 def is_disk_cache(file: Path) -> bool:

@@ -39,6 +39,7 @@ _FAMILIES = {
         for version in known
     },
 }
+_FAMILIES_BY_CASE = {family.lower(): family for family in _FAMILIES}
 # What people write, besides SPDX's ids and full names. The empty name is for what names no licence.
 _SPELLINGS = {
     "": "Apache Foundation, GPL compatible, MIT CSAIL",
@@ -112,7 +113,7 @@ def mentions_in(sentence: str, *, is_about_licences: bool = False) -> Iterator[M
 
 def name_of_id(id_: str) -> str | None:
     """Return the name for an SPDX expression or a family in any case, or None for any other text."""
-    return _families_by_case().get(id_.lower()) or spdx_expression(id_)
+    return _FAMILIES_BY_CASE.get(id_.lower()) or spdx_expression(id_)
 
 
 def without_choices_made(names: Iterable[str]) -> Names:
@@ -198,8 +199,3 @@ def _gnu_spellings() -> Iterator[tuple[str, str]]:
                 yield f"{spelling} {version} only", f"{gnu}-{version}-only"
                 for later in ("+", "or later", "or any later", "or higher"):
                     yield f"{spelling} {version} {later}", f"{gnu}-{version}-or-later"
-
-
-@cache
-def _families_by_case() -> dict[str, str]:
-    return {family.lower(): family for family in _FAMILIES}
