@@ -3,14 +3,15 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+import bm25s
 import numpy as np
+from numpy.typing import NDArray
 
 from ..python.syntax.parsed_file import ParsedFile
 from ..python.target import BUILTINS
 from .columns import Rows, column, optional_column, task_of
-from .keyword_index import KeywordIndex, split_words
 from .places import FILL
 from .scoring import Prediction
 
@@ -21,6 +22,9 @@ _TYPES_OF_VALUES = {
     r"(?:True|False)\b": "bool", r"-?\d+[.e]": "float", r"-?\d": "int", r"f?['\"]": "str",
     r"\[": "list", r"\{": "dict", r"\(": "tuple",
 }  # fmt: skip
+# An acronym, a capitalised or lower-case word, a number, or a run of the letters of another script.
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
+_STOP_WORDS = frozenset(bm25s.stopwords.STOPWORDS_EN)
 
 
 def baseline(rows: Rows) -> list[Prediction]:
@@ -92,7 +96,7 @@ def _nearest_first(file_path: str, candidates: list[str]) -> list[str]:
 
 
 def _name_in_words(name: str) -> str:
-    return f"{' '.join(split_words(name)).capitalize()}."
+    return f"{' '.join(_split_words(name)).capitalize()}."
 
 
 def _by_keywords(rows: Rows) -> list[Prediction]:
@@ -117,6 +121,30 @@ def _by_keywords(rows: Rows) -> list[Prediction]:
         best_first = np.argsort(-indexes[source].scores(prompt), kind="stable")
         rankings.append([places[source][found] for found in best_first[:_RESULTS_OF_A_SEARCH]])
     return rankings
+
+
+class KeywordIndex:
+    """Scores one or more texts for a query with BM25, over the words that their names are made of."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._bm25 = bm25s.BM25()
+        # The library divides by the mean length, so no text may be without a term.
+        self._bm25.index([_terms(text) or ["-"] for text in texts], show_progress=False)
+
+    def scores(self, query: str) -> NDArray[np.float32]:
+        """Return each text's score, which is 0 if it has none of the query's words."""
+        ids = self._bm25.get_tokens_ids(_terms(query))
+        scores: NDArray[np.float32] = self._bm25.get_scores_from_ids(ids)
+        return scores
+
+
+def _terms(text: str) -> list[str]:
+    return [word for word in _split_words(text) if word not in _STOP_WORDS]
+
+
+def _split_words(text: str) -> list[str]:
+    """Return the words of code or prose in lower case. `parseHTTP_header` has three."""
+    return [word.lower() for word in _WORD.findall(text)]
 
 
 # Each rule, with the columns that it is given.
