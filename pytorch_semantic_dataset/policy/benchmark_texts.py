@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..files.records import read_records
 from ..files.records.json_records import parse_json
@@ -54,20 +54,12 @@ _SKELETON = re.compile(
 )
 
 
-class BenchmarkTexts(NamedTuple):
-    """What to look for.
-
-    Attributes:
-        labels: Each text, with the name and the column of the first record that has it.
-        records_without_text: How many records have nothing to look for.
-    """
-
-    labels: dict[str, str]
-    records_without_text: int
-
-
-def benchmark_texts(path: str) -> BenchmarkTexts:
+def benchmark_texts(path: str) -> tuple[dict[str, str], int]:
     """Read a benchmark, and return its texts that are neither short, nor data, nor boilerplate.
+
+    Returns:
+        Each text, with the name and the column of the first record that has it; and how many records
+        have nothing to look for.
 
     Raises:
         SourceError: It cannot be read whole.
@@ -96,7 +88,7 @@ def benchmark_texts(path: str) -> BenchmarkTexts:
             or _token_count(_IMPORTS.sub("", text)) < _SHARED_TOKENS
         ):
             del labels[text]
-    return BenchmarkTexts(labels, without_text)
+    return labels, without_text
 
 
 def bare_code(text: str) -> str:
