@@ -35,12 +35,14 @@ def example_folder(tmp_path_factory, base_model):
 
 
 def own_members(cls):
+    """Return a class's public members, and those that our other classes document for it in full."""
     return {
         name: getattr(cls, name)
         for base in cls.__mro__
         if base.__module__.startswith(psd.__name__)
         for name, member in vars(base).items()
         if not name.startswith("_") and hasattr(member, "__get__")
+        if base is cls or "Args:" in (getattr(cls, name).__doc__ or "")
     }
 
 
