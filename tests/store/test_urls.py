@@ -62,9 +62,9 @@ def test_a_shard_that_is_checked_and_read_is_transferred_once(
         hashed.add(url)
         return real(url)
 
-    def cached_copy(url, sha256, real=Url.cached_copy):
+    def cached_copy(url, sha256, real=Url.cached_copy, **how):
         copied.add(url)
-        return real(url, sha256)
+        return real(url, sha256, **how)
 
     monkeypatch.setattr(Url, "digest", digest)
     monkeypatch.setattr(Url, "cached_copy", cached_copy)
