@@ -2,8 +2,9 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-# Two processes, each taking whole files, whose tests share their costly fixtures.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Two processes, each taking whole files, whose tests share their costly fixtures. More threads
+# would only wait for each other.
+PYTEST := env OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 # Below Python 3.14, .venv holds datasets 3.6 for the loading script. This folder shadows it with the
 # newest release, and holds TRL, which needs that.
 NEWEST := .venv/newest-datasets

@@ -156,7 +156,7 @@ def test_no_name_is_read_as_a_glob(s3_server, tmp_path, root, name):
     }
 
 
-@pytest.mark.parametrize("login", ["me:secret@h", "me@corp:se/cret@h", "secret@h"])
+@pytest.mark.parametrize("login", ["me:secret@h", "me@corp:se%2Fcret@h", "secret@h"])
 def test_secrets_in_a_url_are_not_shown(login):
     url = locate(f"odd://{login}/store")
     assert (str(url), repr(url)) == ("odd://h/store", "Url('odd://h/store')")
