@@ -1,9 +1,10 @@
 """Load a sentence-transformers model onto a device, and run it on batches of similar length."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -178,17 +179,25 @@ def map_on_threads(
     if workers <= 1:
         yield from map(run, batches)
         return
-    callers_threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
+
+    def run_with_its_share(batch: Batch) -> Result:
+        # A thread's first call into torch gives it the default, so that must come first.
+        torch.get_num_threads()
+        torch.set_num_threads(threads // workers)
+        return run(batch)
+
+    callers_threads, pool = torch.get_num_threads(), _lasting_threads(os.getpid(), threads)
+    pending = deque(pool.submit(run_with_its_share, batch) for batch in batches)
     try:
-        yield from pool.map(run, batches)
+        while pending:
+            yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in pending if not future.cancel()])
         # The latest count that any thread has set is also the default for new threads.
         torch.set_num_threads(callers_threads)
 
 
-def _use_threads(count: int) -> None:
-    # A thread's first call into torch gives it the default, so that must come first.
-    torch.get_num_threads()
-    torch.set_num_threads(count)
+@cache
+def _lasting_threads(process_id: int, count: int) -> ThreadPoolExecutor:
+    """Return a process's pool. A thread that ends holds a lock of MKL's, which a fork would inherit."""
+    return ThreadPoolExecutor(count)
