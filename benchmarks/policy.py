@@ -8,7 +8,7 @@ import json
 import os
 from pathlib import Path
 
-from loading import FUNCTION, REPO, medians, run
+from loading import FUNCTION, medians, run
 from measure import cold_caches, run_command, show
 
 import pytorch_semantic_dataset as psd
@@ -57,7 +57,7 @@ def compare_loads():
     calls = [json.dumps(["small", {"keep_secrets": keeps}]) for keeps in (True, False)]
     with cold_caches() as scratch:
         os.environ["HF_DATASETS_CACHE"] = str(scratch / "datasets")
-        _, *turns = ([run(REPO, FUNCTION, call) for call in calls] for _ in range(1 + LOADS))
+        _, *turns = ([run(FUNCTION, call) for call in calls] for _ in range(1 + LOADS))
     show_times("A second load of `small`", *(medians(own)[0] for own in zip(*turns, strict=True)))
 
 
