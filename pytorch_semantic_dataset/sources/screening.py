@@ -5,6 +5,7 @@ has no values, and a file that may not be published is empty. So nothing of them
 """
 
 import hashlib
+import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -161,10 +162,12 @@ def _remaining_notices(
     tree: SourceTree, shown: Sequence[str], is_excluded: Callable[[str], bool]
 ) -> Iterator[tuple[str, str]]:
     """Yield the path and text of each notice. One goes with the last of the code that it covers."""
+    with_code = {posixpath.dirname(file.path) + "/" for file in tree.files}
+    with_shown_code = {posixpath.dirname(file) + "/" for file in shown}
     for path, text in tree.licences.items():
         prefix = f"{folder_covered_by(path)}/".removeprefix("/")
-        covers_code = any(file.path.startswith(prefix) for file in tree.files)
-        is_needed = any(file.startswith(prefix) for file in shown)
+        covers_code = any(folder.startswith(prefix) for folder in with_code)
+        is_needed = any(folder.startswith(prefix) for folder in with_shown_code)
         if is_needed or not (covers_code or is_excluded(path)):
             yield path, text
 
