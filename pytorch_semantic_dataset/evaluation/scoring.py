@@ -61,7 +61,7 @@ def examples_of(file: AnalysedFile, ids_by_row: list[Ints], length: int) -> Iter
     # NO_SYMBOL is -1, which picks the entry that is appended here.
     is_member_by_symbol = np.array([*follows_dot, False])
     for run in _consecutive_rows(file):
-        tokens = _join([row.tokens for row in file.rows[run]])
+        tokens = Tokens.joined([row.tokens for row in file.rows[run]])
         description_ids = np.concatenate(ids_by_row[run])
         symbols = np.concatenate(file.row_symbols[run])
         # A single token at the end would have nothing to predict.
@@ -78,14 +78,6 @@ def _consecutive_rows(file: AnalysedFile) -> list[slice]:
         return []
     gaps = np.flatnonzero(np.diff([row.index for row in file.rows]) != 1) + 1
     return [slice(start, stop) for start, stop in pairwise([0, *gaps.tolist(), len(file.rows)])]
-
-
-def _join(parts: list[Tokens]) -> Tokens:
-    return Tokens(
-        np.concatenate([part.ids for part in parts]),
-        np.concatenate([part.starts for part in parts]),
-        np.concatenate([part.ends for part in parts]),
-    )
 
 
 def _whole_members(symbols: Ints, is_member: NDArray[np.bool_]) -> list[range]:

@@ -35,7 +35,8 @@ def build(
     """Build a compact store from Python code, or carry on with one whose build was stopped.
 
     A store that is there already is replaced all at once, and stays whole if the build fails. The call
-    must name `source`, `alignment` or `embedding_model` if it would drop what that store has of them.
+    must name `source`, `alignment` or `embedding_model` if it would drop what that store has of them,
+    and likewise `exclude`, `clean`, `licences` or `decontaminate`.
 
     Args:
         path: A new or empty folder, an earlier store, or an fsspec URL such as `s3://bucket/store`.

@@ -19,12 +19,7 @@ def identifiers_by_token(analysis: FileAnalysis, rows: Sequence[Tokens]) -> list
     name_lengths = np.array([len(info.name) for info in analysis.symbol_infos], dtype=np.int32)
     ends = starts + name_lengths[analysis.info_indexes]
     # One call for all rows is much quicker than one for each.
-    joined = Tokens(
-        np.concatenate([tokens.ids for tokens in rows]),
-        np.concatenate([tokens.starts for tokens in rows]),
-        np.concatenate([tokens.ends for tokens in rows]),
-    )
-    return by_row(align_spans(joined, starts, ends), rows)
+    return by_row(align_spans(Tokens.joined(rows), starts, ends), rows)
 
 
 def by_row(values: Ints, rows: Sequence[Tokens]) -> list[Ints]:

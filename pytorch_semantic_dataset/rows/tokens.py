@@ -60,6 +60,15 @@ class Tokens:
     def __getitem__(self, part: slice) -> "Tokens":
         return Tokens(self.ids[part], self.starts[part], self.ends[part])
 
+    @staticmethod
+    def joined(parts: Sequence["Tokens"]) -> "Tokens":
+        """Return the tokens of one or more parts, end to end."""
+        return Tokens(
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.starts for part in parts]),
+            np.concatenate([part.ends for part in parts]),
+        )
+
 
 class Tokenizer:
     """A Hugging Face tokenizer that gives offsets, adds no tokens, and never emits a control token.
