@@ -10,7 +10,13 @@ import typer
 import pytorch_semantic_dataset as psd
 
 from ..errors import OptionError
-from ..options import DECLARATIONS, SPLITS, TRAINING_ALIGNMENTS, TRAINING_PRECISIONS
+from ..options import (
+    DECLARATIONS,
+    OWN_ENVIRONMENT,
+    SPLITS,
+    TRAINING_ALIGNMENTS,
+    TRAINING_PRECISIONS,
+)
 from .flags import AsJson, StorePath, choices
 
 ModelPath = Annotated[
@@ -156,13 +162,15 @@ def complete(
         Path | None,
         typer.Option(
             help="The project's folder, in which imports are resolved.",
-            show_default="the file's package",
+            show_default="the file's project if that has an environment, or else its package",
         ),
     ] = None,
     dependencies: Annotated[
         bool, typer.Option("--dependencies", help=DECLARATIONS["dependencies"].help)
     ] = False,
-    environment: Annotated[Path | None, typer.Option(help=DECLARATIONS["environment"].help)] = None,
+    environment: Annotated[
+        str, typer.Option(help=DECLARATIONS["environment"].help)
+    ] = OWN_ENVIRONMENT,
     gitignore: Annotated[
         bool, typer.Option(help="Hide from the analyzer what git ignores, as a build does.")
     ] = True,

@@ -5,9 +5,13 @@ from pathlib import Path
 
 from ..errors import OptionError
 from ..model.inference import AnyModel
-from ..options import check_integer
+from ..options import OWN_ENVIRONMENT, check_integer
+from ..sources.own_environment import environments_in
+from ..sources.read.gitignore import repository_above
 from ..sources.tree import open_source
 from .completer import NO_CODE_BEFORE, Completer
+
+_PROJECT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 
 
 def complete(
@@ -18,7 +22,7 @@ def complete(
     *,
     source: str | os.PathLike[str] | None = None,
     dependencies: bool = False,
-    environment: str | os.PathLike[str] | None = None,
+    environment: str | os.PathLike[str] | None = OWN_ENVIRONMENT,
     gitignore: bool = True,
     max_new_tokens: int = 32,
     context_length: int = 512,
@@ -37,10 +41,12 @@ def complete(
         file: The Python file.
         line: The position's line, counted from 1.
         column: The position's column, counted in characters from 0.
-        source: The folder in which imports are resolved. By default it is the outermost package around
-            the file, or a script's own folder.
+        source: The folder in which imports are resolved. By default it is the top of the file's
+            project, if that has an environment. Otherwise it is the outermost package around the
+            file, or a script's own folder.
         dependencies: Whether the analyzer sees the packages that `source` declares, as in a build.
-        environment: An environment whose packages the analyzer sees instead, as in a build.
+        environment: The environment whose packages the analyzer sees, as in a build. `auto` is the
+            one at the top of `source`, and `none` or None is none.
         gitignore: Whether to hide from the analyzer what git ignores, as a build does. It has no
             effect if the file itself is ignored.
         max_new_tokens: The most tokens to write.
@@ -93,10 +99,18 @@ def _read_as_source(file: Path, root: Path, *, gitignore: bool) -> tuple[str, bo
 
 
 def _project_root(file: Path) -> Path:
-    """Return the outermost package around a file, or the folder of a script."""
+    """Return the project's top if it has an environment, or else the file's package or folder."""
     folder = file.parent
     while (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists():
         folder = folder.parent
+    import_root = folder.parent if (folder / "__init__.py").exists() else folder
+    for top in (import_root, *import_root.parents):
+        # A home folder often holds conda, and is far too much to read.
+        if top == Path.home() or not top.is_relative_to(repository_above(file.parent) or "/"):
+            break
+        is_project = any(os.path.exists(top / name) for name in _PROJECT_MARKERS)
+        if (is_project or top == import_root) and environments_in(top):
+            return top
     return folder
 
 

@@ -19,7 +19,7 @@ from ..model.inference import (
     read_config,
     start_ids,
 )
-from ..options import Options, check_integer
+from ..options import OWN_ENVIRONMENT, Options, check_integer
 from ..rows.align import cursors_after
 from ..rows.tokens import Tokenizer
 from ..sources.corpus import libraries_for
@@ -53,7 +53,8 @@ class Completer:
         stride: The window's start moves in steps of this many tokens, so that the cache serves the next
             call. By default it is a quarter of the window. With 1, the window is always full.
         dependencies: Whether the analyzer sees the packages that `source` declares, as in a build.
-        environment: An environment whose packages the analyzer sees instead, as in a build.
+        environment: The environment whose packages the analyzer sees, as in a build. `auto` is the
+            one at the top of `source`, and `none` or None is none.
         gitignore: Whether to hide from the analyzer what git ignores, as a build does.
         device: Such as "cpu" or "cuda:1". By default a named model goes to the best device, and a model
             object stays where it is.
@@ -82,7 +83,7 @@ class Completer:
         context_tokens: int = 0,
         stride: int | None = None,
         dependencies: bool = False,
-        environment: str | os.PathLike[str] | None = None,
+        environment: str | os.PathLike[str] | None = OWN_ENVIRONMENT,
         gitignore: bool = True,
         device: str | None = None,
     ) -> None:
@@ -272,7 +273,7 @@ def _plain_options(model: AnyModel, tokenizer: Any) -> Options:
     name = getattr(tokenizer, "name_or_path", tokenizer) or name_of(model)
     if not name:
         raise ModelError("This model was not loaded by name, so give its tokenizer too.")
-    return Options().changed({"tokenizer": name, "tokenizer_revision": None, "analyzer": "ty"})
+    return Options().changed({"tokenizer": name, "tokenizer_revision": None})
 
 
 def _as_analysed(text: str) -> str:

@@ -6,6 +6,7 @@ from .declarations import ALIGNMENTS as ALIGNMENTS
 from .declarations import DECLARATIONS as DECLARATIONS
 from .declarations import DESCRIPTION_FIELDS as DESCRIPTION_FIELDS
 from .declarations import NONE as NONE
+from .declarations import OWN_ENVIRONMENT as OWN_ENVIRONMENT
 from .declarations import PYTORCH as PYTORCH
 from .declarations import QWEN_EMBEDDING as QWEN_EMBEDDING
 from .declarations import SHUFFLED as SHUFFLED

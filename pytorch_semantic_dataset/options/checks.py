@@ -117,6 +117,15 @@ def none_from_text(name: str, value: object) -> object:
     return value
 
 
+def as_path_or(word: str) -> Normaliser:
+    """Return a normaliser that keeps `word`, reads "none" as None, and makes a path absolute."""
+
+    def normalise(name: str, value: object) -> object:
+        return word if value == word else as_absolute_path(name, none_from_text(name, value))
+
+    return normalise
+
+
 def as_strings(name: str, value: object) -> tuple[str, ...]:
     """Return one string, a list of strings or None as a tuple of strings."""
     if isinstance(value, str):

@@ -20,6 +20,8 @@ from .sources import as_sources, check_columns
 
 PYTORCH = "pip:torch==2.13.0"
 QWEN_EMBEDDING = "Qwen/Qwen3-Embedding-0.6B"
+# The `environment` that stands for the one at the top of each folder.
+OWN_ENVIRONMENT = "auto"
 
 # The layers above implement these names. This one cannot import them, so tests compare the two.
 AnalyzerName = Literal["jedi", "ty", "auto"]
@@ -117,12 +119,13 @@ class Options:
         check=checks.check_bool,
     )
     environment: str | None = option(
-        default=None,
+        default=OWN_ENVIRONMENT,
         topic=Topic.ANALYSIS,
         help="A virtual or conda environment, or a site-packages folder, whose packages the "
-        "analyzer may read. Nothing in it is run.",
+        "analyzer may read. Nothing in it is run. auto is the one at the top of each source that is "
+        "a folder, unless the dependencies are fetched. none reads no environment.",
         check=checks.check_text,
-        normalise=checks.as_absolute_path,
+        normalise=checks.as_path_or(OWN_ENVIRONMENT),
     )
     import_roots: tuple[str, ...] = option(
         default=(),
@@ -194,10 +197,11 @@ class Options:
         normalise=checks.as_paths_or_urls,
     )
     analyzer: AnalyzerName = option(
-        default="jedi",
+        default="auto",
         topic=Topic.ANALYSIS,
         help="What resolves identifiers. auto is the most accurate, and also infers the types that "
         "are not written. ty is the quickest, and jedi by far the slowest.",
+        tied_to_source=True,
     )
     tokenizer: str = option(
         default="Qwen/Qwen3-0.6B",

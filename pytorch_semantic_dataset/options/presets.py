@@ -12,7 +12,11 @@ from .sources import read_source_list
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 _DEFAULT = Options(
-    include=("torch/**",), min_bytes=2**10, max_bytes=200 * 2**10, max_sequences=1540
+    include=("torch/**",),
+    min_bytes=2**10,
+    max_bytes=200 * 2**10,
+    max_sequences=1540,
+    analyzer="jedi",
 )
 PRESETS = {
     "default": _DEFAULT,
@@ -23,7 +27,7 @@ PRESETS = {
         embedding_model=MINILM,
         max_sequences=80,
     ),
-    "full": Options(include=("torch/**",), analyzer="auto"),
+    "full": Options(include=("torch/**",)),
 }
 # What the options of `pretokenize` are laid over.
 PROBLEM_DEFAULTS = Options(analyzer="ty", alignment="causal")
@@ -37,7 +41,8 @@ def resolve_options(preset: str, overrides: Mapping[str, Any]) -> Options:
     """Return a preset's options with a user's laid over them.
 
     Besides the fields of `Options`, the overrides may hold `sources`: one or more files whose lines
-    are added to `source`. Giving either drops what the preset says about PyTorch, such as its row limit.
+    are added to `source`. Giving either drops what the preset says about PyTorch, such as its row
+    limit and its analyzer.
 
     Raises:
         OptionError: If the preset or an option is unknown, or a value cannot be used.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..options import Options
+from ..options import OWN_ENVIRONMENT, Options
 from ..policy.matches import list_matches
 from ..progress import counted
 from ..python.syntax.type_names import is_informative
@@ -148,7 +148,7 @@ class Statistics:
 
 
 def _unseen_remedy(options: Options) -> str:
-    if options.environment:
+    if options.environment not in (None, OWN_ENVIRONMENT):
         return "The --environment still lacks these, or has them only in compiled form. Install them there."
     if options.dependencies:
         return (

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from ..cache.folder import cache_threads
 from ..errors import OptionError, SourceError
-from ..options import Options, holds_rows
+from ..options import OWN_ENVIRONMENT, Options, holds_rows
 from ..progress import counted, logger, progress_bar
 from ..python.project.project import SourceFile
 from .fetch import name_of
 from .libraries.dependencies import Libraries
 from .libraries.environment import Environment
+from .own_environment import OwnEnvironments
 from .repositories.opening import open_repositories
 from .screening import Screen
 from .select import Selection, SkippedFile, count_reasons, list_counts, select_files
@@ -131,13 +132,18 @@ def folder_name(name: str) -> str:
     return re.sub(r"[^\w.=-]|^\.|^$", "_", name.removeprefix("pip:"))
 
 
-def libraries_for(options: Options) -> Environment | Libraries | None:
-    """Return what gives each source the packages that it imports, if the options ask for them."""
-    if options.environment is None:
-        return Libraries() if options.dependencies else None
+def libraries_for(options: Options) -> Environment | OwnEnvironments | Libraries | None:
+    """Return what gives each source the packages that it imports, if anything does.
+
+    What the user has asked for comes before what is merely found.
+    """
+    if options.environment not in (None, OWN_ENVIRONMENT):
+        if options.dependencies:
+            logger.warning("dependencies has no effect: the environment is read instead.")
+        return Environment(options)
     if options.dependencies:
-        logger.warning("dependencies has no effect: the environment is read instead.")
-    return Environment(options)
+        return Libraries()
+    return OwnEnvironments(options) if options.environment else None
 
 
 def not_fetched(errors: Iterable[SourceError], remedy: str) -> SourceError:

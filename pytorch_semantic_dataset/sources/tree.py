@@ -50,6 +50,7 @@ class SourceTree(Project):
             path: by a subproject, by a notice that is not kept, or by a file's row.
         dependencies: The packages that are in `layout.libraries`.
         missing_dependencies: The requirements for which no wheel could be fetched.
+        environment: The name of the environment at its top, if that gave the `dependencies`.
         is_repository: Whether it is one of the repositories in some rows, which `spec` names.
         withheld: Why the data policy keeps a file from giving rows, by its path.
     """
@@ -66,6 +67,7 @@ class SourceTree(Project):
     stated_licences: dict[str, str] = field(default_factory=dict)
     dependencies: tuple[Dependency, ...] = ()
     missing_dependencies: tuple[str, ...] = ()
+    environment: str | None = None
     is_repository: bool = False
     withheld: dict[str, str] = field(default_factory=dict)
 
@@ -73,6 +75,12 @@ class SourceTree(Project):
     def pin_key(self) -> str:
         """What tells this source from the others in a later build, which keeps its dependencies."""
         return self.name if self.is_repository else self.spec
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the source lies, if it was given as a folder of this machine."""
+        path = Path(self.spec)
+        return path if path.is_absolute() and path.is_dir() else None
 
     def source_licences(self) -> SourceLicences:
         """Return what tells the licence of each of its files."""

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -45,6 +45,14 @@ def is_script(file: Path) -> bool:
         return has_python_shebang(opened.read(SHEBANG_BYTES))
 
 
+def names_in(root: Path, folder: PurePosixPath) -> set[str]:
+    """Return the names in a folder below `root`, or none if it cannot be listed."""
+    try:
+        return set(os.listdir(root / folder))
+    except OSError:
+        return set()
+
+
 class _Folder(NamedTuple):
     """A folder to read, with what is known from the folders above it."""
 
@@ -70,7 +78,7 @@ class FolderWalk:
         # What git ignores in each folder that has been entered.
         self._entered: dict[Path, IgnoredPaths] = {}
         self._links: list[Entry] = []
-        self._names_in = lru_cache(8)(self._list_names)
+        self._names_in = lru_cache(8)(partial(names_in, root))
 
     def entries(self) -> Iterator[Entry | Skip]:
         """Yield the wanted files, and those that are left out.
@@ -227,13 +235,6 @@ class FolderWalk:
                 elif not self._skip_of_folder(Path(child)):
                     pending.append(Path(child))
         return files
-
-    def _list_names(self, folder: PurePosixPath) -> set[str]:
-        """Return the names in a folder. The walk itself reports one that cannot be read."""
-        try:
-            return set(os.listdir(self._root / folder))
-        except OSError:
-            return set()
 
     def _path(self, file: Path | str) -> str:
         # This is several times quicker than `relative_to`, which shows in a large folder of data.

@@ -20,7 +20,7 @@ _SUBMODULE_PATH = re.compile(r'^[ \t]*path[ \t]*=[ \t]*"?(.+?)"?[ \t]*$', re.MUL
 
 def skip_if_foreign(folder: PurePosixPath, names_in: ListFolder) -> Skip | None:
     """Return the skip of a folder that is hidden or holds installed packages, and None for others."""
-    if folder.name.startswith((".", "__MACOSX")) or _is_environment(folder, names_in):
+    if folder.name.startswith((".", "__MACOSX")) or _holds_packages(folder, names_in):
         return Skip(str(folder), _REASON)
     if _is_install_target(folder, names_in):
         # Unlike an environment, such a folder may hold the project's own code too.
@@ -43,17 +43,22 @@ def missing_submodule(path: str) -> Skip:
     return Skip(path, "git submodule", detail)
 
 
-def _is_environment(folder: PurePosixPath, names_in: ListFolder) -> bool:
+def is_environment(folder: PurePosixPath, names_in: ListFolder) -> bool:
+    """Return whether a folder is a virtual or conda environment."""
     names = names_in(folder)
-    if folder.name in _PACKAGE_FOLDERS or "pyvenv.cfg" in names or "conda-meta" in names:
-        return True
-    if _STANDARD_LIBRARY.fullmatch(folder.name) and "os.py" in names:
+    if "pyvenv.cfg" in names or "conda-meta" in names:
         return True
     # Before version 20, virtualenv wrote no pyvenv.cfg.
     return any(
         name in names and "activate_this.py" in names_in(folder / name)
         for name in ("bin", "Scripts")
     )
+
+
+def _holds_packages(folder: PurePosixPath, names_in: ListFolder) -> bool:
+    if folder.name in _PACKAGE_FOLDERS or is_environment(folder, names_in):
+        return True
+    return bool(_STANDARD_LIBRARY.fullmatch(folder.name)) and "os.py" in names_in(folder)
 
 
 def _is_install_target(folder: PurePosixPath, names_in: ListFolder) -> bool:

@@ -92,15 +92,16 @@ def _is_repository(folder: Path) -> bool:
 
 def _is_ignored(folder: Path, top: Path) -> bool:
     path = f"./{folder.relative_to(top)}"
-    return bool(_ask(top, top, top / ".git", "check-ignore", "--no-index", path))
+    return bool(ask_git(top, top, top / ".git", "check-ignore", "--no-index", path))
 
 
 def _list_ignored(folder: Path, top: Path, git_dir: Path) -> frozenset[str]:
-    listing = _ask(folder, top, git_dir, *_LIST_IGNORED)
+    listing = ask_git(folder, top, git_dir, *_LIST_IGNORED)
     return frozenset(str(folder / path) for path in listing.split("\0") if path)
 
 
-def _ask(folder: Path, top: Path, git_dir: Path, *command: str) -> str:
+def ask_git(folder: Path, top: Path, git_dir: Path, *command: str) -> str:
+    """Run a command in a folder of the work tree `top`. It may raise a GitError."""
     where = f"--git-dir={git_dir}", f"--work-tree={top}"
     return git(folder, *_SETTINGS, *where, *command, isolated=True)
 
