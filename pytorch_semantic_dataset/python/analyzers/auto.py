@@ -155,7 +155,8 @@ class AutoResolver:
             own = answers[index]
             # ty gives the called object itself, so it wins there unless it knows less.
             is_as_good = other is not Failure.FAILED and _worth(other) in (*_STANDING, _worth(own))
-            if _outranks(other, own, _worth) or (is_called[index] and is_as_good):
+            is_right = is_called[index] and is_as_good and not _is_vaguer(other, own)
+            if is_right or _outranks(other, own, _worth):
                 answers[index] = other
         return answers
 
@@ -195,6 +196,13 @@ def _has_any(answer: Sequence[object] | Failure) -> bool:
 
 def _has_public(answer: list[str] | Failure) -> bool:
     return answer is not Failure.FAILED and any(not name.startswith("_") for name in answer)
+
+
+def _is_vaguer(of_ty: str | Failure | None, of_pyrefly: str | Failure | None) -> bool:
+    """Return whether ty has only `Any`, or the union of a `__getattr__` where pyrefly has a class."""
+    normal = normalise_type(of_ty) if isinstance(of_ty, str) else None
+    classes = set(split_top_level(normal or "", "|")) - {"None", "Unknown"}
+    return "Any" in classes or (len(classes) > 1 and str(of_pyrefly).startswith("builtins.type["))
 
 
 @lru_cache(maxsize=2**16)

@@ -28,8 +28,8 @@ _CACHED_NAMESPACES = 1024
 # A longer chain of aliases is not followed, and so neither is a circle.
 _MAX_ALIASES = 8
 _DEFINED = ("class", "function")
-# ty adds the methods that a call would run to the definitions of the callee.
-_CALL_METHODS = ("__call__", "__init__", "__new__")
+# Analyzers point from a name to the method that runs when it is called, or looked up.
+_RUN_UNSEEN = ("__call__", "__getattr__", "__getattribute__", "__init__", "__new__", "forward")
 
 
 class Target(NamedTuple):
@@ -194,10 +194,11 @@ class DefinitionIndex:
     def _is_plausible(self, identifier: Identifier, target: Target) -> bool:
         """Return whether an identifier can mean this candidate at all."""
         definition = target.definition
+        # pyrefly points from a keyword that goes into `**options` to whatever is called.
+        if identifier.role == "keyword":
+            return _may_take_keyword(definition, identifier.name)
         if definition.name != identifier.name:
-            # pyrefly points from a keyword that goes into `**options` to the function itself.
-            is_callee = identifier.role == "keyword" and definition.kind in ("function", "method")
-            return definition.name not in _CALL_METHODS and not is_callee
+            return definition.kind != "method" or definition.name not in _RUN_UNSEEN
         # In `input = input()`, the second name does not mean the first. Only in a function would
         # the assignment make both local.
         is_inside_its_own_assignment = (
@@ -360,6 +361,17 @@ def _import_meant(identifier: Identifier, definition: Definition) -> ImportTarge
     ):
         return ImportTarget(".".join(parts[: parts.index(identifier.name) + 1]))
     return definition.imported
+
+
+def _may_take_keyword(definition: Definition, keyword: str) -> bool:
+    """Return whether a definition is a parameter or a field that a keyword may give a value to."""
+    if definition.kind == "parameter":
+        return definition.name == keyword
+    # A field may be passed by an alias, or without its underscore.
+    is_named = definition.name.lstrip("_") == keyword.lstrip("_") or any(
+        f"alias={quote}{keyword}{quote}" in definition.text for quote in "'\""
+    )
+    return definition.kind == "attribute" and is_named
 
 
 def _is_stub(location: DefinitionLocation) -> bool:

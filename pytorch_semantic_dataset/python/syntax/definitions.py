@@ -16,13 +16,14 @@ from .documentation import (
     body_docstring,
     definition_comment,
     parameter_comment,
+    string_summary,
 )
 from .excerpts import one_line, shorten, whole_line
 from .imported_names import ImportTarget, imported_by
 from .parsed_file import ParsedFile
 from .scope_table import is_hidden_from_type_checkers
 from .scopes import Binding, Scope
-from .tree import DEFINITIONS, IMPORTS, Position, header_colon
+from .tree import DEFINITIONS, IMPORTS, Position, header_colon, parts_of
 
 # The type of these kinds follows from the definition alone.
 SELF_TYPED_KINDS = ("class", "function", "method", "module")
@@ -98,13 +99,19 @@ def module_definition(module: str, file: ParsedFile | None) -> Definition:
 
 
 def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None:
-    """Return the definition of the name at a position, or None if the file has nothing there."""
+    """Return the definition of the name at a position, or None if the file has nothing there.
+
+    At a string that is passed to a call by position, it is the attribute that the call defines, as
+    `parser.add_argument("--rate")` does.
+    """
     name = file.node_at(line, column)
     if name is None or name == file.root:
         return None
     lineage = file.lineage(name)
     if lineage[1].type in DEFINITIONS:
         return _function_or_class(file, lineage[1:])
+    if [node.type for node in lineage[1:4]] == ["string", "argument_list", "call"]:
+        return _named_by_string(file, lineage[1], call=lineage[3])
     # Climb to the statement, clause or parameter that does the binding.
     height = 0
     for parent in lineage[1:]:
@@ -203,6 +210,18 @@ def _parameter(file: ParsedFile, name: Node, parameter: Node) -> Definition:
         scope="function",
         docstring=parameter_comment(file, parameter),
         declared_type=annotation,
+    )
+
+
+def _named_by_string(file: ParsedFile, string: Node, call: Node) -> Definition:
+    arguments = parts_of(call.child_by_field_name("arguments"))
+    helps = [one for one in arguments if file.field(one, "name") == "help"]
+    return Definition(
+        name=file.source(string).strip("'\"").lstrip("-").replace("-", "_"),
+        kind="attribute",
+        text=one_line(file, call.start_byte, call.end_byte),
+        scope="class",
+        docstring=string_summary(file, helps[0].child_by_field_name("value")) if helps else None,
     )
 
 

@@ -15,6 +15,7 @@ from .parsed_file import ParsedFile
 from .portable import clean_docstring, parse_statements
 from .summaries import summarise
 
+_STRINGS = ("string", "concatenated_string", "parenthesized_expression")
 # Sphinx's mark for a comment that is documentation.
 _DOC_COMMENT = "#:"
 # The start of a cell, in the module of a notebook or in a script that was exported from one.
@@ -50,7 +51,7 @@ def body_docstring(file: ParsedFile, body: Node | None) -> str | None:
 
 def whole_docstring(file: ParsedFile, body: Node | None) -> str | None:
     """Return the docstring that begins a module or block without its margin, if one does."""
-    value = _string_value(file, _first_statement(body))
+    value = _string_value(file, _only_expression(_first_statement(body)))
     # Escapes can spell lone surrogates, which cannot be stored.
     return None if value is None else clean_docstring(value.encode(errors="replace").decode())
 
@@ -95,6 +96,12 @@ def assignment_documentation(
     return _summary(beside) or (None if is_in_function or begins_group else _summary(above))
 
 
+def string_summary(file: ParsedFile, expression: Node | None) -> str | None:
+    """Return the summary of an expression that is only a string, and None for any other."""
+    value = _string_value(file, expression)
+    return None if value is None else summarise(value)
+
+
 def _first_statement(body: Node | None) -> Node | None:
     first = body.named_child(0) if body and body.named_child_count else None
     while first and first.type == "comment":
@@ -104,19 +111,22 @@ def _first_statement(body: Node | None) -> Node | None:
 
 def _string_statement(file: ParsedFile, statement: Node | None) -> str | None:
     """Return the summary of a statement that is only a string, and None for any other."""
-    value = _string_value(file, statement)
-    return None if value is None else summarise(value)
+    return string_summary(file, _only_expression(statement))
 
 
-def _string_value(file: ParsedFile, statement: Node | None) -> str | None:
-    if not statement or statement.type != "expression_statement":
-        return None
-    if statement.children[0].type not in ("string", "concatenated_string"):
+def _only_expression(statement: Node | None) -> Node | None:
+    if statement and statement.type == "expression_statement" and statement.child_count == 1:
+        return statement.children[0]
+    return None
+
+
+def _string_value(file: ParsedFile, expression: Node | None) -> str | None:
+    if not expression or expression.type not in _STRINGS:
         return None
     try:
         # Python would warn of the analysed code's bad escapes.
         with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(file.source(statement))
+            value = ast.literal_eval(f"({file.source(expression)})")
     except (SyntaxError, ValueError, TypeError):
         return None
     return value if isinstance(value, str) else None

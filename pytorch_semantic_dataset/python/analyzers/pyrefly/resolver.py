@@ -16,7 +16,7 @@ from ...project.notebooks import as_run
 from ...project.python_files import MODULE_SUFFIXES
 from ...syntax.parsed_file import Identifier, ParsedFile
 from ...syntax.tree import Position
-from ...syntax.type_names import as_words
+from ...syntax.type_names import as_words, split_top_level
 from ..editor import (
     SCRIPT_MARK,
     Editor,
@@ -36,10 +36,13 @@ _WIDE_CHARACTER = re.compile("[\U00010000-\U0010ffff]")
 _DEF = re.compile(r"\s*(?:async\s+)?def\s+")
 # Where a class or an instance is called, pyrefly gives the signature that the call is checked against.
 _CONSTRUCTOR = re.compile(
-    r"(?:\[.*?\])?\((?:self: |_?cls: builtins\.type\[)(?:typing\.Self@)?(?P<cls>\w+\.[\w.]+)"
+    r"(?:\[.*?\])?\((?:self: (?=.*\) -> None$)|_?cls: builtins\.type\[)"
+    r"(?:typing\.Self@)?(?P<cls>\w+\.[\w.]+)"
 )
 _FAILED_ON_FILE = "pyrefly failed on a whole file"
-_CALL_METHOD = re.compile(r"def (?P<cls>[\w.]+)\.__call__\b")
+_CALL_METHOD = re.compile(
+    r"def (?P<owner>[\w.]+)\.(?P<name>__call__|forward)\b(?:(?:\[.*?\])?\(self: (?P<rest>.*))?"
+)
 
 
 class PyreflyResolver:
@@ -213,17 +216,22 @@ def _plain_form(text: str, open_module: str) -> str:
 
 
 def may_be_of_the_call(raw_type: object, identifier: Identifier, text: str) -> bool:
-    """Return whether a name's type may still be such a signature, which does not name its class."""
-    is_called = text.startswith("(", identifier.end)
-    is_function = str(raw_type).partition("(")[0].endswith(f".{identifier.name}")
-    return is_called and not is_function and identifier.role != "binding"
+    """Return whether a name's type may still be such a signature, or a class that was read from one."""
+    if identifier.role == "binding" or not text.startswith("(", identifier.end):
+        return False
+    head, bracket, _ = str(raw_type).partition("(")
+    is_function = head.endswith(f".{identifier.name}")
+    return head.startswith("builtins.type[") or bool(bracket and not is_function)
 
 
 def _without_call(text: str | None, name: str) -> str | None:
     """Return a name's type as `normalise_type` reads it, without the call that it may stand in."""
     if text is None:
         return None
-    if name != "__call__" and (method := _CALL_METHOD.match(text)):
-        return method["cls"]
+    method = _CALL_METHOD.match(text)
+    if method and method["name"] != name:
+        # The method may be inherited, and only `self` has the instance's own class.
+        own_class = split_top_level((method["rest"] or "").partition(") ->")[0], ",")[0]
+        return own_class or method["owner"]
     # Only these, and no class of the user's that has their name, mean that there is no value.
     return NO_VALUE if text in ("typing.Never", "typing.NoReturn") else text
