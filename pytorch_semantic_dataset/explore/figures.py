@@ -64,6 +64,7 @@ class Figures(StoreCounts):
         analyzer_failures: How many times the analyzer raised an error.
         cut_short: The paths of the files whose analysis was cut short.
         skipped: How many files gave no rows, by reason.
+        other_languages: How many files of the sources are in each other programming language.
         failed_sources: The names of the sources that could not be fetched.
         unseen_names: How many identifiers come from packages that the analyzer could not see.
         unseen_packages: The same by package, for those with the most names.

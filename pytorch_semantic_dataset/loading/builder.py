@@ -203,7 +203,7 @@ class PyTorchSemanticDataset(SourceBuilder, datasets.GeneratorBasedBuilder):  # 
             statistics.add(Statistics.of_file(file))
             yield from self._dense_rows(file)
         if is_streaming:
-            announce(statistics.summary(options))
+            announce(statistics.summary(self._pipeline.seen))
         else:
             self._save(statistics)
 

@@ -57,7 +57,11 @@ class SourceBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
     def statistics(self) -> Statistics:
         """The counts of the prepared dataset: files, rows, identifiers and what was skipped."""
         corpus = self._pipeline.corpus
-        total = Statistics(skipped=corpus.skipped, replaced=dict(corpus.replaced))
+        total = Statistics(
+            skipped=corpus.skipped,
+            replaced=dict(corpus.replaced),
+            other_languages=corpus.other_languages,
+        )
         for path in sorted(Path(self._output_dir).glob("statistics-*.json")):
             total.add(Statistics(**json.loads(path.read_text())))
         return total
@@ -97,7 +101,7 @@ class SourceBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
 
     def _summary(self) -> str:
         """Return what to tell the user about the prepared rows."""
-        return self.statistics.summary(self._pipeline.options)
+        return self.statistics.summary(self._pipeline.seen)
 
     @cached_property
     def _resolved_config(self) -> ResolvedConfig:

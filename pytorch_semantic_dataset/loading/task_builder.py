@@ -67,7 +67,7 @@ class TaskBuilder(SourceBuilder, datasets.ArrowBasedBuilder):  # type: ignore[mi
                 )
         self.info.description = rows.summary()
         if statistics.cut_short:
-            announce(statistics.summary(self._pipeline.options))
+            announce(statistics.summary(self._pipeline.seen))
         if getattr(dl_manager, "is_streaming", False):
             announce(rows.summary())
         else:

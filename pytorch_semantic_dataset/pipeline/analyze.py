@@ -40,7 +40,7 @@ def analyze(
             fetched, this comes after their last record.
 
     Example:
-        >>> records = psd.analyze("my_project/", analyzer="ty", include="trip0.py")
+        >>> records = psd.analyze("my_project/", include="trip0.py")
         >>> start = next(record for record in records if record["name"] == "start")
         >>> start["kind"], start["type"], start["defined_in"]
         ('method', '(self, speed: int = 1) -> bool', 'garage/core.py')
@@ -55,7 +55,9 @@ def analyze(
 
 
 def _records(corpus: Corpus, options: Options) -> Iterator[dict[str, Any]]:
-    statistics = Statistics(skipped=corpus.skipped, replaced=corpus.replaced)
+    statistics = Statistics(
+        skipped=corpus.skipped, replaced=corpus.replaced, other_languages=corpus.other_languages
+    )
     has_several_sources = len(options.source_list) > 1 or holds_rows(options.source_list[0])
     for file in _analysed_files(corpus, options):
         statistics.add(Statistics.of_file(file))
@@ -63,7 +65,7 @@ def _records(corpus: Corpus, options: Options) -> Iterator[dict[str, Any]]:
         cells = cell_positions(file.text) if is_notebook(file.path) else None
         for record in file.analysis.records(file.path, options.description_fields):
             yield source | record | (cells[record["line"]]._asdict() if cells else {})
-    announce(statistics.summary(options))
+    announce(statistics.summary(corpus.seen(options)))
     corpus.require_all("The others have been analysed.")
 
 

@@ -16,7 +16,9 @@ from ..progress import announce, counted
 from ..rows.statistics import Statistics
 from ..sources.corpus import Corpus, Pins, open_corpus
 from ..sources.fetch import name_of
+from ..sources.seen import Seen
 from ..sources.select import count_reasons
+from ..sources.source_records import manifest_records
 from ..store.manifest import Manifest, StoreCounts, Tables
 from ..store.package_commit import package_origin
 from ..store.reader import Store
@@ -56,7 +58,7 @@ def build(
         EngineError: Ray is not installed, or its cluster cannot do the work.
 
     Example:
-        >>> store = psd.build("my_store", "small", source="my_project/", analyzer="ty")
+        >>> store = psd.build("my_store", "small", source="my_project/")
         >>> store.stats["rows"]
         {'train': 8, 'test': 1}
     """
@@ -109,7 +111,7 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
             refuse_to_lose_a_file(corpus, location)
         output.reserve([*SCHEMAS, "vectors"], _notices(corpus))
         statistics = write_store(output, Pipeline(corpus, options), engine)
-        announce_summary(statistics, engine, options)
+        announce_summary(statistics, engine, corpus.seen(options))
     corpus.require_all(f"{location} holds the others. Run the same command again to add these.")
     return Store(location)
 
@@ -118,6 +120,7 @@ def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Stat
     """Make all that a store holds, commit it, and return its counts."""
     # Plan the rows, and then load the embedding model.
     skipped, origin = pipeline.skipped_files(), package_origin()
+    sources = manifest_records(pipeline.corpus.trees.values(), with_git=True)
     with output.transaction() as staging:
         pipeline.prepare()
         for name, text in _notices(pipeline.corpus).items():
@@ -130,6 +133,7 @@ def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Stat
         statistics.licences = _count_licences(pipeline)
         statistics.replaced = pipeline.corpus.replaced
         statistics.skipped = count_reasons(skipped)
+        statistics.other_languages = pipeline.corpus.other_languages
         statistics.failed_sources = [name_of(source) for source in pipeline.corpus.failures]
 
         # Embed each description once.
@@ -139,6 +143,7 @@ def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Stat
             vectors = engine.write_vectors(staging, descriptions, pipeline.embedder)
 
         config, counts = pipeline.resolved_config(), store_counts(statistics, tables)
+        config["sources"] = sources
         manifest = Manifest(
             **config,
             tables=tables,
@@ -158,9 +163,9 @@ def store_counts(statistics: Statistics, tables: Tables) -> StoreCounts:
     return cast(StoreCounts, statistics.to_stats() | {"descriptions": descriptions})
 
 
-def announce_summary(statistics: Statistics, engine: Engine, options: Options) -> None:
+def announce_summary(statistics: Statistics, engine: Engine, seen: Seen) -> None:
     """Tell the user what the store holds, and how much of the work was not in the caches."""
-    announce(statistics.summary(options))
+    announce(statistics.summary(seen))
     analysed, embedded = counted(engine.analysed, "file"), counted(engine.embedded, "description")
     announce(f"This run analysed {analysed} and embedded {embedded}.")
 

@@ -88,7 +88,7 @@ def embed(
                 stats=store_counts(statistics, tables),
             )
             output.commit(staging, manifest)
-        announce_summary(statistics, engine, settings)
+        announce_summary(statistics, engine, old.seen)
     return Store(store.path)
 
 

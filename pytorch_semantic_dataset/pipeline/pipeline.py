@@ -16,6 +16,7 @@ from ..rows.streams import streams_for
 from ..rows.tokens import Tokenizer, pin_tokenizer
 from ..sources.corpus import Corpus
 from ..sources.fetch import address_of
+from ..sources.seen import Seen
 from ..sources.select import SkippedFile
 from ..sources.source_records import manifest_records
 from ..sources.tree import SourceTree
@@ -60,6 +61,11 @@ class Pipeline:
     def plan(self) -> Plan:
         """Which rows of which files are to be made."""
         return plan_jobs(self.corpus, self.options, self.tokenizer)
+
+    @cached_property
+    def seen(self) -> Seen:
+        """The analyzer, and the packages that it sees."""
+        return self.corpus.seen(self.options)
 
     def prepare(self) -> None:
         """Make the plan and then load the weights, so that a fault in either precedes the long work."""

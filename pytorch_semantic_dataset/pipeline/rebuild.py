@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from ..errors import OptionError, SourceError
 from ..files.location import Location
@@ -11,6 +11,7 @@ from ..options.provenance import shareable_options
 from ..progress import logger
 from ..sources.corpus import Corpus, not_fetched
 from ..sources.fetch import address_of, name_of
+from ..sources.own_environment import environments_in
 from ..store.manifest import Manifest
 from ..store.reader import Store
 
@@ -55,11 +56,19 @@ def check_forgotten_options(
             f"{location} would take in what {' and '.join(lifted)} kept out, so it is left as it is. "
             f"{remedy} If that is meant, build into a new folder."
         )
+    if not _has_environment_at_stake(stored["environment"], options):
+        forgotten = [name for name in forgotten if name != "environment"]
     if changed := [f"{name}={shown[name]!r}" for name in forgotten if name not in _PINNED]:
         logger.warning(
             "%s was built with %s, which this build does not keep. %s",
             location, ", ".join(changed), remedy,
         )  # fmt: skip
+
+
+def _has_environment_at_stake(stored: str | None, options: Options) -> bool:
+    """Return whether a store's `environment` or the default one would read anything."""
+    folders = (Path(address_of(source)) for source in options.source_list)
+    return stored is not None or (not options.dependencies and any(map(environments_in, folders)))
 
 
 def refuse_to_lose_a_source(old: Manifest, corpus: Corpus, location: Location) -> None:

@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..options import OWN_ENVIRONMENT, Options
 from ..policy.matches import list_matches
 from ..progress import counted
 from ..python.syntax.type_names import is_informative
+from ..sources.seen import Seen
 from ..sources.select import list_counts
 from .analysed_file import AnalysedFile
 from .streams import SPAN
 
-# Unseen packages get a line in the summary if they give this share of all identifiers.
-_NOTABLE_UNSEEN_SHARE = 0.02
 _UNSEEN_PACKAGES_LISTED = 8
 _UNSEEN_PACKAGES_STORED = 100
 
@@ -35,6 +33,7 @@ class Statistics:
         analyzer_failures: On how many questions the analyzer raised an error.
         cut_short: The paths of the files that were described from syntax alone.
         skipped: How many files gave no rows, by reason.
+        other_languages: How many files of the sources are in each other programming language.
         failed_sources: The names of the sources that could not be fetched.
         unseen_names: How many identifiers come from packages that the analyzer could not see.
         unseen_packages: The same by package. A manifest keeps only those with the most names.
@@ -52,6 +51,7 @@ class Statistics:
     analyzer_failures: int = 0
     cut_short: list[str] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)
+    other_languages: dict[str, int] = field(default_factory=dict)
     failed_sources: list[str] = field(default_factory=list)
     unseen_names: int = 0
     unseen_packages: dict[str, int] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Statistics:
     @classmethod
     def from_stats(cls, stats: Mapping[str, Any]) -> "Statistics":
         """Read a manifest's `stats`, which hold more than these fields."""
-        return cls(**{own.name: stats[own.name] for own in fields(cls)})
+        return cls(**{own.name: stats[own.name] for own in fields(cls) if own.name in stats})
 
     def to_stats(self) -> dict[str, Any]:
         """Return the fields for a manifest, in which the list of unseen packages is cut short."""
@@ -98,10 +98,10 @@ class Statistics:
             else:
                 setattr(self, name, own + added)
 
-    def summary(self, options: Options | None = None) -> str:
+    def summary(self, seen: Seen | None = None) -> str:
         """Return the lines that are printed after a build, and written into a store's card.
 
-        Given the build's options, it also says how to let the analyzer see the packages that it missed.
+        Given what the analyzer saw, it also says that, and how to show it the packages that it missed.
         """
         identifiers = max(self.identifiers, 1)
         lines = [
@@ -117,6 +117,10 @@ class Statistics:
             )
         if self.skipped:
             lines.append(f"Skipped: {list_counts(self.skipped)}.")
+        if self.other_languages:
+            lines.append(
+                f"Files in other languages, not read: {list_counts(self.other_languages)}."
+            )
         if self.replaced:
             lines.append(f"Replaced: {list_matches(self.replaced)}.")
         if self.failed_sources:
@@ -125,10 +129,12 @@ class Statistics:
             )
         if self.cut_short:
             lines.append(f"Analysis cut short: {', '.join(map(repr, self.cut_short))}.")
-        if self.unseen_names / identifiers >= _NOTABLE_UNSEEN_SHARE:
+        if seen:
+            lines.append(seen.sentence)
+        if self.unseen_names:
             lines.append(self._unseen_line())
-            if options:
-                lines.append(_unseen_remedy(options))
+            if seen:
+                lines.append(seen.remedy)
         return "\n".join(lines)
 
     def _unseen_line(self) -> str:
@@ -145,17 +151,3 @@ class Statistics:
         """Return the unseen packages with the most names. Ties go by name, whatever the files' order."""
         ranked = sorted(self.unseen_packages.items(), key=lambda item: (-item[1], item[0]))
         return dict(ranked[:limit])
-
-
-def _unseen_remedy(options: Options) -> str:
-    if options.environment not in (None, OWN_ENVIRONMENT):
-        return "The --environment still lacks these, or has them only in compiled form. Install them there."
-    if options.dependencies:
-        return (
-            "With --dependencies these are still missing. Declare them in the project's requirements, "
-            "or give an --environment that has them."
-        )
-    return (
-        "Add --dependencies to fetch the packages that the project declares, or --environment "
-        "FOLDER to read those that you have installed."
-    )

@@ -6,7 +6,8 @@
 2. `read/` gives its Python files, licence notices and metadata. For a table of rows, `repositories/`
    takes the place of these two steps.
 3. `copies/` puts the Python files into the cache, where analyzers read them. `tree` adds their layout.
-4. `libraries/` does the same for the packages that it uses, if that is asked for.
+4. `libraries/` does the same for the packages that it uses. By default they are those of the
+   environment that `own_environment` finds.
 5. `screening` applies the data policy.
 6. `select` chooses the files that give rows.
 """

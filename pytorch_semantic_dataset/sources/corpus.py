@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +18,9 @@ from .libraries.environment import Environment
 from .own_environment import OwnEnvironments
 from .repositories.opening import open_repositories
 from .screening import Screen
+from .seen import Seen
 from .select import Selection, SkippedFile, count_reasons, list_counts, select_files
+from .source_records import manifest_records
 from .tree import Dependency, SourceTree, open_source
 
 _FETCHES_AT_ONCE = 8
@@ -54,9 +57,21 @@ class Corpus:
         return count_reasons(self.skipped_files)
 
     @property
+    def other_languages(self) -> dict[str, int]:
+        """How many of the sources' files are in each other language, the commonest first."""
+        counts: Counter[str] = Counter()
+        for tree in self.trees.values():
+            counts.update(tree.other_languages)
+        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+    @property
     def specs(self) -> list[str]:
         """What fetches the same sources again. The repositories of one table share one."""
         return list(dict.fromkeys(tree.spec for tree in self.trees.values()))
+
+    def seen(self, options: Options) -> Seen:
+        """Return what the analyzer sees, given the options that opened this corpus."""
+        return Seen.of(vars(options), manifest_records(self.trees.values()))
 
     def notices(self) -> dict[str, str]:
         """Return the text of each licence notice by path. With several sources, each has a folder.

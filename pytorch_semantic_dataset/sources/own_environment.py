@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from ..errors import SourceError
@@ -56,7 +57,7 @@ class OwnEnvironments:
                     f"{tree.name} has {counted(len(found), 'environment')}, and {environment.name} "
                     "is read. --environment chooses another."
                 )
-            return attached
+            return replace(attached, environment=environment.name)
         if pins:
             logger.warning(
                 "%s was analysed with %s, and now has no environment to read. To see them again, "
@@ -68,32 +69,44 @@ class OwnEnvironments:
     def _with_environment(
         self, tree: SourceTree, environment: Path, pins: Sequence[Dependency]
     ) -> SourceTree:
-        if not was_made_here(environment) and (place := next(_ways_out(environment), None)):
-            raise SourceError(
-                f"It may have come with the code, and leads to {place}. If you trust it, give "
-                f"--environment {environment}."
-            )
-        reader = Environment(replace(self._options, environment=str(environment)))
-        return replace(reader.attach(tree, pins), environment=environment.name)
+        reader = partial(Environment, replace(self._options, environment=str(environment)))
+        if was_made_here(environment):
+            return reader().attach(tree, pins)
+        sites = site_folders(environment)
+        _refuse_any(_links_out(sites, environment), environment)
+        attached = reader().attach(tree, pins)
+        _refuse_any(_foreign_files(attached, sites, environment), environment)
+        return attached
 
 
-def _ways_out(environment: Path) -> Iterator[Path]:
-    """Yield the places outside an environment and its source from which packages would be read."""
-    sites = site_folders(environment)
-    yield from (site for site in sites if not site.resolve().is_relative_to(environment))
-    for site in sites:
-        yield from _links_out(site, environment)
+def _refuse_any(places: Iterator[Path], environment: Path) -> None:
+    if place := next(places, None):
+        raise SourceError(
+            f"It may have come with the code, and leads to {place}. If you trust it, give "
+            f"--environment {environment}."
+        )
+
+
+def _links_out(sites: list[Path], environment: Path) -> Iterator[Path]:
+    """Yield the places outside an environment to which its sites, or the links in those, lead."""
+    below = (
+        os.path.join(parent, name)
+        for site in sites
+        for parent, folders, files in os.walk(site)
+        for name in (*folders, *files)
+    )
+    for path in chain(sites, filter(os.path.islink, below)):
+        if not (target := Path(os.path.realpath(path))).is_relative_to(environment):
+            yield target
+
+
+def _foreign_files(tree: SourceTree, sites: list[Path], environment: Path) -> Iterator[Path]:
+    """Yield the files of a tree's packages that are neither the environment's nor the source's."""
+    used = {package.name for package in tree.dependencies}
+    own = {environment.parent / file.path for file in tree.files}
     for distribution in read_installed(sites).values():
-        for location in map(Path.resolve, distribution.unrecorded.values()):
-            if not location.is_relative_to(environment.parent):
-                yield location
-            elif not location.is_relative_to(environment):
-                yield from _links_out(location, environment.parent)
-
-
-def _links_out(folder: Path, bounds: Path) -> Iterator[Path]:
-    """Yield the targets outside `bounds` of the links below a folder."""
-    for parent, folders, files in os.walk(folder):
-        paths = (os.path.join(parent, name) for name in (*folders, *files))
-        targets = (Path(os.path.realpath(path)) for path in paths if os.path.islink(path))
-        yield from (target for target in targets if not target.is_relative_to(bounds))
+        # Any other file lies in a site.
+        if distribution.name in used and distribution.unrecorded:
+            for file in (Path(file).resolve() for file in distribution.files().values()):
+                if not (file.is_relative_to(environment) or file in own):
+                    yield file

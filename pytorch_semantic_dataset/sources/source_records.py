@@ -8,6 +8,7 @@ from ..digests import value_digest
 from ..policy.licences import UNLICENSED
 from .fetch import name_of
 from .tree import SourceTree
+from .work_tree import WorkTree, work_tree_of
 
 _HEADING_LENGTH = 80
 
@@ -20,9 +21,10 @@ class DependencyRecord(TypedDict):
 
 
 class SourceRecord(TypedDict):
-    """A source as it was given. `SourceTree` explains all keys but `licence` and `repositories`.
+    """A source as it was given. `SourceTree` explains most keys.
 
-    One record sums up a table of repositories, with their number and a digest of them all.
+    A folder in a git repository has `git`. One record sums up a table of repositories, with their
+    number, that of the `packages` that they were analysed with, and a digest of them all.
     """
 
     name: str
@@ -31,15 +33,25 @@ class SourceRecord(TypedDict):
     licence: str | None
     dependencies: list[DependencyRecord]
     missing_dependencies: list[str]
+    environment: NotRequired[str]
+    git: NotRequired[WorkTree]
     repositories: NotRequired[int]
+    packages: NotRequired[int]
 
 
-def manifest_records(trees: Iterable[SourceTree]) -> list[SourceRecord]:
-    """Return a record for each distinct `spec` of the trees."""
+def manifest_records(trees: Iterable[SourceTree], *, with_git: bool = False) -> list[SourceRecord]:
+    """Return a record for each distinct `spec` of the trees.
+
+    The state in git is added only on request, since it decides no row and must enter no key.
+    """
     records = []
     for spec, group in groupby(trees, lambda tree: tree.spec):
         own = list(group)
         records.append(_summed_up(spec, own) if own[0].is_repository else _record(own[0]))
+        if with_git and (folder := own[0].folder):
+            paths = [file.path for file in own[0].files if not file.is_ignored]
+            if state := work_tree_of(folder, paths):
+                records[-1]["git"] = state
     return records
 
 
@@ -64,7 +76,7 @@ def _licence_of_every_row(tree: SourceTree) -> str | None:
 
 
 def _record(tree: SourceTree) -> SourceRecord:
-    return SourceRecord(
+    record = SourceRecord(
         name=tree.name,
         version=tree.version,
         digest=tree.digest,
@@ -75,6 +87,9 @@ def _record(tree: SourceTree) -> SourceRecord:
         ],
         missing_dependencies=list(tree.missing_dependencies),
     )
+    if tree.environment:
+        record["environment"] = tree.environment
+    return record
 
 
 def _summed_up(spec: str, repositories: list[SourceTree]) -> SourceRecord:
@@ -88,6 +103,7 @@ def _summed_up(spec: str, repositories: list[SourceTree]) -> SourceRecord:
         dependencies=[],
         missing_dependencies=[],
         repositories=sum(1 for tree in repositories if tree.files),
+        packages=len({package.name for tree in repositories for package in tree.dependencies}),
     )
 
 

@@ -48,6 +48,7 @@ class SourceTree(Project):
         project_files: The text of each settings, requirements or lock file, by path.
         stated_licences: The names of the licences that are stated for single folders and files, by
             path: by a subproject, by a notice that is not kept, or by a file's row.
+        other_languages: How many of its files are in each other programming language.
         dependencies: The packages that are in `layout.libraries`.
         missing_dependencies: The requirements for which no wheel could be fetched.
         environment: The name of the environment at its top, if that gave the `dependencies`.
@@ -65,6 +66,7 @@ class SourceTree(Project):
     metadata: Metadata
     project_files: dict[str, str]
     stated_licences: dict[str, str] = field(default_factory=dict)
+    other_languages: dict[str, int] = field(default_factory=dict)
     dependencies: tuple[Dependency, ...] = ()
     missing_dependencies: tuple[str, ...] = ()
     environment: str | None = None
@@ -156,6 +158,7 @@ def _tree_of(fetched: Fetched, copy: Copy) -> SourceTree:
             for folder, names in sorted(stated.items())
             if names and PurePosixPath(folder) in folders
         },
+        other_languages=copy.other_languages,
         is_repository=fetched.is_repository,
     )
 

@@ -9,6 +9,7 @@ from ..files.location import Location
 from ..files.outputs.ownership import is_inside
 from ..files.outputs.staging import FileEntry
 from ..options import Options
+from ..sources.seen import Seen
 from ..sources.source_records import SourceRecord
 from ..sources.tree import Dependency
 from .migrate import FORMAT_VERSION, upgrade_manifest
@@ -66,6 +67,7 @@ class StoreCounts(TypedDict):
     analyzer_failures: int
     cut_short: list[str]
     skipped: dict[str, int]
+    other_languages: dict[str, int]
     failed_sources: list[str]
     unseen_names: int
     unseen_packages: dict[str, int]
@@ -105,8 +107,8 @@ class Manifest:
 
     Attributes:
         options: The options that shape the data, by name, with sources and models pinned.
-        sources: Each source's version, digest, licence and dependencies. A table of repositories
-            is summed up as one.
+        sources: Each source's version, commit, digest, licence and dependencies. A table of
+            repositories is summed up as one.
         tools: The version of each package that shaped the data.
         description_version: The `DESCRIPTION_VERSION` of the release that analysed the code.
         tables: The shards of each table, in order.
@@ -191,6 +193,11 @@ class Manifest:
     def has_repositories(self) -> bool:
         """Whether a source is a table, whose repositories only the `sources` table lists."""
         return any("repositories" in source for source in self.sources)
+
+    @property
+    def seen(self) -> Seen:
+        """The analyzer, and the packages that it saw."""
+        return Seen.of(self.options, self.sources)
 
     @property
     def precision(self) -> str | None:

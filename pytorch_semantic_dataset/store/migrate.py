@@ -59,6 +59,7 @@ def _to_version_7(content: Content) -> None:
     benchmarks = as_strings("decontaminate", options["decontaminate"])
     options.update(keep_secrets=not options["clean"], decontaminate=list(benchmarks))
     content.setdefault("imposed_options", []).append("keep_secrets")
+    content["stats"].update(other_languages={})
 
 
 _UPGRADES = [
@@ -195,7 +196,7 @@ def _first_card(content: Content) -> str:
         if data_files:
             name = "default" if table == "data" else table
             configs.append({"config_name": name, "data_files": data_files})
-    figures = Statistics.from_stats(vars(Statistics()) | content["stats"]).summary()
+    figures = Statistics.from_stats(content["stats"]).summary()
     notices = "No notice was found in the source."
     if any(name.startswith(LICENCES) for name in content["files"]):
         notices = "Its notices are in `licences/`."

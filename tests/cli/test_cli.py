@@ -89,7 +89,7 @@ def test_help_gives_each_commands_own_defaults(cli):
     build = help_sections(cli, "build")
     assert (
         "<jedi|ty|auto>" in build["Analysis"]
-        and "[default: jedi; auto in full]" in build["Analysis"]
+        and "[default: jedi; auto in full; auto with your own source]" in build["Analysis"]
     )
     assert "1540; 80 in small; no limit in full; no limit with your own source" in build["Rows"]
     assert "[default: ty]" in help_sections(cli, "pretokenize")["Analysis"]

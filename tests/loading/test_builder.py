@@ -62,13 +62,15 @@ def test_the_default_models_code_path(tmp_path, qwen_tokenizer):
     (row,) = psd.load(
         split="train",
         source=source,
+        analyzer="ty",
         tokenizer=qwen_tokenizer,
         embedding_model=embedder,
         embedding_precision="float32",
         test_size=0,
     )
     tokens = AutoTokenizer.from_pretrained(qwen_tokenizer).convert_ids_to_tokens(row["input_ids"])
-    power = [record for record in psd.analyze(source) if record["name"] == "power"][1]
+    records = psd.analyze(source, analyzer="ty")
+    power = [record for record in records if record["name"] == "power"][1]
     # Alone there is no padding, so this also shows that padding in a batch changes nothing.
     alone = SentenceTransformer(embedder, model_kwargs={"dtype": "float32"}).encode(
         power["description"]

@@ -29,6 +29,22 @@ def test_a_source_drops_what_the_preset_says_about_pytorch():
     assert options.tokenizer == "HuggingFaceTB/SmolLM2-135M"
 
 
+@pytest.mark.parametrize("preset", ["default", "small"])
+def test_jedi_is_the_analyzer_only_on_the_presets_own_source(preset):
+    assert resolve_options(preset, {}).analyzer == "jedi"
+    assert resolve_options(preset, {"source": None}).analyzer == "jedi"
+    assert resolve_options(preset, {"source": "code"}).analyzer == "auto"
+    assert resolve_options(preset, {"source": "code", "analyzer": "jedi"}).analyzer == "jedi"
+
+
+def test_the_words_of_the_environment_are_no_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = ["auto", "none", None, "./auto", "./none"]
+    assert [Options().changed({"environment": one}).environment for one in given] == [
+        "auto", None, None, str(tmp_path / "auto"), str(tmp_path / "none"),
+    ]  # fmt: skip
+
+
 def test_description_fields_have_one_order():
     options = resolve_options("default", {"description_fields": ["scope, name", "kind"]})
     assert options.description_fields == ("name", "kind", "scope")

@@ -235,8 +235,8 @@ def test_an_unfit_node_is_refused(tmp_path):
     fit.check_node()
     with pytest.raises(EngineError, match="does not see"):
         replace(fit, staging=tmp_path).check_node()
-    with pytest.raises(EngineError, match="another version of jedi"):
-        replace(fit, software=fit.software | {"jedi": "0.1"}).check_node()
+    with pytest.raises(EngineError, match="another version of pyrefly"):
+        replace(fit, software=fit.software | {"pyrefly": "0.1"}).check_node()
 
 
 def test_a_spill_file_that_has_changed_is_not_unpickled(tmp_path):

@@ -1,16 +1,15 @@
 """The summary of a build: which types it counts, and which missing packages it names."""
 
 import random
-from dataclasses import replace
 
 import pytest
 from helpers import write_tree
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.syntax.type_names import is_informative
 from pytorch_semantic_dataset.rows.statistics import Statistics
+from pytorch_semantic_dataset.sources.seen import Seen
 
 APP = {
     "train.py": """\
@@ -103,13 +102,14 @@ def test_an_environment_leaves_only_what_it_lacks(app, tmp_path, capsys):
     list(psd.analyze(app, analyzer="ty", workers=1, include="train.py", environment=site))
     summary = capsys.readouterr().err
     assert "could not see: regex (4), numpy (3)." in summary
-    assert "--environment still lacks these" in summary
+    assert "The environment lacks these" in summary
 
 
 def test_the_remedy_depends_on_what_was_given():
     many = Statistics(identifiers=1000, unseen_names=20, unseen_packages={"torch": 20})
-    assert "With --dependencies these are still missing" in many.summary(Options(dependencies=True))
-    assert "torch" not in replace(many, identifiers=1001).summary(Options())
+    assert "With --dependencies these are still missing" in many.summary(Seen("ty", fetched=True))
+    assert "Add --dependencies" in many.summary(Seen("ty", (".venv",), sources_without=1))
+    assert "--dependencies" not in Statistics(identifiers=1000).summary(Seen("ty"))
 
 
 def test_thousands_of_packages_give_a_short_list_in_any_order():

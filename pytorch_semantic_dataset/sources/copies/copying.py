@@ -10,6 +10,7 @@ import json
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +36,7 @@ from ...python.project.project import SourceFile
 from ...python.project.python_files import is_project_file
 from ..fetch import Fetched
 from ..read.entries import Entry, Skip, printable
+from ..read.languages import OTHER_LANGUAGE, other_language
 
 # The folder that makes a package of a source with relative imports at its top, and no `__init__.py`.
 _NAMESPACE_PACKAGE = "__source__"
@@ -72,6 +74,7 @@ class Copy:
         skipped: The files and folders that were not copied.
         other_texts: The texts of the files that were read but are not Python, by path.
         importing_files: What its files import. It is empty for a library.
+        other_languages: How many of its files are in each other programming language.
     """
 
     digest: str
@@ -81,6 +84,7 @@ class Copy:
     skipped: tuple[Skip, ...]
     other_texts: dict[str, str]
     importing_files: list[ImportingFile]
+    other_languages: dict[str, int]
 
     @property
     def base(self) -> Path:
@@ -129,10 +133,16 @@ def make_copy(
         if files:
             write_file_list(base, [posixpath.join(package, file.path) for file in files], scratch)
         copy.move_python_files(base / package)
-    skipped = tuple(replace(skip, path=printable(skip.path)) for skip in copy.skipped)
+    skipped, languages = [], Counter[str]()
+    for skip in copy.skipped:
+        if skip.reason == OTHER_LANGUAGE:
+            languages[str(other_language(skip.path))] += 1
+        else:
+            skipped.append(replace(skip, path=printable(skip.path)))
     return Copy(
-        digest, base.name, package, tuple(files), skipped, copy.other_texts, importing_files
-    )
+        digest, base.name, package, tuple(files), tuple(skipped), copy.other_texts, importing_files,
+        dict(languages),
+    )  # fmt: skip
 
 
 def copy_digest(package: str, digests: Mapping[str, str], ignored_paths: Iterable[str] = ()) -> str:

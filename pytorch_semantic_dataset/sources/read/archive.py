@@ -60,7 +60,7 @@ def _survey(archive: Path, members: Iterable[Member]) -> tuple[list[Member], Fol
             )
         if member.is_safe:
             folders.add(member.path)
-        if member.is_counted:
+        if member.is_counted or member.is_in_other_language:
             wanted.append(member)
     return wanted, folders
 

@@ -22,6 +22,7 @@ from ...python.project.python_files import (
 from .entries import Entry, Skip, is_wanted, read_entry
 from .foreign_folders import SUBMODULE_LIST, missing_submodule, skip_if_foreign, submodule_paths
 from .gitignore import IgnoredPaths, ignored_below, is_generated, repository_above
+from .languages import OTHER_LANGUAGE, other_language
 from .notices import may_be_notice
 
 # An ignored folder with more files and folders than this is taken for data, and not searched further.
@@ -151,14 +152,16 @@ class FolderWalk:
         return replace(link, link_target=self._path(target))
 
     def _entry(self, file: str, path: str) -> Entry | Skip | None:
-        """Return a file's entry, or its skip, or None if it has nothing to do with Python."""
+        """Return a file's entry, or its skip, or None if it is neither read nor counted."""
         if kind := lookalike_kind(path):
             return Skip(path, kind)
         try:
             is_read = is_wanted(path) or (may_be_script(path) and self._is_script(Path(file)))
         except OSError as error:
             return Skip(path, "unreadable", str(error.strerror))
-        return _file_entry(self._root, Path(file), path) if is_read else None
+        if is_read:
+            return _file_entry(self._root, Path(file), path)
+        return Skip(path, OTHER_LANGUAGE) if other_language(path) else None
 
     def _is_script(self, file: Path) -> bool:
         """Return whether a file is a script. A pipe, or a link out of the source, is not opened."""

@@ -10,6 +10,7 @@ from typing import IO
 from ...python.project.python_files import lookalike_kind
 from .entries import MAX_PATH_BYTES, Entry, Skip, is_wanted, read_entry
 from .foreign_folders import SUBMODULE_LIST, missing_submodule, skip_if_foreign, submodule_paths
+from .languages import OTHER_LANGUAGE, other_language
 
 # Nothing deeper is read, since its path is too long. Noting every folder above it would be slow.
 _MAX_DEPTH = MAX_PATH_BYTES // 2
@@ -43,6 +44,10 @@ class Member:
     def is_counted(self) -> bool:
         """Whether it is read, or is skipped with a reason. Other files have nothing to do with Python."""
         return self.is_wanted or bool(lookalike_kind(str(self.path)))
+
+    @property
+    def is_in_other_language(self) -> bool:
+        return bool(other_language(self.name)) and not self.is_counted
 
     @property
     def is_wanted(self) -> bool:
@@ -86,7 +91,10 @@ def member_entries(members: Iterable[Member], folders: Folders) -> Iterator[Entr
     """Yield what the members give. `folders` must have been told of every safe path by now."""
     skipped_folders = set()
     for member in members:
-        if not member.is_safe:
+        if member.is_in_other_language:
+            if member.is_safe and not folders.skip_above(member.path):
+                yield Skip(str(member.path), OTHER_LANGUAGE)
+        elif not member.is_safe:
             yield Skip(member.name, "unsafe path", "it leads outside the source")
         elif skip := folders.skip_above(member.path):
             if skip not in skipped_folders:

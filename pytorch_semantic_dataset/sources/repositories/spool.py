@@ -90,6 +90,8 @@ class Spool:
             member = Member(path, 0, is_regular=True, open=BytesIO)
             if member.is_safe:
                 folders.add(member.path)
+            if member.is_in_other_language:
+                members.append(member)
             is_taken = False
             for _, row_id, is_counted, is_text, size in same_path:
                 if not is_counted:

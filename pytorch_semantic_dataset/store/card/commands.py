@@ -25,6 +25,9 @@ _DEPENDENCIES_NOTE = (
     "A build into a new folder chooses the versions of the source's dependencies anew. To keep those "
     "under Sources, build into a copy of the store."
 )
+_ENVIRONMENT_NOTE = (
+    "First install the packages under Sources into a `.venv` in the source's folder."
+)
 _DATASET_NOTE = (
     f"A source that begins with `{DATASET}` was a `datasets` object. Save its rows as Parquet, and "
     "give `rows:PATH` in its place."
@@ -44,6 +47,8 @@ def reproduction(manifest: Manifest, *, is_export: bool) -> str:
     notes = install_notes(tools, origin)
     if manifest.options["dependencies"]:
         notes.append(_DEPENDENCIES_NOTE)
+    if any("environment" in source for source in manifest.sources):
+        notes.append(_ENVIRONMENT_NOTE)
     if any(spec.startswith(DATASET) for spec in manifest.specs):
         notes.append(_DATASET_NOTE)
     return "\n\n".join([lead, code_block("\n".join(commands)), *map(escape_controls, notes)])

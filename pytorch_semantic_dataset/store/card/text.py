@@ -16,6 +16,7 @@ from ...progress import counted
 from ...rows.statistics import Statistics
 from ...sources.screening import CONTAMINATED, NO_LICENCE, OTHER_LICENCE
 from ...sources.select import COPY, NEAR_COPY, NOT_DRAWN
+from ...sources.source_records import SourceRecord
 from ..manifest import Manifest
 from ..schemas import LICENCES, SOURCES_OF_EXPORT
 from .commands import reproduction
@@ -87,7 +88,7 @@ def data_card(manifest: Manifest, *, is_export: bool = False) -> Card:
     title = f"Semantic code dataset of {_subject(manifest)}"
     sections = [
         f"# {title}\n\n{DESCRIPTION}",
-        f"## Figures\n\n{code_block(Statistics.from_stats(manifest.stats).summary())}",
+        f"## Figures\n\n{code_block(Statistics.from_stats(manifest.stats).summary(manifest.seen))}",
         _loading_section(manifest, is_export=is_export),
         _fields_section(manifest, is_export=is_export),
         _sample_section(manifest, is_export=is_export),
@@ -232,12 +233,24 @@ def _source_rows(manifest: Manifest) -> Iterator[list[str]]:
         packages = " ".join(one["name"].removeprefix("pip:") for one in source["dependencies"])
         if packages:
             analysed_with = code_span(packages)
-        elif is_table and (manifest.options["dependencies"] or manifest.options["environment"]):
+        elif is_table and source.get(
+            "packages", manifest.seen.fetched or manifest.seen.environments
+        ):
             analysed_with = "each repository's dependencies"
         else:
             analysed_with = "the standard library alone"
-        cells = (source["name"], source["version"], licence, source["digest"])
-        yield [*map(code_span, cells), analysed_with]
+        if "environment" in source and packages:
+            analysed_with += f" from {code_span(source['environment'])}"
+        name, licence, digest = map(code_span, (source["name"], licence, source["digest"]))
+        yield [name, _version(source), licence, digest, analysed_with]
+
+
+def _version(source: SourceRecord) -> str:
+    parts = [code_span(source["version"])]
+    if git := source.get("git"):
+        changes = " with changes" if git["modified"] else ""
+        parts.append(f"commit {code_span(git['commit'])}{changes}")
+    return ", ".join(filter(None, parts))
 
 
 def _removed_section(manifest: Manifest, *, is_export: bool) -> str:
@@ -298,7 +311,7 @@ def _limits_section(manifest: Manifest) -> str:
         limits.insert(
             0, "There are no vectors yet, only descriptions. `semantic-dataset embed` adds them."
         )
-    if not (options["dependencies"] or options["environment"]):
+    if not (manifest.seen.fetched or manifest.seen.environments):
         limits.append("Names from other packages than the standard library were not resolved.")
     if options["split_by"] == "file":
         limits.append("The splits are drawn by file, so one project can have files in both.")
