@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import closing
 
 from answer_key import unpacked
-from score import PACKAGES
+from packages import LIBRARIES
 
 from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.python.syntax.type_names import is_informative
@@ -54,12 +54,12 @@ def measure(package, analyzer, counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--packages", choices=PACKAGES, default="development")
+    parser.add_argument("--packages", choices=LIBRARIES, default="development")
     parser.add_argument("--analyzers", nargs="+", default=["ty", "auto"])
     arguments = parser.parse_args()
     for analyzer in arguments.analyzers:
         counts = Counter()
-        for package in PACKAGES[arguments.packages]:
+        for package in LIBRARIES[arguments.packages]:
             if not package.is_annotated:
                 measure(package, analyzer, counts)
         print(

@@ -12,33 +12,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from answer_key import Package, facts_of, unpacked
+from answer_key import TEST_FOLDERS, environment_of, facts_of, scored_paths, unpacked
+from packages import PACKAGES
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.python.syntax.type_names import split_top_level
 
-PACKAGES = {
-    # The inference was developed on these.
-    "development": [
-        Package("sqlparse==0.4.4", "sqlparse", "tests"),
-        Package("toolz==0.12.1", "toolz", "toolz"),
-        Package("Markdown==3.3.7", "markdown", "tests"),
-        Package("pyflakes==3.2.0", "pyflakes", "pyflakes/test"),
-        Package("semantic_version==2.10.0", "semantic_version", "tests"),
-        Package("voluptuous==0.13.1", "voluptuous", "voluptuous/tests/tests.py"),
-        Package("pyasn1==0.5.1", "pyasn1", "tests/type"),
-    ],
-    # These were chosen at the same time, and only ever scored as a whole.
-    "test": [
-        Package("Mako==1.2.4", "mako", "test"),
-        Package("cachetools==5.3.3", "src/cachetools", "tests"),
-        Package("isodate==0.6.1", "src/isodate", "src/isodate/tests"),
-        Package("pycparser==2.22", "pycparser", "tests"),
-        Package("jmespath==1.0.1", "jmespath", "tests"),
-        Package("mistune==2.0.5", "mistune", "tests"),
-        Package("tomlkit==0.13.2", "tomlkit", "tests", is_annotated=True),
-    ],
-}
 # A type variable admits anything too.
 SAYS_NOTHING = re.compile(
     r"Unknown|Any|object|Union|\.\.\.|_?[A-Z]{1,2}\d?(_co|_contra)?|\w+[a-z]T"
@@ -62,42 +41,47 @@ def answer_to(fact, types):
     return found if all(found) else []
 
 
-def verdict(fact, answer):
+def verdict(fact, answer, classes):
+    """`classes` are the names of real classes, some of which look like type variables, as `ViT` does."""
     names = {name for text in answer for name in outermost_names(text)}
-    if not names or any(map(SAYS_NOTHING.fullmatch, names)):
+    if not names or any(map(SAYS_NOTHING.fullmatch, names - classes)):
         return "no answer"
     return "right" if all(names & value for value in fact.values) else "contradicted"
 
 
 def types_of(package, analyzer, with_tests, workers):
     """Return the type of each identifier in the package's code, by path, line and column."""
-    folder = unpacked(package)
+    source = unpacked(package)
+    is_library = package.tests and not package.is_application
+    environment = None if is_library else environment_of(package)
     with tempfile.TemporaryDirectory() as scratch:
-        source, prefix = folder, f"{package.code}/"
-        if not with_tests:
-            source, prefix = scratch, f"{Path(package.code).name}/"
-            tests = shutil.ignore_patterns("test", "tests", "testing")
-            shutil.copytree(folder / package.code, Path(scratch, prefix), ignore=tests)
-        types = {}
-        for record in psd.analyze(source, analyzer=analyzer, include=f"/{prefix}", workers=workers):
-            path = record["file_path"].removeprefix(prefix)
-            types[path, record["line"], record["column"]] = record["type"]
-    return types
+        if not with_tests and not package.is_application:
+            tests = shutil.ignore_patterns(*TEST_FOLDERS)
+            shutil.copytree(source / package.code, Path(scratch, package.code), ignore=tests)
+            source = scratch
+        records = psd.analyze(
+            source,
+            analyzer=analyzer,
+            environment=environment,
+            include=[f"/{path}/" for path in scored_paths(package)],
+            workers=workers,
+        )
+        return {(row["file_path"], row["line"], row["column"]): row["type"] for row in records}
 
 
 def score(package, analyzer, arguments):
     """Return the number of facts with each verdict."""
+    facts = facts_of(package)
+    classes = {name for fact in facts for name in fact.classes} - {"object"}
     types = types_of(package, analyzer, arguments.with_tests, arguments.workers)
     verdicts = Counter()
-    for fact in facts_of(package):
-        if "test/" in fact.path or "testing/" in fact.path:
-            continue
+    for fact in facts:
         answer = answer_to(fact, types)
-        result = verdict(fact, answer)
+        result = verdict(fact, answer, classes)
         verdicts[result] += 1
         if arguments.list:
-            place = f"{package.code}/{fact.path}:{fact.positions[0][0]}"
-            print(result, place, fact.kind, fact.name, answer, sep="\t", file=arguments.list)
+            place, seen = f"{fact.path}:{fact.positions[0][0]}", " | ".join(fact.classes)
+            print(result, place, fact.kind, fact.name, answer, seen, sep="\t", file=arguments.list)
     return verdicts
 
 
@@ -109,16 +93,26 @@ def show(label, analyzer, verdicts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--packages", choices=PACKAGES, default="development")
-    parser.add_argument("--analyzers", nargs="+", default=["auto", "ty", "jedi"])
-    parser.add_argument("--with-tests", action="store_true", help="let the analyzer see the tests")
+    parser.add_argument("--kind", choices=PACKAGES, default="libraries")
+    parser.add_argument("--packages", choices=["development", "test"], default="development")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="these development packages")
+    parser.add_argument("--analyzers", nargs="+", default=["auto"])
+    parser.add_argument("--with-tests", action="store_true", help="show a library's tests too")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--list", type=argparse.FileType("w"), help="write each verdict here")
     arguments = parser.parse_args()
+    if arguments.packages == "test" and (arguments.only or arguments.list):
+        parser.error("A test set is only scored as a whole. Leave out --only and --list.")
+    packages = PACKAGES[arguments.kind][arguments.packages]
+    if arguments.only:
+        by_name = {package.name: package for package in packages}
+        if not by_name.keys() >= set(arguments.only):
+            parser.error(f"With --kind {arguments.kind}, --only takes {', '.join(by_name)}.")
+        packages = [by_name[name] for name in arguments.only]
     print("| Package | Analyzer | Names | Right | Answers contradicted |")
     for analyzer in arguments.analyzers:
         unannotated = Counter()
-        for package in PACKAGES[arguments.packages]:
+        for package in packages:
             verdicts = score(package, analyzer, arguments)
             show(package.requirement, analyzer, verdicts)
             if not package.is_annotated:

@@ -1,8 +1,9 @@
 """A pytest plugin that records the types which a package's names really have while its tests run.
 
-TRACE_FOLDER names the package's folder, and TRACE_OUTPUT the JSON file to write. It holds a list of
-[file, first line of the function, kind, name, values]. The kind is "parameter", "local" or "return",
-and each value is the list of all the type names that fit one class of values that was seen.
+TRACE_PATHS lists the files and folders to trace, and TRACE_OUTPUT names the JSON file to write. It
+holds a list of [file, first line of the function, kind, name, values]. The kind is "parameter", "local"
+or "return". Each value stands for one class that was seen: its name, and those of its base classes.
+The tests cannot reach the network.
 """
 
 import collections.abc
@@ -14,6 +15,7 @@ import numbers
 import os
 import sys
 from collections import Counter, defaultdict
+from unittest.mock import NonCallableMock
 
 # A function is looked at on each of its first calls, and after that on one call in so many.
 FIRST_CALLS = 100
@@ -29,13 +31,28 @@ ABSTRACT = {
     # By the rules of typing, an int will do for a float.
     "float": int,
 }
-ALIASES = {"NoneType": "None", "type": "Type", "generator": "GeneratorType"}
+NETWORK = ("socket.connect", "socket.send", "socket.getaddrinfo", "socket.gethostby")
 
 
 def names_that_fit(cls):
-    names = {base.__name__ for base in cls.__mro__}
-    names |= {name for name, abstract in ABSTRACT.items() if issubclass(cls, abstract)}
-    return sorted(names | {ALIASES[name] for name in names & ALIASES.keys()})
+    abstract = [name for name, base in ABSTRACT.items() if issubclass(cls, base)]
+    return [*(base.__name__ for base in cls.__mro__), *abstract]
+
+
+def class_of(value):
+    """Return the class that code sees. A web framework's proxy passes for the object behind it."""
+    cls = type(value)
+    if cls.__name__ == "LocalProxy":
+        return value.__class__
+    # To ask one that has not been used yet would run a query, so that one stays a proxy.
+    if cls.__name__ == "SimpleLazyObject" and type(value._wrapped) is not object:
+        return type(value._wrapped)
+    return cls
+
+
+def refuse_network(event, arguments):
+    if event.startswith(NETWORK):
+        raise OSError("Traced tests may not use the network.")
 
 
 def parameter_names(code):
@@ -44,14 +61,15 @@ def parameter_names(code):
 
 
 class Tracer:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, paths):
+        self.root = os.getcwd()
+        self.paths = paths
         self.seen = defaultdict(set)
         self.events = Counter()
 
     def __call__(self, frame, event, value):
         code = frame.f_code
-        if event not in ("call", "return") or not code.co_filename.startswith(self.folder):
+        if event not in ("call", "return") or not code.co_filename.startswith(self.paths):
             return
         self.events[code, event] += 1
         count = self.events[code, event]
@@ -69,23 +87,29 @@ class Tracer:
         variables = frame.f_locals
         for name in parameter_names(code):
             if name in variables:
-                self.seen[code, "parameter", name].add(type(variables[name]))
+                self.record(code, "parameter", name, variables[name])
         if code.co_flags & inspect.CO_GENERATOR:
-            self.seen[code, "return", code.co_name].add(type(item for item in ()))
+            self.record(code, "return", code.co_name, (item for item in ()))
 
     def leave(self, frame, code, value):
         others = {*parameter_names(code), *code.co_freevars}
         for name, local in frame.f_locals.items():
             if name not in others:
-                self.seen[code, "local", name].add(type(local))
+                self.record(code, "local", name, local)
         # A function that raises "returns" None too.
         if code.co_code[frame.f_lasti] in RETURNS and not code.co_flags & RESUMABLE:
-            self.seen[code, "return", code.co_name].add(type(value))
+            self.record(code, "return", code.co_name, value)
+
+    def record(self, code, kind, name, value):
+        cls = class_of(value)
+        # A mock says nothing about the type that it stands in for.
+        if not issubclass(cls, NonCallableMock):
+            self.seen[code, kind, name].add(cls)
 
     def facts(self):
         return [
             [
-                os.path.relpath(code.co_filename, self.folder),
+                os.path.relpath(code.co_filename, self.root),
                 code.co_firstlineno,
                 kind,
                 name,
@@ -96,7 +120,7 @@ class Tracer:
 
 
 def pytest_configure(config):
-    tracer = Tracer(os.environ["TRACE_FOLDER"] + os.sep)
+    tracer = Tracer(tuple(os.environ["TRACE_PATHS"].split(os.pathsep)))
 
     def write():
         sys.setprofile(None)
@@ -104,4 +128,5 @@ def pytest_configure(config):
             json.dump(tracer.facts(), output)
 
     config.add_cleanup(write)
+    sys.addaudithook(refuse_network)
     sys.setprofile(tracer)
