@@ -1,5 +1,6 @@
 """The analyzer reads copies of the packages that a source uses from the user's own environment."""
 
+import json
 import os
 
 import pytest
@@ -128,7 +129,7 @@ def test_only_what_is_used_is_copied_and_only_once(venv, trip, cold_cache, monke
     copy.write_text("torn")
     assert attached(venv / SITE, trip) == first
     assert copy.read_text() == CORE
-    monkeypatch.setattr(environment_module, "_read_files", None)
+    monkeypatch.setattr(environment_module, "installed_entries", None)
     assert attached(venv, trip) == first
 
 
@@ -166,6 +167,83 @@ def test_editable_and_unrecorded_packages_are_found(venv, tmp_path, caplog):
     tree = attached(venv, app)
     copied = {file.name for root in tree.layout.libraries for file in root.iterdir()}
     assert copied == {"a", "b.py", "c", "loose.py", "space"}
+
+
+def test_every_kind_of_editable_hook_is_read_and_not_run(venv, tmp_path):
+    site = venv / SITE
+    names = ["by_hatch", "by_old_hatch", "by_cmake", "by_meson"]
+    files = {f"src/{name}/__init__.py": "def brew() -> int: ..." for name in names}
+    work = write_tree(tmp_path / "my work", files)
+    hatch, old_hatch, cmake, _ = (str(work / path) for path in files)
+    hooks = {
+        "by_hatch": ("_editable_impl_by_hatch", f"F.map_module('by_hatch', {hatch!r})"),
+        "by_old_hatch": ("_by_old_hatch", f"F.map_module('by_old_hatch', {old_hatch!r})"),
+        "by_cmake": ("_by_cmake_editable", f"install({{'by_cmake': {cmake!r}}}, {{}}, None)"),
+        "by_meson": ("_by_meson_editable_loader", "install('by-meson', {'by_meson'}, '/build')"),
+    }
+    origin = json.dumps({"url": work.as_uri(), "dir_info": {"editable": True}})
+    for name, (hook, code) in hooks.items():
+        install(site, name, {f"{hook}.py": TRAP + code, f"{name}.pth": f"import {hook}"})
+        write_tree(site, {f"{name}-1.0.dist-info/direct_url.json": origin})
+    code = "".join(f"import {name}\ncups_{name} = {name}.brew()\n" for name in names)
+    app = write_tree(tmp_path / "app", {"main.py": code})
+    records = list(psd.analyze(app, analyzer="ty", environment=venv, workers=1))
+    assert [last_named(records, f"cups_{name}")["type"] for name in names] == ["int"] * 4
+
+
+def test_what_a_package_imports_under_a_condition_is_copied(venv, tmp_path):
+    site = venv / SITE
+    client = """\
+from . import compat
+try:
+    import garage.core
+except ImportError:
+    raise RuntimeError("Install garage.")
+
+class Client(garage.core.Engine):
+    def debug(self):
+        import unused
+
+if __name__ == "__main__":
+    import unused
+"""
+    files = {"base/client.py": client, "base/compat.py": "if NEW: import fuel"}
+    install(site, "base", files | {"base/__init__.py": "", "base/other.py": "import unused"})
+    files = {"web/__init__.py": "", "web/testing.py": "from base.client import *"}
+    install(site, "web", files, "base")
+    install(site, "pytest", {"pytest.py": ""})
+    code = "from web.testing import Client\n\ndef test_it(tmp_path):\n    Client().start()\n"
+    app = write_tree(tmp_path / "app", {"test_app.py": code})
+    names = [name.removesuffix("==1.0") for name in used(venv, app)]
+    assert names == ["base", "fuel", "garage", "pytest", "types-fuel", "web"]
+    records = list(psd.analyze(app, analyzer="ty", environment=venv, workers=1))
+    assert last_named(records, "start")["docstring"] == "Spin the motor up."
+
+
+def test_an_environment_from_another_machine_is_read(venv, trip, caplog):
+    expected, site = used(venv, trip), venv / SITE
+    settings = "home = /gone/bin\ninclude-system-site-packages = true\nversion_info = 3.12.4\n"
+    write_tree(venv, {"pyvenv.cfg": settings, "lib/python3.9/site-packages/dealer.py": ""})
+    install(site, "moved", {"__editable___m_finder.py": "MAPPING = {'fuel': '/gone/fuel'}"})
+    write_tree(site, {"moved.pth": "/gone/src\n", "._moved.pth": "\0\5\26\7"})
+    (venv / "bin").mkdir()
+    for link in (venv / "bin/python3", venv / "lib64", site / "os.py", site / "trip.py"):
+        link.symlink_to("/gone/python3.12")
+    (site / "loop.pth").symlink_to("loop.pth")
+    os.mkfifo(site / "pipe.pth")
+    assert used(venv, trip) == expected
+    # conda has no settings, but its interpreter is named for its version.
+    (venv / "pyvenv.cfg").unlink()
+    assert used(venv, trip) == expected
+    assert not caplog.text
+
+
+def test_debians_local_packages_come_before_its_own(tmp_path):
+    install(tmp_path / "usr/local/lib/python3.11/dist-packages", "a", {"a.py": ""})
+    files = {"a-0.5.egg-info": "Name: a\nVersion: 0.5", "b-2.egg-info": "Name: B\nVersion: 2"}
+    write_tree(tmp_path / "usr/lib/python3/dist-packages", files | {"a.py": "", "B.py": ""})
+    app = write_tree(tmp_path / "app", {"m.py": "import a, B"})
+    assert used(tmp_path / "usr", app) == ["a==1.0", "b==2"]
 
 
 def test_other_layouts_of_environments(venv, trip, tmp_path):

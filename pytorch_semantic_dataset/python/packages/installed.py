@@ -2,25 +2,33 @@
 
 import ast
 import csv
+import json
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from email.parser import HeaderParser
 from importlib.metadata import PathDistribution
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
 from ...errors import OptionError
 from ...progress import logger
-from ..project.python_files import MODULE_SUFFIXES, is_library_file
+from ..project.python_files import MODULE_SUFFIXES, is_library_file, module_stem
 from .requirements import extras_named_in, leading_name
 
 _SITE_NAMES = ("site-packages", "dist-packages")
-_SITE_PATTERNS = ("lib*/python*/*-packages", "lib/pypy*/site-packages", "Lib/site-packages")
-# The finder that setuptools writes for an editable install holds a literal table of its modules.
-_EDITABLE_FINDER = re.compile(r"__editable__.*_finder\.py")
-_EDITABLE_TABLE = re.compile(r"^MAPPING\b.*?= *(\{.*\})$", re.MULTILINE)
+# In the order of Python's search. Debian has pip install below `local`.
+_SITE_PATTERNS = (
+    "local/lib*/python*/*-packages", "lib*/python*/*-packages", "lib/pypy*/site-packages",
+    "Lib/site-packages",
+)  # fmt: skip
+_VERSION = re.compile(r"\d\.\d+")
+# The module that an editable install has Python run at its start, to redirect imports.
+_HOOK = re.compile(r"_\w*\.py")
 
 
 @dataclass
@@ -57,7 +65,7 @@ class Distribution:
             if name.endswith(MODULE_SUFFIXES):
                 files[name] = str(location)
             for folder, subfolders, file_names in os.walk(location):
-                subfolders[:] = filter(str.isidentifier, subfolders)
+                subfolders[:] = [one for one in subfolders if _may_be_package(Path(folder, one))]
                 for file in (Path(folder, file_name) for file_name in file_names):
                     path = f"{name}/{file.relative_to(location).as_posix()}"
                     if is_library_file(path):
@@ -76,7 +84,8 @@ def site_folders(environment: Path) -> list[Path]:
     """Return the folders that hold an environment's packages, in the order of Python's search.
 
     Raises:
-        OptionError: The folder is no environment, or has the packages of several Pythons.
+        OptionError: The folder is no environment, or has the packages of several Pythons and does
+            not say which is its own.
     """
     remedy = (
         "Give the folder of a virtual or conda environment, or a site-packages folder. With the "
@@ -93,7 +102,10 @@ def site_folders(environment: Path) -> list[Path]:
         if inner := sorted(environment.glob("*/pyvenv.cfg")):
             remedy = f"Did you mean {inner[0].parent}?"
         raise OptionError(f"{environment} is no environment: it has no site-packages. {remedy}")
-    pythons = {site.parent.name for site in sites} - {"python3"}
+    # An environment that was made again for a newer Python keeps the old one's packages.
+    if (own := _python_of(environment)) in map(_version_of, sites):
+        sites = [site for site in sites if _version_of(site) in (own, None)]
+    pythons = {site.parent.name for site in sites if _version_of(site)}
     if len(pythons) > 1:
         raise OptionError(
             f"The environment {environment} has packages for {' and '.join(sorted(pythons))}. "
@@ -113,8 +125,27 @@ def read_installed(sites: list[Path]) -> dict[str, Distribution]:
 
 def _sites_below(prefix: Path) -> list[Path]:
     # `lib64`, and conda's `python3.1`, are links to another of these folders.
-    found = {site.resolve() for pattern in _SITE_PATTERNS for site in prefix.glob(pattern)}
-    return sorted(site for site in found if site.is_dir())
+    found = (
+        Path(os.path.realpath(site))
+        for pattern in _SITE_PATTERNS
+        for site in sorted(prefix.glob(pattern))
+    )
+    return [site for site in dict.fromkeys(found) if os.path.isdir(site)]
+
+
+def _version_of(site: Path) -> str | None:
+    """Return the Python that a site folder is for, such as "3.12", if its path says so."""
+    version = _VERSION.search(site.parent.name)
+    return version[0] if version else None
+
+
+def _python_of(environment: Path) -> str:
+    """Return the version of an environment's Python, or "". The interpreter may be another machine's."""
+    settings = _read_text(environment / "pyvenv.cfg")
+    stated = re.search(r"^version(?:_info)? *=.*", settings, re.MULTILINE)
+    program = os.path.basename(os.path.realpath(environment / "bin/python3"))
+    version = _VERSION.search(stated[0] if stated else program)
+    return version[0] if version else ""
 
 
 def _system_sites(environment: Path, pythons: set[str]) -> list[Path]:
@@ -161,35 +192,74 @@ def _read_site(site: Path) -> list[Distribution]:
 
 def _read_distribution(site: Path, folder: Path) -> tuple[Distribution, list[str]]:
     """Return the distribution that a metadata folder describes, and the names of its `.pth` files."""
-    about = PathDistribution(folder)
-    if not any(map(about.read_text, ("METADATA", "PKG-INFO", ""))) or "Name" not in about.metadata:
+    text = _read_text(folder / "METADATA") or _read_text(folder / "PKG-INFO") or _read_text(folder)
+    # The description after the headers can be long, and parsing it is most of the cost.
+    headers = HeaderParser().parsestr(text.partition("\n\n")[0])
+    if not headers["Name"]:
         raise ValueError("it names no project")
-    required = [line for line in about.requires or [] if not extras_named_in(line)]
+    lines = headers.get_all("Requires-Dist", [])
+    if folder.suffix == ".egg-info" and not lines:
+        lines = PathDistribution(folder).requires or []
+    required = [line for line in lines if not extras_named_in(line)]
     distribution = Distribution(
-        project=canonicalize_name(about.name),
-        version=about.version,
+        project=canonicalize_name(headers["Name"].strip()),
+        version=headers["Version"],
         requires=tuple(canonicalize_name(leading_name(line)) for line in required),
     )
-    paths = [row[0] for row in csv.reader((about.read_text("RECORD") or "").splitlines()) if row]
-    for path in (path.replace("\\", "/") for path in paths):
-        if _EDITABLE_FINDER.fullmatch(path):
-            distribution.unrecorded |= _editable_modules(site / path)
+    record = _read_text(folder / "RECORD").replace("\\", "/").replace("\0", "")
+    paths = [row[0] for row in csv.reader(record.splitlines()) if row]
+    project_folder = _editable_project(folder)
+    for path in paths:
+        if _HOOK.fullmatch(path) and (project_folder or "editable" in path):
+            distribution.unrecorded |= _redirected_modules(site / path)
         elif is_library_file(path) and not path.startswith("/") and ".." not in path.split("/"):
-            distribution.recorded[path] = os.path.join(site, path)
+            distribution.recorded[path] = f"{site}/{path}"
+
+    path_files = [path for path in paths if path.endswith(".pth")]
     if not paths:
         # conda and system packages may have no RECORD.
-        modules = (about.read_text("top_level.txt") or about.name.replace("-", "_")).split()
-        for name in (module + suffix for module in modules for suffix in ("", *MODULE_SUFFIXES)):
-            if _is_module_name(name) and os.path.exists(site / name):
-                distribution.unrecorded[name] = site / name
-    return distribution, [path for path in paths if path.endswith(".pth")]
+        distribution.unrecorded |= _named_modules(distribution, folder, [site])
+    elif project_folder and not any(_paths_in(site / path) for path in path_files):
+        # Some hooks, such as meson-python's, hold no paths.
+        named = _named_modules(distribution, folder, [project_folder / "src", project_folder])
+        distribution.unrecorded = distribution.unrecorded or named
+    return distribution, path_files
+
+
+def _editable_project(metadata: Path) -> Path | None:
+    """Return the folder from which a distribution was installed, if that was done for editing."""
+    match json.loads(_read_text(metadata / "direct_url.json") or "{}"):
+        case {"url": str(url), "dir_info": {"editable": True}}:
+            return Path(unquote(urlsplit(url).path))
+    return None
+
+
+def _named_modules(
+    distribution: Distribution, metadata: Path, roots: list[Path]
+) -> dict[str, Path]:
+    """Return the modules in some roots that `top_level.txt` lists, or else that have the project's name."""
+    modules = _read_text(metadata / "top_level.txt") or distribution.project.replace("-", "_")
+    wanted = modules.lower().split()
+    return {
+        name: location
+        for root in roots
+        for name, location in _modules_in(root)
+        if top_level_name(name).lower() in wanted
+    }
 
 
 def _modules_in(root: Path) -> Iterator[tuple[str, Path]]:
     """Yield the name and location of each module and package in an import root."""
-    for entry in sorted(root.glob("*")):
-        if _is_module_name(entry.name) and (entry.suffix or os.path.isdir(entry)):
-            yield entry.name, entry
+    names = os.listdir(root) if os.path.isdir(root) and os.access(root, os.R_OK) else []
+    for name in sorted(filter(_is_module_name, names)):
+        if os.path.isfile(root / name) if "." in name else _may_be_package(root / name):
+            yield name, root / name
+
+
+def _may_be_package(folder: Path) -> bool:
+    """An editable project's folder may hold an environment of its own."""
+    is_named_so = folder.name.removesuffix("-stubs").isidentifier()
+    return is_named_so and os.path.isdir(folder) and not os.path.exists(folder / "pyvenv.cfg")
 
 
 def _is_module_name(name: str) -> bool:
@@ -203,23 +273,44 @@ def _paths_in(path_file: Path) -> list[Path]:
     return [path_file.parent / path for path in paths if os.path.isdir(path_file.parent / path)]
 
 
-def _editable_modules(finder: Path) -> dict[str, Path]:
-    """Return the modules in a finder's table. Raise a ValueError if that is not a literal."""
-    table = _EDITABLE_TABLE.search(_read_text(finder))
+def _redirected_modules(hook: Path) -> dict[str, Path]:
+    """Return the modules whose names an editable install's hook pairs with paths, as literals.
+
+    setuptools and scikit-build-core write a table, and `editables`, which Hatch and PDM use, a call
+    for each module.
+
+    Raises:
+        ValueError: The hook is not valid Python.
+    """
     try:
-        locations = ast.literal_eval(table[1]) if table else {}
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(_read_text(hook))))
     except SyntaxError:
-        raise ValueError(f"{finder.name} is malformed") from None
+        raise ValueError(f"{hook.name} is malformed") from None
+    pairs: list[tuple[ast.expr | None, ast.expr]] = []
+    for node in nodes:
+        match node:
+            case ast.Dict(keys=keys, values=values):
+                pairs += zip(keys, values, strict=True)
+            case ast.Call(args=[first, second]):
+                pairs.append((first, second))
     modules = {}
-    for module, location in locations.items():
-        suffix = "" if os.path.isdir(location) else ".py"
-        modules[module.replace(".", "/") + suffix] = Path(location.removesuffix(suffix) + suffix)
+    for pair in pairs:
+        match pair:
+            case ast.Constant(value=str(name)), ast.Constant(value=str(path)):
+                stem, location = name.replace(".", "/"), module_stem(path)
+                if not (os.path.isabs(path) and all(map(str.isidentifier, name.split(".")))):
+                    continue
+                if os.path.isdir(location):
+                    modules[stem] = Path(location)
+                elif os.path.isfile(f"{location}.py"):
+                    modules[f"{stem}.py"] = Path(f"{location}.py")
     return modules
 
 
 def _read_text(file: Path) -> str:
     """Return a file's text. As for Python itself, one that cannot be opened is empty."""
     try:
-        return file.read_text(encoding="utf-8-sig", errors="replace")
+        return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
     except OSError:
         return ""

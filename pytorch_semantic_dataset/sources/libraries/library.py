@@ -1,14 +1,16 @@
 """A library is a package that the analyzer reads, from a copy in the cache, and that gives no rows."""
 
+import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ...cache.folder import mark_used, unusable_cache
 from ...cache.tables import Table
-from ...digests import file_digest
+from ...digests import value_digest
+from ...progress import logger
 from ...python.project.layout import is_wheel_library
 from ...python.project.python_files import MODULE_SUFFIXES, is_library_file
 from ..copies.copying import TREES, copy_digest, make_copy
@@ -18,11 +20,19 @@ from ..tree import Dependency, SourceTree
 
 
 class _Copied(NamedTuple):
-    """A library's digest, its folder's name among the trees, and the digest of each file below that."""
+    """A library's copy.
+
+    Attributes:
+        digest: The digest of its code.
+        folder: The name of its folder among the trees.
+        files: The digest of each file, by its path below that folder.
+        stamp: What `stamp_of` gave for those files when they were known to be whole.
+    """
 
     digest: str
     folder: str
     files: dict[str, str]
+    stamp: str
 
 
 # The other modules here give `open_library` its files.
@@ -46,7 +56,7 @@ class Library:
     @property
     def import_roots(self) -> tuple[Path, ...]:
         """The folders that pip would install at the top. A `src/` in a wheel is not one."""
-        folders = {PurePosixPath(*path.split("/")[:2]) for path in self.files}
+        folders = {PurePosixPath(*path.split("/")[:2]) for path in self.files if ".data/" in path}
         return (
             *(self.base / folder for folder in sorted(filter(is_wheel_library, folders))),
             self.base,
@@ -77,13 +87,35 @@ def open_library(name: str, key: str, read: Callable[[], Iterable[Entry | Skip]]
     table, trees, entry = _COPIED.open(), TREES.folder(), f"{name} {key}"
     try:
         copied = table.get(entry)
-        if not (copied and _is_whole(trees / copied.folder, copied.files)):
+        if not (copied and copied.stamp == _stamp_below(trees / copied.folder, copied.files)):
             copied = _copy(name, read())
             table.put({entry: copied})
     except OSError as error:
         raise unusable_cache(trees, error) from error
     mark_used(trees / copied.folder)
     return Library(Dependency(name, copied.digest), trees / copied.folder, copied.files)
+
+
+def installed_entries(
+    name: str, files: Mapping[str, str], left_out: Container[str] = ()
+) -> Iterator[Entry]:
+    """Yield the files of an installed package, from where each lies by its path below an import root."""
+    unreadable = []
+    for path, file in files.items():
+        if os.path.isfile(file) and os.access(file, os.R_OK):
+            yield Entry(path, Path(file).read_bytes(), is_ignored=path in left_out)
+        else:
+            unreadable.append(path)
+    if unreadable:
+        logger.warning(
+            "%d of the files of %s cannot be read, such as %s. Install it again.",
+            len(unreadable), name, unreadable[0],
+        )  # fmt: skip
+
+
+def stamp_of(files: Iterable[str]) -> str:
+    """Return a text that changes when one of these files does, without reading them."""
+    return value_digest([(file, _status(file)) for file in files])
 
 
 def with_libraries(
@@ -102,8 +134,8 @@ def with_libraries(
 
 def _copy(name: str, entries: Iterable[Entry | Skip]) -> _Copied:
     copy = make_copy(Fetched(Path(), name, spec=""), _library_files(entries), is_library=True)
-    files = {str(PurePosixPath(copy.package, file.path)): file.text_digest for file in copy.files}
-    return _Copied(copy.digest, copy.folder_name, files)
+    files = {posixpath.join(copy.package, file.path): file.text_digest for file in copy.files}
+    return _Copied(copy.digest, copy.folder_name, files, _stamp_below(copy.base, files))
 
 
 def _library_files(entries: Iterable[Entry | Skip]) -> Iterator[Entry]:
@@ -121,8 +153,14 @@ def _library_files(entries: Iterable[Entry | Skip]) -> Iterator[Entry]:
             yield marker
 
 
-def _is_whole(base: Path, files: dict[str, str]) -> bool:
-    return all(
-        (base / path).is_file() and file_digest(base / path) == digest
-        for path, digest in files.items()
-    )
+def _stamp_below(base: Path, paths: Iterable[str]) -> str:
+    return stamp_of(f"{base}/{path}" for path in paths)
+
+
+def _status(file: str) -> tuple[int, int, int] | None:
+    """Some installers give all files one modification time, but none can set the change time."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
