@@ -1,6 +1,6 @@
 """Infer the hints of a whole source, in rounds that each build on the hints of the one before."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from typing import TypeVar
 
@@ -12,19 +12,18 @@ from ..options import Options
 from ..progress import progress_bar
 from ..python.analyzers.hints import Hints
 from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
-from ..python.inference.flow import Slot, solve_flows
-from ..python.inference.hint_writer import write_hints
-from ..python.inference.outline import CallSite, Expression, Outline
+from ..python.frameworks import FRAMEWORKS
+from ..python.inference.outline import Outline
 from ..python.inference.program import Program
+from ..python.inference.questions import drop_needless_calls, positions_to_ask
+from ..python.inference.rounds import Inference
 from ..python.inference.tasks import ObserveTask, OutlineTask
-from ..python.inference.types import Types
 from ..python.project.layout import Layout
 from ..python.project.project import Project
 from ..python.project.python_files import dotted_name
 from ..python.reach.import_graph import ImportGraph
 from ..python.resolve.task import Task
 from ..python.syntax.type_names import as_words
-from ..python.target import BUILTINS
 from .pool import WorkerPool
 from .runner import ANALYSIS, ANALYSIS_CODE, AnalysisRunner, SourceFingerprints
 
@@ -84,16 +83,19 @@ def _run_rounds(
     ]
     paths = [file.path for file in files]
     runner = AnalysisRunner(tree, options, pool, fingerprints)
-    found = _results(runner, "Reading", [OutlineTask(path) for path in paths], Outline)
+    detailed = tuple(sorted({name for framework in FRAMEWORKS for name in framework.calls}))
+    found = _results(runner, "Reading", [OutlineTask(path, detailed) for path in paths], Outline)
     lost = set(runner.lost)
     outlines = dict(zip(paths, found, strict=True))
     modules = {path: _module_names(tree.layout, path) for path in paths}
-    _drop_foreign_calls(found)
-    tasks = [task for task in map(_observe_task, paths, found) if task.positions]
+    drop_needless_calls(found)
+    asked = ((path, positions_to_ask(outline, detailed)) for path, outline in outlines.items())
+    tasks = [ObserveTask(path, positions) for path, positions in asked if positions]
     # A round ends with its last file, so the longest go first.
     tasks.sort(key=lambda task: -len(task.positions))
 
-    solved: Mapping[Slot, Types] = {}
+    inference = Inference(fingerprints.graph, FRAMEWORKS)
+    fingerprints = fingerprints.with_hints(inference.first_hints)
     is_large = sum(file.size_bytes for file in files) > _LARGE_BYTES
     for number in range(1, (_ROUNDS_IF_LARGE if is_large else _ROUNDS) + 1):
         runner = AnalysisRunner(tree, options, pool, fingerprints)
@@ -103,10 +105,7 @@ def _run_rounds(
             task.path: dict(zip(task.positions, own, strict=True))
             for task, own in zip(tasks, types, strict=True)
         }
-        program = Program(outlines, modules, observed)
-        solution = solve_flows(program, solved)
-        solved = solution.types
-        hints = write_hints(program, solution, fingerprints.graph.is_imported)
+        hints = inference.next_hints(Program(outlines, modules, observed))
         if hints == fingerprints.hints:
             break
         fingerprints = fingerprints.with_hints(hints)
@@ -132,46 +131,3 @@ def _module_names(layout: Layout, path: str) -> list[str]:
     others = [dotted_name(file.relative_to(root)) for root in roots if file.is_relative_to(root)]
     importable = [name for name in (layout.module_name(file), *others) if name == as_words(name)]
     return list(dict.fromkeys([*importable, as_words(layout.module_name(file))]))
-
-
-def _drop_foreign_calls(outlines: Collection[Outline]) -> None:
-    """Remove the calls that cannot lead into the source, to save asking about them."""
-    functions = {
-        one.short_name for outline in outlines for one in outline.functions if one.open_parameters
-    }
-    names = {"__class__", *functions}
-    for outline in outlines:
-        names |= {one.name.rpartition(".")[2] for one in outline.classes}
-        names |= {store.name for store in outline.stores}
-
-    def may_matter(call: CallSite) -> bool:
-        is_foreign = call.is_member or call.name in BUILTINS
-        passes_function = any(value.name in functions for _, value in call.arguments)
-        return call.name in names or passes_function or not is_foreign
-
-    for outline in outlines:
-        outline.calls = list(filter(may_matter, outline.calls))
-
-
-def _observe_task(path: str, outline: Outline) -> ObserveTask:
-    positions = {expression.position for expression in _expressions(outline)}
-    return ObserveTask(path, tuple(sorted(filter(None, positions))))
-
-
-def _expressions(outline: Outline) -> Iterator[Expression]:
-    """Yield every expression of an outline whose type the inference reads."""
-    for function in outline.functions:
-        if function.owner:
-            yield Expression(function.position)
-        yield from (
-            one.default for one in function.parameters if one.default and not one.is_annotated
-        )
-    for cls in outline.classes:
-        yield from cls.bases
-    for call in outline.calls:
-        yield call.callee
-        yield from (argument for _, argument in call.arguments)
-    for store in outline.stores:
-        yield store.value
-        if store.receiver:
-            yield store.receiver

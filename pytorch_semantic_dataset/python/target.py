@@ -52,18 +52,35 @@ BUILTINS = _names("""
     memoryview min next object oct open ord pow print property quit range repr reversed round set
     setattr slice sorted staticmethod str sum super tuple type vars zip
 """)
-# What `dict`, `list`, `set` and `str` define themselves.
-BUILTIN_METHODS = _names("""
-    __add__ __and__ __class_getitem__ __contains__ __delitem__ __doc__ __eq__ __format__ __ge__
-    __getattribute__ __getitem__ __getnewargs__ __gt__ __hash__ __iadd__ __iand__ __imul__ __init__
-    __ior__ __isub__ __iter__ __ixor__ __le__ __len__ __lt__ __mod__ __mul__ __ne__ __new__ __or__
-    __rand__ __reduce__ __repr__ __reversed__ __rmod__ __rmul__ __ror__ __rsub__ __rxor__
-    __setitem__ __sizeof__ __str__ __sub__ __xor__ add append capitalize casefold center clear copy
-    count difference difference_update discard encode endswith expandtabs extend find format
-    format_map fromkeys get index insert intersection intersection_update isalnum isalpha isascii
-    isdecimal isdigit isdisjoint isidentifier islower isnumeric isprintable isspace issubset
-    issuperset istitle isupper items join keys ljust lower lstrip maketrans partition pop popitem
-    remove removeprefix removesuffix replace reverse rfind rindex rjust rpartition rsplit rstrip
-    setdefault sort split splitlines startswith strip swapcase symmetric_difference
-    symmetric_difference_update title translate union update upper values zfill
-""")
+# The public members of the classes that most code passes around, and those that syntax calls.
+_SEQUENCE = "__contains__ __getitem__ __iter__ __len__ count index"
+_TEXT = f"""
+    {_SEQUENCE} capitalize center endswith expandtabs find isalnum isalpha isascii isdigit islower
+    isspace istitle isupper join ljust lower lstrip maketrans partition removeprefix removesuffix
+    replace rfind rindex rjust rpartition rsplit rstrip split splitlines startswith strip swapcase
+    title translate upper zfill
+"""
+BUILTIN_MEMBERS = {
+    "builtins.str": _names(f"""
+        {_TEXT} casefold encode format format_map isdecimal isidentifier isnumeric isprintable
+    """),
+    "builtins.bytes": _names(f"{_TEXT} decode fromhex hex"),
+    "builtins.tuple": _names(_SEQUENCE),
+    "builtins.list": _names(f"{_SEQUENCE} append clear copy extend insert pop remove reverse sort"),
+    "builtins.dict": _names("""
+        __contains__ __getitem__ __iter__ __len__ clear copy fromkeys get items keys pop popitem
+        setdefault update values
+    """),
+    "builtins.set": _names("""
+        __contains__ __iter__ __len__ add clear copy difference difference_update discard
+        intersection intersection_update isdisjoint issubset issuperset pop remove
+        symmetric_difference symmetric_difference_update union update
+    """),
+    "re.Match": _names("""
+        __getitem__ end endpos expand group groupdict groups lastgroup lastindex pos re regs span
+        start string
+    """),
+    "re.Pattern": _names("""
+        findall finditer flags fullmatch groupindex groups match pattern scanner search split sub subn
+    """),
+}

@@ -2,6 +2,7 @@
 
 import builtins
 import keyword
+import pkgutil
 import platform
 import sys
 
@@ -97,8 +98,10 @@ def test_any_white_space_is_a_docstrings_margin():
 
 def test_the_listed_names_agree_with_this_python():
     assert set(keyword.kwlist) == target_python.KEYWORDS
-    methods = {name for cls in (dict, list, set, str) for name in vars(cls)}
-    assert methods == target_python.BUILTIN_METHODS
+    protocols = {"__contains__", "__getitem__", "__iter__", "__len__"}
+    for name, listed in target_python.BUILTIN_MEMBERS.items():
+        members = dir(pkgutil.resolve_name(name))
+        assert listed == {one for one in members if one in protocols or not one.startswith("_")}
     # Other packages add built-ins of their own.
     assert target_python.BUILTINS - set(dir(builtins)) <= {
         "PythonFinalizationError", "_IncompleteInputError",

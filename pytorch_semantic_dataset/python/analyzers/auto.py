@@ -161,7 +161,7 @@ class AutoResolver:
         return answers
 
     def _pyrefly(self) -> PyreflyResolver | HintedResolver:
-        if self._uses_hints and self._hints.patches:
+        if self._uses_hints and self._hints != NO_HINTS:
             return self._hinted.on(self._document)
         return self._plain.on(self._document)
 

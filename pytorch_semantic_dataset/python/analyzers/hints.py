@@ -13,7 +13,11 @@ from ..syntax.tree import Position
 
 # Every name that a patch brings in begins so.
 PREFIX = "_hint_"
+# The patches that hold a file's added imports go here.
+START = (1, 0)
 _TYPE_VARIABLE = re.compile(rf"({PREFIX}T\w+)(?:@[\w.]+)?")
+# What marks a made-up subclass, whose name ends in its base's, and the parameter that marks a lambda.
+_MARKS = re.compile(rf"{PREFIX}C[0-9a-f]+_|(?:, \*)?(?:, )?{PREFIX}L\w+(?:: [\w.]+)? = 0")
 
 
 class Patch(NamedTuple):
@@ -23,11 +27,13 @@ class Patch(NamedTuple):
         position: Where it goes, in the original text.
         text: The text. It may hold line breaks.
         stands_for: If it begins with a name that it gives a type to, where the original binds that.
+        trails: Whether it belongs to the code before it, so that its own position does not move.
     """
 
     position: Position
     text: str
     stands_for: Position | None = None
+    trails: bool = False
 
 
 class PositionMap:
@@ -39,19 +45,22 @@ class PositionMap:
         # Where each patch begins and ends in the copy.
         self._starts: list[Position] = []
         self._ends: list[Position] = []
+        self._stand_ins: dict[Position, Position] = {}
         for patch in patches:
             line, column = start = self._after(len(self._ends), patch.position)
+            if patch.stands_for:
+                before_name = len(patch.text) - len(patch.text.lstrip("; ("))
+                self._stand_ins[patch.stands_for] = line, column + before_name
             breaks = patch.text.count("\n")
             width = len(patch.text.rpartition("\n")[2])
             self._starts.append(start)
             self._ends.append((line + breaks, width if breaks else column + width))
-        self._stand_ins = {
-            patch.stands_for: start for patch, start in zip(patches, self._starts, strict=True)
-        }
 
     def patched(self, position: Position) -> Position:
         """Return where a position of the original lies in the copy."""
         count = bisect_right(self._patches, position, key=lambda patch: patch.position)
+        while count and (last := self._patches[count - 1]).trails and last.position == position:
+            count -= 1
         return self._after(count, position)
 
     def stand_in(self, position: Position) -> Position | None:
@@ -77,7 +86,7 @@ class PositionMap:
 def apply_patches(text: str, patches: Sequence[Patch]) -> str:
     """Return the text with the patches put in. They must be in the order of their positions."""
     lines = text.split("\n")
-    for (line, column), inserted, _ in reversed(patches):
+    for (line, column), inserted, *_ in reversed(patches):
         lines[line - 1] = lines[line - 1][:column] + inserted + lines[line - 1][column:]
     return "\n".join(lines)
 
@@ -94,13 +103,18 @@ class Hints:
 
     Attributes:
         patches: The patches of each file that has any, by path, in the order of their positions.
-            The first one holds the imports that the others need.
         type_variables: For each type variable of the patches, the qualified type that it stands for
             when no particular call is meant.
+        library_patches: The same as `patches` for the files of libraries, by their paths from an
+            import root.
+        stub_packages: The stub packages of this package's own environment that the analyzer is
+            shown as well, by the names of their distributions.
     """
 
     patches: dict[str, list[Patch]] = field(default_factory=dict)
     type_variables: dict[str, str] = field(default_factory=dict)
+    library_patches: dict[str, list[Patch]] = field(default_factory=dict)
+    stub_packages: list[str] = field(default_factory=list)
 
     def spelled_out(self, type_text: str) -> str:
         """Return an analyzer's type without the type variables of the patches."""
@@ -108,9 +122,16 @@ class Hints:
             lambda match: self.type_variables.get(match[1], match[0]), type_text
         )
 
+    def as_shown(self, type_text: str) -> str:
+        """Return an analyzer's type without any name that the patches made up."""
+        return _MARKS.sub("", self.spelled_out(type_text)) if PREFIX in type_text else type_text
+
     def extra_code(self) -> dict[str, str]:
         """Return, by path, code that has a file's added imports, and changes if its patches do."""
-        return {path: f"{patches[0].text}# {patches!r}" for path, patches in self.patches.items()}
+        return {
+            path: "".join(one.text for one in patches if one.position == START) + f"\n# {patches!r}"
+            for path, patches in self.patches.items()
+        }
 
 
 NO_HINTS = Hints()

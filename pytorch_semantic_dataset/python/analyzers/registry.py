@@ -58,7 +58,7 @@ ANALYZERS = {
     "ty": Analyzer(_start_ty, packages=("ty",), identifiers_per_second=3000),
     "auto": Analyzer(
         _start_auto,
-        packages=("ty", "pyrefly", "docstring-parser"),
+        packages=("ty", "pyrefly", "docstring-parser", "django-stubs"),
         identifiers_per_second=1500,
         takes_hints=True,
     ),

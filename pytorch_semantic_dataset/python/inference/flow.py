@@ -1,32 +1,34 @@
-"""Work out which types flow into each parameter and attribute that has no annotation.
+"""Work out which types flow into each parameter, variable and attribute that has no annotation.
 
 Each of those is a *slot*. Its type is the union of all that is put into it. If some of that is of
-unknown type, `Unknown` is in the union, unless the slot is *settled*: its docstring names the type,
-or separate pieces of evidence agree on one class.
+unknown type, `Unknown` is in the union, unless the slot is *settled*: its docstring or a framework
+names the type, or the `clues` about it leave no real doubt.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..syntax.tree import Position
-from ..target import BUILTIN_METHODS
+from .calls import CONSTRUCTORS, Argument, Callee, bind_arguments, find_callees
+from .clues import Clues, Judge, peer_of
 from .docstrings import parse_documented
-from .outline import AttributeStore, CallSite, Expression, ParameterOutline, ParameterUse
+from .findings import Expected, Finding, Invoked, Supplied
+from .outline import AttributeStore, CallSite, Expression, ParameterOutline, Use
 from .program import ClassNode, FunctionNode, Program
-from .types import CALLABLE, CLASS_OBJECT, NONE, UNKNOWN, Type, Types
+from .types import BOOL, NONE, STR, UNKNOWN, Type, Types, items_of, union
 
-CONSTRUCTORS = ("__init__", "__new__")
-_BOOL = Type("builtins.bool")
-# The parameters whose types Python itself decides, by their method's name and their index.
-_FIXED_BY_PYTHON = {
-    (method, 1): Type("builtins.str")
-    for method in ("__getattr__", "__getattribute__", "__setattr__", "__delattr__", "__format__")
-}
+# The methods whose first argument Python itself makes a string.
+_GIVEN_A_NAME = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__", "__format__")
+# How many functions in a row may hand on their `*args` and `**kwargs`.
+_MAX_FORWARDS = 4
 
 
-class ParameterSlot(NamedTuple):
+class VariableSlot(NamedTuple):
+    """A parameter, or one binding of a variable. That of `*args` or `**kwargs` holds their items."""
+
     path: str
     position: Position
 
@@ -39,25 +41,20 @@ class AttributeSlot(NamedTuple):
     into: str = "attribute"
 
 
-Slot = ParameterSlot | AttributeSlot
+Slot = VariableSlot | AttributeSlot
 
 
 class Solution(NamedTuple):
     """The type of each slot.
 
-    `attributes` are those that are stored into more than once, of which an analyzer would see only
-    a part, each with the position of its first store.
+    Attributes:
+        attributes: Those of which an analyzer would see only a part, each with its first store.
+        shared: The type of each variable that is also assigned under `global` or `nonlocal`.
     """
 
     types: dict[Slot, Types]
     attributes: dict[AttributeSlot, Position]
-
-
-class _Callee(NamedTuple):
-    """A function that a call may run. If it `is_bound`, the call does not give its first parameter."""
-
-    function: FunctionNode
-    is_bound: bool
+    shared: dict[VariableSlot, Types]
 
 
 @dataclass
@@ -65,62 +62,94 @@ class _Inflow:
     """What is put into a slot: values of some types, and whatever some other slots hold.
 
     Attributes:
-        count: In how many places a value is put in.
-        known_count: In how many of them the value has a type, other than None.
-        has_unseen: Whether one of those values could not even be asked about, like those in `*args`.
+        origins: The slots whose values are known to arrive here, so that they are used as this one is.
     """
 
     types: set[Type] = field(default_factory=set)
     sources: set[Slot] = field(default_factory=set)
-    count: int = 0
-    known_count: int = 0
-    has_unseen: bool = False
+    origins: set[Slot] = field(default_factory=set)
+    clues: Clues = field(default_factory=Clues)
 
 
-def solve_flows(program: Program, earlier: Mapping[Slot, Types]) -> Solution:
+def solve_flows(
+    program: Program, findings: Iterable[Finding], judge: Judge, earlier: Mapping[Slot, Types]
+) -> Solution:
     """Return the type of every slot. `earlier` is the last round's, and tells what parameters call."""
-    return _FlowGraph(program, earlier).solve()
+    return _FlowGraph(program, findings, earlier).solve(judge)
 
 
 class _FlowGraph:
-    def __init__(self, program: Program, earlier: Mapping[Slot, Types]) -> None:
+    def __init__(
+        self, program: Program, findings: Iterable[Finding], earlier: Mapping[Slot, Types]
+    ) -> None:
         self._program = program
         self._earlier = earlier
         self._inflows: dict[Slot, _Inflow] = defaultdict(_Inflow)
         self._settled: set[Slot] = set()
-        self._callees: dict[Hashable, set[_Callee]] = {}
+        self._callees: dict[Hashable, set[Callee]] = {}
+        self._shared: dict[VariableSlot, Types] = {}
         # Where each class first stores each of its attributes.
         self._first_stores: dict[tuple[ClassNode, str], Position] = {}
-        for path, outline in program.outlines.items():
-            for store in outline.stores:
-                if store.receiver is None and store.owner and store.into == "attribute":
-                    key = program.classes[path, store.owner], store.name
-                    self._first_stores.setdefault(key, store.position)
-
-        for path, outline in program.outlines.items():
-            for call in outline.calls:
-                self._add_call(path, call)
-            for store in outline.stores:
-                self._add_store(path, store)
+        # The calls that unpack each variable.
+        self._unpacking: dict[Slot, list[CallSite]] = defaultdict(list)
+        self._parameters = {
+            VariableSlot(function.path, parameter.position): parameter
+            for function in program.functions
+            for parameter in function.outline.open_parameters
+        }
+        for path in program.outlines:
+            self._index(path)
+        for path in program.outlines:
+            self._add_file(path)
+        for finding in findings:
+            self._add_finding(finding)
         for function in program.functions:
             for parameter in function.outline.open_parameters:
                 self._add_declaration(function, parameter)
+        for cls in program.classes.values():
+            for name, usage in cls.outline.usages.items():
+                if slot := self._attribute(cls, name):
+                    self._inflows[slot].clues.add_usage(usage)
 
-    def solve(self) -> Solution:
-        # Which slots are settled depends on their types, and decides what they pass on.
+    def solve(self, judge: Judge) -> Solution:
+        self._hand_clues_back()
         types = self._propagate()
-        for function in self._program.functions:
-            for parameter in function.outline.open_parameters:
-                slot = ParameterSlot(function.path, parameter.position)
-                if self._is_corroborated(function, parameter, types[slot]):
-                    self._settled.add(slot)
+        # What is settled flows on, and so may settle more. Protocols are a last resort.
+        for takes_protocols in (False, False, True):
+            judge.learn_names((one.name, types[slot]) for slot, one in self._parameters.items())
+            for slot, inflow in self._inflows.items():
+                if UNKNOWN in types[slot]:
+                    found = judge.conclude(
+                        inflow.clues, types[slot], _path_of(slot), takes_protocols
+                    )
+                    if found:
+                        inflow.types |= found
+                        self._settled.add(slot)
+            types = self._propagate()
         attributes = {
             slot: self._first_stores[slot.owner, slot.name]
-            for slot, inflow in self._inflows.items()
+            for slot in self._inflows
             if isinstance(slot, AttributeSlot) and slot.into == "attribute"
-            if inflow.count > 1 or slot._replace(into="item") in self._inflows
+            if self._needs_declaring(slot, types[slot])
         }
-        return Solution(self._propagate(), attributes)
+        return Solution(types, attributes, self._shared)
+
+    def _needs_declaring(self, slot: AttributeSlot, types: Types) -> bool:
+        """The analyzer sees the first store by itself, and knows more of its type than a hint can say."""
+        inflow = self._inflows[slot]
+        if slot in self._settled:
+            return True
+        if any(frozenset() in one.arguments for one in types):
+            return inflow.clues.count > 1 or slot._replace(into="item") in self._inflows
+        return inflow.clues.count > 1 and len({one.name for one in types}) > 1
+
+    def _hand_clues_back(self) -> None:
+        """Let what is done with a value count for the slots that it came from, two steps back."""
+        for _ in range(2):
+            given = [(inflow.origins, inflow.clues.of_use()) for inflow in self._inflows.values()]
+            for origins, clues in given:
+                for origin in origins & self._inflows.keys():
+                    self._inflows[origin].clues.add(clues)
 
     def _propagate(self) -> dict[Slot, Types]:
         """Return each slot's own types, with those of all the slots that flow into it."""
@@ -131,8 +160,6 @@ class _FlowGraph:
             pending.append((slot, inflow.types))
             for source in inflow.sources:
                 targets[source].append(slot)
-                if source not in types:
-                    pending.append((slot, {UNKNOWN}))
         while pending:
             slot, arriving = pending.pop()
             new = arriving - types[slot]
@@ -145,49 +172,148 @@ class _FlowGraph:
 
     # What flows.
 
-    def _add(self, slot: Slot, path: str, value: Expression, owner: str | None) -> None:
-        """Put the value of an expression into a slot. `owner` is the class around the expression."""
-        types, inflow = self._program.types_of(path, value), self._inflows[slot]
-        inflow.count += 1
-        inflow.has_unseen |= value.position is None and value.known_type is None
-        if types - {UNKNOWN, NONE}:
-            inflow.known_count += 1
-        # What is only handed on is followed here, which saves a round for each step.
-        source: Slot | None = None
-        if UNKNOWN in types and value.parameter:
-            source = ParameterSlot(path, value.parameter)
-        elif UNKNOWN in types and value.own_attribute and owner:
-            source = self._attribute(self._program.classes[path, owner], value.own_attribute)
-        if source:
-            inflow.sources.add(source)
-        else:
-            inflow.types |= types
+    def _index(self, path: str) -> None:
+        outline = self._program.outlines[path]
+        for store in outline.stores:
+            if store.receiver is None and store.owner and store.into == "attribute":
+                key = self._program.classes[path, store.owner], store.name
+                self._first_stores.setdefault(key, store.position)
+        for call in outline.calls:
+            for keyword, value in call.arguments:
+                # What a decorator's wrapper calls is another function for each of its callers.
+                if keyword in ("*", "**") and value.variable and not call.callee.variable:
+                    self._unpacking[VariableSlot(path, value.variable)].append(call)
 
-    def _add_call(self, path: str, call: CallSite) -> None:
-        types = self._program.types_of(path, call.callee)
-        # A hint says that a parameter can be called, but not which functions it holds.
-        if call.callee.parameter:
-            types |= self._earlier.get(ParameterSlot(path, call.callee.parameter), frozenset())
-        key = path, types, call.name, call.is_member
-        if key not in self._callees:
-            found = _find_callees(self._program, path, call, types)
-            self._callees[key] = {callee for callee in found if callee.function.is_open}
-        if not self._callees[key]:
+    def _add_file(self, path: str) -> None:
+        program, outline = self._program, self._program.outlines[path]
+        for variable in outline.variables:
+            types = program.types_of(path, Expression(variable.position))
+            if UNKNOWN in types:
+                inflow = self._inflows[VariableSlot(path, variable.position)]
+                inflow.types |= types
+                inflow.clues.add_usage(variable.usage)
+            if variable.shares_with:
+                outer = VariableSlot(path, variable.shares_with)
+                self._shared[outer] = self._shared.get(outer, frozenset()) | types
+        for call in outline.calls:
+            self._add_call(path, call)
+            self._add_requirements(path, call)
+        for store in outline.stores:
+            self._add_store(path, store)
+        for left, operator, right, _, owner in outline.operations:
+            for subject, other, is_left in ((left, right, True), (right, left, False)):
+                if slot := self._slot_of(path, subject, owner):
+                    peer = peer_of(operator, program.types_of(path, other), is_left)
+                    self._inflows[slot].clues.add(peer)
+
+    def _add_finding(self, finding: Finding) -> None:
+        match finding:
+            case Invoked(path, call):
+                self._add_call(path, call)
+            case Supplied(function, parameter, types) if not parameter.is_annotated:
+                inflow = self._inflows[VariableSlot(function.path, parameter.position)]
+                inflow.types |= types
+                inflow.clues.count += 1
+            case Expected(function, parameter, expected) if not parameter.is_annotated:
+                self._inflows[
+                    VariableSlot(function.path, parameter.position)
+                ].clues.custom = expected
+
+    def _add(self, slot: Slot, argument: Argument, is_only_receiver: bool) -> None:
+        """Put a value into a slot. Unless it `is_only_receiver`, the value may go elsewhere instead."""
+        _, value, path, owner = argument
+        types, inflow = self._program.types_of(path, value), self._inflows[slot]
+        inflow.clues.count += 1
+        inflow.clues.known_count += bool(types - {UNKNOWN, NONE})
+        source = self._slot_of(path, value, owner)
+        if source and is_only_receiver:
+            inflow.origins.add(source)
+        # What is only handed on is followed here, which saves a round for each step.
+        if source and UNKNOWN in types:
+            inflow.sources.add(source)
+            types -= {UNKNOWN}
+        inflow.types |= types
+
+    def _add_call(
+        self, path: str, call: CallSite, handed_on: Sequence[Argument] = (), depth: int = 0
+    ) -> None:
+        """Add a call, with the arguments that its own `*args` and `**kwargs` were given."""
+        callees = self._callees_of(path, call)
+        if not callees:
             self._add_callbacks(path, call)
-        for callee in self._callees[key]:
-            for parameter, value in _bind_arguments(callee, call):
-                if not parameter.is_annotated:
-                    slot = ParameterSlot(callee.function.path, parameter.position)
-                    self._add(slot, path, value, call.owner)
+        arguments = [Argument(key, value, path, call.owner) for key, value in call.arguments]
+        if handed_on:
+            is_unpacked = [one.keyword in ("*", "**") for one in arguments]
+            first = is_unpacked.index(True)
+            arguments[first:first] = handed_on
+        for callee in callees:
+            bound = bind_arguments(callee, arguments)
+            for parameter, argument in bound:
+                if not parameter.is_annotated and (not handed_on or argument in handed_on):
+                    self._add_argument(callee, parameter, argument, len(callees) == 1)
+            if depth < _MAX_FORWARDS and not callee.is_by_name:
+                self._hand_on(callee.function.path, bound, depth)
+
+    def _hand_on(
+        self, path: str, bound: list[tuple[ParameterOutline, Argument]], depth: int
+    ) -> None:
+        """Follow the arguments that went into `*args` and `**kwargs` to where those are unpacked."""
+        extra: dict[int, tuple[CallSite, list[Argument]]] = {}
+        for parameter, argument in bound:
+            if parameter.is_starred and argument.keyword not in ("*", "**"):
+                for call in self._unpacking.get(VariableSlot(path, parameter.position), ()):
+                    extra.setdefault(id(call), (call, []))[1].append(argument)
+        for call, arguments in extra.values():
+            self._add_call(path, call, arguments, depth + 1)
+
+    def _add_argument(
+        self, callee: Callee, parameter: ParameterOutline, argument: Argument, is_only_callee: bool
+    ) -> None:
+        slot = VariableSlot(callee.function.path, parameter.position)
+        inflow = self._inflows[slot]
+        types = self._program.types_of(argument.path, argument.value)
+        if callee.is_by_name:
+            inflow.clues.guessed |= types
+        elif argument.keyword not in ("*", "**"):
+            self._add(slot, argument, is_only_callee and not parameter.is_starred)
+        elif not self._is_handed_on(argument, parameter):
+            inflow.types |= _unpacked(types, argument.keyword, parameter)
+            inflow.clues.count += not parameter.default
+
+    def _is_handed_on(self, argument: Argument, parameter: ParameterOutline) -> bool:
+        """Return whether `_hand_on` sees to what an unpacked argument gives a named parameter."""
+        slot = argument.value.variable and VariableSlot(argument.path, argument.value.variable)
+        unpacked = self._parameters.get(slot) if slot else None
+        return bool(unpacked and unpacked.is_starred and not parameter.is_starred)
+
+    def _callees_of(self, path: str, call: CallSite) -> set[Callee]:
+        types = self._program.types_of(path, call.callee)
+        # A hint says that a variable can be called, but not which functions it holds.
+        if slot := self._slot_of(path, call.callee, call.owner):
+            types |= self._earlier.get(slot, frozenset()) - {UNKNOWN}
+        key = path, types, call.name, call.is_member, call.is_imported
+        if key not in self._callees:
+            found = find_callees(self._program, path, call, types)
+            self._callees[key] = {callee for callee in found if callee.function.is_open}
+        return self._callees[key]
 
     def _add_callbacks(self, path: str, call: CallSite) -> None:
-        """Note that a function which is handed to foreign code, like `map`, gets unknown values."""
-        for _, value in call.arguments:
+        """Note that a function which is handed to foreign code gets unknown values."""
+        for _, value in call.arguments if call.context is None else ():
             for one in self._program.types_of(path, value):
                 for function in self._program.functions_named(one.function, path):
                     for parameter in function.outline.open_parameters:
-                        slot = ParameterSlot(function.path, parameter.position)
+                        slot = VariableSlot(function.path, parameter.position)
                         self._inflows[slot].types.add(UNKNOWN)
+
+    def _add_requirements(self, path: str, call: CallSite) -> None:
+        """Note the declared type of each parameter that a slot is passed to."""
+        parameters, is_overload = self._program.signature_called(path, call)
+        positional = takewhile(lambda parameter: not parameter[0].startswith("*"), parameters)
+        for keyword, value in takewhile(lambda argument: argument[0] != "*", call.arguments):
+            declared = dict(parameters).get(keyword) if keyword else next(positional, ("", None))[1]
+            if declared and (slot := self._slot_of(path, value, call.owner)):
+                self._inflows[slot].clues.required.add((declared, is_overload))
 
     def _add_store(self, path: str, store: AttributeStore) -> None:
         program = self._program
@@ -195,8 +321,56 @@ class _FlowGraph:
             classes = program.classes_in(program.instances(path, store.receiver), path)
         else:
             classes = [program.classes[path, store.owner]] if store.owner else []
+        value = Argument("", store.value, path, store.owner)
         for attribute in filter(None, {self._attribute(cls, store.name) for cls in classes}):
-            self._add(attribute._replace(into=store.into), path, store.value, store.owner)
+            self._add(attribute._replace(into=store.into), value, store.into == "attribute")
+
+    def _add_declaration(self, function: FunctionNode, parameter: ParameterOutline) -> None:
+        """Add what a function itself says about a parameter, once all calls have been added."""
+        slot, outline = VariableSlot(function.path, parameter.position), function.outline
+        inflow = self._inflows[slot]
+        clues = inflow.clues
+        if parameter.is_starred:
+            inflow.types |= {UNKNOWN} if not clues.count or clues.guessed else set()
+            clues.guessed.clear()
+            return
+        clues.name = parameter.name
+        clues.add_usage(parameter.usage)
+        if parameter.default:
+            clues.default = self._program.types_of(function.path, parameter.default)
+        inflow.types |= clues.default
+        if Use.COMPARED_WITH_NONE in parameter.usage.uses:
+            inflow.types.add(NONE)
+
+        stated = union(UNKNOWN)
+        if outline.short_name in _GIVEN_A_NAME and outline.parameters.index(parameter) == 1:
+            stated = union(STR)
+        elif parameter.documented:
+            stated = parse_documented(parameter.documented, self._program.only_class_called)
+        inflow.types |= stated - {UNKNOWN}
+        clues.has_other_callers = _is_called_by_python(outline.short_name)
+        is_open = clues.has_other_callers or Use.TYPE_TESTED in parameter.usage.uses
+        # A flag stays a flag. Any other default is only one of the values that may be given.
+        if clues.default == {BOOL}:
+            clues.guessed.clear()
+        elif not clues.count or clues.guessed:
+            is_open = True
+        if UNKNOWN not in stated:
+            self._settled.add(slot)
+        elif is_open:
+            inflow.types.add(UNKNOWN)
+
+    def _slot_of(self, path: str, value: Expression, owner: str | None) -> Slot | None:
+        """Return the slot that an expression reads, if it is a variable or an attribute of `self`."""
+        if value.variable:
+            slot = VariableSlot(path, value.variable)
+            parameter = self._parameters.get(slot)
+            return (
+                slot if (not parameter.is_starred if parameter else slot in self._inflows) else None
+            )
+        if value.own_attribute and owner:
+            return self._attribute(self._program.classes[path, owner], value.own_attribute)
+        return None
 
     def _attribute(self, cls: ClassNode, name: str) -> AttributeSlot | None:
         """Return the slot of a class's attribute, or None if it has none, or a declared one."""
@@ -205,119 +379,23 @@ class _FlowGraph:
         owners = [one for one in cls.ancestry if (one, name) in self._first_stores]
         return AttributeSlot(owners[-1], name) if owners else None
 
-    def _add_declaration(self, function: FunctionNode, parameter: ParameterOutline) -> None:
-        """Add what a function itself says about a parameter, once all calls have been added."""
-        slot = ParameterSlot(function.path, parameter.position)
-        inflow = self._inflows[slot]
-        default: Types = frozenset()
-        if parameter.default:
-            default = self._program.types_of(function.path, parameter.default)
-        inflow.types |= default
-        if ParameterUse.COMPARED_WITH_NONE in parameter.uses:
-            inflow.types.add(NONE)
 
-        outline = function.outline
-        stated: Types = frozenset({UNKNOWN})
-        if fixed := _FIXED_BY_PYTHON.get((outline.short_name, outline.parameters.index(parameter))):
-            stated = frozenset({fixed})
-        elif parameter.documented:
-            stated = parse_documented(parameter.documented, self._program.only_class_called)
-        inflow.types |= stated - {UNKNOWN}
-        # A flag stays a flag. Any other default is only one of the values that may be given.
-        has_evidence = inflow.count > 0 or default == {_BOOL}
-        if UNKNOWN not in stated:
-            self._settled.add(slot)
-        elif not has_evidence or _expects_other_callers(function, parameter):
-            inflow.types.add(UNKNOWN)
-
-    def _is_corroborated(
-        self, function: FunctionNode, parameter: ParameterOutline, types: Types
-    ) -> bool:
-        """Return whether callers of unknown type can be taken to agree with the others.
-
-        All that are known must pass one class, or its relatives. Either there are several of them, or
-        the function uses members of the parameter, which whatever the others pass must have too.
-        """
-        inflow = self._inflows[ParameterSlot(function.path, parameter.position)]
-        families = {self._family(one, function.path) for one in types - {UNKNOWN, NONE}}
-        if len(families) != 1 or not inflow.count or _expects_other_callers(function, parameter):
-            return False
-        is_agreed = inflow.known_count > 1 and not inflow.has_unseen
-        return is_agreed or ParameterUse.DEREFERENCED in parameter.uses
-
-    def _family(self, one: Type, seen_from: str) -> str:
-        classes = self._program.classes_named(one.name, seen_from)
-        return classes[0].ancestry[-1].qualified_name if classes else one.name
+def _unpacked(container: Types, stars: str, parameter: ParameterOutline) -> Types:
+    """Return what a parameter gets from `*container` or `**container`."""
+    if stars == "*":
+        items = items_of(container)
+    else:
+        values = (one.arguments[1] if len(one.arguments) == 2 else {UNKNOWN} for one in container)
+        items = frozenset().union(*values)
+    # Which of several kinds of item it gets, or whether it gets one at all, cannot be told.
+    is_sure = parameter.is_starred or (len(items) == 1 and not parameter.default)
+    return items if is_sure or not items else union(UNKNOWN)
 
 
-def _expects_other_callers(function: FunctionNode, parameter: ParameterOutline) -> bool:
-    """Return whether a parameter is likely to get types that no call in the source shows."""
-    name = function.outline.short_name
-    is_special = name.startswith("__") and name.endswith("__")
-    is_called_by_python = is_special and name not in (*CONSTRUCTORS, "__call__")
-    return is_called_by_python or ParameterUse.TYPE_TESTED in parameter.uses
+def _is_called_by_python(method: str) -> bool:
+    is_special = method.startswith("__") and method.endswith("__")
+    return is_special and method not in (*CONSTRUCTORS, "__call__")
 
 
-# The functions that a call may run, and the parameter that takes each argument.
-
-
-def _find_callees(program: Program, path: str, call: CallSite, types: Types) -> Iterator[_Callee]:
-    """Yield each function of the source that may run, if what is called has these types."""
-    is_open = False
-    for one in types:
-        if one.name == CLASS_OBJECT and one.arguments:
-            for cls in program.classes_in(one.arguments[0], path):
-                # `cls(...)`, or any other variable, may hold a subclass.
-                is_named = cls.outline.name.rpartition(".")[2] == call.name
-                yield from _constructors([cls] if is_named else cls.descendants)
-        for function in program.functions_named(one.function, path):
-            yield from _with_overrides(function, one)
-        # A decorator's wrapper has another name than the function that it goes on to call.
-        is_other_function = one.name == CALLABLE and one.function.rpartition(".")[2] != call.name
-        is_open = is_open or one == UNKNOWN or is_other_function
-    # A call like `x.get(key)` on an unknown `x` most likely runs none of the source's methods.
-    is_common_name = call.is_member and call.name in BUILTIN_METHODS
-    if is_open and call.name and not is_common_name:
-        yield from _all_named(program, call.name, call.is_member)
-
-
-def _bind_arguments(callee: _Callee, call: CallSite) -> list[tuple[ParameterOutline, Expression]]:
-    """Return each parameter that a call gives a value, with that value. None do if it cannot fit."""
-    parameters = callee.function.outline.parameters[1 if callee.is_bound else 0 :]
-    takes_any = any(parameter.kind == "star" for parameter in parameters)
-    waiting = {one.name: one for one in parameters if one.kind != "star"}
-    bound, is_unpacked = [], False
-    for keyword, value in call.arguments:
-        if keyword in ("*", "**") or (is_unpacked and not keyword):
-            is_unpacked = True
-            continue
-        positional = (one for one in waiting.values() if one.kind == "positional")
-        parameter = waiting.get(keyword) if keyword else next(positional, None)
-        if parameter:
-            bound.append((waiting.pop(parameter.name), value))
-        elif not takes_any:
-            return []
-    if is_unpacked:
-        return bound + [(parameter, Expression(None)) for parameter in waiting.values()]
-    return bound if all(parameter.default for parameter in waiting.values()) else []
-
-
-def _constructors(classes: list[ClassNode]) -> Iterator[_Callee]:
-    functions = (one for cls in classes for name in CONSTRUCTORS for one in cls.method(name))
-    return (_Callee(function, is_bound=True) for function in dict.fromkeys(functions))
-
-
-def _with_overrides(function: FunctionNode, seen_as: Type) -> Iterator[_Callee]:
-    parameters = function.outline.parameters
-    is_bound = bool(parameters) and parameters[0].name != seen_as.first_parameter
-    yield _Callee(function, is_bound)
-    if is_bound and function.outline.short_name not in CONSTRUCTORS:
-        yield from (_Callee(other, is_bound=True) for other in function.overrides())
-
-
-def _all_named(program: Program, name: str, is_member: bool) -> Iterator[_Callee]:
-    """Yield whatever has the name of a callee that the analyzer could not follow."""
-    for function in program.functions_by_short_name.get(name, ()):
-        if is_member or not function.owner:
-            yield _Callee(function, function.outline.has_receiver)
-    yield from _constructors(program.classes_by_short_name.get(name, []))
+def _path_of(slot: Slot) -> str:
+    return slot.path if isinstance(slot, VariableSlot) else slot.owner.path

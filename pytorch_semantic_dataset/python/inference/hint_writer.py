@@ -1,4 +1,4 @@
-"""Write the types that flow into parameters and attributes as patches.
+"""Write what has been inferred as patches.
 
 With `def drive(motor):` called on an `Engine`, the analyzer is shown
 
@@ -10,23 +10,21 @@ An annotation would do too, but the analyzer would hold the function to it, and 
 `motor = motor.name`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from ...digests import value_digest
-from ..analyzers.hints import PREFIX, Hints, Patch
-from ..syntax.tree import Position
-from .flow import CONSTRUCTORS, AttributeSlot, ParameterSlot, Slot, Solution
-from .outline import Expression, ParameterOutline, ParameterUse
+from ..analyzers.hints import PREFIX, START, Hints, Patch
+from .annotations import UNDEFINED, AnnotationWriter
+from .calls import CONSTRUCTORS
+from .findings import Attribute, Cast, Declared, Finding
+from .flow import AttributeSlot, Slot, Solution, VariableSlot
+from .outline import Insertion, ParameterOutline, Use, VariableOutline
 from .program import ClassNode, FunctionNode, Program
-from .types import CALLABLE, NONE, UNKNOWN, Type, Types, merged, qualified_text, results_of
+from .types import CALLABLE, NONE, STR, UNKNOWN, Type, Types, qualified_text, results_of, union
 
-# A name that is defined nowhere has an unknown type, which is not the same as `Any`.
-_UNDEFINED = f"{PREFIX}unknown"
-_MAX_ALTERNATIVES = 8
-# More subclasses than this are written as their common base.
-_MAX_SUBCLASSES = 3
 # For each container whose items are followed, the slots that give its type arguments.
-_CONTAINERS = {
+CONTAINERS = {
     "builtins.list": ("item",),
     "builtins.set": ("item",),
     "collections.deque": ("item",),
@@ -34,31 +32,62 @@ _CONTAINERS = {
 }
 
 
-def write_hints(program: Program, solution: Solution, is_imported: Callable[[str], bool]) -> Hints:
-    """Return the patches for a solution. `is_imported` tells whether any file imports a path."""
+def instance_type(program: Program, cast: Cast) -> Types:
+    """Return the type of an expression that is cast. With attributes, that is a made-up subclass."""
+    if not cast.attributes:
+        return cast.types
+    (base,) = cast.types
+    name = f"{PREFIX}C{value_digest(cast.path, cast.span)[:12]}_{base.name.rpartition('.')[2]}"
+    return union(Type(f"{program.modules[cast.path][0]}.{name}"))
+
+
+def write_hints(
+    program: Program,
+    solution: Solution,
+    findings: Iterable[Finding],
+    fixed: Hints,
+    is_imported: Callable[[str], bool],
+) -> Hints:
+    """Return the `fixed` hints, with the patches for a solution and for the findings of its round.
+
+    `is_imported` tells whether any file imports a path.
+    """
     writers = {path: _FileWriter(program, path, is_imported) for path in program.outlines}
     for function in program.functions:
-        writer = writers[function.path]
-        for parameter in function.outline.open_parameters:
-            types = solution.types[ParameterSlot(function.path, parameter.position)]
-            writer.add_parameter(function, parameter, types)
-        writer.add_overrides(function)
+        writers[function.path].add_function(function, solution.types)
+    for writer in writers.values():
+        writer.add_variables(solution)
+    declared = set()
+    for finding in findings:
+        if isinstance(finding, Cast):
+            writers[finding.path].add_cast(finding)
+        elif (
+            isinstance(finding, Declared) and (finding.cls, finding.attribute.name) not in declared
+        ):
+            declared.add((finding.cls, finding.attribute.name))
+            writers[finding.cls.path].add_attribute(finding.cls, finding.attribute)
     for slot, position in solution.attributes.items():
-        stored = solution.types[slot]
-        # The analyzer sees the first store by itself, and knows more of its type than a hint can say.
-        starts_empty = any(frozenset() in one.arguments for one in stored)
-        if starts_empty or len({one.name for one in stored}) > 1:
-            types = frozenset(_with_items(one, slot, solution.types) for one in stored)
-            writers[slot.owner.path].add_attribute(slot, types, position)
+        if (slot.owner, slot.name) not in declared:
+            types = frozenset(
+                _with_items(one, slot, solution.types) for one in solution.types[slot]
+            )
+            writers[slot.owner.path].add_attribute(
+                slot.owner, Attribute(slot.name, types, position)
+            )
 
-    used = {path: writer for path, writer in writers.items() if writer.patches}
-    variables = {name: text for one in used.values() for name, text in one.type_variables.items()}
-    return Hints({path: writer.finish() for path, writer in used.items()}, variables)
+    patches = dict(fixed.patches)
+    for path, writer in writers.items():
+        if own := writer.finish():
+            patches[path] = sorted([*own, *patches.get(path, ())], key=lambda one: one.position)
+    variables = {
+        name: text for one in writers.values() for name, text in one.type_variables.items()
+    }
+    return replace(fixed, patches=patches, type_variables=variables)
 
 
 def _with_items(container: Type, slot: AttributeSlot, solved: Mapping[Slot, Types]) -> Type:
     """Return the type of an attribute's container, with what is put into it among its arguments."""
-    parts = _CONTAINERS.get(container.name, ())
+    parts = CONTAINERS.get(container.name, ())
     if len(parts) != len(container.arguments):
         return container
     arguments = [
@@ -69,46 +98,106 @@ def _with_items(container: Type, slot: AttributeSlot, solved: Mapping[Slot, Type
 
 
 class _FileWriter:
-    """Collects the patches of one file, and the imports that they need."""
+    """Collects the patches of one file."""
 
     def __init__(self, program: Program, path: str, is_imported: Callable[[str], bool]) -> None:
-        self.patches: list[Patch] = []
         self.type_variables: dict[str, str] = {}
         self._program = program
         self._path = path
-        self._is_imported = is_imported
-        # The alias of each imported name, by its module and its name.
-        self._aliases: dict[tuple[str, str], str] = {}
+        self._types = AnnotationWriter(program, path, is_imported)
         self._declarations: list[str] = []
+        self._classes: list[Patch] = []
+        self._statements: list[Patch] = []
+        # The two ends of each bracket that is put around an expression.
+        self._brackets: list[tuple[Patch, Patch]] = []
 
     def finish(self) -> list[Patch]:
-        imports = [
-            f"from {module} import {name} as {alias}"
-            for (module, name), alias in sorted(self._aliases.items())
-        ]
-        header = Patch((1, 0), "; ".join([*imports, *self._declarations]) + "\n")
-        return [header, *sorted(self.patches, key=lambda patch: patch.position)]
+        """Return the patches. Those at one position are in the order in which they must stand."""
+        if not (self._statements or self._brackets):
+            return []
+        header = Patch(START, "; ".join([*self._types.imports(), *self._declarations]) + "\n")
+        innermost_first = sorted(self._brackets, key=lambda pair: pair[1].position)
+        innermost_first.sort(key=lambda pair: pair[0].position, reverse=True)
+        closers = [closer for _, closer in innermost_first]
+        openers = [opener for opener, _ in reversed(innermost_first)]
+        trailing = [patch for patch in self._statements if patch.trails]
+        leading = [patch for patch in self._statements if not patch.trails]
+        return [header, *self._classes, *closers, *trailing, *leading, *openers]
 
-    def add_parameter(
+    def add_function(self, function: FunctionNode, solved: Mapping[Slot, Types]) -> None:
+        outline, count = function.outline, len(self._statements)
+        for parameter in outline.open_parameters:
+            self._add_parameter(
+                function, parameter, solved[VariableSlot(self._path, parameter.position)]
+            )
+        if outline.lambda_ends is None:
+            self._add_overrides(function)
+            return
+        end_of_parameters, end = outline.lambda_ends
+        # A lambda has no statements, so its body becomes the last item of a tuple.
+        if assignments := self._statements[count:]:
+            self._statements.insert(count, Patch(outline.body.position, "("))
+            self._brackets.append(
+                (
+                    Patch(outline.body.position, ""),
+                    Patch(end, f")[{len(assignments)}]", trails=True),
+                )
+            )
+        if not outline.is_argument and outline.parameters and outline.parameters[-1].kind != "**":
+            mark = f", {function.lambda_mark}=0"
+            self._statements.append(Patch(end_of_parameters, mark, trails=True))
+
+    def add_variables(self, solution: Solution) -> None:
+        for variable in self._program.outlines[self._path].variables:
+            slot = VariableSlot(self._path, variable.position)
+            if UNKNOWN not in solution.types.get(slot, {UNKNOWN}):
+                self._assign(variable, solution.types[slot])
+            # The analyzer sees only what the variable's own scope assigns.
+            if shared := solution.shared.get(slot):
+                statement = f"{UNDEFINED} and ({variable.name} := {self._value_of(shared)})"
+                self._insert(variable.after, statement)
+
+    def add_attribute(self, cls: ClassNode, attribute: Attribute) -> None:
+        annotation = self._types.annotation(attribute.types)
+        # In a dataclass and its like, a plain annotation would make a new field.
+        if cls.outline.has_fields:
+            annotation = f"{self._types.imported('typing', 'ClassVar')}[{annotation}]"
+        self._insert(cls.outline.body, f'{attribute.name}: "{annotation}"', attribute)
+
+    def add_cast(self, cast: Cast) -> None:
+        types, (start, end) = instance_type(self._program, cast), cast.span
+        annotation = self._types.annotation(types)
+        opener = f'{self._types.imported("typing", "cast")}("{annotation}", '
+        # The bracket parts it from a keyword, as in `return"a" + name`.
+        self._brackets.append((Patch(start, f"({opener}"), Patch(end, "))", trails=True)))
+        if cast.attributes:
+            (base,) = cast.types
+            arguments = ", ".join(f'"{self._types.annotation(one)}"' for one in base.arguments)
+            parent = self._types.class_name(base.name) + (f"[{arguments}]" if arguments else "")
+            self._classes.append(Patch(START, f"class {annotation}({parent}):\n"))
+            for name, own, position in cast.attributes:
+                self._classes.append(
+                    Patch(START, f' {name}: "{self._types.annotation(own)}"\n', position)
+                )
+
+    def _add_parameter(
         self, function: FunctionNode, parameter: ParameterOutline, types: Types
     ) -> None:
-        if annotation := self._generic_annotation(function, parameter, types):
+        if parameter.is_starred:
+            if UNKNOWN not in types:
+                is_tuple = parameter.kind == "*"
+                arguments = (types, union(Type("..."))) if is_tuple else (union(STR), types)
+                container = Type("builtins.tuple" if is_tuple else "builtins.dict", arguments)
+                self._assign(parameter, union(container))
+        elif annotation := self._generic_annotation(function, parameter, types):
             line, column = parameter.position
-            self.patches.append(Patch((line, column + len(parameter.name)), f': "{annotation}"'))
+            self._statements.append(
+                Patch((line, column + len(parameter.name)), f': "{annotation}"')
+            )
         elif types - {UNKNOWN, NONE}:
-            body = function.outline.body
-            text = f"{parameter.name} = {self._value_of(types)}{body.separator}"
-            self.patches.append(Patch(body.position, text, stands_for=parameter.position))
+            self._assign(parameter, types)
 
-    def add_attribute(self, slot: AttributeSlot, types: Types, first_store: Position) -> None:
-        cls, annotation = slot.owner.outline, self.annotation(types)
-        # In a dataclass and its like, a plain annotation would make a new field.
-        if cls.has_fields:
-            annotation = f"{self._imported('typing', 'ClassVar')}[{annotation}]"
-        text = f'{slot.name}: "{annotation}"{cls.body.separator}'
-        self.patches.append(Patch(cls.body.position, text, stands_for=first_store))
-
-    def add_overrides(self, function: FunctionNode) -> None:
+    def _add_overrides(self, function: FunctionNode) -> None:
         """Make a method seem to return what its overrides do too, since a call may run any of them."""
         outline = function.outline
         is_fixed = outline.has_return_annotation or outline.is_resumable
@@ -116,21 +205,28 @@ class _FileWriter:
             return
         results: set[Type] = set()
         for other in function.overrides():
-            signature = self._program.types_of(other.path, Expression(other.outline.position))
-            results |= results_of(signature)
+            results |= results_of(self._program.signature_of(other))
         if results:
             # On the line of its `def`, a body can have no `if`, but it is rarely more than a `pass`.
-            guard = f"if {_UNDEFINED}: " if "\n" in outline.body.separator else ""
+            guard = f"if {UNDEFINED}: " if "\n" in outline.body.after else ""
             value = self._value_of(frozenset(results if guard else results | {UNKNOWN}))
-            text = f"{guard}return {value}{outline.body.separator}"
-            self.patches.append(Patch(outline.body.position, text))
+            self._insert(outline.body, f"{guard}return {value}")
 
-    def annotation(self, types: Types) -> str:
-        """Return a union as it can be written in this file."""
-        return " | ".join(sorted(set(map(self._alternative, self._widened(types))))) or _UNDEFINED
+    def _assign(self, variable: VariableOutline, types: Types) -> None:
+        operator = ":=" if variable.after.before == "(" else "="
+        self._insert(
+            variable.after, f"{variable.name} {operator} {self._value_of(types)}", variable
+        )
+
+    def _insert(
+        self, at: Insertion, statement: str, typed: VariableOutline | Attribute | None = None
+    ) -> None:
+        """Put a statement in. If it gives something a type, it must begin with the name of that."""
+        text, stands_for = f"{at.before}{statement}{at.after}", typed.position if typed else None
+        self._statements.append(Patch(at.position, text, stands_for, trails=not at.after))
 
     def _value_of(self, types: Types) -> str:
-        return f'{self._imported("typing", "cast")}("{self.annotation(types)}", 0)'
+        return f'{self._types.imported("typing", "cast")}("{self._types.annotation(types)}", 0)'
 
     def _generic_annotation(
         self, function: FunctionNode, parameter: ParameterOutline, types: Types
@@ -139,76 +235,27 @@ class _FileWriter:
 
         It does where the function only hands a parameter back, or calls one of several functions.
         """
-        outline = function.outline
-        if outline.has_return_annotation or ParameterUse.ASSIGNED in parameter.uses:
+        outline, usage = function.outline, parameter.usage
+        if outline.has_return_annotation or outline.lambda_ends or Use.ASSIGNED in usage.uses:
             return None
         is_one_type = len(types) == 1 and not {one.name for one in types} & {UNKNOWN.name, CALLABLE}
-        is_handed_back = outline.returns_only_parameters and ParameterUse.RETURNED in parameter.uses
+        is_handed_back = outline.returns_only_parameters and Use.RETURNED in usage.uses
         if is_handed_back and not is_one_type:
             return self._type_variable(parameter, types)
         are_functions = {one.name for one in types} == {CALLABLE}
         results = results_of(types)
         may_differ = len(results) > 1 or UNKNOWN in results
-        if are_functions and ParameterUse.CALLED in parameter.uses and may_differ:
+        if are_functions and "__call__" in usage.members and may_differ:
             variable = self._type_variable(parameter, results)
-            return f"{self._imported('typing', 'Callable')}[..., {variable}]"
+            return f"{self._types.imported('typing', 'Callable')}[..., {variable}]"
         return None
 
     def _type_variable(self, parameter: ParameterOutline, types: Types) -> str:
-        text = qualified_text(self._widened(types))
+        text = qualified_text(self._types.widened(types))
         name = f"{PREFIX}T{value_digest(self._path, parameter.position, text)[:12]}"
-        bound = "" if UNKNOWN in types else f', bound="{self.annotation(types)}"'
+        bound = "" if UNKNOWN in types else f', bound="{self._types.annotation(types)}"'
         self._declarations.append(
-            f'{name} = {self._imported("typing", "TypeVar")}("{name}"{bound})'
+            f'{name} = {self._types.imported("typing", "TypeVar")}("{name}"{bound})'
         )
         self.type_variables[name] = text
         return name
-
-    def _widened(self, types: Types) -> Types:
-        """Return a union with few alternatives that covers all of these."""
-        classes = {
-            one: found[0]
-            for one in types
-            if (found := self._program.classes_named(one.name, self._path))
-        }
-        base = _common_base(list(classes.values())) if len(classes) > 1 else None
-        if base and (base in classes.values() or len(classes) > _MAX_SUBCLASSES):
-            types = types.difference(classes) | {Type(base.qualified_name)}
-        types = merged(types)
-        return types if len(types) <= _MAX_ALTERNATIVES else frozenset({UNKNOWN})
-
-    def _alternative(self, one: Type) -> str:
-        if one.name in (NONE.name, "..."):
-            return one.name
-        name = self._class_name(one.name)
-        if name == _UNDEFINED or not one.arguments:
-            return name
-        arguments = [self.annotation(argument) for argument in one.arguments]
-        return f"{name}[{', '.join(['...', *arguments] if one.name == CALLABLE else arguments)}]"
-
-    def _class_name(self, qualified_name: str) -> str:
-        """Return a name by which this file can refer to a class, or to its nearest base that has one."""
-        found = self._program.classes_named(qualified_name, self._path)
-        if not found:
-            module, _, name = qualified_name.rpartition(".")
-            return self._imported(module, name)
-        for cls in found[0].ancestry:
-            if cls.outline.is_importable and cls.path == self._path:
-                return cls.outline.name
-            # A class of a test or a script must not turn up in the descriptions of what it calls.
-            if cls.outline.is_importable and self._is_imported(cls.path):
-                outermost, dot, rest = cls.outline.name.partition(".")
-                return self._imported(self._program.modules[cls.path][0], outermost) + dot + rest
-        return _UNDEFINED
-
-    def _imported(self, module: str, name: str) -> str:
-        """Return an alias for a name of a module. No name of the file can shadow it."""
-        if not all(part.isidentifier() for part in module.split(".")):
-            return _UNDEFINED
-        alias = f"{PREFIX}{len(self._aliases)}"
-        return self._aliases.setdefault((module, name), alias)
-
-
-def _common_base(classes: list[ClassNode]) -> ClassNode | None:
-    first = min(classes, key=lambda cls: cls.qualified_name)
-    return next((one for one in first.ancestry if all(one in c.ancestry for c in classes)), None)

@@ -1,4 +1,4 @@
-"""The outline of a file: its functions and classes, and each place where a value is handed on.
+"""The outline of a file: its functions and classes, and each place where a value is used or handed on.
 
 It is read from the syntax alone. It names expressions by position, so that the analyzer can be asked
 for their types.
@@ -10,6 +10,9 @@ from typing import Literal, NamedTuple
 
 from ..syntax.tree import Position
 
+# Where some code begins and ends.
+Span = tuple[Position, Position]
+
 
 class Expression(NamedTuple):
     """An expression whose type is wanted.
@@ -17,71 +20,112 @@ class Expression(NamedTuple):
     Attributes:
         position: Where the analyzer gives the type of the whole expression. None if there is no
             such place.
-        parameter: If it is just a parameter that is never assigned to, that parameter's position.
+        variable: If it is a parameter or a local variable, the position of the binding that it means.
         own_attribute: If it is `self.name`, that name.
         name: The name that it ends in, if it is a name or an attribute.
-        known_type: Its qualified type, if it has no position and the syntax tells.
+        known_type: Its qualified type, if the syntax tells.
+        span: Its place, if it is an operation or a call that a framework reads.
+        literal: Among the arguments of such a call, a string's content or another constant's code.
+        items: Among those too, the items of a list, tuple or dict that is written out.
     """
 
     position: Position | None
-    parameter: Position | None = None
+    variable: Position | None = None
     own_attribute: str | None = None
     name: str | None = None
     known_type: str | None = None
+    span: Span | None = None
+    literal: str | None = None
+    items: tuple["Item", ...] = ()
 
 
-class BlockStart(NamedTuple):
-    """Where a block's first statement begins, and what must follow a statement put in before it."""
+class Item(NamedTuple):
+    """An item of a list or tuple, or of a dict with the string that is its `key` at `position`."""
+
+    key: str
+    value: Expression
+    position: Position
+
+
+class Insertion(NamedTuple):
+    """Where a statement can be put in, with the text that must go before and after it."""
 
     position: Position
-    separator: str
+    before: str
+    after: str
 
 
-class ParameterUse(StrEnum):
-    """Something that a function does with a parameter."""
+class Use(StrEnum):
+    """Something that code does with a variable or an attribute, other than use a member."""
 
     ASSIGNED = auto()
-    CALLED = auto()
     RETURNED = auto()
     COMPARED_WITH_NONE = auto()
-    # It stands before a dot.
-    DEREFERENCED = auto()
+    # As in `if name:` or `name or other`.
+    TRUTH_TESTED = auto()
     # By `isinstance` and its like.
     TYPE_TESTED = auto()
 
 
 @dataclass
-class ParameterOutline:
-    """A parameter of a function.
+class Usage:
+    """What code does with a value. Its `members` include those that syntax calls, like `__iter__`."""
+
+    members: set[str] = field(default_factory=set)
+    uses: set[Use] = field(default_factory=set)
+
+
+@dataclass
+class VariableOutline:
+    """One binding of a variable.
 
     Attributes:
-        name: Its name, without stars.
-        position: The position of that name.
-        kind: How it takes its argument. A "star" is `*args` or `**kwargs`.
-        documented: The type that the function's docstring gives it, as it is written there.
+        position: The position of its name.
+        after: The first place at which it holds.
+        shares_with: If it is made under `global` or `nonlocal`, the position of the outer binding.
     """
 
     name: str
     position: Position
-    kind: Literal["positional", "keyword", "star"]
+    after: Insertion
+    usage: Usage = field(default_factory=Usage)
+    shares_with: Position | None = None
+
+
+@dataclass(kw_only=True)
+class ParameterOutline(VariableOutline):
+    """A parameter of a function.
+
+    Attributes:
+        kind: How it takes its argument. The last two are `*args` and `**kwargs`.
+        documented: The type that the function's docstring gives it, as it is written there.
+    """
+
+    kind: Literal["positional", "keyword", "*", "**"]
     is_annotated: bool
     default: Expression | None = None
     documented: str | None = None
-    uses: set[ParameterUse] = field(default_factory=set)
+
+    @property
+    def is_starred(self) -> bool:
+        return self.kind in ("*", "**")
 
 
 @dataclass
 class FunctionOutline:
-    """A function or method.
+    """A function, a method or a lambda.
 
     Attributes:
-        name: Its dotted name within the file, like `Engine.start`.
+        name: Its dotted name within the file, like `Engine.start`. A lambda's ends in `lambda`.
         position: The position of its own name.
         owner: The dotted name of its class, if it is a method.
         decorators: The last name of each decorator, like `setter` for `@size.setter`.
         parameters: Its parameters, including any `self`.
+        body: The start of its body.
         is_resumable: Whether it is a generator or a coroutine.
         returns_only_parameters: Whether each of its `return`s gives back a parameter as it came.
+        lambda_ends: For a lambda, the end of its parameters and the end of its body.
+        is_argument: Whether it is a lambda that stands in the arguments of a call.
     """
 
     name: str
@@ -89,10 +133,12 @@ class FunctionOutline:
     owner: str | None
     decorators: list[str]
     parameters: list[ParameterOutline]
-    body: BlockStart
-    has_return_annotation: bool
-    is_resumable: bool
+    body: Insertion
+    has_return_annotation: bool = False
+    is_resumable: bool = False
     returns_only_parameters: bool = True
+    lambda_ends: Span | None = None
+    is_argument: bool = False
 
     @property
     def short_name(self) -> str:
@@ -107,7 +153,7 @@ class FunctionOutline:
     def open_parameters(self) -> list[ParameterOutline]:
         """The parameters whose types are neither written nor plain from their place."""
         parameters = self.parameters[1:] if self.has_receiver else self.parameters
-        return [one for one in parameters if not one.is_annotated and one.kind != "star"]
+        return [one for one in parameters if not one.is_annotated]
 
 
 @dataclass
@@ -116,17 +162,20 @@ class ClassOutline:
 
     Attributes:
         name: Its dotted name within the file.
+        body: The start of its body.
         is_importable: Whether it stands outside all functions.
         declared: The members whose types need no inference: annotated ones, methods and classes.
         has_fields: Whether its body annotates names, as that of a dataclass does.
+        usages: What its methods do with each attribute of `self`.
     """
 
     name: str
     bases: list[Expression]
-    body: BlockStart
+    body: Insertion
     is_importable: bool
     declared: set[str] = field(default_factory=set)
     has_fields: bool = False
+    usages: dict[str, Usage] = field(default_factory=dict)
 
 
 class CallSite(NamedTuple):
@@ -138,12 +187,57 @@ class CallSite(NamedTuple):
         arguments: Each argument with its keyword. That is "" for a positional one, and "*" or "**"
             for one that is unpacked.
         owner: The dotted name of the class whose `self` is in scope, if any.
+        is_imported: Whether the callee is an imported name, or a member of one at any depth.
+        context: More about it, if a framework reads calls of its name.
     """
 
     callee: Expression
     name: str | None
     is_member: bool
     arguments: list[tuple[str, Expression]]
+    owner: str | None
+    is_imported: bool = False
+    context: "CallContext | None" = None
+
+    @property
+    def positional(self) -> list[Expression]:
+        return [value for keyword, value in self.arguments if not keyword]
+
+    def keyword(self, name: str) -> Expression | None:
+        return next((value for keyword, value in self.arguments if keyword == name), None)
+
+
+class CallContext(NamedTuple):
+    """The surroundings of a call that a framework reads.
+
+    Attributes:
+        span: Its place.
+        receiver: What stands before the last dot of its callee, if there is one.
+        decorates: If it is a decorator, the position of that function's or class's name.
+        within: The position of the name of the function that it stands in, if any.
+        target: If it is the value of an assignment, the name or attribute that gets it.
+    """
+
+    span: Span
+    receiver: Expression | None
+    decorates: Position | None
+    within: Position | None
+    target: Expression | None
+
+
+class Operation(NamedTuple):
+    """Two values that an operator joins, or that stand in for each other as in `a or b`.
+
+    Attributes:
+        operator: The operator, without the `=` of an augmented assignment. It is "or" for stand-ins.
+        result: The expression that can be cast to give it a type, if there is one.
+        owner: The dotted name of the class whose `self` is in scope, if any.
+    """
+
+    left: Expression
+    operator: str
+    right: Expression
+    result: Expression | None
     owner: str | None
 
 
@@ -173,5 +267,7 @@ class Outline:
 
     functions: list[FunctionOutline] = field(default_factory=list)
     classes: list[ClassOutline] = field(default_factory=list)
+    variables: list[VariableOutline] = field(default_factory=list)
     calls: list[CallSite] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
     stores: list[AttributeStore] = field(default_factory=list)

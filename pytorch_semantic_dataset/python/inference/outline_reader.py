@@ -1,6 +1,7 @@
 """Read a file's outline from its syntax tree."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from tree_sitter import Node
@@ -9,58 +10,78 @@ from ..syntax.headers import parameter_name
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.parser import captures
 from ..syntax.scopes import Binding, Scope
-from ..syntax.tree import Position, parts_of, right_side
+from ..syntax.tree import Position, ancestors, parts_of, right_side
 from .docstrings import documented_types
+from .expressions import EMPTY_CONTAINERS, SEQUENCES, ExpressionReader, decorators_of
 from .outline import (
     AttributeStore,
-    BlockStart,
+    CallContext,
     CallSite,
     ClassOutline,
     Expression,
     FunctionOutline,
+    Insertion,
+    Operation,
     Outline,
     ParameterOutline,
-    ParameterUse,
+    Usage,
+    Use,
+    VariableOutline,
 )
 
+# A capture that is named like a special method is a use of that member.
 _PATTERNS = """
 (call) @call
+(lambda body: (_)) @lambda
 (assignment) @assignment
+(augmented_assignment) @operation
+(binary_operator) @operation
+(boolean_operator) @operation
+(comparison_operator) @operation
+(conditional_expression) @operation
+(subscript) @subscript
 (return_statement) @return
 (yield) @yield
-(attribute object: (identifier) @receiver)
-(comparison_operator . (identifier) @compared . (none))
+(attribute) @attribute
+(for_statement right: (_) @__iter__)
+(for_in_clause right: (_) @__iter__)
+(assignment left: [(pattern_list) (tuple_pattern)] right: (_) @__iter__)
+(list_splat (_) @__iter__)
+(dictionary_splat (_) @keys)
+(if_statement condition: (_) @tested)
+(elif_clause condition: (_) @tested)
+(while_statement condition: (_) @tested)
+(not_operator argument: (_) @tested)
 """
-_TYPE_TESTS = ("isinstance", "issubclass", "callable", "hasattr", "type")
+_TYPE_TESTS = ("isinstance", "issubclass", "callable", "hasattr", "type", "getattr")
+_ITERATING = ("enumerate", "iter", "list", "set", "sorted", "sum", "tuple", "zip", "join", "extend")
 _ADD_ONE_ITEM = ("append", "add", "appendleft")
 _ADD_ITEMS = ("extend", "update", "insert", "setdefault")
-_TUPLES = ("pattern_list", "tuple_pattern", "expression_list", "tuple")
-_STARS = {"list_splat": "*", "dictionary_splat": "**"}
+_STARS: dict[str, Literal["*", "**"]] = {"list_splat": "*", "dictionary_splat": "**"}
 # A value for which no expression stands.
 _UNSEEN = Expression(None)
-# The analyzer says that these hold unknown items, where they really hold none.
-_EMPTY_CONTAINERS = {
-    "[]": "builtins.list[typing.Never]",
-    "{}": "builtins.dict[typing.Never, typing.Never]",
-    "set()": "builtins.set[typing.Never]",
-}
 
 
-def read_outline(parsed: ParsedFile) -> Outline:
-    """Return the outline of a file. What does not parse is left out."""
-    return _Reader(parsed).read()
+def read_outline(parsed: ParsedFile, detailed_calls: Collection[str] = ()) -> Outline:
+    """Return the outline of a file. What does not parse is left out.
+
+    The calls whose names are among `detailed_calls` get their `context`, literals and items.
+    """
+    return _Reader(parsed, detailed_calls).read()
 
 
 class _Reader:
-    def __init__(self, parsed: ParsedFile) -> None:
+    def __init__(self, parsed: ParsedFile, detailed_calls: Collection[str]) -> None:
         self._parsed, self._table = parsed, parsed.scopes
+        self._detailed_calls = detailed_calls
+        self._expressions = ExpressionReader(parsed)
         self._outline = Outline()
         # The scope of the node that is being read.
         self._scope = self._table.root
         # What has been read so far, by its body or by its position.
         self._functions: dict[Scope[Binding] | None, FunctionOutline] = {}
         self._classes: dict[Scope[Binding] | None, ClassOutline] = {}
-        self._parameters: dict[Position, ParameterOutline] = {}
+        self._variables: dict[Position, VariableOutline] = {}
         self._assigned = set(self._assigned_again())
 
     def read(self) -> Outline:
@@ -70,28 +91,41 @@ class _Reader:
         found.sort(key=lambda pair: (pair[0].start_byte, -pair[0].end_byte, pair[1]))
         for node, kind in found:
             self._scope = self._table.scope_at(self._parsed.position(node))
-            match kind:
-                case "definition":
-                    self._definition(node)
-                    self._decorator_call(node)
-                case "call":
-                    self._call(node)
-                case "assignment":
-                    self._assignment(node)
-                case "target":
-                    self._store(node, None)
-                case "changed":
-                    # At the target of `+=` the analyzer gives the type that results.
-                    self._add_store(node, Expression(self._parsed.end_position(node)), "attribute")
-                case "return":
-                    self._return(node)
-                case "yield" if function := self._functions.get(self._scope.host):
-                    function.is_resumable = True
-                case "receiver":
-                    self._note_use(node, ParameterUse.DEREFERENCED)
-                case "compared":
-                    self._note_use(node, ParameterUse.COMPARED_WITH_NONE)
+            self._read_node(node, kind)
+        # An operation's result can rest on those inside it.
+        self._outline.operations.reverse()
         return self._outline
+
+    def _read_node(self, node: Node, kind: str) -> None:
+        match kind:
+            case "definition":
+                self._definition(node)
+                self._decorator_call(node)
+            case "lambda":
+                self._lambda(node)
+            case "call":
+                self._call(node)
+            case "assignment":
+                self._assignment(node)
+            case "target":
+                self._store(node, None)
+            case "changed":
+                # At the target of `+=` the analyzer gives the type that results.
+                self._add_store(node, Expression(self._parsed.end_position(node)), "attribute")
+            case "operation" if not node.has_error:
+                self._operation(node)
+            case "subscript" if not node.has_error:
+                self._subscript(node)
+            case "return":
+                self._return(node)
+            case "yield" if function := self._functions.get(self._scope.host):
+                function.is_resumable = True
+            case "attribute":
+                self._usage(node.children[0]).members.add(self._parsed.source(node.children[-1]))
+            case "__iter__" | "keys":
+                self._usage(node).members.add(kind)
+            case "tested":
+                self._usage(node).uses.add(Use.TRUTH_TESTED)
 
     def _assigned_again(self) -> Iterator[Position]:
         """Yield the first binding of each variable that any code assigns to."""
@@ -102,10 +136,15 @@ class _Reader:
                 yield from (first.position for first in scope.lookup(name)[:1])
 
     def _bindings_to_read(self) -> Iterator[tuple[Node, str]]:
-        """Yield the definitions, and the targets whose value is not the right side of an `=`."""
+        """Yield the definitions, and the targets whose value is not the right side of an `=`.
+
+        Add the variables on the way.
+        """
         stores = [store for scope in self._table.scopes() for store in scope.stores]
         for binding in (*self._table.bindings(), *stores):
             target, binder, _ = self._table.syntax(binding)
+            if binding.kind == "variable" and binding.scope.kind in ("module", "function"):
+                self._add_variable(binding, binder)
             if binding.body:
                 yield binder, "definition"
             elif binding.kind == "update" and target.type != "identifier":
@@ -114,6 +153,23 @@ class _Reader:
                 yield target, "target"
 
     # Definitions.
+
+    def _add_variable(self, binding: Binding, binder: Node) -> None:
+        statement = next(
+            (one for one in (binder, *ancestors(binder)) if _is_statement(one)), binder
+        )
+        block = parts_of(statement.child_by_field_name("body"))
+        if binder.type == "assignment" and not binder.child_by_field_name("type"):
+            after = Insertion(self._parsed.end_position(statement), "; ", "")
+        elif binder.type in ("for_statement", "as_pattern") and block:
+            after = self._block_start(block[0])
+        else:
+            return
+        variable = VariableOutline(binding.name, binding.position, after)
+        if binding.name in binding.scope.declarations:
+            variable.shares_with = binding.scope.lookup(binding.name)[0].position
+        self._variables[binding.position] = variable
+        self._outline.variables.append(variable)
 
     def _definition(self, node: Node) -> None:
         name = node.child_by_field_name("name")
@@ -131,7 +187,7 @@ class _Reader:
             bases = parts_of(node.child_by_field_name("superclasses"))
             cls = ClassOutline(
                 dotted,
-                bases=[self._expression(one) for one in bases if one.type != "keyword_argument"],
+                [self._expressions.read(one) for one in bases if one.type != "keyword_argument"],
                 body=start,
                 is_importable=all(scope.kind != "function" for scope in self._scope.lineage()),
             )
@@ -142,8 +198,8 @@ class _Reader:
             dotted,
             binding.position,
             owner=owner.name if owner else None,
-            decorators=[self._last_name(one) or "" for one in _decorators(node)],
-            parameters=list(self._read_parameters(node)),
+            decorators=[self._expressions.last_name(one) or "" for one in decorators_of(node)],
+            parameters=list(self._read_parameters(node, start)),
             body=start,
             has_return_annotation=node.child_by_field_name("return_type") is not None,
             is_resumable=node.children[0].type == "async",
@@ -154,105 +210,232 @@ class _Reader:
                 parameter.documented = documented.get(parameter.name)
         self._outline.functions.append(function)
         self._functions[binding.body] = function
-        for parameter in function.parameters:
-            self._parameters[parameter.position] = parameter
-            if parameter.position in self._assigned:
-                parameter.uses.add(ParameterUse.ASSIGNED)
 
-    def _read_parameters(self, function: Node) -> Iterator[ParameterOutline]:
+    def _lambda(self, node: Node) -> None:
+        body, parameters = node.children[-1], node.child_by_field_name("parameters")
+        if parameters is None or node.has_error:
+            return
+        start = Insertion(self._parsed.position(body), "(", "), ")
+        function = FunctionOutline(
+            ".".join((*self._scope.names, "lambda")),
+            self._parsed.position(node),
+            owner=None,
+            decorators=[],
+            parameters=list(self._read_parameters(node, start)),
+            body=start,
+            lambda_ends=(self._parsed.end_position(parameters), self._parsed.end_position(body)),
+            is_argument=node.parent is not None and "argument" in node.parent.type,
+        )
+        self._outline.functions.append(function)
+
+    def _read_parameters(self, function: Node, body: Insertion) -> Iterator[ParameterOutline]:
         kind: Literal["positional", "keyword"] = "positional"
         for node in parts_of(function.child_by_field_name("parameters")):
-            is_starred = self._parsed.source(node).startswith("*")
+            code = self._parsed.source(node)
             if name := parameter_name(node):
                 default = node.child_by_field_name("value")
-                yield ParameterOutline(
+                parameter = ParameterOutline(
                     self._parsed.source(name),
                     self._parsed.position(name),
-                    "star" if is_starred else kind,
+                    body,
+                    kind="**" if code.startswith("**") else "*" if code.startswith("*") else kind,
                     is_annotated=node.child_by_field_name("type") is not None,
-                    default=Expression(self._position_to_ask(default)) if default else None,
+                    default=self._expressions.read(default) if default else None,
                 )
-            if is_starred:
+                if parameter.position in self._assigned:
+                    parameter.usage.uses.add(Use.ASSIGNED)
+                self._variables[parameter.position] = parameter
+                yield parameter
+            if code.startswith("*"):
                 kind = "keyword"
 
-    def _block_start(self, statement: Node) -> BlockStart:
+    def _block_start(self, statement: Node) -> Insertion:
         line, column = self._parsed.position(statement)
         before = self._parsed.lines[line - 1][:column]
         continues_header = before.strip() or self._parsed.lines[line - 2].endswith(": \\")
-        return BlockStart((line, column), "; " if continues_header else f"\n{before}")
-
-    # Calls.
-
-    def _call(self, node: Node) -> None:
-        callee, given = node.children[0], node.children[-1]
-        nodes = parts_of(given) if given.type == "argument_list" else [given]
-        arguments = []
-        for argument in nodes:
-            if argument.type == "keyword_argument":
-                keyword = self._parsed.source(argument.children[0])
-                arguments.append((keyword, self._expression(argument.children[-1])))
-            elif argument.type in _STARS:
-                arguments.append((_STARS[argument.type], _UNSEEN))
-            else:
-                arguments.append(("", self._expression(argument)))
-        name = self._add_call(callee, arguments)
-
-        self._note_use(callee, ParameterUse.CALLED)
-        if nodes and callee.type == "identifier" and name in _TYPE_TESTS:
-            self._note_use(nodes[0], ParameterUse.TYPE_TESTED)
-        if arguments and callee.type == "attribute" and name in _ADD_ONE_ITEM + _ADD_ITEMS:
-            item = arguments[0][1] if name in _ADD_ONE_ITEM else _UNSEEN
-            self._add_store(callee.children[0], item, "item")
-
-    def _decorator_call(self, definition: Node) -> None:
-        """Add a call for each decorator. The last one is given the definition itself."""
-        is_class = definition.type == "class_definition"
-        argument = Expression(None, known_type="builtins.type" if is_class else "(...) -> Unknown")
-        for decorator in reversed(_decorators(definition)):
-            self._add_call(decorator, [("", argument)])
-            argument = _UNSEEN
-
-    def _add_call(self, callee: Node, arguments: list[tuple[str, Expression]]) -> str | None:
-        name = self._last_name(callee) if callee.type != "call" else None
-        call = CallSite(
-            self._expression(callee), name, callee.type == "attribute", arguments, self._owner()
-        )
-        if arguments:
-            self._outline.calls.append(call)
-        return name
+        return Insertion((line, column), "", "; " if continues_header else f"\n{before}")
 
     def _return(self, node: Node) -> None:
         function, values = self._functions.get(self._scope), parts_of(node)
         if function is None:
             return
-        parameter = self._parameter(values[0]) if values else None
-        if parameter and parameter in function.parameters:
-            parameter.uses.add(ParameterUse.RETURNED)
+        returned = self._variable(values[0]) if values else None
+        if returned and returned in function.parameters and Use.ASSIGNED not in returned.usage.uses:
+            returned.usage.uses.add(Use.RETURNED)
         else:
             function.returns_only_parameters = False
+
+    # Calls.
+
+    def _call(self, node: Node) -> None:
+        callee, given = node.children[0], node.children[-1]
+        name = self._callee_name(callee)
+        is_detailed = name in self._detailed_calls
+        read = self._expressions.read_in_detail if is_detailed else self._expressions.read
+        nodes = parts_of(given) if given.type == "argument_list" else [given]
+        arguments = []
+        for argument in nodes:
+            if argument.type == "keyword_argument":
+                keyword = self._parsed.source(argument.children[0])
+                arguments.append((keyword, read(argument.children[-1])))
+            elif argument.type in _STARS:
+                arguments += self._unpacked(_STARS[argument.type], argument.children[-1])
+            else:
+                arguments.append(("", read(argument)))
+        if arguments or is_detailed:
+            self._add_call(callee, arguments, self._context(node) if is_detailed else None)
+
+        self._usage(callee).members.add("__call__")
+        if nodes and callee.type == "identifier" and name in _TYPE_TESTS:
+            self._usage(nodes[0]).uses.add(Use.TYPE_TESTED)
+        if nodes and callee.type == "identifier" and name == "len":
+            self._usage(nodes[0]).members.add("__len__")
+        is_builtin = callee.type == "identifier" or name in ("join", "extend")
+        if len(nodes) == 1 and is_builtin and name in _ITERATING:
+            self._usage(nodes[0]).members.add("__iter__")
+        if arguments and callee.type == "attribute" and name in _ADD_ONE_ITEM + _ADD_ITEMS:
+            item = arguments[0][1] if name in _ADD_ONE_ITEM else _UNSEEN
+            self._add_store(callee.children[0], item, "item")
+
+    def _unpacked(self, stars: str, node: Node) -> list[tuple[str, Expression]]:
+        """Return the arguments that `*node` or `**node` gives, one by one if they are written out."""
+        items = self._expressions.items(self._expressions.only_value(node))
+        if not items or stars == "*":
+            return [(stars, self._expressions.read(node))]
+        # Other keys may have been added since.
+        rest = stars, Expression(None, known_type=EMPTY_CONTAINERS["{}"])
+        return [*((key, self._expressions.read(value)) for key, value, _ in items if key), rest]
+
+    def _decorator_call(self, definition: Node) -> None:
+        """Add a call for each decorator. The last one is given the definition itself."""
+        is_class = definition.type == "class_definition"
+        argument = Expression(None, known_type="builtins.type" if is_class else "(...) -> Unknown")
+        for decorator in reversed(decorators_of(definition)):
+            self._add_call(decorator, [("", argument)])
+            argument = _UNSEEN
+
+    def _add_call(
+        self,
+        callee: Node,
+        arguments: list[tuple[str, Expression]],
+        context: CallContext | None = None,
+    ) -> None:
+        call = CallSite(
+            self._expressions.read(callee),
+            self._callee_name(callee),
+            callee.type == "attribute",
+            arguments,
+            self._owner(),
+            self._expressions.is_imported(callee),
+            context,
+        )
+        self._outline.calls.append(call)
+
+    def _callee_name(self, callee: Node) -> str | None:
+        return self._expressions.last_name(callee) if callee.type != "call" else None
+
+    def _context(self, call: Node) -> CallContext:
+        read, callee, parent = self._expressions.read, call.children[0], call.parent or call
+        decorated = target = None
+        if parent.type == "decorator" and parent.parent:
+            definition = parent.parent.child_by_field_name("definition")
+            decorated = definition.child_by_field_name("name") if definition else None
+        elif parent.type == "assignment" and parent.children[0] != call:
+            target = parent.children[0]
+        function = self._functions.get(self._scope.host)
+        return CallContext(
+            self._expressions.span(call),
+            receiver=read(callee.children[0]) if callee.type == "attribute" else None,
+            decorates=self._parsed.position(decorated) if decorated else None,
+            within=function.position if function else None,
+            target=self._target(target) if target else None,
+        )
+
+    def _target(self, node: Node) -> Expression:
+        """Return the target of an assignment. A name in a class body is an `own_attribute`."""
+        position = self._parsed.position(node.children[-1] if node.type == "attribute" else node)
+        variable = position if position in self._variables else None
+        name = self._expressions.last_name(node)
+        return Expression(position, variable, self._own_member(node), name)
+
+    # Operators.
+
+    def _operation(self, node: Node) -> None:
+        operands, read = parts_of(node), self._expressions.read
+        left, right = operands[0], operands[-1]
+        operator = next(child.type for child in node.children if not child.is_named)
+        if node.type == "conditional_expression":
+            self._usage(operands[1]).uses.add(Use.TRUTH_TESTED)
+            self._add_operation(read(left), "or", read(right))
+        elif node.type == "boolean_operator":
+            self._usage(left).uses.add(Use.TRUTH_TESTED)
+            if operator == "or":
+                self._add_operation(read(left), "or", read(right))
+            else:
+                self._usage(right).uses.add(Use.TRUTH_TESTED)
+        elif node.type == "augmented_assignment":
+            # The analyzer would give the target the type that results.
+            before = read(left)._replace(position=read(left).variable)
+            value = read(right)._replace(span=self._expressions.span(right))
+            self._add_operation(before, operator.removesuffix("="), read(right), value)
+        elif right.type == "none":
+            self._usage(left).uses.add(Use.COMPARED_WITH_NONE)
+        elif operator in ("in", "not in"):
+            self._usage(right).members.add("__contains__")
+            self._add_operation(read(left), "in", read(right))
+        elif len(operands) == 2 and operator not in ("is", "is not"):
+            self._add_operation(read(left), operator, read(right), read(node))
+
+    def _subscript(self, node: Node) -> None:
+        container, key, *more = parts_of(node)
+        self._usage(container).members.add("__getitem__")
+        read = self._expressions.read
+        if key.type == "slice":
+            for bound in parts_of(key):
+                self._add_operation(read(container), ":", read(bound))
+        elif not more:
+            self._add_operation(read(container), "[]", read(key))
+
+    def _add_operation(
+        self, left: Expression, operator: str, right: Expression, result: Expression | None = None
+    ) -> None:
+        self._outline.operations.append(Operation(left, operator, right, result, self._owner()))
 
     # Assignments.
 
     def _assignment(self, node: Node) -> None:
-        target = node.children[0]
+        target, value = node.children[0], right_side(node)
         if node.child_by_field_name("type") is None:
-            self._store(target, right_side(node))
+            self._store(target, value)
+            self._stand_in(target, value)
         elif (name := self._own_member(target)) and (cls := self._class()):
             cls.declared.add(name)
             cls.has_fields |= target.type == "identifier"
 
+    def _stand_in(self, target: Node, value: Node | None) -> None:
+        """Note the `[]` of `if items is None: items = []`, which is what a caller would pass."""
+        earlier = self._variable(target)
+        if value is None or not isinstance(earlier, ParameterOutline):
+            return
+        is_tested = earlier.usage.uses & {Use.COMPARED_WITH_NONE, Use.TRUTH_TESTED}
+        if is_tested and not re.search(rf"(?<![\w.]){earlier.name}\b", self._parsed.source(value)):
+            parameter = Expression(earlier.position, earlier.position)
+            self._add_operation(parameter, "or", self._expressions.read(value))
+
     def _store(self, target: Node, value: Node | None) -> None:
         """Add the stores of one target. Its `value` is None if no expression stands for it."""
-        stored = self._expression(value) if value else _UNSEEN
+        read = self._expressions.read
         if target.type == "attribute" or self._own_member(target):
-            self._add_store(target, stored, "attribute")
+            self._add_store(target, read(value) if value else _UNSEEN, "attribute")
         elif target.type == "subscript":
-            is_slice = target.children[2].type == "slice"
-            self._add_store(target.children[0], _UNSEEN if is_slice else stored, "item")
-            self._add_store(target.children[0], self._expression(target.children[2]), "key")
+            is_item = target.children[2].type != "slice"
+            self._add_store(
+                target.children[0], read(value) if value and is_item else _UNSEEN, "item"
+            )
+            self._add_store(target.children[0], read(target.children[2]), "key")
         else:
             targets = parts_of(target)
-            values = parts_of(value) if value and value.type in _TUPLES else []
+            values = parts_of(value) if value and value.type in SEQUENCES else []
             for index, one in enumerate(targets):
                 self._store(one, values[index] if len(values) == len(targets) else None)
 
@@ -262,7 +445,7 @@ class _Reader:
         is_own = self._own_member(target) is not None
         if is_own or target.type == "attribute":
             name = target.children[-1] if target.type == "attribute" else target
-            receiver = None if is_own else self._expression(target.children[0])
+            receiver = None if is_own else self._expressions.read(target.children[0])
             position = self._parsed.position(name)
             self._outline.stores.append(
                 AttributeStore(
@@ -270,7 +453,7 @@ class _Reader:
                 )
             )
 
-    # Names and expressions.
+    # Names.
 
     def _class(self) -> ClassOutline | None:
         return self._classes.get(self._scope.enclosing_class)
@@ -284,82 +467,19 @@ class _Reader:
         """Return the name in `self.name`, or a plain name that stands in a class body."""
         if node.type == "identifier" and self._scope in self._classes:
             return self._parsed.source(node)
-        if node.type != "attribute" or not (parameter := self._parameter(node.children[0])):
-            return None
-        owner = self._owner()
-        for method in filter(None, map(self._functions.get, self._scope.lineage())):
-            is_own = method.owner == owner and method.has_receiver
-            if is_own and method.parameters[:1] == [parameter]:
-                return self._parsed.source(node.children[-1])
-        return None
+        return self._expressions.own_attribute(node)
 
-    def _parameter(self, node: Node) -> ParameterOutline | None:
-        """Return the parameter that a node names, unless that is ever assigned to."""
-        parameter = self._parameter_named(node)
-        return parameter if parameter and ParameterUse.ASSIGNED not in parameter.uses else None
+    def _variable(self, node: Node) -> VariableOutline | None:
+        binding = self._expressions.binding(node)
+        return self._variables.get(binding.position) if binding else None
 
-    def _note_use(self, node: Node, use: ParameterUse) -> None:
-        if parameter := self._parameter_named(node):
-            parameter.uses.add(use)
-
-    def _parameter_named(self, node: Node) -> ParameterOutline | None:
-        bindings = (
-            self._scope.lookup(self._parsed.source(node)) if node.type == "identifier" else []
-        )
-        return self._parameters.get(bindings[0].position) if bindings else None
-
-    def _last_name(self, node: Node) -> str | None:
-        """Return the name that an expression ends in, looking through calls."""
-        while node.type in ("call", "attribute"):
-            node = node.children[0 if node.type == "call" else -1]
-        return self._parsed.source(node) if node.type == "identifier" else None
-
-    def _expression(self, node: Node) -> Expression:
-        is_short = node.end_byte - node.start_byte <= len("set()")
-        if is_short and (empty := _EMPTY_CONTAINERS.get(self._parsed.source(node))):
-            return Expression(None, known_type=empty)
-        parameter = self._parameter(node)
-        return Expression(
-            self._position_to_ask(node),
-            parameter.position if parameter else None,
-            self._own_member(node) if node.type == "attribute" else None,
-            self._last_name(node) if node.type != "call" else None,
-        )
-
-    def _position_to_ask(self, node: Node) -> Position | None:
-        """Return a position that a node touches, and none of the expressions inside it."""
-        parsed = self._parsed
-        match node.type:
-            case "parenthesized_expression":
-                return self._position_to_ask(parts_of(node)[0]) if parts_of(node) else None
-            case "attribute" | "call" | "subscript":
-                return parsed.end_position(node)
-            case "generator_expression":
-                line, column = parsed.position(parts_of(node)[-1])
-                return line, column + 1
-            case "binary_operator" | "boolean_operator" | "comparison_operator":
-                return self._position_in_operator(node)
-            case "conditional_expression" | "expression_list":
-                return self._position_in_operator(node)
-        return parsed.position(node)
-
-    def _position_in_operator(self, node: Node) -> Position | None:
-        """Return a position between a node's first two operands that touches neither."""
-        left, operator, *rest = (child for child in node.children if not child.is_extra)
-        line, column = self._parsed.position(operator)
-        if left.end_byte < operator.start_byte:
-            return line, column
-        if not rest or operator.start_byte + 1 < rest[0].start_byte:
-            return line, column + 1
-        # There is none in `size+1`, which has the type of `size`.
-        is_step = operator.type in ("+", "-") and rest[0].type == "integer"
-        if is_step and left.type != "binary_operator":
-            return self._position_to_ask(left)
-        return None
+    def _usage(self, node: Node) -> Usage:
+        """Return the usage of a variable or of `self.name`. That of any other node is not kept."""
+        if variable := self._variable(node):
+            return variable.usage
+        name, cls = self._expressions.own_attribute(node), self._class()
+        return cls.usages.setdefault(name, Usage()) if name and cls else Usage()
 
 
-def _decorators(definition: Node) -> list[Node]:
-    """Return the expression of each decorator of a function or class."""
-    parent = definition.parent
-    siblings = parts_of(parent) if parent and parent.type == "decorated_definition" else []
-    return [parts_of(one)[0] for one in siblings if one.type == "decorator" and parts_of(one)]
+def _is_statement(node: Node) -> bool:
+    return node.type.endswith("_statement")

@@ -7,9 +7,21 @@ from functools import cached_property
 from posixpath import commonpath
 from typing import TypeVar
 
+from ...digests import value_digest
 from ..syntax.tree import Position
-from .outline import ClassOutline, Expression, FunctionOutline, Outline
-from .types import CLASS_OBJECT, UNKNOWN, Type, Types, parse_types
+from .outline import CallContext, CallSite, ClassOutline, Expression, FunctionOutline, Outline, Span
+from .types import (
+    CALLABLE,
+    CLASS_OBJECT,
+    LAMBDA_MARK,
+    UNKNOWN,
+    Signature,
+    Type,
+    Types,
+    parse_signature,
+    parse_types,
+    results_of,
+)
 
 Node = TypeVar("Node", "ClassNode", "FunctionNode")
 # The analyzer's type at each position that was asked about, by file.
@@ -18,7 +30,10 @@ Observations = Mapping[str, Mapping[Position, str | None]]
 
 @dataclass(eq=False)
 class ClassNode:
-    """A class, with its place among the source's other classes."""
+    """A class, with its place among the source's other classes.
+
+    Its `foreign_bases` are the qualified names of its direct bases from outside the source.
+    """
 
     path: str
     qualified_name: str
@@ -26,6 +41,14 @@ class ClassNode:
     methods: dict[str, list["FunctionNode"]] = field(default_factory=lambda: defaultdict(list))
     bases: list["ClassNode"] = field(default_factory=list)
     subclasses: list["ClassNode"] = field(default_factory=list)
+    foreign_bases: set[str] = field(default_factory=set)
+
+    # Each round has nodes of its own, and looks up what the round before found.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ClassNode) and self.outline is other.outline
+
+    def __hash__(self) -> int:
+        return id(self.outline)
 
     @cached_property
     def ancestry(self) -> list["ClassNode"]:
@@ -36,6 +59,11 @@ class ClassNode:
     def descendants(self) -> list["ClassNode"]:
         """This class and all its subclasses."""
         return _reachable(self, "subclasses")
+
+    @cached_property
+    def lineage(self) -> set[str]:
+        """The qualified names of its ancestry, and of their bases from outside the source."""
+        return {name for cls in self.ancestry for name in (cls.qualified_name, *cls.foreign_bases)}
 
     def method(self, name: str) -> list["FunctionNode"]:
         """Return the definitions of a method in the nearest class that has one."""
@@ -54,6 +82,11 @@ class FunctionNode:
     def is_open(self) -> bool:
         """Whether it has a parameter whose type is to be inferred."""
         return bool(self.outline.open_parameters)
+
+    @property
+    def lambda_mark(self) -> str:
+        """For a lambda, the name of the added parameter by which it is known wherever it is passed."""
+        return LAMBDA_MARK + value_digest(self.path, self.outline.position)[:12]
 
     def overrides(self) -> Iterator["FunctionNode"]:
         """Yield the methods of subclasses that may run in place of this one."""
@@ -77,12 +110,17 @@ class Program:
         self.classes: dict[tuple[str, str], ClassNode] = {}
         self.functions_by_short_name: dict[str, list[FunctionNode]] = defaultdict(list)
         self.classes_by_short_name: dict[str, list[ClassNode]] = defaultdict(list)
+        self.functions_at: dict[tuple[str, Position], FunctionNode] = {}
         self._observed = observed
+        self._casts: dict[tuple[str, Span | Position | None], Types] = {}
         self._functions_by_name: dict[str, list[FunctionNode]] = defaultdict(list)
         self._classes_by_name: dict[str, list[ClassNode]] = defaultdict(list)
         for path, outline in outlines.items():
             self._add_definitions(path, outline)
         for cls in self.classes.values():
+            for one in frozenset().union(*(self.instances(cls.path, b) for b in cls.outline.bases)):
+                if not self.classes_named(one.name, cls.path):
+                    cls.foreign_bases.add(one.name)
             for base in cls.outline.bases:
                 for parent in self.classes_in(self.instances(cls.path, base), cls.path):
                     cls.bases.append(parent)
@@ -90,10 +128,34 @@ class Program:
 
     def types_of(self, path: str, expression: Expression) -> Types:
         """Return the type of an expression. It is unknown if the analyzer gave none."""
-        text = expression.known_type
-        if expression.position:
-            text = self._observed[path].get(expression.position)
-        return parse_types(text) if text else frozenset({UNKNOWN})
+        if cast := self._casts.get((path, expression.span or expression.position)):
+            return cast
+        text = self._text_of(path, expression)
+        types = parse_types(text) if text else frozenset({UNKNOWN})
+        function = expression.position and self.functions_at.get((path, expression.position))
+        if function and function.outline.lambda_ends:
+            return frozenset({Type(CALLABLE, (results_of(types),), function.lambda_mark)})
+        return types
+
+    def signature_of(self, function: FunctionNode) -> Types:
+        """Return the type of a method, or of a function with a decorator that a framework reads."""
+        return self.types_of(function.path, Expression(function.outline.position))
+
+    def signature_called(self, path: str, call: CallSite) -> Signature:
+        """Return the signature that the analyzer checks a call against."""
+        return parse_signature(self._text_of(path, call.callee) or "")
+
+    def cast(self, path: str, span: Span, types: Types, *, is_call: bool) -> None:
+        """Give an expression other types than the analyzer does. A call is also known by its end."""
+        self._casts[path, span] = types
+        if is_call:
+            self._casts[path, span[1]] = types
+
+    def calls_named(self, *names: str) -> Iterator[tuple[str, CallSite, CallContext]]:
+        """Yield the file, the call and its context for each call of a name that a framework reads."""
+        return (
+            (path, call, context) for path, call, context in self._detailed if call.name in names
+        )
 
     def instances(self, path: str, expression: Expression) -> Types:
         """Return the type of an expression, with each class object replaced by its instances."""
@@ -118,6 +180,16 @@ class Program:
     def functions_named(self, qualified_name: str, seen_from: str) -> list[FunctionNode]:
         return _nearest(self._functions_by_name.get(qualified_name, []), seen_from)
 
+    @cached_property
+    def _detailed(self) -> list[tuple[str, CallSite, CallContext]]:
+        calls = ((path, call) for path, outline in self.outlines.items() for call in outline.calls)
+        return [(path, call, call.context) for path, call in calls if call.context]
+
+    def _text_of(self, path: str, expression: Expression) -> str | None:
+        if expression.known_type or expression.position is None:
+            return expression.known_type
+        return self._observed.get(path, {}).get(expression.position)
+
     def _add_definitions(self, path: str, outline: Outline) -> None:
         for cls in outline.classes:
             node = ClassNode(path, f"{self.modules[path][0]}.{cls.name}", cls)
@@ -129,6 +201,10 @@ class Program:
             owner = self.classes[path, function.owner] if function.owner else None
             own = FunctionNode(path, function, owner)
             self.functions.append(own)
+            self.functions_at[path, function.position] = own
+            if function.lambda_ends:
+                self._functions_by_name[own.lambda_mark].append(own)
+                continue
             for module in self.modules[path]:
                 self._functions_by_name[f"{module}.{function.name}"].append(own)
             self.functions_by_short_name[function.short_name].append(own)

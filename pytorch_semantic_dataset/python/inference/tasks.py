@@ -17,16 +17,19 @@ from .outline_reader import read_outline
 
 @dataclass(frozen=True)
 class OutlineTask:
-    """The task of reading a file's `Outline`."""
+    """The task of reading a file's `Outline`, with the details of the calls of some names."""
 
     path: str
+    detailed_calls: tuple[str, ...]
     text: ClassVar[None] = None
     reach: ClassVar[Reach] = Reach.OWN_TEXT
 
     def __call__(
         self, layout: Layout, resolver: Resolver | None, definition_index: DefinitionIndex
     ) -> bytes:
-        outline = read_outline(ParsedFile(layout.read(self.path))) if resolver else Outline()
+        outline = Outline()
+        if resolver:
+            outline = read_outline(ParsedFile(layout.read(self.path)), set(self.detailed_calls))
         return msgspec.msgpack.encode(outline, order="deterministic")
 
 

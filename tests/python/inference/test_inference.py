@@ -203,17 +203,17 @@ retyped("a b")
 loaded = json.loads("1")
 mixed(1), mixed(loaded)
 agreed(1), agreed(2), agreed(loaded)
-spread(1), spread(*loaded)
+spread(1), spread(*json.loads('[]'))
 from_script(Local())
 tested("a")
 callback(1), map(callback, ["a"])
-loaded.get("name")
+json.loads("{}").get("name")
 tally = Tally("a")
 counted, setting = tally.total, tally.settings["b"]
 match tally:
     case Tally(first_field):
         pass
-mixed(SUM)
+agreed(SUM)
 takes_any(made_up=1)
 look_up({"a": 1})
 wide = "\U0001f697"; after_wide = parts.one_line(1)

@@ -77,7 +77,7 @@ class PyreflyResolver:
     def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:
         """Return the type of the innermost expression that touches each position.
 
-        A class that is being called is given as `builtins.type[...]`, like any other use of it.
+        A class that is being called is given as `builtins.type[...] & signature`.
         """
         if not positions:
             return []
@@ -205,7 +205,7 @@ def _plain_form(text: str, open_module: str) -> str:
         if name == "__unknown__" or name != as_words(name):
             text = text.replace(f"{name}.", f"{as_words(open_module)}.")
     if constructor := _CONSTRUCTOR.match(text):
-        return f"builtins.type[{constructor['cls']}]"
+        text = f"builtins.type[{constructor['cls']}] & {text}"
     text = text.replace("typing.Self@", "")
     # A dict that is written out with strings for keys is the one class without its module.
     text = re.sub(r"(?<![\w.])dict\[str\b", "builtins.dict[builtins.str", text)
@@ -228,6 +228,8 @@ def _without_call(text: str | None, name: str) -> str | None:
     """Return a name's type as `normalise_type` reads it, without the call that it may stand in."""
     if text is None:
         return None
+    if text.startswith("builtins.type["):
+        return split_top_level(text, "&")[0]
     method = _CALL_METHOD.match(text)
     if method and method["name"] != name:
         # The method may be inherited, and only `self` has the instance's own class.

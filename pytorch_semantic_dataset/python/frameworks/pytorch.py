@@ -1,0 +1,176 @@
+"""PyTorch: calling a module runs its `forward`, and containers hold modules of known classes."""
+
+from collections.abc import Iterator
+
+from ..inference.findings import Attribute, Cast, Declared, Expected, Finding, Framework, Supplied
+from ..inference.outline import CallContext, CallSite
+from ..inference.program import ClassNode, FunctionNode, Program
+from ..inference.types import NONE, UNKNOWN, Type, items_of, results_of, union
+
+_TENSOR = Type("torch._tensor.Tensor")
+_FUNCTION = "torch.autograd.function.Function"
+_MODULE_DICT = "torch.nn.modules.container.ModuleDict"
+_MODULE_LIST = "torch.nn.modules.container.ModuleList"
+_REGISTERING = ("register_buffer", "register_parameter", "register_module", "add_module")
+# The bases from other libraries are modules too, though their own bases cannot be seen from here.
+_BASE_ENDINGS = ("LightningModule", "PreTrainedModel")
+
+_OVERLAYS = {
+    "torch.nn.modules.module": """
+import typing as _hint_typing
+class _hint_Forward[F](_hint_typing.Protocol):
+    @property
+    def forward(self) -> F: ...
+class Module:
+    @property
+    def __call__[F](self: "_hint_Forward[F]") -> F: ...
+""",
+    "torch.nn.modules.container": """
+import typing as _hint_typing
+import torch as _hint_torch
+class Sequential:
+    @_hint_typing.overload
+    def forward(self, input: _hint_torch.Tensor) -> _hint_torch.Tensor: ...
+    @_hint_typing.overload
+    def forward(self, input: object) -> _hint_unknown: ...
+    @_hint_typing.overload
+    def __getitem__(self, idx: int) -> Module: ...
+    @_hint_typing.overload
+    def __getitem__(self, idx: slice) -> _hint_typing.Self: ...
+class ModuleList[M]:
+    def __init__(self, modules: _hint_typing.Iterable[M] | None = None) -> None: ...
+    @_hint_typing.overload
+    def __getitem__(self, idx: int) -> M: ...
+    @_hint_typing.overload
+    def __getitem__(self, idx: slice) -> _hint_typing.Self: ...
+    def __iter__(self) -> _hint_typing.Iterator[M]: ...
+    def append(self, module: M) -> _hint_typing.Self: ...
+class ModuleDict[M]:
+    def __init__(self, modules: _hint_typing.Mapping[str, M] | None = None) -> None: ...
+    def __getitem__(self, key: str) -> M: ...
+    def items(self) -> _hint_typing.ItemsView[str, M]: ...
+    def values(self) -> _hint_typing.ValuesView[M]: ...
+""",
+    # What this returns is up to a subclass of Tensor, and would make every result a guess.
+    "torch.overrides": """
+import typing as _hint_typing
+def handle_torch_function(*args, **kwargs) -> _hint_typing.Never: ...
+""",
+    # What it returns hands every attribute on to the module.
+    "torch": """
+import typing as _hint_typing
+@_hint_typing.overload
+def compile(model: None = None, **options) -> "_hint_Compiler": ...
+@_hint_typing.overload
+def compile[M](model: M, **options) -> M: ...
+class _hint_Compiler:
+    def __call__[M](self, model: M) -> M: ...
+""",
+    "torch.autograd.variable": """
+class Variable:
+    def __new__(cls, *args, **kwargs) -> torch.Tensor: ...
+""",
+}
+# These layers declare their weights as mere tensors.
+_OVERLAYS |= {
+    f"torch.nn.modules.{module}": f"class {layer}:\n    weight: Parameter\n"
+    for module, layer in {"sparse": "Embedding", "linear": "Linear", "conv": "_ConvNd"}.items()
+}
+# The members that models use most.
+_TELLTALES = """
+    __getitem__ __iter__ __len__ T abs backward bool chunk clamp clone contiguous cpu cuda data detach
+    device dim dtype exp expand expand_as flatten float gather grad half is_cuda item log long
+    masked_fill masked_fill_ matmul max mean min mul narrow ndim new_ones new_zeros norm numel numpy
+    permute pow repeat requires_grad reshape shape sigmoid size softmax split sqrt squeeze sum t to
+    tolist topk transpose type type_as unbind unsqueeze view view_as
+"""
+
+
+def _find(program: Program) -> Iterator[Finding]:
+    for cls in program.classes.values():
+        is_function = _FUNCTION in cls.lineage
+        for name in ("forward", "backward") if is_function else ("forward",) * _is_module(cls):
+            for method in cls.methods.get(name, ()):
+                yield from (
+                    Expected(method, one, _TENSOR) for one in method.outline.parameters[1:2]
+                )
+    for path, call, context in program.calls_named("ModuleDict", "ModuleList"):
+        made = {one.name for one in program.instances(path, call.callee)}
+        if made == {_MODULE_DICT}:
+            yield from _named_modules(program, path, call, context)
+        elif made == {_MODULE_LIST}:
+            yield from _appended_modules(program, path, call, context)
+    for path, call, _ in program.calls_named(*_REGISTERING):
+        if call.callee.own_attribute and call.owner:
+            yield from _registered(program, program.classes[path, call.owner], call)
+    for path, call, context in program.calls_named("apply"):
+        if context.receiver:
+            for cls in program.classes_in(program.instances(path, context.receiver), path):
+                for forward in cls.method("forward") if _FUNCTION in cls.lineage else ():
+                    yield from _applied(program, forward, path, call, context)
+
+
+def _named_modules(
+    program: Program, path: str, call: CallSite, context: CallContext
+) -> Iterator[Cast]:
+    """Make each module of a `ModuleDict` an attribute of it."""
+    items = call.arguments[0][1].items if call.arguments else ()
+    modules = [Attribute(key, program.types_of(path, value), at) for key, value, at in items if key]
+    if modules:
+        values = frozenset().union(*(module.types for module in modules))
+        named = [module for module in modules if module.name.isidentifier()]
+        yield Cast(path, context.span, union(Type(_MODULE_DICT, (values,))), named)
+
+
+def _appended_modules(
+    program: Program, path: str, call: CallSite, context: CallContext
+) -> Iterator[Cast]:
+    """Give an attribute's `ModuleList` the classes of what is appended to it."""
+    name = context.target and context.target.own_attribute
+    appended = [
+        program.types_of(path, store.value)
+        for store in program.outlines[path].stores
+        if (store.name, store.owner, store.into) == (name, call.owner, "item")
+    ]
+    if appended:
+        first = (items_of(program.types_of(path, value)) for _, value in call.arguments)
+        yield Cast(
+            path, context.span, union(Type(_MODULE_LIST, (union().union(*first, *appended),)))
+        )
+
+
+def _registered(program: Program, cls: ClassNode, call: CallSite) -> Iterator[Declared]:
+    """Declare the attribute that `self.register_buffer("mask", ...)` or its like makes."""
+    if len(call.positional) < 2 or not _is_module(cls):
+        return
+    name, value = call.positional[:2]
+    types = program.types_of(cls.path, value)
+    if call.name == "register_buffer":
+        types = union(_TENSOR) | (types & {NONE})
+    elif any(store.name == name.literal for store in program.outlines[cls.path].stores):
+        return
+    if name.literal and name.position and name.literal.isidentifier() and types - {UNKNOWN, NONE}:
+        yield Declared(cls, Attribute(name.literal, types, name.position))
+
+
+def _applied(
+    program: Program, forward: FunctionNode, path: str, call: CallSite, context: CallContext
+) -> Iterator[Finding]:
+    """Follow `Function.apply` to `forward`, which gets a context before the arguments."""
+    for parameter, value in zip(forward.outline.parameters[1:], call.positional, strict=False):
+        yield Supplied(forward, parameter, program.types_of(path, value))
+    if UNKNOWN not in (results := results_of(program.signature_of(forward))):
+        yield Cast(path, context.span, results)
+
+
+def _is_module(cls: ClassNode) -> bool:
+    return any(name.startswith("torch.nn.") or name.endswith(_BASE_ENDINGS) for name in cls.lineage)
+
+
+FRAMEWORK = Framework(
+    overlays=_OVERLAYS,
+    calls=("ModuleDict", "ModuleList", "apply", *_REGISTERING),
+    find=_find,
+    members={_TENSOR.name: frozenset(_TELLTALES.split())},
+    absorbing=(_TENSOR.name, "numpy.ndarray"),
+)

@@ -1,0 +1,189 @@
+"""Read what the syntax tells of an expression, and where an analyzer can be asked about it."""
+
+from bisect import bisect_right
+from operator import attrgetter
+
+from tree_sitter import Node
+
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.scopes import Binding
+from ..syntax.tree import Position, parts_of, right_side
+from .outline import Expression, Item, Span
+
+SEQUENCES = ("pattern_list", "tuple_pattern", "expression_list", "tuple", "list")
+_CONSTANTS = {
+    "integer": "builtins.int",
+    "float": "builtins.float",
+    "true": "builtins.bool",
+    "false": "builtins.bool",
+    "none": "None",
+    "string": "builtins.str",
+}
+# The analyzer says that these hold unknown items, where they really hold none.
+EMPTY_CONTAINERS = {
+    "[]": "builtins.list[typing.Never]",
+    "{}": "builtins.dict[typing.Never, typing.Never]",
+    "set()": "builtins.set[typing.Never]",
+}
+# No framework needs more of a table of data than this.
+_MAX_ITEMS, _MAX_DEPTH, _MAX_LITERAL = 64, 3, 200
+
+
+class ExpressionReader:
+    """Reads the expressions of one file."""
+
+    def __init__(self, parsed: ParsedFile) -> None:
+        self._parsed, self._table = parsed, parsed.scopes
+
+    def read(self, node: Node) -> Expression:
+        node = _unwrapped(node)
+        if known_type := self._known_type(node):
+            return Expression(self._parsed.position(node), known_type=known_type)
+        binding = self.binding(node)
+        is_variable = binding and binding.kind in ("parameter", "variable")
+        is_operation = node.type in ("binary_operator", "comparison_operator")
+        return Expression(
+            self._position_to_ask(node),
+            variable=binding.position if binding and is_variable else None,
+            own_attribute=self.own_attribute(node),
+            name=self.last_name(node) if node.type != "call" else None,
+            span=self.span(node) if is_operation else None,
+        )
+
+    def read_in_detail(self, node: Node, depth: int = 0) -> Expression:
+        """Return an expression with its `literal` or its `items`."""
+        node, literal = _unwrapped(node), None
+        if node.type == "string":
+            literal = self._content(node)
+        elif node.type in _CONSTANTS:
+            literal = self._parsed.source(node)
+        items = (
+            Item(key, self.read_in_detail(value, depth + 1), self._parsed.position(place))
+            for key, value, place in (self.items(node) if depth < _MAX_DEPTH else ())
+        )
+        span = self.span(node) if node.type == "call" else None
+        plain = self.read(node)
+        return plain._replace(span=span or plain.span, literal=literal, items=tuple(items))
+
+    def items(self, node: Node) -> list[tuple[str, Node, Node]]:
+        """Return the key, value and first node of each item of a sequence or dict that is written out.
+
+        A dict may be written as `dict(key=value)`, and only its items with strings for keys count.
+        """
+        if node.type == "call" and self._parsed.source(node.children[0]) == "dict":
+            node = node.children[-1]
+        found = []
+        for part in parts_of(node)[:_MAX_ITEMS]:
+            if node.type in SEQUENCES:
+                found.append(("", part, part))
+            elif part.type in ("pair", "keyword_argument"):
+                first = part.children[0]
+                key = self._content(first) if part.type == "pair" else self._parsed.source(first)
+                if key:
+                    found.append((key, part.children[-1], first))
+        return found
+
+    def only_value(self, node: Node) -> Node:
+        """Return the value of a name that is assigned just once, and any other node as it is."""
+        bindings = self._bindings(node)
+        if len(bindings) != 1:
+            return node
+        _, binder, indexes = self._table.syntax(bindings[0])
+        return (binder.type == "assignment" and not indexes and right_side(binder)) or node
+
+    def binding(self, node: Node) -> Binding | None:
+        """Return a plain name's only binding, or else the latest one above it in its own scope."""
+        bindings = self._bindings(node)
+        if len(bindings) < 2:
+            return bindings[0] if bindings else None
+        position = self._parsed.position(node)
+        above = bisect_right(bindings, position, key=attrgetter("start"))
+        is_own = bindings[above - 1].scope is self._table.scope_at(position).host
+        return bindings[above - 1] if above and is_own else None
+
+    def own_attribute(self, node: Node) -> str | None:
+        """Return the name in `self.name`, where `self` is the receiver of the nearest class's method."""
+        bindings = self._bindings(node.children[0]) if node.type == "attribute" else []
+        method = bindings[0].scope.owner if len(bindings) == 1 else None
+        around = method and self._table.scope_at(self._parsed.position(node)).enclosing_class
+        if method is None or method.scope is not around:
+            return None
+        definition = self._table.syntax(method).binder
+        first = parts_of(definition.child_by_field_name("parameters"))[:1]
+        is_receiver = first == [self._table.syntax(bindings[0]).binder]
+        is_static = "staticmethod" in map(self.last_name, decorators_of(definition))
+        return self._parsed.source(node.children[-1]) if is_receiver and not is_static else None
+
+    def is_imported(self, node: Node) -> bool:
+        """Return whether this is an imported name, or a member of one at any depth."""
+        while node.type == "attribute":
+            node = node.children[0]
+        return any(binding.imported for binding in self._bindings(node)[:1])
+
+    def last_name(self, node: Node) -> str | None:
+        """Return the name that an expression ends in, looking through calls."""
+        while node.type in ("call", "attribute"):
+            node = node.children[0 if node.type == "call" else -1]
+        return self._parsed.source(node) if node.type == "identifier" else None
+
+    def span(self, node: Node) -> Span:
+        return self._parsed.position(node), self._parsed.end_position(node)
+
+    def _bindings(self, node: Node) -> list[Binding]:
+        if node.type != "identifier":
+            return []
+        return self._table.lookup(self._parsed.source(node), self._parsed.position(node))
+
+    def _known_type(self, node: Node) -> str | None:
+        if node.type == "string" and "b" in self._parsed.source(node.children[0]).lower():
+            return "builtins.bytes"
+        if node.type in ("integer", "float") and self._parsed.source(node)[-1] in "jJ":
+            return "builtins.complex"
+        is_short = node.end_byte - node.start_byte <= len("set()")
+        empty = EMPTY_CONTAINERS.get(self._parsed.source(node)) if is_short else None
+        return empty or _CONSTANTS.get(node.type)
+
+    def _content(self, node: Node) -> str | None:
+        """Return what a short string holds, as it is written, unless it has fields."""
+        if node.type != "string" or any(part.type == "interpolation" for part in node.children):
+            return None
+        text = self._parsed.between(node.children[0].end_byte, node.children[-1].start_byte)
+        return text if len(text) <= _MAX_LITERAL else None
+
+    def _position_to_ask(self, node: Node) -> Position | None:
+        """Return a position that a node touches, and none of the expressions inside it."""
+        parsed = self._parsed
+        match node.type:
+            case "attribute" | "call" | "subscript":
+                return parsed.end_position(node)
+            case "generator_expression":
+                line, column = parsed.position(parts_of(node)[-1])
+                return line, column + 1
+            case "binary_operator" | "boolean_operator" | "comparison_operator":
+                return self._position_in_operator(node)
+            case "conditional_expression" | "expression_list":
+                return self._position_in_operator(node)
+        return parsed.position(node)
+
+    def _position_in_operator(self, node: Node) -> Position | None:
+        """Return a position between a node's first two operands that touches neither."""
+        left, operator, *rest = (child for child in node.children if not child.is_extra)
+        line, column = self._parsed.position(operator)
+        if left.end_byte < operator.start_byte:
+            return line, column
+        if not rest or operator.start_byte + 1 < rest[0].start_byte:
+            return line, column + 1
+        return None
+
+
+def decorators_of(definition: Node) -> list[Node]:
+    """Return the expression of each decorator of a function or class."""
+    parent = definition.parent
+    siblings = parts_of(parent) if parent and parent.type == "decorated_definition" else []
+    return [parts_of(one)[0] for one in siblings if one.type == "decorator" and parts_of(one)]
+
+
+def _unwrapped(node: Node) -> Node:
+    while node.type == "parenthesized_expression" and parts_of(node):
+        node = parts_of(node)[0]
+    return node

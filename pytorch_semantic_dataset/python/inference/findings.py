@@ -1,0 +1,84 @@
+"""What a framework tells the inference. `python/frameworks/` has one `Framework` for each."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..syntax.tree import Position
+from .outline import CallSite, ParameterOutline, Span
+from .program import ClassNode, FunctionNode, Program
+from .types import Type, Types
+
+
+class Supplied(NamedTuple):
+    """The framework calls a function, and gives one parameter values of these types."""
+
+    function: FunctionNode
+    parameter: ParameterOutline
+    types: Types
+
+
+class Expected(NamedTuple):
+    """By the framework's custom a parameter has this type. That counts as one more clue."""
+
+    function: FunctionNode
+    parameter: ParameterOutline
+    type: Type
+
+
+class Invoked(NamedTuple):
+    """The framework makes a call that the file at `path` does not spell out."""
+
+    path: str
+    call: CallSite
+
+
+class Attribute(NamedTuple):
+    """An attribute that the framework makes. `position` is where the code names it."""
+
+    name: str
+    types: Types
+    position: Position
+
+
+class Declared(NamedTuple):
+    """A class has an attribute, whatever its code assigns. Its `position` is in the class's file."""
+
+    cls: ClassNode
+    attribute: Attribute
+
+
+class Cast(NamedTuple):
+    """An expression has these types. With `attributes`, it is one instance that has those as well."""
+
+    path: str
+    span: Span
+    types: Types
+    attributes: Sequence[Attribute] = ()
+
+
+Finding = Supplied | Expected | Invoked | Declared | Cast
+
+
+@dataclass(frozen=True)
+class Framework:
+    """All that is known of a library which calls its users' code, or makes attributes for them.
+
+    Attributes:
+        overlays: Code to lay over some of its modules, by their names. See `overlays.py`.
+        stub_packages: Installed stub packages, each by the import name of the library that it types.
+            A library's own stubs come first, if the source has them.
+        calls: The names of the calls and decorators that `find` reads. Only these have a `context`,
+            literals and items, and the functions that they decorate have their signatures observed.
+        find: Yields the findings of one round. It must check a callee's type, since a name alone
+            may be anybody's.
+        members: The members by which a value of one of its classes can be told, by the class.
+        absorbing: Its classes whose operators give the same class, whatever the other operand.
+    """
+
+    overlays: Mapping[str, str] = field(default_factory=dict)
+    stub_packages: Mapping[str, str] = field(default_factory=dict)
+    calls: Sequence[str] = ()
+    find: Callable[[Program], Iterable[Finding]] = lambda program: ()
+    members: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    absorbing: Sequence[str] = ()

@@ -1,0 +1,65 @@
+"""The steps of the inference that need no analyzer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ..analyzers.hints import Hints
+from ..project.python_files import importable_names
+from ..reach.import_graph import ImportGraph
+from .clues import Judge
+from .findings import Cast, Finding, Framework
+from .flow import Slot, VariableSlot, solve_flows
+from .hint_writer import instance_type, write_hints
+from .operations import cast_operations
+from .overlays import overlay_hints
+from .program import Program
+from .types import Types
+
+
+class Inference:
+    """The inference of one source, which is given what the analyzer says in each round.
+
+    Attributes:
+        first_hints: The hints for the first round, which hold what the frameworks say of themselves.
+    """
+
+    def __init__(self, graph: ImportGraph, frameworks: Sequence[Framework]) -> None:
+        layout = graph.project.layout
+        self._graph, self._frameworks = graph, frameworks
+        self._solved: Mapping[Slot, Types] = {}
+        overlays = {module: code for one in frameworks for module, code in one.overlays.items()}
+        present = set().union(*map(importable_names, layout.libraries))
+        stubs = [
+            package
+            for one in frameworks
+            for library, package in one.stub_packages.items()
+            if library in present
+            and not any((root / package).is_dir() for root in layout.libraries)
+        ]
+        self.first_hints = replace(overlay_hints(layout, overlays), stub_packages=stubs)
+        self._members = {
+            cls: members
+            for one in frameworks
+            for cls, members in one.members.items()
+            if cls.partition(".")[0] in present
+        }
+
+    def next_hints(self, program: Program) -> Hints:
+        """Return the hints that follow from one round's program."""
+        findings: list[Finding] = []
+        for framework in self._frameworks:
+            for finding in framework.find(program):
+                findings.append(finding)
+                if isinstance(finding, Cast):
+                    types = instance_type(program, finding)
+                    program.cast(finding.path, finding.span, types, is_call=True)
+        absorbing = {name for one in self._frameworks for name in one.absorbing}
+        variables = {
+            (slot.path, slot.position): types
+            for slot, types in self._solved.items()
+            if isinstance(slot, VariableSlot)
+        }
+        findings += cast_operations(program, absorbing, variables)
+        solution = solve_flows(program, findings, Judge(program, self._members), self._solved)
+        self._solved = solution.types
+        return write_hints(program, solution, findings, self.first_hints, self._graph.is_imported)
