@@ -63,7 +63,12 @@ class ExpressionReader:
         )
         span = self.span(node) if node.type == "call" else None
         plain = self.read(node)
-        return plain._replace(span=span or plain.span, literal=literal, items=tuple(items))
+        return plain._replace(
+            span=span or plain.span,
+            literal=literal,
+            items=tuple(items),
+            imported=self._imported(node),
+        )
 
     def items(self, node: Node) -> list[tuple[str, Node, Node]]:
         """Return the key, value and first node of each item of a sequence or dict that is written out.
@@ -128,6 +133,14 @@ class ExpressionReader:
 
     def span(self, node: Node) -> Span:
         return self._parsed.position(node), self._parsed.end_position(node)
+
+    def _imported(self, node: Node) -> str | None:
+        members = ""
+        while node.type == "attribute":
+            members, node = f".{self._parsed.source(node.children[-1])}{members}", node.children[0]
+        item = next((binding.imported for binding in self._bindings(node)), None)
+        # `import os.path` binds only `os`.
+        return item and (item.name.partition(".")[0] if "." in item.name else item.path) + members
 
     def _bindings(self, node: Node) -> list[Binding]:
         if node.type != "identifier":

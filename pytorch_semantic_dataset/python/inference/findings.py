@@ -26,6 +26,21 @@ class Expected(NamedTuple):
     type: Type
 
 
+class Narrowed(NamedTuple):
+    """An annotated parameter gets values of these types, which say more than its annotation."""
+
+    function: FunctionNode
+    parameter: ParameterOutline
+    types: Types
+
+
+class Visible(NamedTuple):
+    """The file at `path` gets values from the `other`, so it may name its classes without an import."""
+
+    path: str
+    other: str
+
+
 class Invoked(NamedTuple):
     """The framework makes a call that the file at `path` does not spell out."""
 
@@ -34,22 +49,29 @@ class Invoked(NamedTuple):
 
 
 class Attribute(NamedTuple):
-    """An attribute that the framework makes. `position` is where the code names it."""
+    """An attribute that the framework makes. `position` is where the code names it.
+
+    That is in the file of its finding, unless it has a `path`.
+    """
 
     name: str
     types: Types
     position: Position
+    path: str | None = None
 
 
 class Declared(NamedTuple):
-    """A class has an attribute, whatever its code assigns. Its `position` is in the class's file."""
+    """A class has an attribute, whatever its code assigns. Without types it is left to the analyzer."""
 
     cls: ClassNode
     attribute: Attribute
 
 
 class Cast(NamedTuple):
-    """An expression has these types. With `attributes`, it is one instance that has those as well."""
+    """An expression has these types.
+
+    With `attributes`, it is one instance that has those as well, or a tuple that begins with one.
+    """
 
     path: str
     span: Span
@@ -57,7 +79,7 @@ class Cast(NamedTuple):
     attributes: Sequence[Attribute] = ()
 
 
-Finding = Supplied | Expected | Invoked | Declared | Cast
+Finding = Supplied | Expected | Narrowed | Visible | Invoked | Declared | Cast
 
 
 @dataclass(frozen=True)
@@ -66,10 +88,12 @@ class Framework:
 
     Attributes:
         overlays: Code to lay over some of its modules, by their names. See `overlays.py`.
+        only_with: If the overlays suit only some releases, a module that only those have.
         stub_packages: Installed stub packages, each by the import name of the library that it types.
             A library's own stubs come first, if the source has them.
         calls: The names of the calls and decorators that `find` reads. Only these have a `context`,
             literals and items, and the functions that they decorate have their signatures observed.
+            A name after an `@` is read only as a decorator.
         find: Yields the findings of one round. It must check a callee's type, since a name alone
             may be anybody's.
         members: The members by which a value of one of its classes can be told, by the class.
@@ -77,6 +101,7 @@ class Framework:
     """
 
     overlays: Mapping[str, str] = field(default_factory=dict)
+    only_with: str | None = None
     stub_packages: Mapping[str, str] = field(default_factory=dict)
     calls: Sequence[str] = ()
     find: Callable[[Program], Iterable[Finding]] = lambda program: ()

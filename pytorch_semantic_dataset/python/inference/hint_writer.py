@@ -10,14 +10,16 @@ An annotation would do too, but the analyzer would hold the function to it, and 
 `motor = motor.name`.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 
 from ...digests import value_digest
 from ..analyzers.hints import PREFIX, START, Hints, Patch
 from .annotations import UNDEFINED, AnnotationWriter
 from .calls import CONSTRUCTORS
-from .findings import Attribute, Cast, Declared, Finding
+from .findings import Attribute, Cast, Declared, Finding, Narrowed, Visible
 from .flow import AttributeSlot, Slot, Solution, VariableSlot
 from .outline import Insertion, ParameterOutline, Use, VariableOutline
 from .program import ClassNode, FunctionNode, Program
@@ -36,15 +38,27 @@ def instance_type(program: Program, cast: Cast) -> Types:
     """Return the type of an expression that is cast. With attributes, that is a made-up subclass."""
     if not cast.attributes:
         return cast.types
-    (base,) = cast.types
-    name = f"{PREFIX}C{value_digest(cast.path, cast.span)[:12]}_{base.name.rpartition('.')[2]}"
-    return union(Type(f"{program.modules[cast.path][0]}.{name}"))
+    (whole,) = cast.types
+    made_up = union(Type(f"{program.modules[cast.path][0]}.{_subclass_name(cast)}"))
+    if whole == _base_of(cast):
+        return made_up
+    return union(whole._replace(arguments=(made_up, *whole.arguments[1:])))
+
+
+def _base_of(cast: Cast) -> Type:
+    (whole,) = cast.types
+    return min(whole.arguments[0]) if whole.name == "builtins.tuple" else whole
+
+
+def _subclass_name(cast: Cast) -> str:
+    digest = value_digest(cast.path, cast.span)[:12]
+    return f"{PREFIX}C{digest}_{_base_of(cast).name.rpartition('.')[2]}"
 
 
 def write_hints(
     program: Program,
     solution: Solution,
-    findings: Iterable[Finding],
+    findings: Sequence[Finding],
     fixed: Hints,
     is_imported: Callable[[str], bool],
 ) -> Hints:
@@ -52,7 +66,14 @@ def write_hints(
 
     `is_imported` tells whether any file imports a path.
     """
-    writers = {path: _FileWriter(program, path, is_imported) for path in program.outlines}
+    visible = {finding for finding in findings if isinstance(finding, Visible)}
+
+    def may_name(path: str, other: str) -> bool:
+        return is_imported(other) or Visible(path, other) in visible
+
+    writers = {
+        path: _FileWriter(program, path, partial(may_name, path)) for path in program.outlines
+    }
     for function in program.functions:
         writers[function.path].add_function(function, solution.types)
     for writer in writers.values():
@@ -60,12 +81,15 @@ def write_hints(
     declared = set()
     for finding in findings:
         if isinstance(finding, Cast):
-            writers[finding.path].add_cast(finding)
+            writers[finding.path].add_cast(finding, writers)
+        elif isinstance(finding, Narrowed):
+            writers[finding.function.path].assign(finding.parameter, finding.types)
         elif (
             isinstance(finding, Declared) and (finding.cls, finding.attribute.name) not in declared
         ):
             declared.add((finding.cls, finding.attribute.name))
-            writers[finding.cls.path].add_attribute(finding.cls, finding.attribute)
+            if finding.attribute.types:
+                writers[finding.cls.path].add_attribute(finding.cls, finding.attribute)
     for slot, position in solution.attributes.items():
         if (slot.owner, slot.name) not in declared:
             types = frozenset(
@@ -107,13 +131,14 @@ class _FileWriter:
         self._types = AnnotationWriter(program, path, is_imported)
         self._declarations: list[str] = []
         self._classes: list[Patch] = []
+        self._mixins: set[str] = set()
         self._statements: list[Patch] = []
         # The two ends of each bracket that is put around an expression.
         self._brackets: list[tuple[Patch, Patch]] = []
 
     def finish(self) -> list[Patch]:
         """Return the patches. Those at one position are in the order in which they must stand."""
-        if not (self._statements or self._brackets):
+        if not (self._statements or self._brackets or self._classes):
             return []
         header = Patch(START, "; ".join([*self._types.imports(), *self._declarations]) + "\n")
         innermost_first = sorted(self._brackets, key=lambda pair: pair[1].position)
@@ -151,7 +176,7 @@ class _FileWriter:
         for variable in self._program.outlines[self._path].variables:
             slot = VariableSlot(self._path, variable.position)
             if UNKNOWN not in solution.types.get(slot, {UNKNOWN}):
-                self._assign(variable, solution.types[slot])
+                self.assign(variable, solution.types[slot])
             # The analyzer sees only what the variable's own scope assigns.
             if shared := solution.shared.get(slot):
                 statement = f"{UNDEFINED} and ({variable.name} := {self._value_of(shared)})"
@@ -162,23 +187,37 @@ class _FileWriter:
         # In a dataclass and its like, a plain annotation would make a new field.
         if cls.outline.has_fields:
             annotation = f"{self._types.imported('typing', 'ClassVar')}[{annotation}]"
-        self._insert(cls.outline.body, f'{attribute.name}: "{annotation}"', attribute)
+        typed = attribute if attribute.path in (None, self._path) else None
+        self._insert(cls.outline.body, f'{attribute.name}: "{annotation}"', typed)
 
-    def add_cast(self, cast: Cast) -> None:
+    def add_cast(self, cast: Cast, writers: Mapping[str, "_FileWriter"]) -> None:
         types, (start, end) = instance_type(self._program, cast), cast.span
         annotation = self._types.annotation(types)
         opener = f'{self._types.imported("typing", "cast")}("{annotation}", '
         # The bracket parts it from a keyword, as in `return"a" + name`.
         self._brackets.append((Patch(start, f"({opener}"), Patch(end, "))", trails=True)))
         if cast.attributes:
-            (base,) = cast.types
+            base = _base_of(cast)
             arguments = ", ".join(f'"{self._types.annotation(one)}"' for one in base.arguments)
             parent = self._types.class_name(base.name) + (f"[{arguments}]" if arguments else "")
-            self._classes.append(Patch(START, f"class {annotation}({parent}):\n"))
-            for name, own, position in cast.attributes:
-                self._classes.append(
-                    Patch(START, f' {name}: "{self._types.annotation(own)}"\n', position)
-                )
+            by_file = groupby(cast.attributes, lambda one: one.path or self._path)
+            mixins = [
+                self._types.class_name(writers[at].add_mixin(list(own))) for at, own in by_file
+            ]
+            bases = ", ".join([*mixins, parent])
+            self._classes.append(Patch(START, f"class {_subclass_name(cast)}({bases}): ...\n"))
+
+    def add_mixin(self, attributes: list[Attribute]) -> str:
+        """Add a class with some attributes that this file names, and return its qualified name."""
+        lines = [
+            Patch(START, f' {one.name}: "{self._types.annotation(one.types)}"\n', one.position)
+            for one in attributes
+        ]
+        name = f"{PREFIX}M{value_digest([(line.text, line.stands_for) for line in lines])[:12]}"
+        if name not in self._mixins:
+            self._mixins.add(name)
+            self._classes += [Patch(START, f"class {name}:\n"), *lines]
+        return f"{self._program.modules[self._path][0]}.{name}"
 
     def _add_parameter(
         self, function: FunctionNode, parameter: ParameterOutline, types: Types
@@ -188,14 +227,14 @@ class _FileWriter:
                 is_tuple = parameter.kind == "*"
                 arguments = (types, union(Type("..."))) if is_tuple else (union(STR), types)
                 container = Type("builtins.tuple" if is_tuple else "builtins.dict", arguments)
-                self._assign(parameter, union(container))
+                self.assign(parameter, union(container))
         elif annotation := self._generic_annotation(function, parameter, types):
             line, column = parameter.position
             self._statements.append(
                 Patch((line, column + len(parameter.name)), f': "{annotation}"')
             )
         elif types - {UNKNOWN, NONE}:
-            self._assign(parameter, types)
+            self.assign(parameter, types)
 
     def _add_overrides(self, function: FunctionNode) -> None:
         """Make a method seem to return what its overrides do too, since a call may run any of them."""
@@ -212,7 +251,7 @@ class _FileWriter:
             value = self._value_of(frozenset(results if guard else results | {UNKNOWN}))
             self._insert(outline.body, f"{guard}return {value}")
 
-    def _assign(self, variable: VariableOutline, types: Types) -> None:
+    def assign(self, variable: VariableOutline, types: Types) -> None:
         operator = ":=" if variable.after.before == "(" else "="
         self._insert(
             variable.after, f"{variable.name} {operator} {self._value_of(types)}", variable

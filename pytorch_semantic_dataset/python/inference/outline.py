@@ -27,6 +27,8 @@ class Expression(NamedTuple):
         span: Its place, if it is an operation or a call that a framework reads.
         literal: Among the arguments of such a call, a string's content or another constant's code.
         items: Among those too, the items of a list, tuple or dict that is written out.
+        imported: Among those and their callees, the dotted name of what is imported, with any
+            leading dots: `click.Path` for `c.Path` after `import click as c`.
     """
 
     position: Position | None
@@ -37,6 +39,7 @@ class Expression(NamedTuple):
     span: Span | None = None
     literal: str | None = None
     items: tuple["Item", ...] = ()
+    imported: str | None = None
 
 
 class Item(NamedTuple):
@@ -126,6 +129,8 @@ class FunctionOutline:
         returns_only_parameters: Whether each of its `return`s gives back a parameter as it came.
         lambda_ends: For a lambda, the end of its parameters and the end of its body.
         is_argument: Whether it is a lambda that stands in the arguments of a call.
+        results: What it returns or yields, if a framework reads one of its calls or decorators.
+        result_annotation: In that case, its annotation after `->`.
     """
 
     name: str
@@ -139,6 +144,8 @@ class FunctionOutline:
     returns_only_parameters: bool = True
     lambda_ends: Span | None = None
     is_argument: bool = False
+    results: list[Expression] = field(default_factory=list)
+    result_annotation: Expression | None = None
 
     @property
     def short_name(self) -> str:
@@ -162,6 +169,7 @@ class ClassOutline:
 
     Attributes:
         name: Its dotted name within the file.
+        position: The position of its own name.
         body: The start of its body.
         is_importable: Whether it stands outside all functions.
         declared: The members whose types need no inference: annotated ones, methods and classes.
@@ -170,6 +178,7 @@ class ClassOutline:
     """
 
     name: str
+    position: Position
     bases: list[Expression]
     body: Insertion
     is_importable: bool
@@ -189,6 +198,8 @@ class CallSite(NamedTuple):
         owner: The dotted name of the class whose `self` is in scope, if any.
         is_imported: Whether the callee is an imported name, or a member of one at any depth.
         context: More about it, if a framework reads calls of its name.
+        end: Where it ends, which is its `position` as an expression. A decorator's use has none.
+        assigned: The position of the variable that it is the value of, if any.
     """
 
     callee: Expression
@@ -198,6 +209,8 @@ class CallSite(NamedTuple):
     owner: str | None
     is_imported: bool = False
     context: "CallContext | None" = None
+    end: Position | None = None
+    assigned: Position | None = None
 
     @property
     def positional(self) -> list[Expression]:
@@ -263,8 +276,13 @@ class AttributeStore(NamedTuple):
 
 @dataclass
 class Outline:
-    """All that the inference needs from one file, in the order of the text."""
+    """All that the inference needs from one file, in the order of the text.
 
+    Its `imports` are the names that its top level imports, each with the dotted name of what that is.
+    A star stands for the name in both.
+    """
+
+    imports: list[tuple[str, str]] = field(default_factory=list)
     functions: list[FunctionOutline] = field(default_factory=list)
     classes: list[ClassOutline] = field(default_factory=list)
     variables: list[VariableOutline] = field(default_factory=list)

@@ -1,6 +1,7 @@
 """Read a file's outline from its syntax tree."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Literal
 
@@ -60,12 +61,14 @@ _ADD_ITEMS = ("extend", "update", "insert", "setdefault")
 _STARS: dict[str, Literal["*", "**"]] = {"list_splat": "*", "dictionary_splat": "**"}
 # A value for which no expression stands.
 _UNSEEN = Expression(None)
+_NONE = Expression(None, known_type="None")
 
 
 def read_outline(parsed: ParsedFile, detailed_calls: Collection[str] = ()) -> Outline:
     """Return the outline of a file. What does not parse is left out.
 
-    The calls whose names are among `detailed_calls` get their `context`, literals and items.
+    The calls whose names are among `detailed_calls` get their `context`, literals and items. A name
+    after an `@` counts only for decorators.
     """
     return _Reader(parsed, detailed_calls).read()
 
@@ -83,6 +86,9 @@ class _Reader:
         self._classes: dict[Scope[Binding] | None, ClassOutline] = {}
         self._variables: dict[Position, VariableOutline] = {}
         self._assigned = set(self._assigned_again())
+        # The values of each function's `return`s and `yield`s, and the functions whose are kept.
+        self._results: dict[Position, list[Node]] = defaultdict(list)
+        self._read_by_frameworks: set[Position | None] = set()
 
     def read(self) -> Outline:
         captured = captures(_PATTERNS, self._parsed.root)
@@ -94,6 +100,15 @@ class _Reader:
             self._read_node(node, kind)
         # An operation's result can rest on those inside it.
         self._outline.operations.reverse()
+        self._outline.imports = [
+            (name, binding.imported.path)
+            for name, bindings in self._table.root.bindings.items()
+            for binding in bindings
+            if binding.imported
+        ]
+        for body, function in self._functions.items():
+            if body and body.owner and function.position in self._read_by_frameworks:
+                self._add_results(function, self._table.syntax(body.owner).binder)
         return self._outline
 
     def _read_node(self, node: Node, kind: str) -> None:
@@ -120,6 +135,7 @@ class _Reader:
                 self._return(node)
             case "yield" if function := self._functions.get(self._scope.host):
                 function.is_resumable = True
+                self._results[function.position].append(node)
             case "attribute":
                 self._usage(node.children[0]).members.add(self._parsed.source(node.children[-1]))
             case "__iter__" | "keys":
@@ -187,6 +203,7 @@ class _Reader:
             bases = parts_of(node.child_by_field_name("superclasses"))
             cls = ClassOutline(
                 dotted,
+                binding.position,
                 [self._expressions.read(one) for one in bases if one.type != "keyword_argument"],
                 body=start,
                 is_importable=all(scope.kind != "function" for scope in self._scope.lineage()),
@@ -259,18 +276,29 @@ class _Reader:
         function, values = self._functions.get(self._scope), parts_of(node)
         if function is None:
             return
+        self._results[function.position].append(node)
         returned = self._variable(values[0]) if values else None
         if returned and returned in function.parameters and Use.ASSIGNED not in returned.usage.uses:
             returned.usage.uses.add(Use.RETURNED)
         else:
             function.returns_only_parameters = False
 
+    def _add_results(self, function: FunctionOutline, definition: Node) -> None:
+        read, ends = self._expressions.read, self._results[function.position]
+        for node in [one for one in ends if one.type == "yield"] or ends:
+            if any(child.type == "from" for child in node.children):
+                function.results.append(_UNSEEN)
+            else:
+                function.results += map(read, parts_of(node)) if parts_of(node) else [_NONE]
+        for annotation in parts_of(definition.child_by_field_name("return_type")):
+            function.result_annotation = read(annotation)
+
     # Calls.
 
     def _call(self, node: Node) -> None:
         callee, given = node.children[0], node.children[-1]
         name = self._callee_name(callee)
-        is_detailed = name in self._detailed_calls
+        is_detailed = self._is_detailed(node, name)
         read = self._expressions.read_in_detail if is_detailed else self._expressions.read
         nodes = parts_of(given) if given.type == "argument_list" else [given]
         arguments = []
@@ -282,8 +310,9 @@ class _Reader:
                 arguments += self._unpacked(_STARS[argument.type], argument.children[-1])
             else:
                 arguments.append(("", read(argument)))
-        if arguments or is_detailed:
-            self._add_call(callee, arguments, self._context(node) if is_detailed else None)
+        self._add_call(
+            callee, arguments, self._context(node, callee) if is_detailed else None, node
+        )
 
         self._usage(callee).members.add("__call__")
         if nodes and callee.type == "identifier" and name in _TYPE_TESTS:
@@ -311,31 +340,45 @@ class _Reader:
         is_class = definition.type == "class_definition"
         argument = Expression(None, known_type="builtins.type" if is_class else "(...) -> Unknown")
         for decorator in reversed(decorators_of(definition)):
-            self._add_call(decorator, [("", argument)])
+            is_detailed = self._is_detailed(decorator, self._callee_name(decorator))
+            context = self._context(decorator, decorator) if is_detailed else None
+            self._add_call(decorator, [("", argument)], context)
             argument = _UNSEEN
 
     def _add_call(
         self,
         callee: Node,
         arguments: list[tuple[str, Expression]],
-        context: CallContext | None = None,
+        context: CallContext | None,
+        node: Node | None = None,
     ) -> None:
+        read = self._expressions.read_in_detail if context else self._expressions.read
+        parent = node.parent if node else None
+        target = parent.children[0] if parent and parent.type == "assignment" else None
         call = CallSite(
-            self._expressions.read(callee),
+            read(callee),
             self._callee_name(callee),
             callee.type == "attribute",
             arguments,
             self._owner(),
             self._expressions.is_imported(callee),
             context,
+            self._parsed.end_position(node) if node else None,
+            self._parsed.position(target) if target and target.type == "identifier" else None,
         )
         self._outline.calls.append(call)
+        if context:
+            self._read_by_frameworks.add(context.decorates or context.within)
+
+    def _is_detailed(self, call: Node, name: str | None) -> bool:
+        is_decorator = call.parent is not None and call.parent.type == "decorator"
+        return name in self._detailed_calls or (is_decorator and f"@{name}" in self._detailed_calls)
 
     def _callee_name(self, callee: Node) -> str | None:
         return self._expressions.last_name(callee) if callee.type != "call" else None
 
-    def _context(self, call: Node) -> CallContext:
-        read, callee, parent = self._expressions.read, call.children[0], call.parent or call
+    def _context(self, call: Node, callee: Node) -> CallContext:
+        read, parent = self._expressions.read_in_detail, call.parent or call
         decorated = target = None
         if parent.type == "decorator" and parent.parent:
             definition = parent.parent.child_by_field_name("definition")

@@ -8,6 +8,7 @@ fits every release that still has those names. Definitions stay where the real m
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from textwrap import dedent
 
 from tree_sitter import Node
@@ -24,16 +25,21 @@ def overlay_hints(layout: Layout, overlays: Mapping[str, str]) -> Hints:
     """Return the patches for each overlaid module that the source or one of its libraries has."""
     hints = Hints()
     for module, overlay in overlays.items():
-        for root in layout.search_path:
-            for file in module_files(root.joinpath(*module.split("."))):
-                patches = sorted(
-                    _patches(ParsedFile(read_copy(file)), ParsedFile(overlay)), key=_at
-                )
-                if path := layout.relative_path(file):
-                    hints.patches[path] = patches
-                else:
-                    hints.library_patches[file.relative_to(root).as_posix()] = patches
+        for root, file in find_module(layout, module):
+            patches = sorted(_patches(ParsedFile(read_copy(file)), ParsedFile(overlay)), key=_at)
+            if path := layout.relative_path(file):
+                hints.patches[path] = patches
+            else:
+                hints.library_patches[file.relative_to(root).as_posix()] = patches
     return hints
+
+
+def find_module(layout: Layout, module: str) -> list[tuple[Path, Path]]:
+    """Return each file of a module, after the import root that has it."""
+    parts = module.split(".")
+    return [
+        (root, file) for root in layout.search_path for file in module_files(root.joinpath(*parts))
+    ]
 
 
 def _at(patch: Patch) -> Position:
@@ -65,6 +71,11 @@ def _class_patches(
     type_parameters = overlay.field(statement, "type_parameters")
     if type_parameters and not definition.child_by_field_name("type_parameters"):
         yield Patch((cls.line, cls.position[1] + len(cls.name)), type_parameters)
+    # `Base[T]` gives its arguments to the real class's `Base`.
+    for base in parts_of(definition.child_by_field_name("superclasses")):
+        for given in map(overlay.source, parts_of(statement.child_by_field_name("superclasses"))):
+            if given.startswith(f"{module.source(base)}["):
+                yield Patch(module.end_position(base), given[given.index("[") :])
     line, column = module.position(parts_of(definition.child_by_field_name("body"))[0])
     indent = module.lines[line - 1][:column]
     # A body on the line of its `class` has no room for more.

@@ -17,7 +17,11 @@ def drop_needless_calls(outlines: Collection[Outline]) -> None:
         names |= {one.name.rpartition(".")[2] for one in outline.classes}
         names |= {store.name for store in outline.stores}
 
+    makers = {one.short_name for outline in outlines for one in outline.functions if one.results}
+
     def may_matter(call: CallSite) -> bool:
+        if not call.arguments and call.context is None:
+            return call.name in makers
         is_foreign = call.is_member or call.name in BUILTINS
         passes_ours = any(
             value.name in functions or value.variable or value.own_attribute
@@ -46,6 +50,7 @@ def _expressions(outline: Outline, decorators: Collection[str]) -> Iterator[Expr
     for function in outline.functions:
         if function.owner or any(name in decorators for name in function.decorators):
             yield Expression(function.position)
+        yield from filter(None, (*function.results, function.result_annotation))
         yield from filter(None, (one.default for one in function.open_parameters))
     for cls in outline.classes:
         yield from cls.bases

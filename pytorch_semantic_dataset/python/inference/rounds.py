@@ -1,5 +1,6 @@
 """The steps of the inference that need no analyzer."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from .findings import Cast, Finding, Framework
 from .flow import Slot, VariableSlot, solve_flows
 from .hint_writer import instance_type, write_hints
 from .operations import cast_operations
-from .overlays import overlay_hints
+from .overlays import find_module, overlay_hints
 from .program import Program
 from .types import Types
 
@@ -27,7 +28,11 @@ class Inference:
         layout = graph.project.layout
         self._graph, self._frameworks = graph, frameworks
         self._solved: Mapping[Slot, Types] = {}
-        overlays = {module: code for one in frameworks for module, code in one.overlays.items()}
+        overlays: dict[str, str] = defaultdict(str)
+        for one in frameworks:
+            if one.only_with is None or find_module(layout, one.only_with):
+                for module, code in one.overlays.items():
+                    overlays[module] += code
         present = set().union(*map(importable_names, layout.libraries))
         stubs = [
             package
