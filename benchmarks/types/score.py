@@ -53,7 +53,7 @@ def types_of(package, analyzer, with_tests, workers):
     """Return the type of each identifier in the package's code, by path, line and column."""
     source = unpacked(package)
     is_library = package.tests and not package.is_application
-    environment = None if is_library else environment_of(package)
+    environment = "none" if is_library else environment_of(package)
     with tempfile.TemporaryDirectory() as scratch:
         if not with_tests and not package.is_application:
             tests = shutil.ignore_patterns(*TEST_FOLDERS)

@@ -13,6 +13,7 @@ import io
 import json
 import numbers
 import os
+import socket
 import sys
 from collections import Counter, defaultdict
 from unittest.mock import NonCallableMock
@@ -31,7 +32,10 @@ ABSTRACT = {
     # By the rules of typing, an int will do for a float.
     "float": int,
 }
-NETWORK = ("socket.connect", "socket.send", "socket.getaddrinfo", "socket.gethostby")
+NETWORK = {
+    socket.socket: ("connect", "connect_ex", "sendto", "sendmsg"),
+    socket: ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr"),
+}
 
 
 def names_that_fit(cls):
@@ -50,9 +54,8 @@ def class_of(value):
     return cls
 
 
-def refuse_network(event, arguments):
-    if event.startswith(NETWORK):
-        raise OSError("Traced tests may not use the network.")
+def refuse_network(*arguments, **keywords):
+    raise OSError("Traced tests may not use the network.")
 
 
 def parameter_names(code):
@@ -68,9 +71,16 @@ class Tracer:
         self.events = Counter()
 
     def __call__(self, frame, event, value):
+        """Follow the package's frames to their return, and no others."""
         code = frame.f_code
-        if event not in ("call", "return") or not code.co_filename.startswith(self.paths):
-            return
+        if not code.co_filename.startswith(self.paths):
+            return None
+        frame.f_trace_lines = False
+        if event != "exception":
+            self.sample(frame, code, event, value)
+        return self
+
+    def sample(self, frame, code, event, value):
         self.events[code, event] += 1
         count = self.events[code, event]
         is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_name.startswith("<")
@@ -123,10 +133,12 @@ def pytest_configure(config):
     tracer = Tracer(tuple(os.environ["TRACE_PATHS"].split(os.pathsep)))
 
     def write():
-        sys.setprofile(None)
+        sys.settrace(None)
         with open(os.environ["TRACE_OUTPUT"], "w") as output:
             json.dump(tracer.facts(), output)
 
     config.add_cleanup(write)
-    sys.addaudithook(refuse_network)
-    sys.setprofile(tracer)
+    for owner, names in NETWORK.items():
+        for name in names:
+            setattr(owner, name, refuse_network)
+    sys.settrace(tracer)
