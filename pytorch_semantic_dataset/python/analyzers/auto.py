@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from ...errors import AnalyzerDiedError, Failure, SemanticDatasetError
-from ..project.layout import Layout
-from ..syntax.parsed_file import Identifier
+from ..project.layout import Layout, read_copy
+from ..syntax.parsed_file import Identifier, ParsedFile
 from ..syntax.tree import Position
-from ..syntax.type_names import normalise_type, result_of, split_top_level
+from ..syntax.type_names import is_informative, normalise_type, result_of, split_top_level
 from .hints import NO_HINTS, Hints
 from .pyrefly.hinted import HintedResolver
 from .pyrefly.resolver import PyreflyResolver, may_be_of_the_call
@@ -84,6 +84,9 @@ class AutoResolver:
         self._document = Path(), ""
         self._hints = NO_HINTS
         self._uses_hints = False
+        self._layout = layout
+        # What the hints give the parameters of the files that keywords have led to.
+        self._parameter_types: dict[Path, dict[Position, str | None]] = {}
         self._ty = _OnDemand(lambda: TyResolver(layout, scratch))
         self._plain = _OnDemand(lambda: PyreflyResolver(layout, scratch))
         self._hinted = _OnDemand(lambda: HintedResolver(layout, self._hints, scratch))
@@ -92,6 +95,7 @@ class AutoResolver:
         self._uses_hints = hints is not None
         if hints is not None and hints is not self._hints:
             self._hints = hints
+            self._parameter_types = {}
             self._hinted.close()
             # It has served the first round of the inference, and holds all of the source in memory.
             self._plain.close()
@@ -101,6 +105,36 @@ class AutoResolver:
 
     def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:
         return self._pyrefly().qualified_types(positions)
+
+    def value_types(self, positions: Sequence[Position]) -> list[str | None]:
+        nameless = [Identifier("", 0, *position, "name", 0, None) for position in positions]
+        return _texts(self._pyrefly().infer(nameless) if nameless else [])
+
+    def parameter_types(self, locations: Sequence[DefinitionLocation]) -> list[str | None]:
+        if not self._uses_hints:
+            return [None] * len(locations)
+        for file in dict.fromkeys(location.file for location in locations):
+            if file and file not in self._parameter_types:
+                self._parameter_types[file] = self._read_parameter_types(file)
+        return [
+            self._parameter_types[one.file].get(one.position) if one.file else None
+            for one in locations
+        ]
+
+    def overloads_taken(
+        self, callees: Sequence[Identifier], deciding: Sequence[Sequence[Position | None]]
+    ) -> list[str | None]:
+        shown = self._ty.on(self._document).overloads_taken(callees, deciding)
+        # pyrefly names the first overload that may fit, even if the arguments are unknown.
+        unsure = [i for i, own in enumerate(shown) if not own and None not in deciding[i]]
+        positions = [position for i in unsure for position in deciding[i] if position]
+        types = dict(zip(positions, self.value_types(positions), strict=True))
+        decided = [i for i in unsure if all(one and _decides(types[one]) for one in deciding[i])]
+        asked = [callees[index]._replace(role="callee") for index in decided]
+        others = _texts(self._pyrefly().infer(asked) if asked else [])
+        for index, other in zip(decided, others, strict=True):
+            shown[index] = None if str(other).startswith("Overload[") else other
+        return shown
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
         answers = self._ty.on(self._document).locate(identifiers)
@@ -160,6 +194,20 @@ class AutoResolver:
                 answers[index] = other
         return answers
 
+    def _read_parameter_types(self, file: Path) -> dict[Position, str | None]:
+        """Return the types of all of a file's parameters, so that it need be opened only once."""
+        if self._layout.relative_path(file) not in self._hints.patches:
+            return {}
+        text = read_copy(file)
+        document = self._document if (file, text) == self._document else (file, text)
+        parameters = [
+            Identifier(binding.name, 0, *binding.position, "binding", 0, None)
+            for binding in ParsedFile(text).scopes.bindings()
+            if binding.kind == "parameter"
+        ]
+        types = _texts(self._hinted.on(document).infer(parameters))
+        return {one.position: text for one, text in zip(parameters, types, strict=True)}
+
     def _pyrefly(self) -> PyreflyResolver | HintedResolver:
         if self._uses_hints and self._hints != NO_HINTS:
             return self._hinted.on(self._document)
@@ -188,6 +236,17 @@ def _improved(
 def _outranks(other: T, own: T, worth: Callable[[T], int]) -> bool:
     # Where one does not know and the other fails, it is not known that there is no answer.
     return worth(other) > worth(own) or (other is Failure.FAILED and not worth(own))
+
+
+def _texts(types: list[str | Failure | None]) -> list[str | None]:
+    return [one if isinstance(one, str) and one != NO_VALUE else None for one in types]
+
+
+def _decides(raw_type: str | None) -> bool:
+    """Return whether an argument's type is known well enough to choose an overload by."""
+    normal = normalise_type(raw_type) if raw_type else None
+    is_function = normal is not None and normal.startswith("(") and " | " not in normal
+    return is_function or (is_informative(normal) and _worth(raw_type) is _Worth.COMPLETE)
 
 
 def _has_any(answer: Sequence[object] | Failure) -> bool:

@@ -35,6 +35,10 @@ class DefinitionLocation(NamedTuple):
         """Return the location of a module as a whole."""
         return cls(file, 0, 0, module)
 
+    def at(self, position: Position) -> "DefinitionLocation":
+        """Return another location in the same file. The position (0, 0) is the module as a whole."""
+        return DefinitionLocation(self.file, *position, self.module)
+
     @property
     def is_module(self) -> bool:
         return self.line == 0
@@ -94,6 +98,19 @@ class Resolver(Protocol):
 
 
 @runtime_checkable
+class CallResolver(Protocol):
+    """A resolver that can tell which overload a call takes."""
+
+    def overloads_taken(
+        self, callees: Sequence[Identifier], deciding: Sequence[Sequence[Position | None]]
+    ) -> list[str | None]:
+        """Return the signature of the overload that each call takes, or None unless that is certain.
+
+        `deciding` holds, for each, the `position_of_value` of the arguments whose types it rests on.
+        """
+
+
+@runtime_checkable
 class InferringResolver(Resolver, Protocol):
     """A resolver that takes hints, and answers the questions by which they are inferred."""
 
@@ -102,3 +119,9 @@ class InferringResolver(Resolver, Protocol):
 
     def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:
         """Return the type of the expression at each position, in the form that `parse_types` reads."""
+
+    def value_types(self, positions: Sequence[Position]) -> list[str | None]:
+        """Return the same types in a form that `normalise_type` reads."""
+
+    def parameter_types(self, locations: Sequence[DefinitionLocation]) -> list[str | None]:
+        """Return what the hints say of some parameters of the source. This may open their files."""

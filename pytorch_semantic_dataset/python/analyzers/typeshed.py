@@ -6,19 +6,18 @@ import sys
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
-from itertools import pairwise
 from pathlib import Path
 
-from tree_sitter import Node
 from ty import find_ty_bin
 
 from ...errors import SemanticDatasetError
 from ..project.layout import read_copy
 from ..project.python_files import possible_files
+from ..syntax.aliases import assigned_value
 from ..syntax.parsed_file import ParsedFile
+from ..syntax.platforms import is_for_other_python
 from ..syntax.scopes import Binding
-from ..syntax.tree import Position, parts_of
-from ..target import TARGET_PYTHON
+from ..syntax.tree import Position
 from .resolver import DefinitionLocation
 
 # Only these can read an archive that is compressed with Zstandard.
@@ -29,9 +28,6 @@ else:
 
 # The record that ends a zip archive without a comment.
 _END_OF_ARCHIVE = re.compile(rb"PK\x05\x06.{16}\0\0", re.DOTALL)
-_VERSION_TEST = re.compile(r"sys\.version_info (>=|<) \(3, (\d+)")
-_PLATFORM_TEST = re.compile(r'sys\.platform (==|!=) "(\w+)"')
-_MINOR_VERSION = int(TARGET_PYTHON.partition(".")[2])
 
 
 class DocumentedStubs:
@@ -68,6 +64,21 @@ def is_exported(module: str, name: str) -> bool:
     return is_listed or _stub_name(f"{module}.{name}") is not None
 
 
+@cache
+def parsed_stub(module: str) -> ParsedFile:
+    """Return the stub of a standard module, whether or not an analyzer has unpacked it."""
+    name = _stub_name(module)
+    return ParsedFile(_archive().read(name).decode() if name else "", is_stub=True)
+
+
+@cache
+def helper_alias(name: str) -> str | None:
+    """Return the type that an alias like `OpenTextMode` stands for in all the standard stubs."""
+    stub = parsed_stub("_typeshed")
+    bindings = stub.scopes.root.bindings.get(name)
+    return assigned_value(stub, bindings[0].position) if bindings else None
+
+
 def _stub_name(module: str) -> str | None:
     for name in possible_files("stdlib/" + module.replace(".", "/")):
         with suppress(KeyError):
@@ -99,32 +110,8 @@ def _read_positions(file: Path) -> dict[str, Position]:
         binder = stub.scopes.syntax(binding).binder
         # Such an overload comes first, but is the special case.
         is_for_literals = "LiteralString" in (stub.field(binder, "parameters") or "")
-        return _is_for_other_python(stub, binder), is_for_literals, binding.position
+        return is_for_other_python(stub, stub.lineage(binder)), is_for_literals, binding.position
 
     members = [one for one in stub.scopes.bindings() if not (one.imported or one.scope.is_local)]
     worst_first = sorted(members, key=rank, reverse=True)
     return {".".join((*one.scope.names, one.name)): one.position for one in worst_first}
-
-
-def _is_for_other_python(stub: ParsedFile, node: Node) -> bool:
-    """Return whether a node lies in a branch that the target Python on Linux does not take."""
-    for part, around in pairwise(stub.lineage(node)):
-        if around.type == "if_statement":
-            clauses = [around, *around.children_by_field_name("alternative")]
-            tests = ((one, one.child_by_field_name("condition")) for one in clauses)
-            taken = next((one for one, test in tests if not test or _holds(stub, test)), None)
-            if taken != (around if part.type == "block" else part):
-                return True
-    return False
-
-
-def _holds(stub: ParsedFile, test: Node) -> bool:
-    """Return whether a test of the version or the platform is true of the target Python on Linux."""
-    if test.type in ("boolean_operator", "parenthesized_expression"):
-        parts = [_holds(stub, part) for part in parts_of(test)]
-        return any(parts) if stub.field(test, "operator") == "or" else all(parts)
-    if match := _VERSION_TEST.match(stub.source(test)):
-        return (int(match[2]) <= _MINOR_VERSION) == (match[1] == ">=")
-    if match := _PLATFORM_TEST.match(stub.source(test)):
-        return (match[2] == "linux") == (match[1] == "==")
-    return False

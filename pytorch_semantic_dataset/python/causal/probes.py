@@ -19,6 +19,7 @@ from ..analyzers.resolver import DefinitionLocation, Resolver
 from ..resolve.annotate import symbol_info
 from ..resolve.answers import needs_inference
 from ..resolve.definition_index import DefinitionIndex, Target
+from ..resolve.overloads import described_by, variants_of
 from ..syntax.excerpts import without_string_values
 from ..syntax.type_names import classes_of, is_informative, split_top_level
 from .abridge import AbridgedText
@@ -208,6 +209,10 @@ class Prober:
         found = []
         for probe in probes:
             target, raw_type = targets[probe.key], raw_types.get(probe.key)
+            # The arguments that would choose an overload lie beyond the cursor.
+            if target and target.definition.is_overloaded:
+                overloads = variants_of(target, self._definition_index, above=probe.point.line)
+                target = described_by(target, overloads)
             info = symbol_info(probe.subject, target, raw_type)
             # A cursor context does not record which file a signature is from, so any may be private.
             info = info._replace(type=info.type and without_string_values(info.type))

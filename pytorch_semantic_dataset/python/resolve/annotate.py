@@ -10,9 +10,9 @@ from ..analyzers.resolver import Resolver
 from ..project.layout import Layout
 from ..syntax.boundaries import find_boundaries
 from ..syntax.parsed_file import Identifier, ParsedFile
-from .answers import Answer, Inquiry
+from .answers import Inquiry
 from .code_tables import definition_records, import_records
-from .definition_index import DefinitionIndex, Target
+from .definition_index import Answer, DefinitionIndex, Target
 from .symbol_types import symbol_type
 from .task import Reach
 from .unseen_packages import count_unfollowed_imports
@@ -61,7 +61,8 @@ def annotate(
     short.
     """
     file = layout.root / task.path
-    parsed = ParsedFile(layout.read(task.path) if task.text is None else task.text)
+    text = layout.read(task.path) if task.text is None else task.text
+    parsed = ParsedFile(text, is_stub=file.suffix == ".pyi")
     definition_index.open(file, parsed)
     module = layout.module_name(file)
     wanted = parsed.identifiers()
@@ -119,7 +120,7 @@ def symbol_info(
         is_at_definition=identifier.role == "binding",
     )
     if target is None:
-        is_module = found.text == "module"
+        is_module = found.text == "module" and identifier.role != "keyword"
         kind = "module" if is_module else _KIND_FROM_ROLE.get(identifier.role, "unknown")
         return SymbolInfo(identifier.name, kind, found.text, type_origin=found.origin)
 

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 
@@ -13,7 +12,8 @@ from ..analyzers.resolver import NO_VALUE, DefinitionLocation, Resolver
 from ..syntax.definitions import SELF_TYPED_KINDS
 from ..syntax.parsed_file import Identifier, ParsedFile
 from ..syntax.scopes import Binding
-from .definition_index import DefinitionIndex, Target
+from .call_sites import CallSites
+from .definition_index import Answer, DefinitionIndex, Target
 from .repeats import find_repeats
 from .symbol_types import lacks_result
 
@@ -26,24 +26,9 @@ _DECIDED = ("Literal[True]", "Literal[False]")
 _LATEST_BINDINGS = 6
 
 
-@dataclass(eq=False, slots=True)
-class Answer:
-    """What was found for an identifier. Those that repeat it share the one object.
-
-    Attributes:
-        target: Its definition, if one fits.
-        raw_type: Its type as the analyzer wrote it, if the analyzer was asked and gave one.
-        has_failed: Whether the analyzer raised an error.
-    """
-
-    target: Target | None = None
-    raw_type: str | None = None
-    has_failed: bool = False
-
-
 def needs_inference(identifier: Identifier, target: Target | None, resolver: Resolver) -> bool:
     """Return whether the analyzer must be asked for an identifier's type."""
-    # A keyword argument's name has no value of its own, only its parameter's annotation.
+    # A keyword argument's name has no value of its own, and `CallSites` finds its type.
     if identifier.role == "keyword":
         return False
     if target is None:
@@ -72,6 +57,9 @@ class Inquiry:
         self._firsts, self._same_type, self._receivers = find_repeats(parsed, self._identifiers)
         self._local_bindings = _LocalBindings(parsed, file, module)
         self._answers: dict[Identifier, Answer] = {}
+        self._call_sites = CallSites(
+            parsed, resolver, definition_index, self._answers, self._receivers
+        )
 
     def run(self, wanted: list[Identifier]) -> list[Answer]:
         """Return an answer for each wanted identifier, the same whichever others are wanted."""
@@ -83,7 +71,7 @@ class Inquiry:
         exceptions = []
         for identifier in needed:
             if first := firsts.get(identifier):
-                if _holds_for_repeats(first, answers[first]):
+                if _holds_for_repeats(answers[first]):
                     answers[identifier] = answers[first]
                 else:
                     exceptions.append(identifier)
@@ -93,7 +81,10 @@ class Inquiry:
             undecided = _with_tests_undecided(self._parsed, answers)
             if undecided != self._parsed.text:
                 self._ask(OpenFile(self._resolver, self._file, ParsedFile(undecided)), unreached)
-        return [answers[identifier] for identifier in wanted]
+                open_file = OpenFile(self._resolver, self._file, self._parsed)
+
+        of_calls = self._call_sites.answers(wanted, open_file)
+        return [of_calls.get(identifier) or answers[identifier] for identifier in wanted]
 
     def _with_sources(self, wanted: Iterable[Identifier]) -> list[Identifier]:
         """Return some identifiers in order, with all the others that their answers rest on."""
@@ -104,7 +95,7 @@ class Inquiry:
             if identifier not in found:
                 found.add(identifier)
                 sources = self._firsts.get(identifier), self._receivers.get(identifier)
-                pending += filter(None, sources)
+                pending += filter(None, (*sources, self._call_sites.callee_of(identifier)))
         return sorted(found, key=lambda identifier: identifier.start)
 
     def _ask(self, open_file: OpenFile, identifiers: list[Identifier]) -> None:
@@ -199,16 +190,11 @@ class _LocalBindings:
         return [DefinitionLocation(self._file, *one.position, self._module) for one in chosen]
 
 
-def _holds_for_repeats(first: Identifier, answer: Answer) -> bool:
+def _holds_for_repeats(answer: Answer) -> bool:
     """Return whether an answer is about the name itself, and not about the place where it stands."""
     if answer.has_failed or answer.raw_type == NO_VALUE:
         return False
-    if answer.target is None:
-        return True
-    definition = answer.target.definition
-    # Each call of a member has the overload that fits its arguments.
-    is_of_a_call = definition.has_overloads and first.role == "member"
-    return not (is_of_a_call or _TYPE_VARIABLE.match(definition.text))
+    return answer.target is None or not _TYPE_VARIABLE.match(answer.target.definition.text)
 
 
 def _with_tests_undecided(parsed: ParsedFile, answers: Mapping[Identifier, Answer]) -> str:

@@ -5,17 +5,26 @@ quirks. The rules here choose the same one whichever analyzer is used. They also
 `package.module.name`, imports and aliases through the files, where analyzers often stop short.
 """
 
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ..analyzers.resolver import DefinitionLocation
+from ..analyzers.typeshed import parsed_stub
 from ..project.decode import UndecodableError, decode_source
 from ..project.layout import Layout, read_copy
-from ..syntax.definitions import SELF_TYPED_KINDS, Definition, definition_at, module_definition
+from ..syntax.definitions import (
+    SELF_TYPED_KINDS,
+    Definition,
+    definition_at,
+    module_definition,
+    overload_positions,
+)
 from ..syntax.imported_names import ImportTarget
 from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.scopes import START
 from ..syntax.tree import Position
 from .name_trails import Namespace, NameTrails, read_namespace
 from .public_spellings import PublicSpellings, may_have_private_names
@@ -28,6 +37,8 @@ _CACHED_NAMESPACES = 1024
 # A longer chain of aliases is not followed, and so neither is a circle.
 _MAX_ALIASES = 8
 _DEFINED = ("class", "function")
+# A docstring that only points to another, as in "See torch.numel".
+_POINTER = re.compile(r"(?:See|Refer to|Please see)\b:? (?:also:? )?(?P<name>\w+(?:\.\w+)*)?")
 # Analyzers point from a name to the method that runs when it is called, or looked up.
 _RUN_UNSEEN = ("__call__", "__getattr__", "__getattribute__", "__init__", "__new__", "forward")
 
@@ -46,6 +57,21 @@ class Target(NamedTuple):
     path: str | None
 
 
+@dataclass(eq=False, slots=True)
+class Answer:
+    """What was found for an identifier. Those that repeat it share the one object.
+
+    Attributes:
+        target: Its definition, if one fits.
+        raw_type: Its type as the analyzer wrote it, if the analyzer was asked and gave one.
+        has_failed: Whether the analyzer raised an error.
+    """
+
+    target: Target | None = None
+    raw_type: str | None = None
+    has_failed: bool = False
+
+
 class _Rank(NamedTuple):
     """How poor a candidate is. The least rank wins, so each field only breaks the ties above it."""
 
@@ -54,6 +80,7 @@ class _Rank(NamedTuple):
     # At the top of a module, a binding in an `except` is a stand-in for a failed import. So is
     # one after `if TYPE_CHECKING: ... else:`, for an import that is not made at run time.
     is_fallback: bool
+    is_for_other_python: bool
     ends_at_import: bool
     has_other_name: bool
     is_overload: bool
@@ -79,7 +106,7 @@ class DefinitionIndex:
         self._layout = layout
         self._open_file: Path | None = None
         self._open_parse: ParsedFile | None = None
-        self._public_targets: dict[DefinitionLocation, Target] = {}
+        self._shown_targets: dict[DefinitionLocation, Target] = {}
         # Each with the files whose names were looked in to write it.
         self._saved_public_types: dict[DefinitionLocation, tuple[str, set[Path | None]]] = {}
         self._files_looked_in: set[Path | None] = set()
@@ -88,6 +115,7 @@ class DefinitionIndex:
         self._open_namespace = cache(self._read_namespace)
         self._saved_parse = lru_cache(_CACHED_FILES)(partial(_parse_file, layout))
         self._saved_target = lru_cache(_CACHED_LOOKUPS)(self._read_target)
+        self._saved_overloads = lru_cache(_CACHED_LOOKUPS)(self._read_overloads)
         self._saved_namespace = lru_cache(_CACHED_NAMESPACES)(self._read_namespace)
         self._relative_path = lru_cache(_CACHED_LOOKUPS)(layout.relative_path)
         self._holds = lru_cache(_CACHED_LOOKUPS)(layout.holds)
@@ -98,7 +126,7 @@ class DefinitionIndex:
         self._open_file, self._open_parse = file, parsed
         self._open_target.cache_clear()
         self._open_namespace.cache_clear()
-        self._public_targets = {}
+        self._shown_targets = {}
 
     def parsed(self, file: Path) -> ParsedFile:
         """Return the given parse of the open file, or the parse of any other as it is saved."""
@@ -119,7 +147,7 @@ class DefinitionIndex:
     ) -> Target | None:
         """Return the definition that an identifier of the open file means, or None if none fits.
 
-        Its declared type is written with public names.
+        It is given `as_shown`.
 
         Args:
             identifier: The identifier.
@@ -127,12 +155,43 @@ class DefinitionIndex:
             receiver: The definition of the name before its dot, if it follows one.
         """
         target = self._meant(identifier, candidates, receiver)
-        if target is None or not may_have_private_names(target.definition):
-            return target
-        if target.location not in self._public_targets:
-            definition = replace(target.definition, declared_type=self._public_type(target))
-            self._public_targets[target.location] = target._replace(definition=definition)
-        return self._public_targets[target.location]
+        return self.as_shown(target) if target else None
+
+    def as_shown(self, target: Target) -> Target:
+        """Return a definition with public names in its declared type, and with its best docstring."""
+        if target.location not in self._shown_targets:
+            definition = target.definition
+            if may_have_private_names(definition):
+                definition = replace(definition, declared_type=self._public_type(target))
+            if (docstring := self._docstring(target)) != definition.docstring:
+                definition = replace(definition, docstring=docstring)
+            self._shown_targets[target.location] = target._replace(definition=definition)
+        return self._shown_targets[target.location]
+
+    def overloads(self, function: Target, above: int | None = None) -> list[Target]:
+        """Return a function's overloads in order. In the open file, they may be those `above` a line."""
+        location = function.location
+        if not function.definition.is_overloaded:
+            return []
+        is_open = self._is_open(location)
+        found = (self._read_overloads if is_open else self._saved_overloads)(location)
+        limit = above if is_open else None
+        return [self.as_shown(one) for one in found if limit is None or one.location.line < limit]
+
+    def named_in_module(
+        self, place: DefinitionLocation, dotted_name: str, line: int | None = None
+    ) -> DefinitionLocation | None:
+        """Return what a name like `a.b` means on a line of a place's module, or at its end.
+
+        The standard library is left out.
+        """
+        return (
+            self._trails.dotted(place.at(START), dotted_name, line) if self.holds(place) else None
+        )
+
+    def holds(self, location: DefinitionLocation) -> bool:
+        """Return whether a location is in the source or in one of its dependencies."""
+        return location.file is not None and self._holds(location.file)
 
     def _meant(
         self, identifier: Identifier, candidates: list[DefinitionLocation], receiver: Target | None
@@ -163,6 +222,39 @@ class DefinitionIndex:
             self._saved_public_types[location] = public_type, files.copy()
         return public_type
 
+    def _docstring(self, target: Target) -> str | None:
+        """Return a docstring that says what a definition is. A library may keep that elsewhere."""
+        location, own = target.location, target.definition.docstring
+        pointer = _POINTER.match(own or "")
+        if own and not pointer:
+            return own
+        if target.path is not None or location.file is None or not self.holds(location):
+            return None
+        if pointer:
+            package, _, rest = (pointer["name"] or "").partition(".")
+            is_own_package = rest and package == location.module.partition(".")[0]
+            module = self._trails.module(location.file, package) if is_own_package else None
+            found = self._trails.dotted(module, rest, None) if module else None
+        else:
+            found = self._in_source_beside(target) if _is_stub(location) else None
+        other = self.target(found) if found else None
+        docstring = other.definition.docstring if other and other.path is None else None
+        return None if _POINTER.match(docstring or "") else docstring
+
+    def _in_source_beside(self, stubbed: Target) -> DefinitionLocation | None:
+        """Return where the module beside a stub defines the same module, class or function."""
+        location, definition = stubbed.location, stubbed.definition
+        assert location.file
+        source = location.file.with_suffix(".py")
+        if definition.kind not in (*SELF_TYPED_KINDS, "property") or not source.is_file():
+            return None
+        module = DefinitionLocation.of_module(source, location.module)
+        if location.is_module:
+            return module
+        around = self.parsed(location.file).scopes_around(location.position)
+        names = *around.scope_at(location.position).names, definition.name
+        return self._trails.dotted(module, ".".join(names), None)
+
     # Choosing among the candidates.
 
     def _best_candidate(
@@ -171,7 +263,7 @@ class DefinitionIndex:
         """Return the best candidate, by rules that do not depend on the order in which they came."""
         targets = [target for target in map(self.target, candidates) if target]
         if identifier.role != "binding":
-            targets = [self._first_variant(identifier, target) for target in targets]
+            targets = [self._first_variant(target) for target in targets]
         targets = [target for target in targets if self._is_plausible(identifier, target)]
         if not targets:
             return self._unresolved_import(identifier)
@@ -179,17 +271,15 @@ class DefinitionIndex:
             return targets[0]
         return min(targets, key=partial(self._rank, identifier))
 
-    def _first_variant(self, identifier: Identifier, target: Target) -> Target:
-        """Return a setter's getter, and for a plain name the first of a function's overloads.
+    def _first_variant(self, target: Target) -> Target:
+        """Return a setter's getter, and the first of a function's overloads.
 
-        One answer serves all uses of a plain name, so it must not be the overload of one call.
+        One answer serves all uses of a name, so it must not be the overload of one call.
         """
         definition = target.definition
-        keeps_its_overload = definition.is_overload and identifier.role != "name"
-        if definition.first_variant is None or keeps_its_overload:
+        if definition.first_variant is None:
             return target
-        line, column = definition.first_variant
-        return self.target(target.location._replace(line=line, column=column)) or target
+        return self.target(target.location.at(definition.first_variant)) or target
 
     def _is_plausible(self, identifier: Identifier, target: Target) -> bool:
         """Return whether an identifier can mean this candidate at all."""
@@ -224,6 +314,8 @@ class DefinitionIndex:
             only_declares=definition.text.startswith(("global ", "nonlocal ")),
             is_fallback=(definition.is_in_except and definition.scope == "module")
             or self._is_run_time_stand_in(identifier, target),
+            # In the open file, the use may be in that very branch.
+            is_for_other_python=definition.is_for_other_python and not self._is_open(location),
             ends_at_import=definition.imported_from is not None,
             has_other_name=definition.name != identifier.name,
             is_overload=definition.is_overload,
@@ -263,7 +355,7 @@ class DefinitionIndex:
         owner = receiver.location
         # An import that leads nowhere has the kind "module" too, but lies in the importing file.
         has_namespace = owner.is_module or receiver.definition.kind == "class"
-        if not has_namespace or not self._is_in_layout(owner):
+        if not has_namespace or not self.holds(owner):
             return None
         if best is None or best.definition.kind == "module" or best.definition.imported_from:
             submodule = self._trails.submodule(owner, name)
@@ -282,6 +374,12 @@ class DefinitionIndex:
 
         An alias of anything else is a variable in its own right, and is returned as it is.
         """
+        # The stub makes a variable of this module.
+        if (target.location.module, identifier.name) == ("os", "path") and not self.holds(
+            target.location
+        ):
+            paths = DefinitionLocation.of_module(None, "posixpath")
+            return Target(paths, module_definition(paths.module, parsed_stub(paths.module)), None)
         imported, file = _import_meant(identifier, target.definition), target.location.file
         if imported and file and self._holds(file):
             target = self._elsewhere(self._trails.imported(file, imported)) or target
@@ -296,15 +394,14 @@ class DefinitionIndex:
         kinds = ("method", "property") if target.definition.scope == "class" else SELF_TYPED_KINDS
         if original is None or original.definition.kind not in kinds:
             return target
-        return self._first_variant(identifier, original)
+        return self._first_variant(original)
 
     def _aliased(self, alias: Target, dotted_name: str) -> Target | None:
         """Return the definition of the name on the right of an alias."""
         location = alias.location
-        if not self._is_in_layout(location):
+        if not self.holds(location):
             return None
-        line, column = alias.definition.class_position or (0, 0)
-        owner = location._replace(line=line, column=column)
+        owner = location.at(alias.definition.class_position or START)
         found = self._trails.dotted(owner, dotted_name, location.line)
         if found and self._is_open(location) and found.line < location.line:
             return self.target(found)
@@ -318,10 +415,6 @@ class DefinitionIndex:
         if location is None or (self._is_open(location) and not location.is_module):
             return None
         return self.target(location)
-
-    def _is_in_layout(self, location: DefinitionLocation) -> bool:
-        """Return whether a location is in the source or in one of its dependencies."""
-        return location.file is not None and self._holds(location.file)
 
     # Reading.
 
@@ -340,6 +433,14 @@ class DefinitionIndex:
         if definition is None:
             return None
         return Target(location, definition, self._relative_path(location.file))
+
+    def _read_overloads(self, location: DefinitionLocation) -> list[Target]:
+        assert location.file
+        positions = overload_positions(self.parsed(location.file), location.position)
+        overloads = [one for position in positions if (one := self.target(location.at(position)))]
+        if self._is_open(location):
+            return overloads
+        return [one for one in overloads if not one.definition.is_for_other_python] or overloads
 
     def _namespace(self, owner: DefinitionLocation) -> Namespace | None:
         self._files_looked_in.add(owner.file)
@@ -388,7 +489,7 @@ def _is_submodule_of(identifier: Identifier, target: Target) -> bool:
 
 def _parse_file(layout: Layout, file: Path) -> ParsedFile:
     if layout.holds(file):
-        return ParsedFile(read_copy(file))
+        return ParsedFile(read_copy(file), is_stub=file.suffix == ".pyi")
     return _parse_standard_file(file)
 
 
@@ -396,7 +497,7 @@ def _parse_file(layout: Layout, file: Path) -> ParsedFile:
 def _parse_standard_file(file: Path) -> ParsedFile:
     """Parse a file of the standard library. All the sources that a worker meets share the result."""
     try:
-        return ParsedFile(decode_source(file.read_bytes()))
+        return ParsedFile(decode_source(file.read_bytes()), is_stub=file.suffix == ".pyi")
     except UndecodableError:
         # The standard library's own tests hold such files.
         return ParsedFile("")

@@ -1,11 +1,18 @@
 """Decide a symbol's type, from what its definition declares and what the analyzer inferred."""
 
+import re
 from typing import NamedTuple
 
 from ..analyzers.resolver import NO_VALUE
 from ..syntax.definitions import SELF_TYPED_KINDS, Definition
 from ..syntax.excerpts import shorten, without_string_values
-from ..syntax.type_names import is_informative, normalise_type, result_of, split_top_level
+from ..syntax.type_names import (
+    is_informative,
+    normalise_inferred,
+    normalise_type,
+    result_of,
+    split_top_level,
+)
 
 ANNOTATION, INFERRED = "annotation", "inferred"
 
@@ -15,6 +22,8 @@ _REQUIRED_RESULTS = {
     "__hash__": "int", "__index__": "int", "__int__": "int", "__len__": "int", "__repr__": "str",
     "__str__": "str",
 }  # fmt: skip
+_LITERAL = re.compile(r"\bLiteral\[")
+_TYPE_VARIABLE = re.compile(r"\w+ = (?:\w+\.)*(TypeVar|ParamSpec|TypeVarTuple)\(")
 # An inferred result of these types is not worth showing. `Never` is what an abstract method gives.
 _NO_RESULTS = ("", "Any", "Unknown | None", "Never", "NoReturn", "Coroutine")
 
@@ -31,7 +40,8 @@ def lacks_result(definition: Definition) -> bool:
     if definition.kind == "property":
         return definition.declared_type is None and definition.first_variant is None
     is_function = definition.kind in ("function", "method")
-    return is_function and not result_of(definition.declared_type)
+    # An analyzer would give the result of only one of the overloads.
+    return is_function and not definition.has_overloads and not result_of(definition.declared_type)
 
 
 def symbol_type(
@@ -44,7 +54,7 @@ def symbol_type(
         raw_type: The identifier's type as the analyzer wrote it, if it gave one.
         is_at_definition: Whether the identifier is the name in the defining statement itself.
     """
-    inferred = normalise_type(raw_type) if raw_type and raw_type != NO_VALUE else None
+    inferred = normalise_inferred(raw_type) if raw_type and raw_type != NO_VALUE else None
     # An analyzer does not say which file a default comes from, and it may be a private one.
     inferred = inferred and without_string_values(inferred)
     if definition is None:
@@ -58,7 +68,12 @@ def symbol_type(
         inferred = None
     annotated = normalise_type(definition.declared_type) if definition.declared_type else None
     if definition.is_type_alias:
-        return _typed(annotated, ANNOTATION)
+        # The values are all that an alias of a `Literal` is about.
+        has_values = _LITERAL.search(definition.declared_type or "")
+        return _typed(definition.declared_type if has_values else annotated, ANNOTATION)
+    # Analyzers give the type that a type variable stands for, each in its own way.
+    if declaration := _TYPE_VARIABLE.match(definition.text):
+        return _typed(declaration[1], INFERRED)
     if annotated is None:
         return _typed(inferred, INFERRED)
     # Jedi forgets the type arguments of `names: list[str] = []`.

@@ -21,9 +21,11 @@ from .documentation import (
 from .excerpts import one_line, shorten, whole_line
 from .imported_names import ImportTarget, imported_by
 from .parsed_file import ParsedFile
+from .platforms import is_for_other_python
 from .scope_table import is_hidden_from_type_checkers
 from .scopes import Binding, Scope
 from .tree import DEFINITIONS, IMPORTS, Position, header_colon, parts_of
+from .type_names import with_own_classes
 
 # The type of these kinds follows from the definition alone.
 SELF_TYPED_KINDS = ("class", "function", "method", "module")
@@ -35,6 +37,8 @@ _PARAMETER_LISTS = ("parameters", "lambda_parameters")
 # A definition's text is its whole statement, unless it is one of these smaller parts.
 _SHOWN_ALONE = ("for_in_clause", "named_expression", "except_clause", "type_parameter")
 _PROPERTY = re.compile(r"@[\w.]*(?:property|\.setter|\.getter|\.deleter)\b(?!\()")
+_TYPING_MODULES = ("typing", "typing_extensions")
+_METHOD_KINDS = ("@classmethod", "@staticmethod")
 _OVERLOAD = re.compile(r"@[\w.]*overload\b")
 
 
@@ -53,7 +57,10 @@ class Definition:
         docstring: The first sentence of its docstring, or of a comment that documents it.
         declared_type: Its annotation or signature, neither normalised nor shortened.
         is_overload: Whether it is decorated with `overload`.
-        has_overloads: Whether any function of its name in its file is.
+        has_overloads: Whether it is an overload or follows one. For a parameter, whether that may be
+            so of its function.
+        method_kind: "classmethod" or "staticmethod", if it is decorated so.
+        is_for_other_python: Whether it is in a branch for another version or platform.
         bound_from: The position from which the name has this binding.
         first_variant: The position of a setter's getter, or of a later overload's first one.
         other_branches: The lines of the `elif`, `else` and `case` clauses that it cannot reach.
@@ -74,6 +81,8 @@ class Definition:
     declared_type: str | None = None
     is_overload: bool = False
     has_overloads: bool = False
+    method_kind: str | None = None
+    is_for_other_python: bool = False
     bound_from: Position = (0, 0)
     first_variant: Position | None = None
     other_branches: tuple[range, ...] = ()
@@ -84,6 +93,11 @@ class Definition:
     alias_of: str | None = None
     class_position: Position | None = None
     is_type_alias: bool = False
+
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether it is a function that may have overloads."""
+        return self.has_overloads and self.kind in ("function", "method")
 
 
 def module_definition(module: str, file: ParsedFile | None) -> Definition:
@@ -116,7 +130,7 @@ def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None
     height = 0
     for parent in lineage[1:]:
         if parent.type in _PARAMETER_LISTS:
-            return _parameter(file, name, lineage[height])
+            return _parameter(file, name, lineage[height:])
         if parent.type in _STATEMENT_HOLDERS:
             break
         height += 1
@@ -173,11 +187,34 @@ def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
         docstring=docstring or definition_comment(file, statement, end_position[0]),
         declared_type=declared_type,
         is_overload=is_overload,
-        has_overloads=is_overload or name in file.overloaded_names,
+        has_overloads=is_overload or _follows_overload(file, node),
+        method_kind=next((one[1:] for one in decorators if one in _METHOD_KINDS), None),
+        is_for_other_python=is_for_other_python(file, lineage),
         bound_from=end_position,
         first_variant=first_variant,
         run_time_branch=_run_time_branch(file, lineage),
     )
+
+
+def overload_positions(file: ParsedFile, function: Position) -> list[Position]:
+    """Return where the overloads are that share the name and the scope of the function at a position."""
+    own = file.scopes.binding_at(function)
+    positions = []
+    for binding in own.holder.bindings.get(own.name, ()) if own else ():
+        statement = file.scopes.syntax(binding).binder.parent
+        is_decorated = statement is not None and statement.type == "decorated_definition"
+        decorators = statement.children[:-1] if statement and is_decorated else []
+        if any(_OVERLOAD.match(file.source(decorator)) for decorator in decorators):
+            positions.append(binding.position)
+    return positions
+
+
+def _follows_overload(file: ParsedFile, function: Node) -> bool:
+    name = function.child_by_field_name("name")
+    if name is None or file.source(name) not in file.overloaded_names:
+        return False
+    own = file.position(name)
+    return any(position < own for position in overload_positions(file, own))
 
 
 def _first_variant(file: ParsedFile, statement: Node, name: str) -> Position | None:
@@ -196,7 +233,8 @@ def _first_variant(file: ParsedFile, statement: Node, name: str) -> Position | N
     return first
 
 
-def _parameter(file: ParsedFile, name: Node, parameter: Node) -> Definition:
+def _parameter(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:
+    parameter, _, function = lineage[:3]
     text = one_line(file, parameter.start_byte, parameter.end_byte)
     annotation = _annotation(file, parameter.child_by_field_name("type"))
     if annotation and text.startswith("**"):
@@ -210,6 +248,8 @@ def _parameter(file: ParsedFile, name: Node, parameter: Node) -> Definition:
         scope="function",
         docstring=parameter_comment(file, parameter),
         declared_type=annotation,
+        has_overloads=file.field(function, "name") in file.overloaded_names,
+        is_for_other_python=is_for_other_python(file, lineage),
     )
 
 
@@ -277,6 +317,7 @@ def _variable(file: ParsedFile, name_lineage: list[Node], height: int) -> Defini
     if assignment.type in ("assignment", "type_alias_statement"):
         declared_type = _annotation(file, assignment.child_by_field_name("type"))
         stands_for = aliased_type(file, assignment) if target is name else None
+        stands_for = stands_for and _with_own_classes(file, assignment, stands_for)
         if target is name and binder_scope != "function":
             alias_of = aliased_name(file, assignment)
 
@@ -287,6 +328,7 @@ def _variable(file: ParsedFile, name_lineage: list[Node], height: int) -> Defini
         scope=scope,
         docstring=docstring,
         declared_type=f"Type[{stands_for}]" if stands_for else declared_type,
+        is_for_other_python=is_for_other_python(file, lineage),
         bound_from=binding.start if binding else end_position,
         other_branches=tuple(_other_branches(lineage)),
         run_time_branch=_run_time_branch(file, lineage),
@@ -329,7 +371,24 @@ def _header_end(file: ParsedFile, node: Node) -> tuple[int, Position]:
 
 
 def _annotation(file: ParsedFile, node: Node | None) -> str | None:
-    return whole_line(file, node.start_byte, node.end_byte) if node else None
+    return (
+        _with_own_classes(file, node, whole_line(file, node.start_byte, node.end_byte))
+        if node
+        else None
+    )
+
+
+def _with_own_classes(file: ParsedFile, node: Node, annotation: str) -> str:
+    """Return the annotation at a node with a mark on each name like `List` that is not `typing`'s."""
+
+    def is_own(name: str, is_subscripted: bool) -> bool:
+        # The causal stream must not learn what is bound further down.
+        position = file.position(node)
+        above = file.scopes.lookup(name, position, lambda binding: binding.position < position)
+        modules = {one.imported.target.module if one.imported else None for one in above}
+        return modules.isdisjoint(_TYPING_MODULES) if above else not is_subscripted
+
+    return with_own_classes(annotation, is_own)
 
 
 def _holder(file: ParsedFile, name: Node) -> Scope[Binding]:

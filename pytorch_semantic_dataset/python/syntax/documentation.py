@@ -29,7 +29,7 @@ _DIRECTIVE = re.compile(
 # The signs of a comment that is about something else than the definition below it.
 _NOT_DOCUMENTATION = re.compile(
     # A label, as in "NB: ...", "Note [Strides]" or "error: ...", or a pointer to somewhere else.
-    r"\A(?:(?i:todo|fixme|xxx|hack|n\.?b|note|warning|important|see|copied|adapted|taken|based on)\b"
+    r"\A(?:(?i:todo|fixme|xxx|hack|n\.?b|note|warning|important|see|keep|copied|adapted|taken|based on)\b"
     r"|(?i:(?:defined|implemented) in) "
     r"|(?i:bug|\w*error|variant|from|source|ref)\s*:|https?:|GH ?#?\d|Section\b)"
     r"|(?i:copyright\b|\blicen[cs]ed under|\bSPDX-|all rights reserved|source code is licensed)"
@@ -151,7 +151,9 @@ def _starts_its_line(file: ParsedFile, node: Node) -> bool:
 def _comment_on(file: ParsedFile, line: int) -> str:
     """Return the comment that ends a line, or an empty string."""
     text = file.lines[line - 1]
-    node = file.node_at(line, len(text) - 1) if "#" in text else None
+    # A stub's comments are for those who maintain its types.
+    mark = _DOC_COMMENT if file.is_stub else "#"
+    node = file.node_at(line, len(text) - 1) if mark in text else None
     return file.source(node) if node and node.type == "comment" else ""
 
 

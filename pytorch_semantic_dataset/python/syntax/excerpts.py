@@ -29,7 +29,7 @@ _READ_AHEAD_BYTES = 4000
 _HELD = "\0"
 
 
-class _Signature(NamedTuple):
+class SignatureParts(NamedTuple):
     """The parts of `head(parameters) -> result`. The head and the result may be empty."""
 
     head: str
@@ -89,12 +89,12 @@ def without_string_values(code: str) -> str:
     """Return a short line of code or a type with "..." in each string, but for quoted names of types."""
     if '"' not in code and "'" not in code:
         return code
-    signature = _split_signature(code)
+    signature = split_signature(code)
     if signature is None:
         return _without_strings(code)
     parameters = []
     for parameter in signature.parameters:
-        end = _start_of_default(parameter)
+        end = start_of_default(parameter)
         parameters.append(
             _annotation_without_values(parameter[:end]) + _without_strings(parameter[end:])
         )
@@ -112,7 +112,7 @@ def _annotation_without_values(code: str) -> str:
 
 @lru_cache(maxsize=2**12)
 def _shortened(code: str) -> str:
-    signature = _split_signature(code)
+    signature = split_signature(code)
     if signature is None:
         return _cut(code)
     head = _cut(signature.head)
@@ -138,7 +138,7 @@ def _cut(code: str) -> str:
     return f"{kept[: last_space + 1] or kept}..."
 
 
-def _split_signature(code: str) -> _Signature | None:
+def split_signature(code: str) -> SignatureParts | None:
     """Return the parts of a signature, or None for other code. The result may be missing."""
     opened = None
     for match in _top_level_tokens(code):
@@ -148,7 +148,7 @@ def _split_signature(code: str) -> _Signature | None:
             head, rest = code[:opened], code[match.end() :].lstrip()
             if rest.startswith("->") or (not rest and _HEAD.fullmatch(head)):
                 parameters = _split_parameters(code[opened + 1 : match.start()])
-                return _Signature(head, parameters, rest.removeprefix("->").lstrip())
+                return SignatureParts(head, parameters, rest.removeprefix("->").lstrip())
     return None
 
 
@@ -159,13 +159,13 @@ def _split_parameters(inside: str) -> list[str]:
 
 
 def _without_long_default(parameter: str) -> str:
-    default = parameter[_start_of_default(parameter) :].lstrip()
+    default = parameter[start_of_default(parameter) :].lstrip()
     if len(default) <= _DEFAULT_LENGTH:
         return parameter
     return f"{parameter.removesuffix(default)}..."
 
 
-def _start_of_default(parameter: str) -> int:
+def start_of_default(parameter: str) -> int:
     """Return the offset after a parameter's equals sign, or its length if it has no default."""
     ends = (match.end() for match in _top_level_tokens(parameter) if match[0] == "=")
     return next(ends, len(parameter))

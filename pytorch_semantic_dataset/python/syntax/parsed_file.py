@@ -12,7 +12,7 @@ from .scope_table import ScopeTable
 from .scopes import Binding, Scope
 from .tree import Position, SyntaxTree
 
-Role = Literal["name", "binding", "member", "keyword", "dotted", "outer"]
+Role = Literal["name", "binding", "member", "keyword", "dotted", "outer", "callee"]
 
 # An identifier's role by its parent's type, and by the field that it fills there. Which ones are
 # bindings is for the scope table to say.
@@ -45,6 +45,7 @@ class Identifier(NamedTuple):
         role: What the syntax does with it. A "binding" gives it a value, a "member" follows a dot
             or is a keyword in a class pattern, a "keyword" names an argument, a "dotted" one is in
             an import, and an "outer" one follows `global` or `nonlocal`. Any other is a plain "name".
+            A "callee" stands only in questions, which are then about the signature of its call.
         scope: A number that is equal for identifiers that look names up in the same scopes. It is
             the number of the first scope in the file's table that may have the name.
         owner: The name of the class around it, if any.
@@ -68,10 +69,11 @@ class Identifier(NamedTuple):
 
 
 class ParsedFile(SyntaxTree):
-    """A syntax tree, and what is read from it on demand."""
+    """A syntax tree, and what is read from it on demand. `is_stub` tells that it is a `.pyi` file's."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, is_stub: bool = False) -> None:
         super().__init__(text)
+        self.is_stub = is_stub
         # The tables get a copy, since a cycle would keep the tree in memory until the collector runs.
         self._bare_tree: SyntaxTree = copy(self)
         self._partial_tables: dict[Node, ScopeTable[Binding]] = {}

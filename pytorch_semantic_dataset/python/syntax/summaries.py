@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from .markup import plain_text
 from .portable import clean_docstring
@@ -40,6 +40,14 @@ _AFTER_SIGNATURE = re.compile(
 _NEW_SENTENCE = re.compile(
     r"(?:The|This|These|That|It|If|When|For|We|You|They|There|Note|NOTE|NB|See|Use[ds]?|Returns?)\b[ :,]"
 )
+_UNFINISHED = re.compile(
+    r"(?:^\w+|\b(?:are|as|by|following|for|from|includes?|is|of|provides|to|with)):?$"
+)
+# These tell of one way to use a name, or of `typing`'s history. What follows them is a detail.
+_SAYS_NOTHING = re.compile(
+    r"Typical us(?:e|age)\b|(?:With a single \w+|Without|If called without an) arguments?,"
+    r"|Deprecated alias to collections\.abc"
+)
 _SENTENCE_END = re.compile(r"[()\[\]]|(?<!\.\.)[.!?][\"']?(?= )")
 _ABBREVIATION = re.compile(
     r"(?:\b(?:[a-z]\.)+[a-z]|\b(?:al|approx|cf|eg|eq|fig|ie|incl|resp|sec|viz|vs|wrt))\.$",
@@ -55,6 +63,8 @@ def summarise(docstring: str) -> str | None:
     """
     for paragraph in _paragraphs(_lines(docstring[:_READ_AHEAD]), _leading_sentences):
         sentence = _first_sentence(plain_text(paragraph)).rstrip(":,; ")
+        if _SAYS_NOTHING.match(sentence):
+            return None
         if any(map(str.isalnum, sentence)):
             return _cut(sentence)
     return None
@@ -83,7 +93,6 @@ def _paragraphs(lines: list[str], take: Callable[[list[str]], list[str]]) -> Ite
 
     `take` is given the lines from a paragraph's start on, and returns those to keep.
     """
-    last_resorts = []
     index = 0
     while index < len(lines):
         line = lines[index].strip()
@@ -103,11 +112,8 @@ def _paragraphs(lines: list[str], take: Callable[[list[str]], list[str]]) -> Ite
             index = _after_aside(lines, index)
         elif signature := _signature(lines, index):
             index, rest = signature
-            if prose := rest["prose"] or rest["remark"]:
+            if prose := _prose_after_signature(rest, "".join(lines[index : index + 1])):
                 yield " ".join(take([prose, *lines[index:]]))
-            # Some built-ins have only lines like `dict() -> new empty dictionary`.
-            elif re.search(r"[a-z]{2} [a-z]+ \w", rest["result"] or ""):
-                last_resorts.append(rest["result"])
         elif is_underlined or _MARKDOWN_TITLE.match(line):
             title = line.lstrip("# ")
             # A title of one word is only a name.
@@ -117,7 +123,6 @@ def _paragraphs(lines: list[str], take: Callable[[list[str]], list[str]]) -> Ite
         else:
             yield " ".join(take(lines[index:]))
             index += 1
-    yield from last_resorts
 
 
 def _leading_sentences(lines: list[str]) -> list[str]:
@@ -126,7 +131,22 @@ def _leading_sentences(lines: list[str]) -> list[str]:
     for index, (earlier, line) in enumerate(pairwise(kept), 1):
         if _NEW_SENTENCE.match(line) and not earlier.endswith((",", ":")):
             return kept[:index]
-    return kept
+    return kept + _listed_after(kept, lines[len(kept) :])
+
+
+def _listed_after(lead: list[str], lines: list[str]) -> list[str]:
+    """Return the items of a list that completes a sentence like "Provides" or "Made from:"."""
+    if not _UNFINISHED.search(" ".join(lead)):
+        return []
+    items: list[str] = []
+    for line in dropwhile(lambda line: not line, map(str.strip, lines)):
+        if item := _LIST_ITEM.match(line):
+            items.append(line[item.end() :])
+        elif line and items:
+            items[-1] += f" {line}"
+        else:
+            break
+    return ["; ".join(item.rstrip(".,;") for item in items)] if items else []
 
 
 def _paragraph_lines(lines: list[str]) -> list[str]:
@@ -163,6 +183,19 @@ def _signature(lines: list[str], index: int) -> tuple[int, re.Match[str]] | None
     while rest["result"] and end < len(lines) and _indent(lines[end]) > _indent(lines[index]):
         end += 1
     return end, rest
+
+
+def _prose_after_signature(rest: re.Match[str], next_line: str) -> str | None:
+    """Return the start of a description on the last line of a signature, if it has one."""
+    result = rest["result"] or ""
+    if not re.search(r"[a-z]{2} [a-z]+ \w| if ", result):
+        return rest["prose"] or rest["remark"]
+    # As in `pop(k) -> v, remove the key`.
+    if remark := re.fullmatch(r" *(?:\w+|\([\w, ]+\)), ([a-z]+ .*)", result):
+        return remark[1]
+    # A result like that of `dict() -> new empty dictionary` tells of only one way to call it.
+    goes_on = next_line[:1].islower() and not _CALL.match(next_line)
+    return result.strip() if goes_on else None
 
 
 def _after_aside(lines: list[str], index: int) -> int:

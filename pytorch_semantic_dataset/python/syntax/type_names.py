@@ -9,6 +9,7 @@ Their `depth` counts the nesting so far.
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 _OPENERS = ("(", "[", "{", "<")
@@ -39,6 +40,11 @@ _RENAMED = {
     "List": "list", "Dict": "dict", "Set": "set", "FrozenSet": "frozenset", "Tuple": "tuple",
     "type": "Type", "LiteralString": "str", "NoneType": "None", "ModuleType": "module",
 }  # fmt: skip
+# A class may be named like one of `typing`'s aliases. With this before its name, it keeps that name.
+_OWN = "own."
+_LIKE_AN_ALIAS = re.compile(
+    r"(?<![\w.])(?P<qualifier>(?:\w+\.)*)(?P<name>List|Dict|Set|FrozenSet|Tuple)\b(?=(?P<bracket>\[)?)"
+)
 # These stand for their first argument.
 _TRANSPARENT = ("Final", "ClassVar", "Annotated", "Required", "NotRequired", "Top", "Overload")
 _UNKNOWN = "Unknown"
@@ -65,12 +71,32 @@ def normalise_type(raw: str) -> str | None:
     text = _NOISE.sub("", raw)
     if constructor := re.match(r"class (\w+)", text):
         return f"Type[{constructor[1]}]"
-    text = _NEXT_OVERLOAD.split(text)[0]
+    if len(overloads := _NEXT_OVERLOAD.split(text)) > 1:
+        text = f"Overload[{', '.join(overloads)}]"
     # A long signature comes with each parameter on a line of its own.
     text = re.sub(r"\(\s*\n\s*", "(", text)
     text = re.sub(r",?\s*\n\s*\)", ")", text)
     normal = _normalise(" ".join(text.split()), depth=0)
     return None if normal in (_UNKNOWN, "") else normal
+
+
+@lru_cache(maxsize=2**16)
+def normalise_inferred(raw: str) -> str | None:
+    """Do the same for an analyzer's answer, in which a bare `List` is not `typing`'s."""
+    return normalise_type(with_own_classes(raw, lambda name, _: name != "typing"))
+
+
+def with_own_classes(text: str, is_own: Callable[[str, bool], bool]) -> str:
+    """Return a type in which some names like `List` will stay as they are when it is normalised.
+
+    `is_own` is given the first part of such a dotted name, and whether brackets follow the name.
+    """
+
+    def marked(match: re.Match[str]) -> str:
+        first = match[0].partition(".")[0]
+        return _OWN + match["name"] if is_own(first, bool(match["bracket"])) else match[0]
+
+    return _LIKE_AN_ALIAS.sub(marked, text)
 
 
 @lru_cache(maxsize=2**14)
@@ -198,11 +224,12 @@ def _single_type(text: str, depth: int) -> set[str]:
     if text[0] == "[" and text[-1] == "]":
         return {f"[{', '.join(_arguments(text[1:-1], depth))}]"}
     if generic := _GENERIC.fullmatch(text):
-        return _generic(generic["name"], generic["arguments"], depth)
+        name = _OWN * text.startswith(_OWN) + generic["name"]
+        return _generic(name, generic["arguments"], depth)
     if dotted := _DOTTED_NAME.fullmatch(text):
         name = dotted["name"]
         # Only `type[X]` becomes `Type[X]`. A bare `type` is the metaclass.
-        return {name if name == "type" else _RENAMED.get(name, name)}
+        return {name if name == "type" or text.startswith(_OWN) else _RENAMED.get(name, name)}
     return {text}
 
 
@@ -233,6 +260,8 @@ def _generic(name: str, inside: str, depth: int) -> set[str]:
     """Return the alternatives of `name[inside]`."""
     if name == "Literal":
         return {literal_class(value) for value in split_top_level(inside, ",")}
+    if name == "Overload":
+        return {_any_overload(split_top_level(inside, ","), depth)}
     if name in _TRANSPARENT:
         return _alternatives(split_top_level(inside, ",")[0], depth)
     if name in ("Union", "Optional"):
@@ -253,7 +282,17 @@ def _generic(name: str, inside: str, depth: int) -> set[str]:
     # `list[Unknown]` says no more than `list`.
     if set(arguments) <= {_UNKNOWN, "..."}:
         return _single_type(name, depth)
-    return {f"{_RENAMED.get(name, name)}[{', '.join(arguments)}]"}
+    return {f"{_RENAMED.get(name, name).removeprefix(_OWN)}[{', '.join(arguments)}]"}
+
+
+def _any_overload(overloads: list[str], depth: int) -> str:
+    """Return a signature that is true of all of a function's overloads."""
+    signatures = {_normalise(overload, depth) for overload in overloads}
+    if len(signatures) == 1:
+        return signatures.pop()
+    results = [result_of(signature) or _UNKNOWN for signature in signatures]
+    result = _normalise(join_types(" | ", results), depth)
+    return "Callable" if result == _UNKNOWN else f"(...) -> {result}"
 
 
 def _arguments(inside: str, depth: int) -> list[str]:

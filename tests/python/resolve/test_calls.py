@@ -1,12 +1,113 @@
 """What is said of a callee and of its keywords is true of the call at hand."""
 
 import pytest
-from helpers import analyse_snippet
+from helpers import write_tree
 
+import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.analysis.worker import ResolverState
+from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
+from pytorch_semantic_dataset.python.causal.tasks import CausalTask
 from pytorch_semantic_dataset.python.syntax.definitions import definition_at
 from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
+from pytorch_semantic_dataset.sources.tree import open_source
+from pytorch_semantic_dataset.symbols.cursor_context import CursorContexts
 
+GRID = """\
+from typing import Literal, overload
+
+class Kind: ...
+class Place: ...
+
+class Grid:
+    @overload
+    def __init__(self, *, fill: None = None) -> None: ...
+    @overload
+    def __init__(self, size: int, *, fill: float) -> None: ...
+    @overload
+    def size(self, axis: None = None) -> list[int]: ...
+    @overload
+    def size(self, axis: int) -> int: ...
+    @overload
+    def view(self, kind: Kind) -> Grid: ...
+    @overload
+    def view(self, *sizes: int) -> Grid: ...
+    @overload
+    def to(self, kind: Kind) -> Grid: ...
+    @overload
+    def to(self, place: Place) -> Grid: ...
+    @overload
+    @staticmethod
+    def load(raw: Literal[True]) -> bytes: ...
+    @overload
+    @staticmethod
+    def load(raw: Literal[False]) -> str: ...
+"""
+NETWORK = """\
+def connect(host, retries=3, **options):
+    return options
+
+class Field:
+    "A field of a form."
+    def __init__(self, **flags: bool): ...
+
+class Title(Field): ...
+"""
 CODE = """\
+import os
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict, overload
+from grid import Grid, Place
+from network import Title, connect
+
+grid = Grid(3, fill=1.5)
+grid.size()
+grid.size(0)
+Grid.size(grid, 1)
+grid.view(-1)
+grid.view(2, 3)
+grid.load(False)
+grid.to(Place())
+measure = grid.size
+os.environ.get("HOME", "/")
+open("notes.txt", "rb")
+sorted(["b", "aa"], key=len)
+os.path.join("data", "input.txt")
+
+def unknown(where, rest):
+    grid.to(where)
+    grid.size(*rest)
+
+def inferred(batch, place, lost):
+    batch.size(2)
+    batch.to(place)
+    batch.to(lost)
+
+inferred(grid, Place(), eval("1"))
+
+@overload
+def twice(value: int) -> int: ...
+@overload
+def twice(value: str, gap: str = "") -> str: ...
+def twice(value, gap=None):
+    "Double a value."
+    return value * 2
+
+twice("a", gap=" ")
+
+dict(width=3)
+Title(required=True)
+connect(host="db", retries=5, timeout=2.5, grid=grid, proxy=None)
+
+@dataclass
+class Point:
+    x: int
+class Pair(NamedTuple):
+    left: str
+class Row(TypedDict):
+    weight: float
+
+Point(x=1), Pair(left=""), Row(weight=1.0)
+
 class Layer:
     def __call__(self, value: int) -> int: ...
 
@@ -24,18 +125,119 @@ Net(Dense())
 
 
 @pytest.fixture(scope="module")
-def auto(tmp_path_factory):
-    return analyse_snippet(tmp_path_factory.mktemp("calls"), CODE, "auto")
+def source(tmp_path_factory):
+    files = {"grid.pyi": GRID, "network.py": NETWORK, "use.py": CODE}
+    return write_tree(tmp_path_factory.mktemp("calls"), files)
+
+
+@pytest.fixture(scope="module")
+def records(source):
+    return {
+        analyzer: list(psd.analyze(source, analyzer=analyzer, include="use.py", workers=1))
+        for analyzer in ANALYZERS
+    }
 
 
 def at(records, code, name):
-    """Return the record of a name, in the only line that holds some code."""
+    """Return the last record of a name, in the only line that holds some code."""
     (line,) = [number for number, text in enumerate(CODE.split("\n"), 1) if code in text]
-    return next(one for one in records if (one["line"], one["name"]) == (line, name))
+    return [one for one in records if (one["line"], one["name"]) == (line, name)][-1]
 
 
-def test_a_called_instance_keeps_its_own_class(auto):
-    assert at(auto, "self.inner(1)", "inner")["type"] == "Dense"
+@pytest.mark.parametrize("analyzer", ANALYZERS)
+@pytest.mark.parametrize(
+    ("code", "name", "expected"),
+    [
+        ("grid.size()", "size", "(self, axis: None = None) -> list[int]"),
+        ("grid.size(0)", "size", "(self, axis: int) -> int"),
+        ("Grid.size(grid, 1)", "size", "(self, axis: int) -> int"),
+        ("view(-1)", "view", "(self, *sizes: int) -> Grid"),
+        ("view(2, 3)", "view", "(self, *sizes: int) -> Grid"),
+        ("load(False)", "load", "(raw: Literal[False]) -> str"),
+        ('twice("a"', "twice", '(value: str, gap: str = "") -> str'),
+        ('twice("a"', "gap", "str"),
+        ("fill=1.5", "fill", "float"),
+        # Here the overload cannot be known.
+        ("grid.to(where)", "to", "(self, ...) -> Grid"),
+        ("*rest", "size", "(self, axis: int | None = ...) -> list[int] | int"),
+        ("measure =", "size", "(self, axis: int | None = ...) -> list[int] | int"),
+        ("def twice(value,", "twice", "(value, gap=None)"),
+    ],
+)
+def test_a_call_shows_the_overload_that_it_takes(records, analyzer, code, name, expected):
+    assert at(records[analyzer], code, name)["type"] == expected
+
+
+@pytest.mark.parametrize("analyzer", ANALYZERS)
+def test_so_do_calls_of_the_standard_library(records, analyzer):
+    found = records[analyzer]
+    assert "default: AnyStr" in at(found, "HOME", "get")["type"]
+    assert at(found, '"rb"', "open")["type"].endswith("-> BufferedReader")
+    assert "SupportsRichComparison" in at(found, "key=len", "key")["type"]
+    assert at(found, "input.txt", "join")["type"].startswith("(a: StrPath")
+
+
+def test_an_overloaded_function_keeps_one_place_and_its_docstring(records):
+    called = at(records["auto"], 'twice("a"', "twice")
+    assert called["defined_line"] == at(records["auto"], "def twice(value,", "twice")["line"]
+    assert called["docstring"] == "Double a value."
+
+
+@pytest.mark.parametrize("analyzer", ["ty", "auto"])
+def test_a_checker_chooses_by_the_types_of_the_arguments(records, analyzer):
+    found = records[analyzer]
+    assert at(found, "to(Place())", "to")["type"] == "(self, place: Place) -> Grid"
+    assert at(found, "measure =", "measure")["type"] == "(...) -> int | list[int]"
+
+
+def test_inferred_types_choose_too_but_unknown_ones_do_not(records):
+    found = records["auto"]
+    assert at(found, "batch.size(2)", "size")["type"] == "(self, axis: int) -> int"
+    assert at(found, "batch.to(place)", "to")["type"] == "(self, place: Place) -> Grid"
+    assert at(found, "batch.to(lost)", "to")["type"] == "(self, ...) -> Grid"
+
+
+@pytest.mark.parametrize("analyzer", ANALYZERS)
+@pytest.mark.parametrize(
+    ("name", "definition", "type_name"),
+    [
+        ("width", "**kwargs: _VT", "int"),
+        ("required", "**flags: bool", "bool"),
+        ("timeout", "**options", "float"),
+        ("proxy", "**options", None),
+        ("host", "host", "str"),
+        ("retries", "retries=3", "int"),
+    ],
+)
+def test_a_keyword_is_described_by_its_parameter(records, analyzer, name, definition, type_name):
+    record = at(records[analyzer], f"{name}=", name)
+    assert (record["kind"], record["docstring"]) == ("parameter", None)
+    assert (record["definition"], record["type"]) == (definition, type_name)
+
+
+@pytest.mark.parametrize("analyzer", ["ty", "auto"])
+def test_a_keyword_has_the_type_of_its_field(records, analyzer):
+    found = [at(records[analyzer], "Point(x=1)", name) for name in ("x", "left", "weight")]
+    assert [record["type"] for record in found] == ["int", "str", "float"]
+
+
+def test_a_keyword_has_the_type_that_is_inferred_in_another_file(tmp_path):
+    files = {"a.py": "def f(size, **more): ...\nf(1)\n", "b.py": "import a\na.f(size='', g=[a])\n"}
+    records = psd.analyze(write_tree(tmp_path, files), analyzer="auto", include="b.py", workers=1)
+    types = {record["name"]: record["type"] for record in records}
+    assert (types["size"], types["g"]) == ("int | str", "list[module]")
+
+
+def test_a_called_instance_keeps_its_own_class(records):
+    assert at(records["auto"], "self.inner(1)", "inner")["type"] == "Dense"
+
+
+def test_the_arguments_after_a_cursor_choose_no_overload(source, tmp_path):
+    state = ResolverState("ty", open_source(str(source)).layout, tmp_path)
+    cursor = CODE.index("grid.size(0)") + len("grid.size")
+    found = CursorContexts.from_bytes(state.run(CausalTask("use.py", (cursor,))))
+    state.close()
+    assert found.distinct[0].type == "(self, axis: int | None = ...) -> list[int] | int"
 
 
 def test_a_string_defines_the_attribute_that_its_call_makes():

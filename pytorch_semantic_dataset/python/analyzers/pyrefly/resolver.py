@@ -97,7 +97,7 @@ class PyreflyResolver:
                 types[name.position] = f"(...) -> {result}"
             elif f".{name.name}(" not in str(types[name.position]):
                 types[name.position] = None
-        return [_without_call(types[one.position], one.name) for one in identifiers]
+        return [_without_call(types[one.position], one) for one in identifiers]
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
         replies = self._editor.ask_at("definition", self._places(identifiers))
@@ -224,14 +224,15 @@ def may_be_of_the_call(raw_type: object, identifier: Identifier, text: str) -> b
     return head.startswith("builtins.type[") or bool(bracket and not is_function)
 
 
-def _without_call(text: str | None, name: str) -> str | None:
+def _without_call(text: str | None, identifier: Identifier) -> str | None:
     """Return a name's type as `normalise_type` reads it, without the call that it may stand in."""
     if text is None:
         return None
+    is_about_call = identifier.role == "callee"
     if text.startswith("builtins.type["):
-        return split_top_level(text, "&")[0]
+        return split_top_level(text, "&")[-1 if is_about_call else 0]
     method = _CALL_METHOD.match(text)
-    if method and method["name"] != name:
+    if method and method["name"] != identifier.name and not is_about_call:
         # The method may be inherited, and only `self` has the instance's own class.
         own_class = split_top_level((method["rest"] or "").partition(") ->")[0], ",")[0]
         return own_class or method["owner"]

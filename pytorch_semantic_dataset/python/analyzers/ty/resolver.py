@@ -18,6 +18,7 @@ from ....processes.language_server import LanguageServer
 from ...project.layout import Layout
 from ...project.notebooks import as_run, is_notebook
 from ...syntax.parsed_file import Identifier, ParsedFile
+from ...syntax.tree import Position
 from ...syntax.type_names import normalise_type
 from ...target import TARGET_PYTHON
 from ..editor import Editor, as_script, file_of, location_of, module_of, saved_text, toml_lines
@@ -30,6 +31,7 @@ T = TypeVar("T")
 _DEFINITIONS_AT_ONCE = 256
 # In a hover, this stands between the type and the docstring.
 _DOCSTRING_RULE = "\n-----"
+_SIGNATURE = re.compile(r"^(?:async def|def|class|bound method) ", re.MULTILINE)
 # Any release of ty may change the text of hovers, so each start checks them on this sample. It has
 # every form that is taken apart, and imports nothing, since a source may shadow the standard library.
 _SAMPLE = """\
@@ -109,6 +111,15 @@ class TyResolver:
         return _ask_once_a_scope(
             self._types, identifiers, lambda one: one.name == "self" and one.role == "name"
         )
+
+    def overloads_taken(
+        self, callees: Sequence[Identifier], deciding: Sequence[Sequence[Position | None]]
+    ) -> list[str | None]:
+        # ty shows all the overloads, unless exactly one fits.
+        return [
+            shown if isinstance(shown, str) and _is_one_signature(shown) else None
+            for shown in self._types(list(callees))
+        ]
 
     def members(
         self, identifiers: Sequence[Identifier], receivers: Sequence[Identifier]
@@ -214,6 +225,10 @@ def _hovered_type(reply: Any, identifier: Identifier) -> str | Failure | None:
     if "Self@" in raw:
         return re.sub(r"\bSelf@\w+", identifier.owner or "Self", raw)
     return raw
+
+
+def _is_one_signature(hover: str) -> bool:
+    return bool(_SIGNATURE.match(hover)) and len(_SIGNATURE.findall(hover)) == 1
 
 
 def _write_settings(search_path: SearchPath, home: Path) -> Path:

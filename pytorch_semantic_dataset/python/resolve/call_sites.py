@@ -1,0 +1,229 @@
+"""Say of a callee and of its keywords what holds for the call at hand.
+
+A function's definition is the same wherever it is named, but each call takes an overload of its own.
+The syntax narrows those down, and then the analyzer. Where several are left, they are joined.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..analyzers.open_file import OpenFile
+from ..analyzers.resolver import CallResolver, DefinitionLocation, InferringResolver, Resolver
+from ..syntax.calls import Call, Calls
+from ..syntax.headers import written_signature
+from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.signatures import joined_parameter
+from ..syntax.tree import Position
+from ..syntax.type_names import is_informative, normalise_type
+from .callables import function_around, function_run_by, parameter_of
+from .definition_index import Answer, DefinitionIndex, Target
+from .overloads import Variant, described_by, fitting, most_like, variants_of
+
+# A type variable, or the keywords of a `ParamSpec` or a `TypedDict`. None is the type of one keyword.
+_OF_NO_KEYWORD = re.compile(r"\w*T(?:_co|_contra)?|\w+\.kwargs|(?:\w+\.)?Unpack\[.*")
+# An analyzer is not shown all the arguments of a very wide call.
+_MAX_ARGUMENTS = 500
+
+
+@dataclass(eq=False)
+class _Choice:
+    """The variants of a function that one call may take.
+
+    Attributes:
+        variants: Those that are left.
+        callee: The name at which an analyzer can be asked for the one, if that is worth doing.
+        deciding: The positions of the arguments whose types decide among them.
+    """
+
+    variants: list[Variant]
+    callee: Identifier | None = None
+    deciding: Sequence[Position | None] = ()
+
+
+class CallSites:
+    """The calls of one file, which must be open in the `definition_index`."""
+
+    def __init__(
+        self,
+        parsed: ParsedFile,
+        resolver: Resolver,
+        definition_index: DefinitionIndex,
+        found: Mapping[Identifier, Answer],
+        receivers: Mapping[Identifier, Identifier],
+    ) -> None:
+        """`found` is read when `answers` is called, and must then hold what those rest on."""
+        self._resolver, self._index = resolver, definition_index
+        self._found, self._receivers = found, receivers
+        self._calls = Calls(parsed)
+        self._identifiers = {one.position: one for one in parsed.identifiers()}
+        self._choices: dict[tuple[int, DefinitionLocation], tuple[Call, _Choice]] = {}
+
+    def callee_of(self, identifier: Identifier) -> Identifier | None:
+        """Return the name of what a keyword is passed to, whose definition its own rests on."""
+        call = self._calls.of(identifier) if identifier.role == "keyword" else None
+        return self._callee(call) if call else None
+
+    def answers(
+        self, identifiers: list[Identifier], open_file: OpenFile
+    ) -> dict[Identifier, Answer]:
+        """Return what holds for each overloaded function and each keyword among some identifiers.
+
+        Afterwards the analyzer may have another file open.
+        """
+        functions, keywords = {}, {}
+        for identifier in identifiers:
+            target = self._target_of(identifier)
+            if identifier.role == "keyword":
+                keywords[identifier] = self._choice_for_keyword(identifier, target)
+            elif target and target.definition.is_overloaded and identifier.role != "binding":
+                call = self._calls.of(identifier) if identifier.role != "dotted" else None
+                functions[identifier] = target, self._choice(target, call)
+        self._ask_for_overloads(open_file)
+
+        parameters = {
+            keyword: (choice and self._parameter(keyword, choice)) or self._target_of(keyword)
+            for keyword, choice in keywords.items()
+        }
+        return self._typed(parameters, open_file) | {
+            identifier: Answer(described_by(target, choice.variants))
+            for identifier, (target, choice) in functions.items()
+        }
+
+    # Choosing overloads.
+
+    def _target_of(self, identifier: Identifier) -> Target | None:
+        return self._found[identifier].target
+
+    def _callee(self, call: Call) -> Identifier | None:
+        return self._identifiers.get(call.callee) if call.callee else None
+
+    def _choice_for_keyword(self, keyword: Identifier, found: Target | None) -> _Choice | None:
+        """Return the variants that have a keyword's parameter, or None if what was found stands."""
+        if found and not found.definition.has_overloads:
+            return None
+        call = self._calls.of(keyword)
+        if call is None:
+            return None
+        if found:
+            function = function_around(found, self._index)
+        else:
+            callee = self._callee(call)
+            called = self._target_of(callee) if callee else None
+            function = function_run_by(called, self._index) if called else None
+        return self._choice(function, call) if function else None
+
+    def _choice(self, function: Target, call: Call | None) -> _Choice:
+        if call is None:
+            return _Choice(variants_of(function, self._index))
+        key = id(call), function.location
+        if key not in self._choices:
+            self._choices[key] = call, self._first_choice(function, call)
+        return self._choices[key][1]
+
+    def _first_choice(self, function: Target, call: Call) -> _Choice:
+        """Return what the syntax leaves of a function's variants."""
+        variants, callee = variants_of(function, self._index), self._callee(call)
+        arguments = [*call.positional, *call.keywords.values()]
+        if len(variants) < 2 or len(arguments) > _MAX_ARGUMENTS:
+            return _Choice(variants)
+        fits = fitting(variants, call, self._index, is_bound=self._is_bound(function, callee))
+        if len(fits) < 2 or call.has_star or call.has_double_star:
+            return _Choice([fit.variant for fit in fits] or variants)
+        deciding = [
+            argument.position
+            for argument, *met in zip(arguments, *(fit.annotations for fit in fits), strict=True)
+            if len(set(met)) > 1 and argument.class_name is None
+        ]
+        return _Choice([fit.variant for fit in fits], callee, deciding)
+
+    def _is_bound(self, function: Target, callee: Identifier | None) -> bool:
+        """Return whether Python passes a function its first argument, in a call of this name."""
+        definition = function.definition
+        if definition.kind != "method" or definition.method_kind == "staticmethod":
+            return False
+        # The method runs because a class or an instance is called.
+        if definition.method_kind or callee is None or callee.name != definition.name:
+            return True
+        receiver = self._receivers.get(callee)
+        owner = self._target_of(receiver) if receiver else None
+        return definition.name != "__new__" and not (owner and owner.definition.kind == "class")
+
+    def _ask_for_overloads(self, open_file: OpenFile) -> None:
+        resolver = self._resolver
+        choices = [choice for _, choice in self._choices.values() if choice.callee]
+        if not choices or not isinstance(resolver, CallResolver):
+            return
+        deciding: dict[Identifier, list[Position | None]] = {}
+        for choice in choices:
+            assert choice.callee
+            deciding.setdefault(choice.callee, []).extend(choice.deciding)
+        shown = open_file.ask(
+            lambda callees: resolver.overloads_taken(callees, [deciding[one] for one in callees]),
+            list(deciding),
+        )
+        for choice in choices:
+            if choice.callee and (signature := shown[choice.callee]):
+                choice.variants = most_like(choice.variants, signature)
+
+    # Describing keywords.
+
+    def _parameter(self, keyword: Identifier, choice: _Choice) -> Target | None:
+        """Return the parameter that takes a keyword, with the type that the keyword has there."""
+        takers = [
+            (variant, parameter)
+            for variant in choice.variants
+            if (parameter := variant.signature.taking(keyword.name))
+        ]
+        if not takers:
+            return None
+        # One that has the keyword's own name says more than `**options`.
+        takers.sort(key=lambda taker: taker[1].kind == "var_keyword")
+        variant, first = takers[0]
+        target = parameter_of(variant.target, first.name, self._index)
+        if target is None:
+            return None
+        parameter = joined_parameter([parameter for _, parameter in takers])
+        definition, annotation = target.definition, parameter.annotation
+        if parameter != first:
+            text = written_signature([parameter], None)[1:-1].removeprefix("*, ")
+            definition = replace(definition, text=text, declared_type=annotation)
+        if parameter.kind == "var_keyword":
+            is_known = annotation and not _OF_NO_KEYWORD.fullmatch(annotation)
+            is_known = is_known and is_informative(normalise_type(annotation))
+            definition = replace(definition, declared_type=annotation if is_known else None)
+        return target._replace(definition=definition)
+
+    def _typed(
+        self, parameters: dict[Identifier, Target | None], open_file: OpenFile
+    ) -> dict[Identifier, Answer]:
+        """Give each keyword without an annotation its parameter's inferred type, or else its value's."""
+        untyped = {
+            keyword: call.keywords[keyword.name]
+            for keyword, target in parameters.items()
+            if not (target and target.definition.declared_type)
+            and (call := self._calls.of(keyword))
+        }
+        types = {keyword: value.class_name for keyword, value in untyped.items()}
+        resolver = self._resolver
+        if isinstance(resolver, InferringResolver):
+            positions = {one: value.position for one, value in untyped.items() if value.position}
+            types |= open_file.ask(
+                lambda keywords: resolver.value_types([positions[one] for one in keywords]),
+                list(positions),
+            )
+        # A parameter that is passed None is meant for other values too.
+        types = {one: None if raw == "None" else raw for one, raw in types.items()}
+        if isinstance(resolver, InferringResolver):
+            own = {
+                keyword: target.location
+                for keyword in untyped
+                if (target := parameters[keyword]) and target.path is not None
+                if target.definition.kind == "parameter" and target.definition.name == keyword.name
+            }
+            inferred = zip(own, resolver.parameter_types(list(own.values())), strict=True)
+            types |= {keyword: raw for keyword, raw in inferred if raw and normalise_type(raw)}
+        return {
+            keyword: Answer(target, types.get(keyword), self._found[keyword].has_failed)
+            for keyword, target in parameters.items()
+        }
