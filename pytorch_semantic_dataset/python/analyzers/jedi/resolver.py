@@ -3,11 +3,10 @@
 This leans on private parts of Jedi, so its version is bounded and tests cover each use.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from inspect import Parameter
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,11 +22,11 @@ from ...project.notebooks import as_run
 from ...project.python_files import MODULE_SUFFIXES, dotted_name
 from ...syntax.parsed_file import Identifier
 from ...syntax.tree import Position
-from ...syntax.type_names import join_types
 from ..resolver import DefinitionLocation
 from ..typeshed import DocumentedStubs
-from . import environment, repairs
+from . import bindings, calls, environment, expressions, repairs
 from .text import text_for_jedi
+from .type_text import TypeWriter
 
 T = TypeVar("T")
 
@@ -37,12 +36,6 @@ _MAX_PARSED_MODULES = 400
 
 # The resolvers of one worker share these.
 _documented_stubs = lru_cache(1)(DocumentedStubs)
-
-# Type arguments that are nested deeper are left out.
-_MAX_DEPTH = 3
-# About this many elements of a literal are looked at for its element type.
-_MAX_ELEMENTS = 8
-_RENAMED = {"NoneType": "None", "ellipsis": "...", "EllipsisType": "..."}
 
 
 class JediResolver:
@@ -67,8 +60,8 @@ class JediResolver:
         parso.python.tree.Module.get_name_of_position = _name_at  # type: ignore[method-assign]
         # Jedi would follow a module's changes to `sys.path`, even out of the source.
         sys_path.check_sys_path_modifications = self._fallback_folders
-        environment.install()
-        repairs.install()
+        for module in (environment, repairs, expressions, bindings, calls):
+            module.install()
 
     def open(self, file: Path, text: str) -> None:
         if sum(map(len, parso.cache.parser_cache.values())) > _MAX_PARSED_MODULES:
@@ -94,6 +87,12 @@ class JediResolver:
 
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
         return [self._ask(self._parameters, position) for position in positions]
+
+    def overloads_taken(
+        self, callees: Sequence[Identifier], deciding: Sequence[Sequence[Position | None]]
+    ) -> list[str | None]:
+        answers = (self._ask(self._overload_taken, callee) for callee in callees)
+        return [None if answer is Failure.FAILED else answer for answer in answers]
 
     def close(self) -> None:
         # The text that was open must not stand in for its saved file. Other parses serve the next source.
@@ -137,14 +136,28 @@ class JediResolver:
         if leaf is None:
             return None
         # Script.infer would hand back class names only; the values know their type arguments.
-        state = self._script._inference_state
-        state.reset_recursion_limitations()
+        self._script._inference_state.reset_recursion_limitations()
+        return TypeWriter(leaf).union(self._values(leaf))
+
+    def _values(self, leaf: Any) -> Any:
         module = self._script._get_module_context()
         # Jedi looks an annotated parameter up outside its function, and finds built-ins there.
-        is_annotated_parameter = leaf.parent.type == "tfpdef" and leaf.parent.children[0] is leaf
-        if is_annotated_parameter:
-            return _type_of_values(module.create_name(leaf).infer())
-        return _type_of_values(helpers.infer(state, module.create_context(leaf), leaf))
+        if leaf.parent.type == "tfpdef" and leaf.parent.children[0] is leaf:
+            return module.create_name(leaf).infer()
+        context = module.create_context(leaf)
+        if (assigned := bindings.infer_target(context, leaf)) is not None:
+            return assigned
+        # Jedi would give the name in `[name]` the values of the list.
+        if leaf.parent.type == "atom" and not leaf.is_definition():
+            return context.infer_node(leaf)
+        return helpers.infer(context.inference_state, context, leaf)
+
+    def _overload_taken(self, callee: Identifier) -> str | None:
+        leaf = self._leaf(callee)
+        if leaf is None:
+            return None
+        self._script._inference_state.reset_recursion_limitations()
+        return calls.overload_taken(self._script._get_module_context().create_context(leaf), leaf)
 
     def _members(self, identifier: Identifier) -> list[str]:
         return [item.name for item in self._script.complete(*identifier.position)]
@@ -212,78 +225,3 @@ def _name_at(module: Any, position: Position) -> Any:
             if leaf and leaf.type == "name" and leaf.start_pos <= position:
                 return leaf
     return None
-
-
-# Values as types. Jedi infers *values*, such as an instance of a class, and its public API gives only
-# their class names. The text that is made here goes through type normalisation like any other.
-
-
-def _type_of_values(values: Iterable[Any], depth: int = 0, *, as_annotation: bool = False) -> str:
-    """Return the union of the values' types. In an annotation, a class stands for its instances."""
-    types = {_type_of(value, depth, as_annotation) for value in values}
-    return join_types(" | ", sorted(types)) or "Unknown"
-
-
-def _type_of(value: Any, depth: int, as_annotation: bool) -> str:
-    if isinstance(value, repairs.UnknownValue):
-        return "Unknown"
-    if value.is_module() or value.is_namespace():
-        return "module"
-    if value.is_compiled() and value.get_type_hint() == "None":
-        return "None"
-    if value.api_type == "function":
-        return _signature(value)
-    if value.is_class():
-        name = _name(value) + _generic_arguments(value, depth)
-        return name if as_annotation else f"Type[{name}]"
-    if as_annotation:
-        # This is a form like `Optional[int]`, of which Jedi can make the instances.
-        instances = value.execute_annotation(None) if depth < _MAX_DEPTH else ()
-        return _type_of_values(instances, depth + 1) if instances else _name(value)
-    # This is such a form outside an annotation.
-    if value.api_type == "class":
-        return f"Type[{_name(value)}{_generic_arguments(value, depth)}]"
-    return _name(value) + (_literal_arguments(value, depth) or _generic_arguments(value, depth))
-
-
-def _name(value: Any) -> str:
-    name = str(value.name.string_name)
-    return _RENAMED.get(name, name)
-
-
-def _signature(function: Any) -> str:
-    """Return a function's signature without its name. Of several, the first by the alphabet."""
-    signatures = [signature.to_string() for signature in function.get_signatures()]
-    return "(" + min(signatures).partition("(")[2] if signatures else "Callable"
-
-
-def _literal_arguments(value: Any, depth: int) -> str:
-    """Return the bracketed type arguments of a list, set, tuple or dict that is written out."""
-    container = getattr(value, "array_type", None)
-    if container is None or not hasattr(value, "_get_generics") or depth >= _MAX_DEPTH:
-        return ""
-    if container == "dict":
-        return _bracket(_annotations(value._get_generics(), depth))
-    first_elements = islice(value.py__iter__(), _MAX_ELEMENTS + 1)
-    types = [_type_of_values(element.infer(), depth + 1) for element in first_elements]
-    if container == "tuple" and len(types) <= _MAX_ELEMENTS:
-        return _bracket(types)
-    union = " | ".join(types) or "Unknown"
-    return _bracket([union, "..."] if container == "tuple" else [union])
-
-
-def _generic_arguments(value: Any, depth: int) -> str:
-    """Return the bracketed type arguments of a generic class, or of an instance of one."""
-    generic = value if value.is_class() else getattr(value, "class_value", value)
-    if depth >= _MAX_DEPTH or not hasattr(generic, "get_generics"):
-        return ""
-    return _bracket(_annotations(generic.get_generics(), depth))
-
-
-def _annotations(arguments: Iterable[Any], depth: int) -> list[str]:
-    return [_type_of_values(values, depth + 1, as_annotation=True) for values in arguments]
-
-
-def _bracket(arguments: list[str]) -> str:
-    """Return type arguments in their brackets, or an empty string if none of them is known."""
-    return f"[{', '.join(arguments)}]" if set(arguments) - {"Unknown", "..."} else ""
