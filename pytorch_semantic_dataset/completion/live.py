@@ -12,12 +12,13 @@ from ..python.causal.tasks import CausalTask
 from ..python.project.layout import Layout
 from ..python.resolve.annotate import AnnotateTask, Spans
 from ..python.resolve.task import Task
+from ..python.syntax.type_names import is_informative
 from ..symbols.cursor_context import NO_CONTEXT, CursorContext, CursorContexts
 from ..symbols.symbol import FileAnalysis
 
 
 class LiveAnalysis:
-    """One analysis worker for a project. Close it when done.
+    """The analysis of one project, in a worker process. Close it when done.
 
     Each question names a file of the project, and gives the text to use in place of the saved one.
     If the worker dies or hangs, there is a warning, and no question has an answer until `recover`.
@@ -29,6 +30,8 @@ class LiveAnalysis:
 
     def __init__(self, analyzer: str, layout: Layout) -> None:
         self._pool = WorkerPool(analyzer, size=1)
+        # Only ty notices a base that cannot be found, so under `auto` it is asked for offers first.
+        self._ty_alone = WorkerPool("ty", size=1) if analyzer == "auto" else None
         self.layout = layout
         self.has_failed = False
         # Constrained decoding asks about the same dot at each token of the name.
@@ -38,15 +41,11 @@ class LiveAnalysis:
         self, path: str, text: str, cursors: tuple[int, ...]
     ) -> list[CursorContext | None]:
         """Return what is known at each character offset, or None where nothing is described."""
-        result = self._run(CausalTask(path, cursors, text))
-        if result is None:
-            return [None] * len(cursors)
-        found = CursorContexts.from_bytes(result)
-        return [None if index == NO_CONTEXT else found.distinct[index] for index in found.indexes]
+        return self._cursor_contexts(self._pool, CausalTask(path, cursors, text))
 
     def analysis(self, path: str, text: str, spans: Spans | None = None) -> FileAnalysis | None:
         """Return what is known of a whole text's identifiers, or of those within `spans`."""
-        result = self._run(AnnotateTask(path, spans, text))
+        result = self._run(self._pool, AnnotateTask(path, spans, text))
         return None if result is None else FileAnalysis.from_bytes(result)
 
     def move_to(self, layout: Layout) -> None:
@@ -62,17 +61,37 @@ class LiveAnalysis:
 
     def close(self) -> None:
         self._pool.close()
+        if self._ty_alone:
+            self._ty_alone.close()
+
+    def _cursor_contexts(self, pool: WorkerPool, task: CausalTask) -> list[CursorContext | None]:
+        result = self._run(pool, task)
+        if result is None:
+            return [None] * len(task.cursors)
+        found = CursorContexts.from_bytes(result)
+        return [None if index == NO_CONTEXT else found.distinct[index] for index in found.indexes]
 
     def _offers(self, path: str, text: str) -> list[str]:
         """Return the names that may follow the dot that ends the text, or none if any may."""
-        names: list[str] = json.loads(self._run(CompletionTask(path, text)) or "[]")
+        if self._ty_alone:
+            if names := self._offers_of(self._ty_alone, path, text):
+                return names
+            (receiver,) = self._cursor_contexts(
+                self._ty_alone, CausalTask(path, (len(text),), text)
+            )
+            if receiver is None or is_informative(receiver.type):
+                return []
+        return self._offers_of(self._pool, path, text)
+
+    def _offers_of(self, pool: WorkerPool, path: str, text: str) -> list[str]:
+        names: list[str] = json.loads(self._run(pool, CompletionTask(path, text)) or "[]")
         return names
 
-    def _run(self, task: Task) -> bytes | None:
+    def _run(self, pool: WorkerPool, task: Task) -> bytes | None:
         if self.has_failed:
             return None
         try:
-            return self._pool.run(task, self.layout, Options.deadline)
+            return pool.run(task, self.layout, Options.deadline)
         except (WorkerLostError, SemanticDatasetError) as error:
             self.has_failed = True
             reason = str(error).rstrip(".")

@@ -45,7 +45,7 @@ def plain(base_model, project):
 
 @pytest.fixture(scope="module")
 def analysis(project):
-    with closing(LiveAnalysis("ty", open_source(str(project)).layout)) as live:
+    with closing(LiveAnalysis("auto", open_source(str(project)).layout)) as live:
         yield live
 
 
@@ -88,6 +88,7 @@ def with_stream(base_model, causal_store, tmp_path_factory):
     [
         (f"{LAMP}lamp.", "flicker_twice"),
         (f"{LAMP}print(f'{{{{ {{1}} {{lamp.", "flicker_twice"),
+        (f"{LAMP}def make():\n    return Lamp()\nmade = make()\nmade.", "flicker_twice"),
         ("import os\nos.", "getcwd"),
         ("from shop import lamps\nlamps.", "Lamp"),
         (f"{ROOM}return self.", "sweep"),
