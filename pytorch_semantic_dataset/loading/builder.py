@@ -72,7 +72,7 @@ def load(
         EngineError: Ray is not installed, or its cluster cannot do the work.
 
     Example:
-        >>> row = psd.load("small", split="train", source="my_project/", analyzer="ty")[0]
+        >>> row = psd.load("small", split="train", source="my_project/")[0]
         >>> row["file_path"], row["chunk_info"], len(row["semantic_embeddings"][0])
         ('garage/core.py', 'lines_1_12', 384)
     """
@@ -105,7 +105,7 @@ class PyTorchSemanticDataset(SourceBuilder, datasets.GeneratorBasedBuilder):  # 
         ModelError: The tokenizer or the embedding model cannot be found.
 
     Example:
-        >>> builder = psd.PyTorchSemanticDataset("small", source="my_project/", analyzer="ty")
+        >>> builder = psd.PyTorchSemanticDataset("small", source="my_project/")
         >>> builder.download_and_prepare()
         >>> builder.as_dataset().num_rows, builder.statistics.files
         ({'train': 8, 'test': 1}, 9)
