@@ -1,5 +1,6 @@
 """The resolver for `auto`: ty, with pyrefly behind it for what is not annotated."""
 
+import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import lru_cache
@@ -13,9 +14,11 @@ from ..syntax.tree import Position
 from ..syntax.type_names import is_informative, normalise_type, result_of, split_top_level
 from .hints import NO_HINTS, Hints
 from .pyrefly.hinted import HintedResolver
-from .pyrefly.resolver import PyreflyResolver, may_be_of_the_call
+from .pyrefly.resolver import PyreflyResolver, is_of_an_instance, may_be_of_the_call
 from .resolver import NO_VALUE, DefinitionLocation
 from .ty.resolver import TyResolver
+
+_RUNS_IN_A_CALL = re.compile(r"(?:__call__|__init__|__new__|forward)\b")
 
 T = TypeVar("T")
 R = TypeVar("R", TyResolver, PyreflyResolver, HintedResolver)
@@ -85,6 +88,7 @@ class AutoResolver:
         self._hints = NO_HINTS
         self._uses_hints = False
         self._layout = layout
+        self._saved_lines = lru_cache(64)(lambda file: read_copy(file).split("\n"))
         # What the hints give the parameters of the files that keywords have led to.
         self._parameter_types: dict[Path, dict[Position, str | None]] = {}
         self._ty = _OnDemand(lambda: TyResolver(layout, scratch))
@@ -141,7 +145,13 @@ class AutoResolver:
         # A plain name is found without any types, so there pyrefly knows no more than ty.
         needs_types = [identifier.role in ("member", "keyword") for identifier in identifiers]
         missing = [i for i, answer in enumerate(answers) if needs_types[i] and not _has_any(answer)]
-        return _improved(answers, identifiers, missing, lambda: self._pyrefly().locate, _has_any)
+        answers = _improved(answers, identifiers, missing, lambda: self._pyrefly().locate, _has_any)
+        misled = [i for i in missing if self._is_method_that_runs(identifiers[i], answers[i])]
+        if misled:
+            called = [identifiers[index]._replace(role="called") for index in misled]
+            for index, answer in zip(misled, self._pyrefly().locate(called), strict=True):
+                answers[index] = answer
+        return answers
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         if self._uses_hints:
@@ -192,7 +202,29 @@ class AutoResolver:
             is_right = is_called[index] and is_as_good and not _is_vaguer(other, own)
             if is_right or _outranks(other, own, _worth):
                 answers[index] = other
+        misled = [i for i in unsure if is_called[i] and is_of_an_instance(answers[i])]
+        if misled:
+            called = [identifiers[index]._replace(role="called") for index in misled]
+            for index, answer in zip(misled, self._pyrefly().infer(called), strict=True):
+                answers[index] = answer
         return answers
+
+    def _is_method_that_runs(
+        self, identifier: Identifier, found: list[DefinitionLocation] | Failure
+    ) -> bool:
+        """Return whether pyrefly points from a called member to another name, such as `forward`."""
+        file, text = self._document
+        is_called = identifier.role == "member" and text.startswith("(", identifier.end)
+        if not (self._uses_hints and is_called) or found is Failure.FAILED or not found:
+            return False
+        first = found[0]
+        if first.file is None or first.is_module:
+            return False
+        lines = text.split("\n") if first.file == file else self._saved_lines(first.file)
+        line = "".join(lines[first.line - 1 : first.line])
+        return bool(_RUNS_IN_A_CALL.match(line, first.column)) and not line.startswith(
+            identifier.name, first.column
+        )
 
     def _read_parameter_types(self, file: Path) -> dict[Position, str | None]:
         """Return the types of all of a file's parameters, so that it need be opened only once."""

@@ -13,6 +13,7 @@ from ...errors import Failure
 from ...processes.language_server import LanguageServer
 from ..project.layout import Layout, read_copy
 from ..project.python_files import dotted_name
+from ..syntax.signatures import names_in_any
 from ..syntax.tree import Position
 from .resolver import DefinitionLocation
 
@@ -71,7 +72,7 @@ class Editor:
         return list(map(_member_names, self.ask_at("completion", positions)))
 
     def parameters_at(self, positions: Iterable[Position]) -> list[list[str] | Failure]:
-        """Return the parameters of the first overload of the call around each position, with stars."""
+        """Return the parameters that the call around each position may have, with their stars."""
         return list(map(_parameter_names, self.ask_at("signatureHelp", positions)))
 
     def ask(self, method: str, **parameters: Any) -> Any:
@@ -128,10 +129,12 @@ def _member_names(reply: Any) -> list[str] | Failure:
 def _parameter_names(reply: Any) -> list[str] | Failure:
     if reply is Failure.FAILED:
         return Failure.FAILED
-    if not reply or not reply["signatures"]:
-        return []
-    names = []
-    for parameter in reply["signatures"][0].get("parameters") or ():
-        if match := re.match(r"(\**\w+)(?:[:=]|$)", parameter["label"]):
-            names.append(match[1])
-    return names
+    overloads = [
+        [
+            match[1]
+            for parameter in signature.get("parameters") or ()
+            if (match := re.match(r"(\**\w+)(?:[:=]|$)", parameter["label"]))
+        ]
+        for signature in (reply["signatures"] if reply else ())
+    ]
+    return names_in_any(overloads)

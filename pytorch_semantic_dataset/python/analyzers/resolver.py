@@ -90,7 +90,7 @@ class Resolver(Protocol):
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
         """Return, for each position inside a call's brackets, the callee's parameters.
 
-        They are names, with their stars if they have any.
+        They are names, with their stars if they have any. Those of overloads are `names_in_any`.
         """
 
     def close(self) -> None:

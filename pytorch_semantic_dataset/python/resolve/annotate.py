@@ -114,10 +114,11 @@ def symbol_info(
         raw_type: Its type as the analyzer wrote it, if the analyzer was asked.
         path: Its file, if it could be the name in the defining statement itself.
     """
+    is_defined_here = target is not None and _is_defined_at(identifier, target, path)
     found = symbol_type(
         target.definition if target else None,
         raw_type if isinstance(raw_type, str) else None,
-        is_at_definition=identifier.role == "binding",
+        is_at_definition=identifier.role == "binding" or is_defined_here,
     )
     if target is None:
         is_module = found.text == "module" and identifier.role != "keyword"
@@ -126,8 +127,7 @@ def symbol_info(
 
     location, definition = target.location, target.definition
     kind = definition.kind
-    is_in_same_file = path is not None and target.path == path
-    if is_in_same_file and location.position == identifier.position:
+    if is_defined_here:
         kind = _KIND_AT_DEFINITION.get(kind, kind)
     # If the trail ends at an import, the real definition is somewhere else.
     defined_in = None if definition.imported_from else target.path
@@ -145,6 +145,18 @@ def symbol_info(
         defined_line=max(location.line, 1) if defined_in else None,
         scope="builtin" if is_builtin else definition.scope,
         type_origin=found.origin,
+    )
+
+
+def _is_defined_at(identifier: Identifier, target: Target, path: str | None) -> bool:
+    """Return whether an identifier of a file is the very name that a definition binds."""
+    if path is None or target.path != path:
+        return False
+    # For `self.name = value`, ty points at `self`.
+    is_member = identifier.role == "member" and target.definition.kind == "attribute"
+    start = target.location.position
+    return start == identifier.position or (
+        is_member and start < identifier.position < target.definition.bound_from
     )
 
 

@@ -81,6 +81,8 @@ class _Rank(NamedTuple):
     # one after `if TYPE_CHECKING: ... else:`, for an import that is not made at run time.
     is_fallback: bool
     is_for_other_python: bool
+    # The base in `class Dataset(Dataset)` is an earlier one.
+    is_still_being_defined: bool
     ends_at_import: bool
     has_other_name: bool
     is_overload: bool
@@ -291,13 +293,18 @@ class DefinitionIndex:
             return definition.kind != "method" or definition.name not in _RUN_UNSEEN
         # In `input = input()`, the second name does not mean the first. Only in a function would
         # the assignment make both local.
-        is_inside_its_own_assignment = (
-            identifier.role == "name"
-            and definition.kind in ("variable", "attribute")
-            and self._is_open(target.location)
-            and target.location.position < identifier.position < definition.bound_from
+        is_assigned = (
+            definition.kind in ("variable", "attribute") and definition.scope != "function"
         )
-        return definition.scope == "function" or not is_inside_its_own_assignment
+        return not (is_assigned and self._is_inside_its_binding(identifier, target))
+
+    def _is_inside_its_binding(self, identifier: Identifier, target: Target) -> bool:
+        """Return whether a plain name stands in a candidate's own assignment or header."""
+        return (
+            identifier.role == "name"
+            and self._is_open(target.location)
+            and target.location.position < identifier.position < target.definition.bound_from
+        )
 
     def _unresolved_import(self, identifier: Identifier) -> Target | None:
         """Return the import statement that an identifier stands in, which still names a module."""
@@ -316,6 +323,8 @@ class DefinitionIndex:
             or self._is_run_time_stand_in(identifier, target),
             # In the open file, the use may be in that very branch.
             is_for_other_python=definition.is_for_other_python and not self._is_open(location),
+            is_still_being_defined=definition.kind in _DEFINED
+            and self._is_inside_its_binding(identifier, target),
             ends_at_import=definition.imported_from is not None,
             has_other_name=definition.name != identifier.name,
             is_overload=definition.is_overload,

@@ -78,7 +78,9 @@ def symbol_type(
         return _typed(inferred, INFERRED)
     # Jedi forgets the type arguments of `names: list[str] = []`.
     is_vague = inferred is None or "Unknown" in split_top_level(inferred, "|")
-    if is_vague or annotated.startswith(f"{inferred}["):
+    # In `user: User | None = None`, the first value says nothing of what the name is for.
+    is_placeholder = is_at_definition and inferred == "None"
+    if is_vague or is_placeholder or annotated.startswith(f"{inferred}["):
         return _typed(annotated, ANNOTATION)
     return _typed(inferred, ANNOTATION)
 

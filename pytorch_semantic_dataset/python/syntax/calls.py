@@ -102,9 +102,7 @@ def _position_in_operator(file: ParsedFile, node: Node) -> Position | None:
         return line, column
     if not rest or operator.start_byte + 1 < rest[0].start_byte:
         return line, column + 1
-    # There is none in `size+1`, which has the type of `size`.
-    is_step = operator.type in ("+", "-") and rest[0].type == "integer"
-    return position_of_value(file, left) if is_step and left.type != "binary_operator" else None
+    return None
 
 
 def _read_call(file: ParsedFile, node: Node) -> Call:

@@ -31,6 +31,8 @@ _NOT_DOCUMENTATION = re.compile(
     # A label, as in "NB: ...", "Note [Strides]" or "error: ...", or a pointer to somewhere else.
     r"\A(?:(?i:todo|fixme|xxx|hack|n\.?b|note|warning|important|see|keep|copied|adapted|taken|based on)\b"
     r"|(?i:(?:defined|implemented) in) "
+    # The heading of several definitions.
+    r"|(?i:these|the following|below)\b"
     r"|(?i:bug|\w*error|variant|from|source|ref)\s*:|https?:|GH ?#?\d|Section\b)"
     r"|(?i:copyright\b|\blicen[cs]ed under|\bSPDX-|all rights reserved|source code is licensed)"
     # A rule of dashes makes a heading of it.

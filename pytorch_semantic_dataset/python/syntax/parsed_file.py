@@ -12,7 +12,7 @@ from .scope_table import ScopeTable
 from .scopes import Binding, Scope
 from .tree import Position, SyntaxTree
 
-Role = Literal["name", "binding", "member", "keyword", "dotted", "outer", "callee"]
+Role = Literal["name", "binding", "member", "keyword", "dotted", "outer", "callee", "called"]
 
 # An identifier's role by its parent's type, and by the field that it fills there. Which ones are
 # bindings is for the scope table to say.
@@ -45,7 +45,8 @@ class Identifier(NamedTuple):
         role: What the syntax does with it. A "binding" gives it a value, a "member" follows a dot
             or is a keyword in a class pattern, a "keyword" names an argument, a "dotted" one is in
             an import, and an "outer" one follows `global` or `nonlocal`. Any other is a plain "name".
-            A "callee" stands only in questions, which are then about the signature of its call.
+            Two more stand only in questions to pyrefly. For a "callee" they are about the signature
+            of its call, and for a "called" one about the object itself.
         scope: A number that is equal for identifiers that look names up in the same scopes. It is
             the number of the first scope in the file's table that may have the name.
         owner: The name of the class around it, if any.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from .calls import Call
@@ -102,6 +102,11 @@ def joined_parameter(parameters: Sequence[Parameter]) -> Parameter:
         annotation=_union(one.annotation for one in parameters),
         default="..." if len(defaults) > 1 else defaults.pop(),
     )
+
+
+def names_in_any(overloads: Iterable[Sequence[str]]) -> list[str]:
+    """Return the parameters of some overloads as one list: all first ones, all second ones, and so on."""
+    return list(dict.fromkeys(name for names in zip_longest(*overloads) for name in names if name))
 
 
 def likeness(written: Signature, shown: Signature) -> float:

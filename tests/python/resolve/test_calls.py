@@ -120,7 +120,16 @@ class Net:
     def run(self):
         return self.inner(1)
 
-Net(Dense())
+class Switch:
+    @overload
+    def __call__(self, value: int) -> int: ...
+    @overload
+    def __call__(self, value: str) -> str: ...
+
+def apply(net, step):
+    return step(net.inner(2)), step(3)
+
+apply(Net(Dense()), Switch() if grid else Dense())
 """
 
 
@@ -230,14 +239,19 @@ def test_a_keyword_has_the_type_that_is_inferred_in_another_file(tmp_path):
 
 def test_a_called_instance_keeps_its_own_class(records):
     assert at(records["auto"], "self.inner(1)", "inner")["type"] == "Dense"
+    assert at(records["auto"], "step(3)", "step")["type"] == "Dense | Switch"
+    inner = at(records["auto"], "net.inner(2)", "inner")
+    assert (inner["type"], inner["definition"]) == ("Dense", "self.inner = inner")
 
 
 def test_the_arguments_after_a_cursor_choose_no_overload(source, tmp_path):
     state = ResolverState("ty", open_source(str(source)).layout, tmp_path)
     cursor = CODE.index("grid.size(0)") + len("grid.size")
-    found = CursorContexts.from_bytes(state.run(CausalTask("use.py", (cursor,))))
+    in_call = CODE.index("grid.view(-1)") + len("grid.view(")
+    found = CursorContexts.from_bytes(state.run(CausalTask("use.py", (cursor, in_call))))
     state.close()
     assert found.distinct[0].type == "(self, axis: int | None = ...) -> list[int] | int"
+    assert found.distinct[1].parameters == "kind, *sizes"
 
 
 def test_a_string_defines_the_attribute_that_its_call_makes():

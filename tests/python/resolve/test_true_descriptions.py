@@ -35,6 +35,13 @@ from collections.abc import Callable
 from typing import Dict, Literal, TypeVar
 
 import arrays
+from argparse import Namespace
+from string import Template
+
+class Template(Template):
+    # These are filled in later.
+    def fill_in(self):
+        self.options: Namespace | None = None
 
 class List:
     """A form field that holds several values."""
@@ -78,6 +85,14 @@ def test_a_name_is_not_taken_for_one_of_typings(records, name, type_name):
     assert last_named(records, name)["type"] == type_name
 
 
+def test_a_class_is_not_its_own_base(records):
+    assert last_named(records, "Template")["module"] == "string"
+
+
+def test_a_declared_attribute_is_more_than_its_first_value(records):
+    assert last_named(records, "options")["type"] == "Namespace | None"
+
+
 def test_os_path_is_a_module(records):
     path = last_named(records, "path")
     assert (path["kind"], path["type"], path["module"]) == ("module", "module", "posixpath")
@@ -94,7 +109,7 @@ def test_signatures_are_those_of_the_target_python(records):
     [
         ("Array", "A block of numbers."),
         ("total", "Return how many numbers there are."),
-        *((name, None) for name in ("steps", "mean", "dict", "get", "Callable")),
+        *((name, None) for name in ("steps", "mean", "fill_in", "dict", "get", "Callable")),
     ],
 )
 def test_a_docstring_says_what_the_name_is_or_is_absent(records, name, docstring):

@@ -5,7 +5,8 @@ many positions in one request. It writes every class with its module, like `buil
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from ..editor import (
     protocol_position,
     saved_text,
 )
+from ..hints import Patch, PositionMap, apply_patches
 from ..resolver import NO_VALUE, DefinitionLocation
 from ..search_path import SearchPath
 from .setup import start_pyrefly, unedited
@@ -40,6 +42,7 @@ _CONSTRUCTOR = re.compile(
     r"(?:typing\.Self@)?(?P<cls>\w+\.[\w.]+)"
 )
 _FAILED_ON_FILE = "pyrefly failed on a whole file"
+_RUN_BY_INSTANCE = re.compile(r"\A(?:\[.*?\])?\(self: |def (?:\w+\.)*(?:__call__|forward)\b")
 _CALL_METHOD = re.compile(
     r"def (?P<owner>[\w.]+)\.(?P<name>__call__|forward)\b(?:(?:\[.*?\])?\(self: (?P<rest>.*))?"
 )
@@ -67,11 +70,10 @@ class PyreflyResolver:
         self._saved_lines = lru_cache(256)(_lines_if_wide)
 
     def open(self, file: Path, text: str) -> None:
-        text = self._search_path.with_aliases(as_run(file, text))
-        self._file, self._lines = file, text.split("\n")
+        self._file = file
         # pyrefly ignores a script without the usual ending.
         self._document = file if file.suffix in MODULE_SUFFIXES else as_script(file)
-        self._editor.open(self._document, text, is_saved=text == self._saved_text(self._document))
+        self._show(self._search_path.with_aliases(as_run(file, text)))
         self._module = self._layout.module_name(file)
 
     def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:
@@ -90,6 +92,9 @@ class PyreflyResolver:
         return [_plain_form(text, self._module) or None for text in types]
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
+        if any(one.role == "called" for one in identifiers):
+            with self._calls_spelled_out(identifiers) as (moved, _):
+                return self.infer(moved)
         positions = [identifier.position for identifier in identifiers]
         types = dict(zip(positions, self.qualified_types(positions), strict=True))
         for name, result in self._results_of_decorated(identifiers).items():
@@ -100,6 +105,9 @@ class PyreflyResolver:
         return [_without_call(types[one.position], one) for one in identifiers]
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
+        if any(one.role == "called" for one in identifiers):
+            with self._calls_spelled_out(identifiers) as (moved, positions):
+                return [self._moved_back(found, positions) for found in self.locate(moved)]
         replies = self._editor.ask_at("definition", self._places(identifiers))
         return list(map(self._locations, replies))
 
@@ -111,6 +119,40 @@ class PyreflyResolver:
 
     def close(self) -> None:
         self._server.close()
+
+    @contextmanager
+    def _calls_spelled_out(
+        self, names: Sequence[Identifier]
+    ) -> Iterator[tuple[list[Identifier], PositionMap]]:
+        """Show `layer.__call__(x)` for each `layer(x)`, so that pyrefly tells of `layer` itself."""
+        ends = sorted({(one.line, one.column + len(one.name)) for one in names})
+        patches = [Patch(end, ".__call__") for end in ends]
+        positions, text = PositionMap(patches), "\n".join(self._lines)
+        self._show(apply_patches(text, patches))
+        yield (
+            [
+                one._replace(column=positions.patched(one.position)[1], role="member")
+                for one in names
+            ],
+            positions,
+        )
+        self._show(text)
+
+    def _moved_back(
+        self, found: list[DefinitionLocation] | Failure, positions: PositionMap
+    ) -> list[DefinitionLocation] | Failure:
+        if found is Failure.FAILED:
+            return found
+        return [
+            one.at(positions.original(one.position) or one.position)
+            if one.file == self._file
+            else one
+            for one in found
+        ]
+
+    def _show(self, text: str) -> None:
+        self._lines = text.split("\n")
+        self._editor.open(self._document, text, is_saved=text == self._saved_text(self._document))
 
     def _places(self, identifiers: Sequence[Identifier]) -> list[Position]:
         return [self._in_utf16(identifier.position) for identifier in identifiers]
@@ -222,6 +264,11 @@ def may_be_of_the_call(raw_type: object, identifier: Identifier, text: str) -> b
     head, bracket, _ = str(raw_type).partition("(")
     is_function = head.endswith(f".{identifier.name}")
     return head.startswith("builtins.type[") or bool(bracket and not is_function)
+
+
+def is_of_an_instance(raw_type: object) -> bool:
+    """Return whether a called name's type is a method's signature, which is not its own."""
+    return isinstance(raw_type, str) and bool(_RUN_BY_INSTANCE.search(raw_type))
 
 
 def _without_call(text: str | None, identifier: Identifier) -> str | None:
