@@ -1,27 +1,42 @@
 """Weigh the clues to the type of a slot that is also given values of unknown type.
 
 Code says much about a value without naming its type: which members it uses, where it passes the
-value on, and what it compares it with. Each kind of clue has a weight, after how often it proved right
-on the answer key's development packages. A class is taken only if its clues add up to 1, it has all
-the members that are used, and no caller is known to pass anything else.
+value on, and what it compares it with. A clue is *strong* if it was all but always right on the
+answer key's development packages, and *weak* if it mostly was. A class is taken only if it has all the
+members that are used, no caller is known to pass anything else, and one strong clue or two weak ones
+speak for it, beyond any that speak for another.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ..target import BUILTIN_MEMBERS
-from .operations import ARITHMETIC, NUMBERS
+from ..target import STANDARD_MODULES
+from .members import PROTOCOL_MEMBERS, MemberIndex
+from .operations import NUMBERS
 from .outline import Usage, Use
-from .program import ClassNode, Program
-from .types import CALLABLE, INT, NONE, STR, UNKNOWN, Type, Types, items_of, union
+from .program import Program
+from .types import (
+    BOOL,
+    CALLABLE,
+    CLASS_OBJECT,
+    INT,
+    NONE,
+    STR,
+    UNKNOWN,
+    Type,
+    Types,
+    items_of,
+    union,
+)
 
-_NUMBER = "number"
-_PROTOCOL_MEMBERS = {"__call__", "__contains__", "__getitem__", "__iter__", "__len__"}
+WEAK, STRONG = 1, 2
 _NO_CLASS = union(UNKNOWN, NONE)
+_PLAIN = NUMBERS | {STR, Type("builtins.bytes")}
 _INDEXED_BY_INT = ("builtins.list", "builtins.tuple", "builtins.str", "builtins.bytes")
+_DICT, _MAPPING = Type("builtins.dict"), Type("typing.Mapping")
 # What is commonly passed where these are declared.
-_DECLARED_AS = {"typing.SupportsIndex": INT, "torch.SymInt": INT}
+_DECLARED_AS = {"typing.SupportsIndex": INT, "torch.SymInt": INT, "typing.LiteralString": STR}
 
 
 @dataclass
@@ -34,12 +49,10 @@ class Clues:
         guessed: What the calls pass that have only their callee's name in common with its function.
         default: The type of its default, if it is a parameter with one.
         name: Its name, if it is a parameter.
-        custom: The type that a framework's custom gives it.
-        has_other_callers: Whether Python itself calls its function, with values of any type.
-        members: The members that are used.
-        uses: What else is done with it.
-        required: The declared type of each parameter that it is passed to.
-        peers: The types that it stands in for, or that the operators around it suggest.
+        role: For a method's parameter, a value that it shares with those of the method's overrides.
+        has_other_callers: Whether Python or a library's users call its function, with who knows what.
+        usage: What is done with it.
+        suggested: The types that other code suggests, each with the kind and the weight of that clue.
     """
 
     count: int = 0
@@ -47,204 +60,138 @@ class Clues:
     guessed: set[Type] = field(default_factory=set)
     default: Types = frozenset()
     name: str | None = None
-    custom: Type | None = None
+    role: Hashable = None
     has_other_callers: bool = False
-    members: set[str] = field(default_factory=set)
-    uses: set[Use] = field(default_factory=set)
-    required: set[tuple[Types, bool]] = field(default_factory=set)
-    peers: set[tuple[str, Type]] = field(default_factory=set)
+    usage: Usage = field(default_factory=Usage)
+    suggested: set[tuple[str, int, Type]] = field(default_factory=set)
 
     def add_usage(self, usage: Usage) -> None:
-        self.members |= usage.members
-        self.uses |= usage.uses
+        self.usage.members |= usage.members
+        self.usage.uses |= usage.uses
 
-    def add(self, other: "Clues") -> None:
-        """Add the clues that come from the use of a value."""
-        self.members |= other.members
-        self.uses |= other.uses
-        self.required |= other.required
-        self.peers |= other.peers
+    def add_requirement(self, declared: Types, is_overload: bool) -> None:
+        """Note that it is passed to a parameter of a declared type."""
+        plain = {_DECLARED_AS.get(one.name, one) for one in declared} - {NONE}
+        if len(plain) == 1:
+            (one,) = plain
+            # The standard library's stubs declare protocols and aliases, more often than classes.
+            if one in _PLAIN or one.name.partition(".")[0] not in {*STANDARD_MODULES, "_typeshed"}:
+                self.suggested.add(("required", WEAK if is_overload else STRONG, one))
+
+    def add_operation(self, operator: str, other: Types, is_left: bool) -> None:
+        """Note that it is an operand of an `Operation`, beside one of a known type."""
+        names = {one.name for one in other}
+        if operator == "[]" and is_left and other == {STR}:
+            self.usage.members.add("keys")
+        elif operator == ":" and not is_left:
+            self.suggested.add(("index", STRONG, INT))
+        elif operator == "[]" and not is_left and names.issubset(_INDEXED_BY_INT):
+            self.suggested.add(("index", WEAK, INT))
+        elif operator == "in" and is_left and items_of(other) == {STR}:
+            self.suggested.add(("among", STRONG, STR))
+        elif operator == "or":
+            self.suggested |= {("stand-in", STRONG if one == STR else WEAK, one) for one in other}
+        elif operator == "+" and other == {STR}:
+            self.suggested.add(("joined", STRONG, STR))
+        elif operator not in ("[]", ":", "in") and other <= _PLAIN and operator != "%":
+            self.suggested |= {("operand", WEAK, one) for one in other}
 
     def of_use(self) -> "Clues":
         """Return a copy of the clues that also hold for whatever is put into this slot."""
-        copy = Clues()
         # Behind a test of its type, each use may be of another class.
-        if Use.TYPE_TESTED not in self.uses:
-            copy.add(self)
-        copy.uses &= {Use.COMPARED_WITH_NONE, Use.TRUTH_TESTED}
-        return copy
-
-
-def peer_of(operator: str, other: Types, is_left: bool) -> Clues:
-    """Return what an operation suggests of one operand, given the type of the other."""
-    names = {one.name for one in other}
-    if operator == ":":
-        other = frozenset() if is_left else union(INT)
-    elif operator == "[]" and is_left:
-        return Clues(members={"keys"}) if other == {STR} else Clues()
-    elif operator == "[]":
-        is_sequence = names.issubset(_INDEXED_BY_INT)
-        other = (
-            union(INT)
-            if is_sequence
-            else items_of(other)
-            if names == {"builtins.dict"}
-            else frozenset()
-        )
-    elif operator == "in":
-        other = items_of(other) if is_left else frozenset()
-    elif operator in ARITHMETIC and not other <= NUMBERS and operator != "+":
-        other = frozenset()
-    return Clues(peers={(operator, one) for one in other - _NO_CLASS})
+        if Use.TYPE_TESTED in self.usage.uses:
+            return Clues()
+        usage = Usage(set(self.usage.members), self.usage.uses - {Use.ASSIGNED, Use.RETURNED})
+        return Clues(usage=usage, suggested=set(self.suggested))
 
 
 class Judge:
-    """Concludes from clues, with what it knows of the classes of one program."""
+    """Concludes from clues, with what it knows of the classes and parameters of one program."""
 
     def __init__(self, program: Program, foreign_members: Mapping[str, frozenset[str]]) -> None:
         """`foreign_members` has the members of some classes from libraries, by the class."""
         self._program = program
-        self._foreign = {**BUILTIN_MEMBERS, **foreign_members}
-        self._namesakes: dict[str, Counter[Type]] = {}
-        self._owners: dict[frozenset[str], Types] = {}
-        self._definers: dict[str, list[ClassNode]] = defaultdict(list)
-        self._own_members: dict[ClassNode, set[str]] = {
-            cls: set(cls.outline.declared) for cls in program.classes.values()
-        }
-        for path, outline in program.outlines.items():
-            for store in outline.stores:
-                if store.receiver is None and store.owner:
-                    self._own_members[program.classes[path, store.owner]].add(store.name)
-        for cls, members in self._own_members.items():
-            for name in members:
-                self._definers[name].append(cls)
+        self._members = MemberIndex(program, foreign_members)
+        # The types that parameters are known to have, by their names and by their roles.
+        self._alike: dict[Hashable, set[Type]] = {}
 
-    def learn_names(self, parameters: Iterable[tuple[str, Types]]) -> None:
-        """Note the types that the parameters of each name are known to have."""
-        self._namesakes = defaultdict(Counter)
-        for name, types in parameters:
+    def learn(self, slots: Iterable[tuple[Clues, Types]]) -> None:
+        """Note the types that are known so far, as clues to other parameters like them."""
+        self._alike = defaultdict(set)
+        for clues, types in slots:
             if UNKNOWN not in types:
-                self._namesakes[name].update(types - {NONE})
+                for key in filter(None, (clues.name, clues.role)):
+                    self._alike[key] |= types - {NONE}
 
-    def conclude(
-        self, clues: Clues, types: Types, path: str, takes_protocols: bool
-    ) -> Types | None:
-        """Return the types to put in place of `Unknown` in a slot of the file at `path`, if any.
-
-        If it `takes_protocols`, that may be a mere `Iterable` or the like.
-        """
-        if Use.TYPE_TESTED in clues.uses:
+    def conclude(self, clues: Clues, types: Types, path: str) -> Types | None:
+        """Return the types to put in place of `Unknown` in a slot of the file at `path`, if any."""
+        usage, known = clues.usage, types - _NO_CLASS
+        if Use.TYPE_TESTED in usage.uses:
             return None
-        known = types - _NO_CLASS
-        votes: Counter[str] = Counter()
-        voted: dict[str, set[Type]] = defaultdict(set)
-        for _, weight, suggested in self.suggestions(clues, known):
-            fitting = {one for one in suggested if self._has_members(one, clues.members, path)}
+        weights: dict[str, dict[str, int]] = defaultdict(dict)
+        named: dict[str, set[Type]] = defaultdict(set)
+        for kind, weight, suggested in self._suggestions(clues, known):
+            fitting = {one for one in suggested - _NO_CLASS if self._members.fit(one, usage, path)}
             families = {self._family(one, path) for one in fitting}
             if len(families) == 1:
                 (family,) = families
-                votes[family] += weight
-                voted[family] |= fitting
-        found = None
-        if votes:
-            (best, weight), *rivals = votes.most_common()
-            is_unopposed = {self._family(one, path) for one in known} <= {best}
-            if is_unopposed and weight - sum(other for _, other in rivals) >= 10:
-                found = frozenset(voted[best])
-        fit = all(self._has_members(one, clues.members, path) for one in known)
-        if (
-            found is None
-            and takes_protocols
-            and fit
-            and not any(is_overload for _, is_overload in clues.required)
-        ):
-            found = _protocol(clues.members)
-        may_be_none = clues.uses & {Use.COMPARED_WITH_NONE}
-        return found | {NONE} if found and may_be_none else found
+                weights[family][kind] = max(weight, weights[family].get(kind, 0))
+                named[family] |= fitting
+        votes = Counter({family: sum(own.values()) for family, own in weights.items()})
+        for family, weight in votes.most_common(1):
+            is_unopposed = all(self._family(one, path) == family for one in known)
+            # Whatever class may be called, a function would do as well.
+            if is_unopposed and 2 * weight - votes.total() >= STRONG and family != CLASS_OBJECT:
+                found = frozenset(self._members.widest(one, usage, path) for one in named[family])
+                return _with_none(
+                    union(_MAPPING) if found == {_DICT} and not known else found, usage
+                )
+        return None
 
-    def suggestions(self, clues: Clues, known: Types) -> Iterator[tuple[str, int, Types]]:
-        """Yield the types that each clue suggests, with its weight."""
-        if clues.known_count and not clues.has_other_callers:
-            yield (
-                "callers2" if clues.known_count > 1 else "callers1",
-                10 if clues.known_count > 1 else 5,
-                known,
-            )
-        elif known - clues.default:
-            yield "partly", 5, known
-        yield "default", 5, clues.default - _NO_CLASS
-        yield "guessed", 5, frozenset(clues.guessed - _NO_CLASS)
-        if clues.custom:
-            yield "custom", 10, union(clues.custom)
-        for declared, is_overload in clues.required:
-            plain = frozenset(_DECLARED_AS.get(one.name, one) for one in declared) - {NONE}
-            if not any(
-                one == UNKNOWN or one.name.startswith(("typing.", "_typeshed.")) for one in plain
-            ):
-                yield f"required{is_overload}", 5 if is_overload else 10, plain
-        for operator, peer in clues.peers:
-            yield (
-                f"peer {operator}",
-                10 if operator in (":", "[]", "or") or peer == STR else 5,
-                union(peer),
-            )
-        if named := clues.members - _PROTOCOL_MEMBERS:
-            yield (
-                f"members{min(len(named), 2)}",
-                10 if len(named) > 1 else 5,
-                self._classes_with(frozenset(clues.members)),
-            )
-            if len({self._family(one, "") for one in known}) == 1 and clues.count:
-                yield "used", 5, known
-        if namesakes := self._namesakes.get(clues.name or ""):
-            yield f"namesakes{min(namesakes.total(), 2)}", 5, frozenset(namesakes)
+    def protocol(self, clues: Clues, types: Types, path: str) -> Types | None:
+        """Return the abstract class that a slot's values must belong to, if that is all that is used."""
+        usage, members = clues.usage, clues.usage.members
+        fit = all(self._members.fit(one, usage, path) for one in types - _NO_CLASS)
+        # The analyzer would take a protocol for less than the call that suggests more.
+        if not fit or Use.TYPE_TESTED in usage.uses:
+            return None
+        if "__call__" in members:
+            return _with_none(union(Type(CALLABLE)), usage)
+        if members & {"keys", "items", "values"} and self._members.fit(_DICT, usage, path):
+            return _with_none(union(_MAPPING), usage)
+        if "__iter__" in members and members <= PROTOCOL_MEMBERS and not clues.suggested:
+            return _with_none(union(Type("typing.Iterable")), usage)
+        return None
 
-    def _classes_with(self, members: frozenset[str]) -> Types:
-        """Return the topmost classes that have all of these members."""
-        if members not in self._owners:
-            rarest = min(
-                members - _PROTOCOL_MEMBERS, key=lambda one: (len(self._definers[one]), one)
-            )
-            heirs = {heir for cls in self._definers[rarest] for heir in cls.descendants}
-            own = {cls for cls in heirs if all(self._defines(cls, name) for name in members)}
-            found = {cls.qualified_name for cls in own if own.isdisjoint(cls.bases)}
-            foreign = {name for name, listed in self._foreign.items() if members <= listed}
-            if STR.name in foreign:
-                foreign -= {"builtins.bytes"}
-            self._owners[members] = frozenset(map(Type, found | foreign))
-        return self._owners[members]
-
-    def _defines(self, cls: ClassNode, member: str) -> bool:
-        return any(member in self._own_members[one] for one in cls.ancestry)
-
-    def _has_members(self, one: Type, members: set[str], path: str) -> bool:
-        """Return False if a value of this class surely lacks one of the members."""
-        if one in NUMBERS:
-            return members <= {"real", "imag", "bit_length", "is_integer", "to_bytes", "__class__"}
-        if one.name in BUILTIN_MEMBERS:
-            return members - {"__class__"} <= BUILTIN_MEMBERS[one.name]
-        classes = self._program.classes_named(one.name, path)
-        if not classes or any(cls.foreign_bases - {UNKNOWN.name} for cls in classes[0].ancestry):
-            return True
-        relatives = {*classes[0].ancestry, *classes[0].descendants}
-        return all(
-            not self._definers[name] or not relatives.isdisjoint(self._definers[name])
-            for name in members
-        )
+    def _suggestions(self, clues: Clues, known: Types) -> Iterator[tuple[str, int, Types]]:
+        """Yield the kind and the weight of each clue, and the types that it suggests."""
+        if clues.known_count > 1 and not clues.has_other_callers:
+            yield "callers", STRONG, known
+        elif clues.known_count or known - clues.default:
+            yield "callers", WEAK, known
+        # Any other default may well stand for "nothing".
+        if all(one.name.startswith("builtins.") for one in clues.default):
+            yield "default", STRONG if clues.default == {BOOL} else WEAK, clues.default
+        yield "guessed", WEAK, frozenset(clues.guessed)
+        yield from ((kind, weight, union(one)) for kind, weight, one in clues.suggested)
+        if named := clues.usage.members - PROTOCOL_MEMBERS:
+            owners = self._members.classes_with(clues.usage)
+            is_telling = len(named) > 1 or owners <= {STR, Type("re.Match")}
+            yield "members", STRONG if is_telling else WEAK, owners
+            # Whatever the other callers pass must have those members too.
+            yield "members", WEAK, known | clues.guessed
+        yield "namesakes", WEAK, frozenset(self._alike.get(clues.name, ()))
+        yield "namesakes", STRONG, frozenset(self._alike.get(clues.role, ()))
 
     def _family(self, one: Type, seen_from: str) -> str:
         if one in NUMBERS:
-            return _NUMBER
+            return INT.name
         classes = self._program.classes_named(one.name, seen_from)
         return classes[0].ancestry[-1].qualified_name if classes else one.name
 
 
-def _protocol(members: set[str]) -> Types | None:
-    """Return the abstract class that all values with these members belong to, if there is one."""
-    if "__call__" in members:
-        return union(Type(CALLABLE))
-    if members & {"keys", "items", "values"} and members <= BUILTIN_MEMBERS["builtins.dict"]:
-        return union(Type("typing.Mapping"))
-    if "__iter__" in members:
-        return union(Type("typing.Iterable"))
-    return None
+def _with_none(types: Types, usage: Usage) -> Types:
+    # Only a built-in value is commonly false without being None.
+    is_built_in = all(one.name.startswith("builtins.") for one in types)
+    is_tested = Use.TRUTH_TESTED in usage.uses and not is_built_in
+    return types | {NONE} if is_tested or Use.COMPARED_WITH_NONE in usage.uses else types

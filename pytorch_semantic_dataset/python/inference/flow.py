@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..syntax.tree import Position
 from .calls import CONSTRUCTORS, Argument, Callee, bind_arguments, find_callees
-from .clues import Clues, Judge, peer_of
+from .clues import STRONG, Clues, Judge
 from .docstrings import parse_documented
 from .findings import Expected, Finding, Invoked, Supplied
 from .outline import AttributeStore, CallSite, Expression, ParameterOutline, Use
@@ -115,16 +115,13 @@ class _FlowGraph:
         self._hand_clues_back()
         types = self._propagate()
         # What is settled flows on, and so may settle more. Protocols are a last resort.
-        for takes_protocols in (False, False, True):
-            judge.learn_names((one.name, types[slot]) for slot, one in self._parameters.items())
+        for conclude in (judge.conclude, judge.conclude, judge.protocol):
+            judge.learn((inflow.clues, types[slot]) for slot, inflow in self._inflows.items())
             for slot, inflow in self._inflows.items():
-                if UNKNOWN in types[slot]:
-                    found = judge.conclude(
-                        inflow.clues, types[slot], _path_of(slot), takes_protocols
-                    )
-                    if found:
-                        inflow.types |= found
-                        self._settled.add(slot)
+                is_open = UNKNOWN in types[slot]
+                if is_open and (found := conclude(inflow.clues, types[slot], _path_of(slot))):
+                    inflow.types |= found
+                    self._settled.add(slot)
             types = self._propagate()
         attributes = {
             slot: self._first_stores[slot.owner, slot.name]
@@ -146,10 +143,13 @@ class _FlowGraph:
     def _hand_clues_back(self) -> None:
         """Let what is done with a value count for the slots that it came from, two steps back."""
         for _ in range(2):
-            given = [(inflow.origins, inflow.clues.of_use()) for inflow in self._inflows.values()]
+            given = [
+                (one.origins, one.clues.of_use()) for one in self._inflows.values() if one.origins
+            ]
             for origins, clues in given:
                 for origin in origins & self._inflows.keys():
-                    self._inflows[origin].clues.add(clues)
+                    self._inflows[origin].clues.add_usage(clues.usage)
+                    self._inflows[origin].clues.suggested |= clues.suggested
 
     def _propagate(self) -> dict[Slot, Types]:
         """Return each slot's own types, with those of all the slots that flow into it."""
@@ -203,8 +203,8 @@ class _FlowGraph:
         for left, operator, right, _, owner in outline.operations:
             for subject, other, is_left in ((left, right, True), (right, left, False)):
                 if slot := self._slot_of(path, subject, owner):
-                    peer = peer_of(operator, program.types_of(path, other), is_left)
-                    self._inflows[slot].clues.add(peer)
+                    types = program.types_of(path, other)
+                    self._inflows[slot].clues.add_operation(operator, types, is_left)
 
     def _add_finding(self, finding: Finding) -> None:
         match finding:
@@ -215,9 +215,8 @@ class _FlowGraph:
                 inflow.types |= types
                 inflow.clues.count += 1
             case Expected(function, parameter, expected) if not parameter.is_annotated:
-                self._inflows[
-                    VariableSlot(function.path, parameter.position)
-                ].clues.custom = expected
+                clues = self._inflows[VariableSlot(function.path, parameter.position)].clues
+                clues.suggested.add(("custom", STRONG, expected))
 
     def _add(self, slot: Slot, argument: Argument, is_only_receiver: bool) -> None:
         """Put a value into a slot. Unless it `is_only_receiver`, the value may go elsewhere instead."""
@@ -313,7 +312,7 @@ class _FlowGraph:
         for keyword, value in takewhile(lambda argument: argument[0] != "*", call.arguments):
             declared = dict(parameters).get(keyword) if keyword else next(positional, ("", None))[1]
             if declared and (slot := self._slot_of(path, value, call.owner)):
-                self._inflows[slot].clues.required.add((declared, is_overload))
+                self._inflows[slot].clues.add_requirement(declared, is_overload)
 
     def _add_store(self, path: str, store: AttributeStore) -> None:
         program = self._program
@@ -335,6 +334,14 @@ class _FlowGraph:
             clues.guessed.clear()
             return
         clues.name = parameter.name
+        if function.owner and outline.short_name not in CONSTRUCTORS:
+            root = function.owner.ancestry[-1]
+            clues.role = (
+                root,
+                outline.short_name,
+                outline.parameters.index(parameter),
+                parameter.name,
+            )
         clues.add_usage(parameter.usage)
         if parameter.default:
             clues.default = self._program.types_of(function.path, parameter.default)
@@ -348,7 +355,8 @@ class _FlowGraph:
         elif parameter.documented:
             stated = parse_documented(parameter.documented, self._program.only_class_called)
         inflow.types |= stated - {UNKNOWN}
-        clues.has_other_callers = _is_called_by_python(outline.short_name)
+        is_exported = outline.name in self._program.outlines[function.path].exports
+        clues.has_other_callers = is_exported or _is_called_by_python(outline.short_name)
         is_open = clues.has_other_callers or Use.TYPE_TESTED in parameter.usage.uses
         # A flag stays a flag. Any other default is only one of the values that may be given.
         if clues.default == {BOOL}:

@@ -66,7 +66,9 @@ class Use(StrEnum):
     COMPARED_WITH_NONE = auto()
     # As in `if name:` or `name or other`.
     TRUTH_TESTED = auto()
-    # By `isinstance` and its like.
+    # One of its members is used without a call.
+    FIELD_READ = auto()
+    # By `isinstance` and its like, or against a sentinel.
     TYPE_TESTED = auto()
 
 
@@ -279,7 +281,7 @@ class Outline:
     """All that the inference needs from one file, in the order of the text.
 
     Its `imports` are the names that its top level imports, each with the dotted name of what that is.
-    A star stands for the name in both.
+    A star stands for the name in both. Its `exports` are the names in `__all__`.
     """
 
     imports: list[tuple[str, str]] = field(default_factory=list)
@@ -289,3 +291,4 @@ class Outline:
     calls: list[CallSite] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     stores: list[AttributeStore] = field(default_factory=list)
+    exports: set[str] = field(default_factory=set)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from tree_sitter import Node
 
+from ..resolve.name_trails import exported_names
 from ..syntax.headers import parameter_name
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.parser import captures
@@ -109,6 +110,7 @@ class _Reader:
         for body, function in self._functions.items():
             if body and body.owner and function.position in self._read_by_frameworks:
                 self._add_results(function, self._table.syntax(body.owner).binder)
+        self._outline.exports = set(exported_names(self._parsed) or ())
         return self._outline
 
     def _read_node(self, node: Node, kind: str) -> None:
@@ -137,7 +139,10 @@ class _Reader:
                 function.is_resumable = True
                 self._results[function.position].append(node)
             case "attribute":
-                self._usage(node.children[0]).members.add(self._parsed.source(node.children[-1]))
+                usage = self._usage(node.children[0])
+                usage.members.add(self._parsed.source(node.children[-1]))
+                if not self._parsed.data.startswith(b"(", node.end_byte):
+                    usage.uses.add(Use.FIELD_READ)
             case "__iter__" | "keys":
                 self._usage(node).members.add(kind)
             case "tested":
@@ -426,8 +431,16 @@ class _Reader:
         elif operator in ("in", "not in"):
             self._usage(right).members.add("__contains__")
             self._add_operation(read(left), "in", read(right))
-        elif len(operands) == 2 and operator not in ("is", "is not"):
+        elif operator in ("is", "is not") or self._is_default_of(left, right):
+            self._usage(left).uses.add(Use.TYPE_TESTED)
+        elif len(operands) == 2:
             self._add_operation(read(left), operator, read(right), read(node))
+
+    def _is_default_of(self, variable: Node, value: Node) -> bool:
+        """Return whether `value` is the name that the parameter `variable` has for its default."""
+        parameter = self._variable(variable)
+        default = parameter.default if isinstance(parameter, ParameterOutline) else None
+        return bool(default and default.name and default.name == self._expressions.last_name(value))
 
     def _subscript(self, node: Node) -> None:
         container, key, *more = parts_of(node)

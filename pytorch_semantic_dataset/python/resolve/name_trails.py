@@ -49,7 +49,7 @@ class Namespace(NamedTuple):
 def read_namespace(file: ParsedFile, owner: DefinitionLocation) -> Namespace | None:
     """Return the names of the module or class at a location in a file, or None if neither is there."""
     if owner.is_module:
-        return Namespace(file.scopes.root, _exports(file))
+        return Namespace(file.scopes.root, exported_names(file))
     table = file.scopes_around(owner.position)
     binding = table.binding_at(owner.position)
     if binding is None or binding.kind != "class":
@@ -57,7 +57,8 @@ def read_namespace(file: ParsedFile, owner: DefinitionLocation) -> Namespace | N
     return Namespace(table.scope_at(binding.start))
 
 
-def _exports(file: ParsedFile) -> frozenset[str] | None:
+def exported_names(file: ParsedFile) -> frozenset[str] | None:
+    """Return the strings in `__all__`, or None unless one plain list of strings gives them all."""
     bindings = file.scopes.root.bindings.get("__all__")
     if not bindings or file.text.count("__all__") > 1:
         return None
