@@ -1,5 +1,6 @@
 """Infer the hints of a whole source, in rounds that each build on the hints of the one before."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from typing import TypeVar
@@ -41,10 +42,9 @@ _HINTS = {
     if analyzer.takes_hints
 }
 
-# Each round takes about as long as checking the source once. Those after the second add little, so a
-# large source goes without them.
-_ROUNDS, _ROUNDS_IF_LARGE = 4, 2
-_LARGE_BYTES = 4 * 2**20
+# Each round takes about as long as checking the source once, and adds less than the one before. So
+# these are the most rounds that a source of up to so many bytes gets.
+_ROUNDS = {2**15: 8, 2**22: 4, math.inf: 2}
 # Small sources are worked on side by side, and their bars would only flicker.
 _FILES_WORTH_A_BAR = 32
 _WITHOUT_FILE = "No types are inferred from it"
@@ -96,8 +96,9 @@ def _run_rounds(
 
     inference = Inference(fingerprints.graph, FRAMEWORKS)
     fingerprints = fingerprints.with_hints(inference.first_hints)
-    is_large = sum(file.size_bytes for file in files) > _LARGE_BYTES
-    for number in range(1, (_ROUNDS_IF_LARGE if is_large else _ROUNDS) + 1):
+    size = sum(file.size_bytes for file in files)
+    rounds = next(count for limit, count in _ROUNDS.items() if size <= limit)
+    for number in range(1, rounds + 1):
         runner = AnalysisRunner(tree, options, pool, fingerprints)
         types = _results(runner, f"Inferring, round {number}", tasks, list[str | None])
         lost |= runner.lost

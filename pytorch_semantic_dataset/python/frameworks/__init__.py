@@ -4,6 +4,6 @@ Each module here defines one `Framework`, which `inference/findings.py` describe
 write such a module and list it below.
 """
 
-from . import pytorch
+from . import pytorch, standard_library
 
-FRAMEWORKS = (pytorch.FRAMEWORK,)
+FRAMEWORKS = (pytorch.FRAMEWORK, standard_library.FRAMEWORK)

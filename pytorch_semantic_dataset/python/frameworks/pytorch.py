@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..inference.findings import Attribute, Cast, Declared, Expected, Finding, Framework, Supplied
 from ..inference.outline import CallContext, CallSite
 from ..inference.program import ClassNode, FunctionNode, Program
-from ..inference.types import NONE, UNKNOWN, Type, items_of, results_of, union
+from ..inference.types import FLOAT, INT, NONE, UNKNOWN, Type, items_of, results_of, union
 
 _TENSOR = Type("torch._tensor.Tensor")
 _FUNCTION = "torch.autograd.function.Function"
@@ -71,6 +71,19 @@ class Variable:
     def __new__(cls, *args, **kwargs) -> torch.Tensor: ...
 """,
 }
+# By their annotations, these would make a `Parameter` of a `Parameter`.
+_OVERLAYS["einops.einops"] = (
+    "import typing as _hint_typing\nimport torch as _hint_torch\n"
+    + "".join(
+        f"""
+@_hint_typing.overload
+def {name}(tensor: _hint_torch.Tensor, pattern: str, *more, **lengths) -> _hint_torch.Tensor: ...
+@_hint_typing.overload
+def {name}[T](tensor: list[T] | T, pattern: str, *more, **lengths) -> T: ...
+"""
+        for name in ("rearrange", "reduce", "repeat")
+    )
+)
 # These layers declare their weights as mere tensors.
 _OVERLAYS |= {
     f"torch.nn.modules.{module}": f"class {layer}:\n    weight: Parameter\n"
@@ -88,12 +101,11 @@ _TELLTALES = """
 
 def _find(program: Program) -> Iterator[Finding]:
     for cls in program.classes.values():
-        is_function = _FUNCTION in cls.lineage
-        for name in ("forward", "backward") if is_function else ("forward",) * _is_module(cls):
-            for method in cls.methods.get(name, ()):
-                yield from (
-                    Expected(method, one, _TENSOR) for one in method.outline.parameters[1:2]
-                )
+        if _FUNCTION in cls.lineage:
+            yield from _given_a_tensor([*cls.method("forward"), *cls.method("backward")])
+        elif _is_module(cls):
+            yield from _given_a_tensor(cls.method("forward"))
+            yield from _hyperparameters(program, cls)
     for path, call, context in program.calls_named("ModuleDict", "ModuleList"):
         made = {one.name for one in program.instances(path, call.callee)}
         if made == {_MODULE_DICT}:
@@ -108,6 +120,21 @@ def _find(program: Program) -> Iterator[Finding]:
             for cls in program.classes_in(program.instances(path, context.receiver), path):
                 for forward in cls.method("forward") if _FUNCTION in cls.lineage else ():
                     yield from _applied(program, forward, path, call, context)
+
+
+def _given_a_tensor(methods: list[FunctionNode]) -> Iterator[Expected]:
+    for method in methods:
+        yield from (Expected(method, one, _TENSOR) for one in method.outline.parameters[1:2])
+
+
+def _hyperparameters(program: Program, cls: ClassNode) -> Iterator[Expected]:
+    """A layer's size or rate is a number like its default."""
+    for constructor in cls.methods.get("__init__", ()):
+        for parameter in constructor.outline.open_parameters:
+            default = (
+                program.types_of(cls.path, parameter.default) if parameter.default else union()
+            )
+            yield from (Expected(constructor, parameter, one) for one in default & {INT, FLOAT})
 
 
 def _named_modules(
@@ -169,6 +196,7 @@ def _is_module(cls: ClassNode) -> bool:
 
 FRAMEWORK = Framework(
     overlays=_OVERLAYS,
+    only_with="torch",
     calls=("ModuleDict", "ModuleList", "apply", *_REGISTERING),
     find=_find,
     members={_TENSOR.name: frozenset(_TELLTALES.split())},

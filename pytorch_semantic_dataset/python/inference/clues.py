@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from ..target import STANDARD_MODULES
 from .members import PROTOCOL_MEMBERS, MemberIndex
-from .operations import NUMBERS
+from .operations import ARITHMETIC, COMPARISONS, NUMBERS
 from .outline import Usage, Use
 from .program import Program
 from .types import (
@@ -34,6 +34,7 @@ WEAK, STRONG = 1, 2
 _NO_CLASS = union(UNKNOWN, NONE)
 _PLAIN = NUMBERS | {STR, Type("builtins.bytes")}
 _INDEXED_BY_INT = ("builtins.list", "builtins.tuple", "builtins.str", "builtins.bytes")
+_JOINS_ITS_LIKE = {*COMPARISONS, *ARITHMETIC} - {"%"}
 _DICT, _MAPPING = Type("builtins.dict"), Type("typing.Mapping")
 # What is commonly passed where these are declared.
 _DECLARED_AS = {"typing.SupportsIndex": INT, "torch.SymInt": INT, "typing.LiteralString": STR}
@@ -53,6 +54,7 @@ class Clues:
         has_other_callers: Whether Python or a library's users call its function, with who knows what.
         usage: What is done with it.
         suggested: The types that other code suggests, each with the kind and the weight of that clue.
+        bounds: The unions that are declared where it is passed.
     """
 
     count: int = 0
@@ -64,19 +66,32 @@ class Clues:
     has_other_callers: bool = False
     usage: Usage = field(default_factory=Usage)
     suggested: set[tuple[str, int, Type]] = field(default_factory=set)
+    bounds: set[Types] = field(default_factory=set)
 
     def add_usage(self, usage: Usage) -> None:
         self.usage.members |= usage.members
         self.usage.uses |= usage.uses
 
+    def add(self, other: "Clues") -> None:
+        """Add the clues that come from the use of a value."""
+        self.add_usage(other.usage)
+        self.suggested |= other.suggested
+        self.bounds |= other.bounds
+
     def add_requirement(self, declared: Types, is_overload: bool) -> None:
         """Note that it is passed to a parameter of a declared type."""
-        plain = {_DECLARED_AS.get(one.name, one) for one in declared} - {NONE}
-        if len(plain) == 1:
-            (one,) = plain
-            # The standard library's stubs declare protocols and aliases, more often than classes.
-            if one in _PLAIN or one.name.partition(".")[0] not in {*STANDARD_MODULES, "_typeshed"}:
-                self.suggested.add(("required", WEAK if is_overload else STRONG, one))
+        plain = frozenset(_DECLARED_AS.get(one.name, one) for one in declared)
+        classes = plain - {NONE}
+        # The standard library's stubs declare protocols and aliases, more often than classes.
+        if not classes or any(one not in _PLAIN and _is_standard(one) for one in classes):
+            return
+        # A private name is most often the alias of a union.
+        if len(classes) == 1 and not min(classes).name.rpartition(".")[2].startswith("_"):
+            self.suggested |= {
+                ("required", WEAK if is_overload else STRONG, one) for one in classes
+            }
+        elif not is_overload:
+            self.bounds.add(plain)
 
     def add_operation(self, operator: str, other: Types, is_left: bool) -> None:
         """Note that it is an operand of an `Operation`, beside one of a known type."""
@@ -93,7 +108,7 @@ class Clues:
             self.suggested |= {("stand-in", STRONG if one == STR else WEAK, one) for one in other}
         elif operator == "+" and other == {STR}:
             self.suggested.add(("joined", STRONG, STR))
-        elif operator not in ("[]", ":", "in") and other <= _PLAIN and operator != "%":
+        elif operator in _JOINS_ITS_LIKE and other <= _PLAIN:
             self.suggested |= {("operand", WEAK, one) for one in other}
 
     def of_use(self) -> "Clues":
@@ -102,7 +117,7 @@ class Clues:
         if Use.TYPE_TESTED in self.usage.uses:
             return Clues()
         usage = Usage(set(self.usage.members), self.usage.uses - {Use.ASSIGNED, Use.RETURNED})
-        return Clues(usage=usage, suggested=set(self.suggested))
+        return Clues(usage=usage, suggested=set(self.suggested), bounds=set(self.bounds))
 
 
 class Judge:
@@ -149,16 +164,18 @@ class Judge:
         return None
 
     def protocol(self, clues: Clues, types: Types, path: str) -> Types | None:
-        """Return the abstract class that a slot's values must belong to, if that is all that is used."""
+        """Return an abstract class or a declared union that a slot's values must belong to."""
         usage, members = clues.usage, clues.usage.members
         fit = all(self._members.fit(one, usage, path) for one in types - _NO_CLASS)
-        # The analyzer would take a protocol for less than the call that suggests more.
         if not fit or Use.TYPE_TESTED in usage.uses:
             return None
         if "__call__" in members:
             return _with_none(union(Type(CALLABLE)), usage)
         if members & {"keys", "items", "values"} and self._members.fit(_DICT, usage, path):
             return _with_none(union(_MAPPING), usage)
+        if len(clues.bounds) == 1:
+            return min(clues.bounds)
+        # A call that suggests a class would not accept a mere iterable.
         if "__iter__" in members and members <= PROTOCOL_MEMBERS and not clues.suggested:
             return _with_none(union(Type("typing.Iterable")), usage)
         return None
@@ -188,6 +205,11 @@ class Judge:
             return INT.name
         classes = self._program.classes_named(one.name, seen_from)
         return classes[0].ancestry[-1].qualified_name if classes else one.name
+
+
+def _is_standard(one: Type) -> bool:
+    module = one.name.partition(".")[0]
+    return module in STANDARD_MODULES or module in (UNKNOWN.name, "_typeshed")
 
 
 def _with_none(types: Types, usage: Usage) -> Types:

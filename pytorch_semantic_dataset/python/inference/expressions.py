@@ -27,6 +27,8 @@ EMPTY_CONTAINERS = {
 }
 # No framework needs more of a table of data than this.
 _MAX_ITEMS, _MAX_DEPTH, _MAX_LITERAL = 64, 3, 200
+# How many names and keys are followed to an item.
+_MAX_STEPS = 10
 
 
 class ExpressionReader:
@@ -41,7 +43,7 @@ class ExpressionReader:
             return Expression(self._parsed.position(node), known_type=known_type)
         binding = self.binding(node)
         is_variable = binding and binding.kind in ("parameter", "variable")
-        is_operation = node.type in ("binary_operator", "comparison_operator")
+        is_operation = node.type in ("binary_operator", "comparison_operator", "subscript")
         return Expression(
             self._position_to_ask(node),
             variable=binding.position if binding and is_variable else None,
@@ -87,6 +89,43 @@ class ExpressionReader:
                 if key:
                     found.append((key, part.children[-1], first))
         return found
+
+    def item_meant(self, subscript: Node) -> tuple[Node, list[Node]] | None:
+        """Return the item that code like `table["a"][0]` picks from a table that is written out.
+
+        It comes with the names on the way to the table, through which that could have been changed.
+        """
+        keys: list[Node] = []
+        names: list[Node] = []
+        node = subscript
+        for _ in range(_MAX_STEPS):
+            if node.type == "subscript" and node.named_child_count == 2:
+                node, key = node.named_children
+                keys.append(key)
+            elif not keys:
+                return node, names
+            elif node.type == "identifier":
+                names.append(node)
+                node = self.only_value(node)
+            elif item := self._item_at(node, self._parsed.source(keys.pop()).replace("'", '"')):
+                node = item
+            else:
+                break
+        return None
+
+    def _item_at(self, table: Node, key: str) -> Node | None:
+        parts = parts_of(table) if table.named_child_count <= _MAX_ITEMS else []
+        if any(part.type.endswith("_splat") for part in parts):
+            return None
+        if table.type in SEQUENCES:
+            return parts[int(key)] if key.isdecimal() and int(key) < len(parts) else None
+        if table.type != "dictionary" or not (key.isdecimal() or key.startswith('"')):
+            return None
+        pairs = (part for part in reversed(parts) if part.type == "pair")
+        own = (
+            one for one in pairs if self._parsed.source(one.children[0]).replace("'", '"') == key
+        )
+        return next((pair.children[-1] for pair in own), None)
 
     def only_value(self, node: Node) -> Node:
         """Return the value of a name that is assigned just once, and any other node as it is."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..syntax.tree import Position
-from .outline import CallSite, ParameterOutline, Span
+from .outline import CallSite, Expression, ParameterOutline, Span
 from .program import ClassNode, FunctionNode, Program
 from .types import Type, Types
 
@@ -42,10 +42,14 @@ class Visible(NamedTuple):
 
 
 class Invoked(NamedTuple):
-    """The framework makes a call that the file at `path` does not spell out."""
+    """The framework makes a call that the file at `path` does not spell out.
+
+    If the function was handed to it in a call, `by` is the callee of that.
+    """
 
     path: str
     call: CallSite
+    by: Expression | None = None
 
 
 class Attribute(NamedTuple):

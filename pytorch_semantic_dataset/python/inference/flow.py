@@ -6,7 +6,7 @@ names the type, or the `clues` about it leave no real doubt.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -72,7 +72,7 @@ class _Inflow:
 
 
 def solve_flows(
-    program: Program, findings: Iterable[Finding], judge: Judge, earlier: Mapping[Slot, Types]
+    program: Program, findings: Sequence[Finding], judge: Judge, earlier: Mapping[Slot, Types]
 ) -> Solution:
     """Return the type of every slot. `earlier` is the last round's, and tells what parameters call."""
     return _FlowGraph(program, findings, earlier).solve(judge)
@@ -80,7 +80,7 @@ def solve_flows(
 
 class _FlowGraph:
     def __init__(
-        self, program: Program, findings: Iterable[Finding], earlier: Mapping[Slot, Types]
+        self, program: Program, findings: Sequence[Finding], earlier: Mapping[Slot, Types]
     ) -> None:
         self._program = program
         self._earlier = earlier
@@ -97,6 +97,7 @@ class _FlowGraph:
             for function in program.functions
             for parameter in function.outline.open_parameters
         }
+        self._explained = {(one.path, one.by) for one in findings if isinstance(one, Invoked)}
         for path in program.outlines:
             self._index(path)
         for path in program.outlines:
@@ -148,8 +149,7 @@ class _FlowGraph:
             ]
             for origins, clues in given:
                 for origin in origins & self._inflows.keys():
-                    self._inflows[origin].clues.add_usage(clues.usage)
-                    self._inflows[origin].clues.suggested |= clues.suggested
+                    self._inflows[origin].clues.add(clues)
 
     def _propagate(self) -> dict[Slot, Types]:
         """Return each slot's own types, with those of all the slots that flow into it."""
@@ -298,7 +298,7 @@ class _FlowGraph:
 
     def _add_callbacks(self, path: str, call: CallSite) -> None:
         """Note that a function which is handed to foreign code gets unknown values."""
-        for _, value in call.arguments if call.context is None else ():
+        for _, value in () if (path, call.callee) in self._explained else call.arguments:
             for one in self._program.types_of(path, value):
                 for function in self._program.functions_named(one.function, path):
                     for parameter in function.outline.open_parameters:

@@ -40,7 +40,16 @@ def cast_operations(
 
     for path, outline in program.outlines.items():
         for left, operator, right, result, _ in outline.operations:
-            if not (result and result.span and UNKNOWN in program.types_of(path, result)):
+            if result is None or result.span is None:
+                continue
+            observed = program.types_of(path, result)
+            if operator == "=":
+                item = program.types_of(path, left)
+                if UNKNOWN not in item and len(observed) > len(item):
+                    program.cast(path, result.span, item, is_call=False)
+                    yield Cast(path, result.span, item)
+                continue
+            if UNKNOWN not in observed:
                 continue
             operands = types_of(path, left), types_of(path, right)
             if found := _result(*operands, operator, absorbing):

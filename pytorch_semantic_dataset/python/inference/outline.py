@@ -62,6 +62,8 @@ class Use(StrEnum):
     """Something that code does with a variable or an attribute, other than use a member."""
 
     ASSIGNED = auto()
+    # One of its items is assigned.
+    CHANGED = auto()
     RETURNED = auto()
     COMPARED_WITH_NONE = auto()
     # As in `if name:` or `name or other`.
@@ -244,7 +246,8 @@ class Operation(NamedTuple):
     """Two values that an operator joins, or that stand in for each other as in `a or b`.
 
     Attributes:
-        operator: The operator, without the `=` of an augmented assignment. It is "or" for stand-ins.
+        operator: The operator, without the `=` of an augmented assignment. It is "or" for stand-ins,
+            "[]" for an index, ":" for a bound of a slice, and "=" if the result is just `left`.
         result: The expression that can be cast to give it a type, if there is one.
         owner: The dotted name of the class whose `self` is in scope, if any.
     """

@@ -59,6 +59,16 @@ _TYPE_TESTS = ("isinstance", "issubclass", "callable", "hasattr", "type", "getat
 _ITERATING = ("enumerate", "iter", "list", "set", "sorted", "sum", "tuple", "zip", "join", "extend")
 _ADD_ONE_ITEM = ("append", "add", "appendleft")
 _ADD_ITEMS = ("extend", "update", "insert", "setdefault")
+_READS_ONLY = {
+    "__contains__",
+    "__getitem__",
+    "__iter__",
+    "__len__",
+    "get",
+    "items",
+    "keys",
+    "values",
+}
 _STARS: dict[str, Literal["*", "**"]] = {"list_splat": "*", "dictionary_splat": "**"}
 # A value for which no expression stands.
 _UNSEEN = Expression(None)
@@ -86,6 +96,8 @@ class _Reader:
         self._functions: dict[Scope[Binding] | None, FunctionOutline] = {}
         self._classes: dict[Scope[Binding] | None, ClassOutline] = {}
         self._variables: dict[Position, VariableOutline] = {}
+        # Each subscript that picks from a table, with the item and the names on the way.
+        self._picked: list[tuple[Node, Node, list[Node]]] = []
         self._assigned = set(self._assigned_again())
         # The values of each function's `return`s and `yield`s, and the functions whose are kept.
         self._results: dict[Position, list[Node]] = defaultdict(list)
@@ -100,6 +112,7 @@ class _Reader:
             self._scope = self._table.scope_at(self._parsed.position(node))
             self._read_node(node, kind)
         # An operation's result can rest on those inside it.
+        self._add_picked_items()
         self._outline.operations.reverse()
         self._outline.imports = [
             (name, binding.imported.path)
@@ -129,6 +142,10 @@ class _Reader:
             case "changed":
                 # At the target of `+=` the analyzer gives the type that results.
                 self._add_store(node, Expression(self._parsed.end_position(node)), "attribute")
+            case "item changed":
+                while node.type == "subscript":
+                    node = node.children[0]
+                self._usage(node).uses.add(Use.CHANGED)
             case "operation" if not node.has_error:
                 self._operation(node)
             case "subscript" if not node.has_error:
@@ -166,6 +183,8 @@ class _Reader:
             target, binder, _ = self._table.syntax(binding)
             if binding.kind == "variable" and binding.scope.kind in ("module", "function"):
                 self._add_variable(binding, binder)
+            if target.type == "subscript":
+                yield target, "item changed"
             if binding.body:
                 yield binder, "definition"
             elif binding.kind == "update" and target.type != "identifier":
@@ -451,6 +470,16 @@ class _Reader:
                 self._add_operation(read(container), ":", read(bound))
         elif not more:
             self._add_operation(read(container), "[]", read(key))
+            if key.type in ("string", "integer") and (meant := self._expressions.item_meant(node)):
+                self._picked.append((node, *meant))
+
+    def _add_picked_items(self) -> None:
+        """Give `table["a"]` the type of that very item, if nothing is seen to change the table."""
+        read = self._expressions.read
+        for subscript, item, names in self._picked:
+            usages = list(map(self._usage, names))
+            if all(one.members <= _READS_ONLY and Use.CHANGED not in one.uses for one in usages):
+                self._add_operation(read(item), "=", _UNSEEN, read(subscript))
 
     def _add_operation(
         self, left: Expression, operator: str, right: Expression, result: Expression | None = None
