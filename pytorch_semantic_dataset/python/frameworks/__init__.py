@@ -1,9 +1,34 @@
 """What `auto` knows of the libraries that call their users' code, or make attributes for them.
 
-Each module here defines one `Framework`, which `inference/findings.py` describes. To add another,
-write such a module and list it below.
+Each module that is named after a library defines its `Framework`, which `inference/findings.py`
+describes. To add another, write such a module and list it below. The other modules hold what several
+of them need.
 """
 
-from . import pytorch, standard_library
+from . import (
+    argparse,
+    click,
+    django,
+    fastapi,
+    flask,
+    flask_sqlalchemy,
+    pytest,
+    pytorch,
+    sqlalchemy,
+    standard_library,
+)
 
-FRAMEWORKS = (pytorch.FRAMEWORK, standard_library.FRAMEWORK)
+FRAMEWORKS = (
+    argparse.FRAMEWORK,
+    click.FRAMEWORK,
+    django.FRAMEWORK,
+    fastapi.FRAMEWORK,
+    flask.FRAMEWORK,
+    flask_sqlalchemy.FRAMEWORK,
+    flask_sqlalchemy.RELEASE_2,
+    pytest.FRAMEWORK,
+    pytorch.FRAMEWORK,
+    sqlalchemy.FRAMEWORK,
+    sqlalchemy.RELEASE_1_4,
+    standard_library.FRAMEWORK,
+)

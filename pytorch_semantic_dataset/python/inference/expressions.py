@@ -8,7 +8,7 @@ from tree_sitter import Node
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.scopes import Binding
 from ..syntax.tree import Position, parts_of, right_side
-from .outline import Expression, Item, Span
+from .outline import MAX_ITEMS, Expression, Item, Span
 
 SEQUENCES = ("pattern_list", "tuple_pattern", "expression_list", "tuple", "list")
 _CONSTANTS = {
@@ -25,8 +25,7 @@ EMPTY_CONTAINERS = {
     "{}": "builtins.dict[typing.Never, typing.Never]",
     "set()": "builtins.set[typing.Never]",
 }
-# No framework needs more of a table of data than this.
-_MAX_ITEMS, _MAX_DEPTH, _MAX_LITERAL = 64, 3, 200
+_MAX_DEPTH, _MAX_LITERAL = 3, 200
 # How many names and keys are followed to an item.
 _MAX_STEPS = 10
 
@@ -80,7 +79,7 @@ class ExpressionReader:
         if node.type == "call" and self._parsed.source(node.children[0]) == "dict":
             node = node.children[-1]
         found = []
-        for part in parts_of(node)[:_MAX_ITEMS]:
+        for part in parts_of(node)[:MAX_ITEMS]:
             if node.type in SEQUENCES:
                 found.append(("", part, part))
             elif part.type in ("pair", "keyword_argument"):
@@ -208,6 +207,8 @@ class ExpressionReader:
         match node.type:
             case "attribute" | "call" | "subscript":
                 return parsed.end_position(node)
+            case "list_splat":
+                return None
             case "generator_expression":
                 line, column = parsed.position(parts_of(node)[-1])
                 return line, column + 1

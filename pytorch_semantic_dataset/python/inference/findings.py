@@ -53,14 +53,14 @@ class Invoked(NamedTuple):
 
 
 class Attribute(NamedTuple):
-    """An attribute that the framework makes. `position` is where the code names it.
+    """An attribute that the framework makes. `position` is where the code names it, if it does.
 
     That is in the file of its finding, unless it has a `path`.
     """
 
     name: str
     types: Types
-    position: Position
+    position: Position | None
     path: str | None = None
 
 

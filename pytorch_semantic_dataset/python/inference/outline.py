@@ -12,6 +12,8 @@ from ..syntax.tree import Position
 
 # Where some code begins and ends.
 Span = tuple[Position, Position]
+# No framework needs more of a table of data than this.
+MAX_ITEMS = 64
 
 
 class Expression(NamedTuple):
@@ -40,6 +42,11 @@ class Expression(NamedTuple):
     literal: str | None = None
     items: tuple["Item", ...] = ()
     imported: str | None = None
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it may have more items than those that were read."""
+        return len(self.items) == MAX_ITEMS
 
 
 class Item(NamedTuple):
@@ -105,11 +112,13 @@ class ParameterOutline(VariableOutline):
 
     Attributes:
         kind: How it takes its argument. The last two are `*args` and `**kwargs`.
+        annotation_name: The name that its annotation ends in, if that is no more than a name.
         documented: The type that the function's docstring gives it, as it is written there.
     """
 
     kind: Literal["positional", "keyword", "*", "**"]
     is_annotated: bool
+    annotation_name: str | None = None
     default: Expression | None = None
     documented: str | None = None
 
@@ -202,7 +211,8 @@ class CallSite(NamedTuple):
         owner: The dotted name of the class whose `self` is in scope, if any.
         is_imported: Whether the callee is an imported name, or a member of one at any depth.
         context: More about it, if a framework reads calls of its name.
-        end: Where it ends, which is its `position` as an expression. A decorator's use has none.
+        start: Where it begins. A decorator's use has no place.
+        end: Where it ends, which is its `position` as an expression.
         assigned: The position of the variable that it is the value of, if any.
     """
 
@@ -213,6 +223,7 @@ class CallSite(NamedTuple):
     owner: str | None
     is_imported: bool = False
     context: "CallContext | None" = None
+    start: Position | None = None
     end: Position | None = None
     assigned: Position | None = None
 

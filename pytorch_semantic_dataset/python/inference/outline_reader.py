@@ -275,12 +275,14 @@ class _Reader:
             code = self._parsed.source(node)
             if name := parameter_name(node):
                 default = node.child_by_field_name("value")
+                annotation = parts_of(node.child_by_field_name("type"))
                 parameter = ParameterOutline(
                     self._parsed.source(name),
                     self._parsed.position(name),
                     body,
                     kind="**" if code.startswith("**") else "*" if code.startswith("*") else kind,
                     is_annotated=node.child_by_field_name("type") is not None,
+                    annotation_name=next(map(self._expressions.last_name, annotation), None),
                     default=self._expressions.read(default) if default else None,
                 )
                 if parameter.position in self._assigned:
@@ -387,6 +389,7 @@ class _Reader:
             self._owner(),
             self._expressions.is_imported(callee),
             context,
+            self._parsed.position(node) if node else None,
             self._parsed.end_position(node) if node else None,
             self._parsed.position(target) if target and target.type == "identifier" else None,
         )
@@ -510,6 +513,8 @@ class _Reader:
     def _store(self, target: Node, value: Node | None) -> None:
         """Add the stores of one target. Its `value` is None if no expression stands for it."""
         read = self._expressions.read
+        if value and value.type == "string" and self._scope in self._classes:
+            read = self._expressions.read_in_detail
         if target.type == "attribute" or self._own_member(target):
             self._add_store(target, read(value) if value else _UNSEEN, "attribute")
         elif target.type == "subscript":

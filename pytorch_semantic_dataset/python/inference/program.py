@@ -151,6 +151,27 @@ class Program:
         if is_call:
             self._casts[path, span[1]] = types
 
+    def retype(self, path: str, expression: Expression, types: Types) -> None:
+        """Give an expression the types that the analyzer will only give it in a later round."""
+        self._casts[path, expression.span or expression.position] = types
+
+    def call_at(self, path: str, expression: Expression) -> CallSite | None:
+        """Return the call that an expression is, if a framework reads that."""
+        return self._detailed_by_end.get((path, expression.position))
+
+    def absolute(self, path: str, dotted: str) -> str:
+        """Return the full name of what a file imports by a name that may begin with dots."""
+        name = dotted.lstrip(".")
+        if name == dotted:
+            return name
+        parts = self.modules[path][0].split(".") + [""] * path.endswith("__init__.py")
+        return ".".join([*parts[: len(name) - len(dotted)], name])
+
+    def file_of(self, module: str, seen_from: str) -> str | None:
+        """Return the source's file that another means by a module's full name."""
+        files = self._files_by_module.get(module, ())
+        return max(files, key=lambda one: len(commonpath([one, seen_from])), default=None)
+
     def calls_named(self, *names: str) -> Iterator[tuple[str, CallSite, CallContext]]:
         """Yield the file, the call and its context for each call of a name that a framework reads."""
         return (
@@ -170,7 +191,7 @@ class Program:
         return [cls for name in names for cls in self.classes_named(name, seen_from)]
 
     def classes_named(self, qualified_name: str, seen_from: str) -> list[ClassNode]:
-        return _nearest(self._classes_by_name.get(qualified_name, []), seen_from)
+        return nearest(self._classes_by_name.get(qualified_name, []), seen_from)
 
     def only_class_called(self, name: str) -> str | None:
         """Return the qualified name of the class that a name ends in, if there is just one."""
@@ -178,12 +199,24 @@ class Program:
         return found[0].qualified_name if len(found) == 1 else None
 
     def functions_named(self, qualified_name: str, seen_from: str) -> list[FunctionNode]:
-        return _nearest(self._functions_by_name.get(qualified_name, []), seen_from)
+        return nearest(self._functions_by_name.get(qualified_name, []), seen_from)
 
     @cached_property
     def _detailed(self) -> list[tuple[str, CallSite, CallContext]]:
         calls = ((path, call) for path, outline in self.outlines.items() for call in outline.calls)
         return [(path, call, call.context) for path, call in calls if call.context]
+
+    @cached_property
+    def _detailed_by_end(self) -> dict[tuple[str, Position | None], CallSite]:
+        return {(path, call.end): call for path, call, _ in self._detailed if call.end}
+
+    @cached_property
+    def _files_by_module(self) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for path, names in self.modules.items():
+            for name in names:
+                files[name].append(path)
+        return files
 
     def _text_of(self, path: str, expression: Expression) -> str | None:
         if expression.known_type or expression.position is None:
@@ -212,12 +245,12 @@ class Program:
                 owner.methods[function.short_name].append(own)
 
 
-def _nearest(definitions: list[Node], seen_from: str) -> list[Node]:
+def nearest(definitions: list[Node], seen_from: str) -> list[Node]:
     """Return the definitions that are meant, where two projects have a module of one name."""
     if len(definitions) < 2:
         return definitions
-    nearest = max(definitions, key=lambda one: len(commonpath([one.path, seen_from])))
-    return [one for one in definitions if one.path == nearest.path]
+    best = max(definitions, key=lambda one: len(commonpath([one.path, seen_from])))
+    return [one for one in definitions if one.path == best.path]
 
 
 def _reachable(start: ClassNode, link: str) -> list[ClassNode]:
