@@ -15,7 +15,7 @@ from typing import IO
 
 from ...errors import SourceError
 from ...python.project.python_files import SHEBANG_BYTES, has_python_shebang, may_be_script
-from .entries import Entry, Skip
+from .entries import Entry, Skip, read_entry
 from .members import Folders, Member, member_entries
 
 MAX_ARCHIVE_BYTES = 16 * 2**30
@@ -45,7 +45,30 @@ def archive_entries(archive: Path) -> Iterator[Entry | Skip]:
         with _open_archive(archive) as members:
             yield from member_entries(*_survey(archive, members))
     except _ARCHIVE_ERRORS as error:
-        raise SourceError(f"The archive {archive} is damaged ({error}). Get it again.") from error
+        raise _damaged(archive, error) from error
+
+
+def archive_member(archive: Path, path: str) -> Entry | Skip | None:
+    """Return the file at a path, which may lie in a folder that wraps all, whatever its name is.
+
+    Raises:
+        SourceError: The file is no archive, or is damaged.
+    """
+    try:
+        with _open_archive(archive) as members:
+            named = [
+                member
+                for member in members
+                if member.is_regular and path in (str(member.path), "/".join(member.path.parts[1:]))
+            ]
+            member = min(named, key=lambda member: len(member.path.parts), default=None)
+            return read_entry(path, member.size, member.open) if member else None
+    except _ARCHIVE_ERRORS as error:
+        raise _damaged(archive, error) from error
+
+
+def _damaged(archive: Path, error: Exception) -> SourceError:
+    return SourceError(f"The archive {archive} is damaged ({error}). Get it again.")
 
 
 def _survey(archive: Path, members: Iterable[Member]) -> tuple[list[Member], Folders]:
