@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from pytorch_semantic_dataset.python.packages.wheels import WHEELS
+from pytorch_semantic_dataset.python.packages.index import WHEELS
 
 
 @dataclass(frozen=True)

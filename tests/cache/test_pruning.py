@@ -81,7 +81,9 @@ def test_all_that_real_work_writes_is_counted_dated_and_removed(
     ]
     assert all(re.fullmatch(r"wheels/.*\.sqlite", path) for path in unused), unused
 
-    assert Uv().resolve(["nuts"]) == {"nuts": "1.0"}
+    assert Uv().resolve(["nuts"], "3.11") == {"nuts": "1.0"}
+    with Uv().installed("nuts", "1.0") as folder:
+        assert list(folder.rglob("nuts.py"))
     usage, size = cache(), sum(files_in(cold_cache).values())
     assert (usage["bytes"], usage["outdated_bytes"], usage["left_alone"]) == (size, 0, [])
     empty = {name for name, figures in usage["kinds"].items() if not figures["entries"]}

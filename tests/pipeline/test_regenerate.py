@@ -17,7 +17,7 @@ from pytorch_semantic_dataset.cache.folder import cache_threads, private_cache
 from pytorch_semantic_dataset.embedding.encoder import VECTORS
 from pytorch_semantic_dataset.errors import SemanticDatasetError, StoreError
 from pytorch_semantic_dataset.pipeline.compare import differences
-from pytorch_semantic_dataset.python.packages.wheels import WHEELS
+from pytorch_semantic_dataset.python.packages.index import WHEELS
 from pytorch_semantic_dataset.sources.copies.copying import TREES
 from pytorch_semantic_dataset.symbols.symbol import FileAnalysis
 

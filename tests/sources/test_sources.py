@@ -105,7 +105,7 @@ def test_every_form_of_a_pip_pin_gives_one_source(garage_wheel, monkeypatch):
 
 def test_a_project_with_only_an_sdist_is_explained(garage_wheel, wheel_index):
     (wheel_index / "garage-2.0.tar.gz").touch()
-    with pytest.raises(SourceError, match=r"only an sdist.*Download garage-2\.0\.tar\.gz"):
+    with pytest.raises(SourceError, match=r"only an sdist.*Download that yourself"):
         open_source("pip:garage==2.0")
 
 
@@ -117,6 +117,7 @@ def test_a_project_with_only_an_sdist_is_explained(garage_wheel, wheel_index):
         ("cp39-cp39-manylinux_2_35_x86_64", ["pp311-pypy311_pp73-linux_x86_64"], "<3.10"),
         ("cp311-cp311-macosx_10_9_x86_64", ["cp311-cp311-win_amd64"], ">=3"),
         ("py3-none-any", [], ">=3.11.4,<3.13"),
+        ("py2-none-any", [], "<3"),
     ],
 )
 def test_a_wheel_for_any_platform_or_python_will_do(wheel_index, best, others, python):

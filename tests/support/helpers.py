@@ -130,9 +130,10 @@ def write_wheel(folder, name, version, files, *headers):
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *headers]
     files = files | {
         f"{about}/METADATA": "\n".join(metadata) + "\n",
-        f"{about}/WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
+        f"{about}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{about}/licenses/LICENSE": f"Anyone may use {name}.",
     }
+    files[f"{about}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{about}/RECORD"])
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         for path, text in files.items():
             wheel.writestr(path, text)

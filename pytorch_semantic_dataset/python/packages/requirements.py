@@ -1,22 +1,22 @@
-"""Read requirements for one fixed platform and Python, so that every host sees the same packages."""
+"""Read requirements for one fixed platform, so that every host sees the same packages."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-# The Python that wheels are chosen for. Their code is still analysed for `target.TARGET_PYTHON`.
-WHEEL_PYTHON = "3.11"
+# The Pythons that wheels are chosen for, with the preferred one first. Their code is still analysed
+# for `target.TARGET_PYTHON`.
+WHEEL_PYTHONS = ("3.11", "3.12", "3.13", "3.14", "3.15", "3.10", "3.9", "3.8", "3.7", "3.6")
 # This is the first of the targets that wheels are fetched for. On it, torch needs no CUDA wheel.
-_MARKERS = {
+_PLATFORM = {
     "os_name": "posix", "sys_platform": "darwin", "platform_system": "Darwin",
     "platform_machine": "arm64", "platform_release": "23.0.0", "platform_version": "",
-    "python_version": WHEEL_PYTHON, "python_full_version": f"{WHEEL_PYTHON}.0",
-    "implementation_version": f"{WHEEL_PYTHON}.0",
     "implementation_name": "cpython", "platform_python_implementation": "CPython",
 }  # fmt: skip
 # Gigabytes of compiled code with no Python interface, which `pip freeze` lists without a marker.
@@ -28,10 +28,13 @@ _CUDA_RUNTIME = re.compile(
     re.VERBOSE,
 )
 
+# A line is read for several Pythons.
+_requirement = lru_cache(maxsize=4096)(Requirement)
+
 
 @dataclass(frozen=True)
 class Need:
-    """A requirement that applies to the fixed target.
+    """A requirement that applies to the fixed platform.
 
     Attributes:
         project: The normalised name of the project.
@@ -45,27 +48,59 @@ class Need:
     extras: frozenset[str] = frozenset()
     is_url: bool = False
 
+    @classmethod
+    def exactly(cls, project: str, version: str) -> "Need":
+        return cls(project, SpecifierSet(f"=={version}"))
+
     def __str__(self) -> str:
         extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
         return f"{self.project}{extras}{self.versions}"
+
+    @property
+    def pin(self) -> str | None:
+        """The one version that will do, if it names one."""
+        pins = (one.version for one in self.versions if one.operator == "==")
+        return min((pin for pin in pins if "*" not in pin), default=None)
 
     def accepts(self, version: str) -> bool:
         return self.versions.contains(version, prereleases=True)
 
 
-def parse_need(line: str, extras: Iterable[str] = ()) -> Need | None:
-    """Return what a PEP 508 line needs with these extras, or None if it does not apply.
+def parse_need(line: str, python: str, extras: Iterable[str] = ()) -> Need | None:
+    """Return what a PEP 508 line needs under a Python with these extras, or None if it does not apply.
 
     Raises:
         ValueError: The line is no requirement. The message may hold a password, so do not show it.
     """
-    wanted = Requirement(line)
+    wanted = _requirement(line)
     project = canonicalize_name(wanted.name)
-    if is_cuda_runtime(project) or (wanted.marker and not _applies(wanted.marker, extras)):
+    if is_cuda_runtime(project) or (wanted.marker and not applies(wanted.marker, python, extras)):
         return None
     # A local version, such as `2.1.0+cu118`, has the public one's Python code and another index.
     versions = SpecifierSet(re.sub(r"\+[\w.-]+", "", str(wanted.specifier)))
     return Need(project, versions, frozenset(wanted.extras), is_url=bool(wanted.url))
+
+
+def applies(marker: Marker, python: str, extras: Iterable[str] = ()) -> bool:
+    """Return whether a marker holds under a Python such as "3.11.4", with no extra or one of these.
+
+    Raises:
+        ValueError: The marker cannot be evaluated.
+    """
+    values = _PLATFORM | {
+        "python_version": python.rpartition(".")[0],
+        "python_full_version": python,
+        "implementation_version": python,
+    }
+    try:
+        return any(marker.evaluate(values | {"extra": extra}) for extra in ("", *extras))
+    except KeyError as error:
+        raise ValueError("the marker has a variable that only lock files know") from error
+
+
+def last_release(python: str) -> str:
+    """Return a release of a Python such as "3.11" that is later than any which a project asks for."""
+    return f"{python}.99"
 
 
 def extras_named_in(text: str) -> list[str]:
@@ -80,15 +115,3 @@ def leading_name(line: str) -> str:
 
 def is_cuda_runtime(project: str) -> bool:
     return bool(_CUDA_RUNTIME.fullmatch(project))
-
-
-def _applies(marker: Marker, extras: Iterable[str] = ()) -> bool:
-    """Return whether a marker holds on the fixed target, with no extra or with one of these.
-
-    Raises:
-        ValueError: The marker cannot be evaluated.
-    """
-    try:
-        return any(marker.evaluate(_MARKERS | {"extra": extra}) for extra in ("", *extras))
-    except KeyError as error:
-        raise ValueError("the marker has a variable that only lock files know") from error

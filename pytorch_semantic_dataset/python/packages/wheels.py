@@ -1,41 +1,36 @@
-"""Download wheels from the user's package index with pip, and keep them in the cache."""
+"""Download single wheels from the user's package index with pip, and look into wheels."""
 
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from email.parser import BytesHeaderParser
+from itertools import islice
 from pathlib import Path
-from urllib.parse import unquote
+from typing import IO, NamedTuple
 
 from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 
 from ...cache.file_digests import cached_file_digest
-from ...cache.folder import Form, Kind, files_like, unusable_cache
+from ...cache.folder import unusable_cache
 from ...cache.scratch import scratch_folder
 from ...cache.tables import Table
-from ...credentials import without_credentials
 from ...digests import file_digest
 from ...errors import SourceError
 from ...options import PYTORCH
 from ...progress import announce
-from .requirements import WHEEL_PYTHON
-
-_UV_FILES = r"CACHEDIR\.TAG|\.gitignore|\.lock|(?:[a-z-]+-v\d+|\.tmp\w+)/.+"
-UV_FOLDER = "uv-metadata"
-WHEELS = Kind(
-    "wheels",
-    "downloaded wheels and versions",
-    Form(r"[\w.-]+-v?\d[\w.!+-]*", files_like(r"[0-9a-f]{64}\.whl|download\.lock")),
-    Form(UV_FOLDER, files_like(_UV_FILES), has_links=True),
-    is_download=True,
-)
-_PINS = Table(WHEELS, "pins", str, code=())
+from .import_names import module_names
+from .index import WHEELS, Index, run
+from .requirements import WHEEL_PYTHONS
+from .uv import ONLY_AN_SDIST, NoWheelError, Release, Uv
 
 # The SHA-256 that the wheel of each of these sources must have.
 PINNED_DIGESTS = {PYTORCH: "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c1d95928b92f8"}
@@ -43,11 +38,13 @@ PINNED_DIGESTS = {PYTORCH: "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c
 # The platforms and Python versions that pip is asked for, in turn. Being fixed, they give every host
 # the same wheel, and for PyTorch the smallest. Stores pin what these give, so their order must stay.
 _WHEEL_TARGETS = (
-    ("macosx_14_0_arm64", WHEEL_PYTHON),
-    ("manylinux_2_28_x86_64", WHEEL_PYTHON),
-    ("manylinux2014_x86_64", WHEEL_PYTHON),
+    ("macosx_14_0_arm64", "3.11"),
+    ("manylinux_2_28_x86_64", "3.11"),
+    ("manylinux2014_x86_64", "3.11"),
     ("macosx_14_0_arm64", "3.14"),
 )
+# uv does not list the wheels for these Pythons.
+_OLD_PYTHONS = ("3.5", "2.7")
 # These settings of pip guard the user's environment, which a download does not touch.
 _OVERRIDES = {
     "PIP_CONSTRAINT": os.devnull,
@@ -65,15 +62,17 @@ _PLATFORMS = (
     ".*linux.*",
     ".*",
 )
-_PREFERRED_MINOR = int(WHEEL_PYTHON.partition(".")[2])
+_PREFERRED_MINOR = int(WHEEL_PYTHONS[0].partition(".")[2])
 
 
-class NoWheelError(SourceError):
-    """No wheel can be had. `reason` is the cause alone, since a dependency has another remedy."""
+class Contents(NamedTuple):
+    """A wheel's `module_names`, and its `Requires-Dist` lines."""
 
-    def __init__(self, message: str, reason: str = "") -> None:
-        super().__init__(message)
-        self.reason = without_credentials(reason)
+    modules: set[str]
+    requirements: list[str]
+
+
+_CONTENTS = Table(WHEELS, "contents", Contents, code=[__name__])
 
 
 @dataclass(frozen=True)
@@ -115,28 +114,45 @@ class PipSource:
         return f"pip:{self.name}{extras}=={self.version}"
 
 
-def fetch_wheel(source: PipSource) -> Path:
+def fetch_wheel(source: PipSource, *, is_announced: bool = True) -> Path:
     """Return a source's wheel in the cache. It is downloaded unless a whole copy is there."""
     folder = _folder_of(source)
     with FileLock(folder / "download.lock"):
         for wheel in folder.glob("*.whl"):
             if cached_file_digest(wheel) == wheel.stem:
                 return wheel
+        if is_announced:
+            announce(f"Downloading {source.address} ...")
         with _downloaded(source.address) as wheel:
             return _add_to_cache(wheel, source)
 
 
-def pin_requirement(requirement: str) -> str:
-    """Return the `pip:` source of the newest wheel that fits. The cache keeps the first answer."""
-    return _PINS.open().cached(requirement, lambda: _fetch_newest(requirement))
+def contents_of(release: Release, index: Index) -> Contents:
+    """Return what a release's wheel holds. It is only downloaded if its server cannot send parts.
+
+    Raises:
+        SourceError: The wheel cannot be fetched, or is damaged.
+    """
+
+    def read() -> Contents:
+        # Many kinds of error can stop this, such as a password that only pip knows where to find.
+        with suppress(Exception), index.open(release.urls[0]) as file:
+            return _contents(file)
+        wheel = fetch_wheel(PipSource(release.project, release.version), is_announced=False)
+        try:
+            return _contents(wheel)
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise SourceError(f"its wheel is damaged ({error})") from error
+
+    return _CONTENTS.open().cached(release.file_names[0], read)
 
 
-def _fetch_newest(requirement: str) -> str:
-    with _downloaded(f"pip:{requirement}") as wheel:
-        name, version, *_ = parse_wheel_filename(wheel.name)
-        source = PipSource(name, str(version))
-        _add_to_cache(wheel, source)
-    return source.address
+def _contents(wheel: Path | IO[bytes]) -> Contents:
+    with zipfile.ZipFile(wheel) as archive:
+        paths = archive.namelist()
+        about = [path for path in paths if re.fullmatch(r"[^/]+\.dist-info/METADATA", path)]
+        headers = BytesHeaderParser().parsebytes(archive.read(about[0]) if about else b"")
+    return Contents(module_names(paths), list(map(str, headers.get_all("Requires-Dist", []))))
 
 
 def _folder_of(source: PipSource) -> Path:
@@ -169,41 +185,43 @@ def _downloaded(source: str) -> Iterator[Path]:
 def _download(source: str, destination: Path) -> Path:
     """Download a source's wheel into an empty folder, and return it.
 
-    The fixed targets are tried first, and then the best of the other wheels that pip has seen.
+    The fixed targets are tried first, and then the best of the other wheels.
     """
-    announce(f"Downloading {source} ...")
     requirement = source.removeprefix("pip:")
-    failures = []
-
-    def try_target(*target: str) -> Path | None:
-        result = _pip_download(requirement, destination, target)
-        if result.returncode:
-            failures.append(result)
-            return None
-        (wheel,) = destination.glob("*.whl")
-        return wheel
-
+    reasons: list[str] = []
+    targets = _targets(requirement, reasons)
     # A pinned digest is that of the first target's wheel, so no other could be used.
-    is_pinned = source in PINNED_DIGESTS
-    targets = _WHEEL_TARGETS[:1] if is_pinned else _WHEEL_TARGETS
-    wanted = Requirement(requirement)
-    for platform, python in targets:
-        if wheel := try_target("--platform", platform, "--python-version", python):
+    for target in islice(targets, 1 if source in PINNED_DIGESTS else None):
+        result = _pip_download(requirement, destination, target)
+        if not result.returncode:
+            (wheel,) = destination.glob("*.whl")
             return wheel
-        # The log names the wheels for all targets, so it shows whether another is worth a try.
-        other_target = _target_of_best_wheel(wanted, failures[0].stdout)
-        if other_target is None:
-            break
+        reasons.append(_cause(result.stderr))
 
-    if other_target and not is_pinned and (wheel := try_target(*other_target)):
-        return wheel
-    if other_target is None and (sdist := _fitting_sdist(wanted, failures[0].stdout)):
-        reason = "it has only an sdist, whose build code pip would run"
-        remedy = f"Download {sdist} yourself, and give that file as the source."
+    if ONLY_AN_SDIST in reasons:
+        reason, remedy = ONLY_AN_SDIST, "Download that yourself, and give the file as the source."
     else:
-        reason = _cause(failures[-1].stderr)
+        reason = reasons[0]
         remedy = "Check the name, the version and the network, or give a local copy as the source."
     raise NoWheelError(f"pip cannot download a wheel for {source}: {reason}. {remedy}", reason)
+
+
+def _targets(requirement: str, reasons: list[str]) -> Iterator[tuple[str, ...]]:
+    """Yield the flags of pip that may select a wheel. If uv finds none, `reasons` is told why."""
+    first, *others = [("--platform", one, "--python-version", its) for one, its in _WHEEL_TARGETS]
+    yield first
+    try:
+        file_names = Uv().newest(requirement).file_names
+    except NoWheelError as error:
+        reasons.append(error.reason)
+        for python in _OLD_PYTHONS:
+            yield ("--platform", "manylinux1_x86_64", "--python-version", python)
+    except SourceError:
+        # pip passes over an index that is down, where uv fails.
+        yield from others
+    else:
+        yield from others
+        yield _target_of_best_wheel(file_names)
 
 
 def _pip_download(
@@ -213,11 +231,7 @@ def _pip_download(
     command = [sys.executable, "-m", "pip", "download", requirement, "--dest", str(destination)]
     # Only wheels will do, because fetching an sdist would run its build code.
     command += ["--no-deps", "--only-binary=:all:", "--no-input", *target]
-    # At this verbosity the log names every file of the project, also those that pip passes over.
-    environment = os.environ | _OVERRIDES | {"PIP_VERBOSE": "2", "PIP_QUIET": "0"}
-    return subprocess.run(
-        command, cwd=destination, env=environment, capture_output=True, text=True, errors="replace"
-    )
+    return run(command, destination, os.environ | _OVERRIDES)
 
 
 def _cause(stderr: str) -> str:
@@ -227,21 +241,10 @@ def _cause(stderr: str) -> str:
     return errors[-1].removeprefix("ERROR: ").rstrip(".") if errors else "pip gives no cause"
 
 
-# Choosing among the files that pip's log names, the same way on every host.
-
-
-def _target_of_best_wheel(wanted: Requirement, log: str) -> tuple[str, ...] | None:
-    """Return the pip arguments that select the best wheel that fits `wanted`, if there is one."""
-    wheels = []
-    for file in _file_names(log, r"\.whl"):
-        with suppress(ValueError):
-            name, version, _, tags = parse_wheel_filename(file)
-            if name == canonicalize_name(wanted.name):
-                wheels += [(version, tag) for tag in tags if _PYTHON_TAG.fullmatch(tag.interpreter)]
-    newest = max(wanted.specifier.filter(version for version, _ in wheels), default=None)
-    if newest is None:
-        return None
-    tag = min((tag for version, tag in wheels if version == newest), key=_rank)
+def _target_of_best_wheel(file_names: Iterable[str]) -> tuple[str, ...]:
+    """Return the flags of pip that select the best of a release's wheels, the same on every host."""
+    tags = [tag for name in file_names for tag in parse_wheel_filename(name)[3]]
+    tag = min(tags, key=_rank)
     implementation, major, minor = _python_of(tag)
     return (
         f"--platform={tag.platform}",
@@ -253,29 +256,10 @@ def _target_of_best_wheel(wanted: Requirement, log: str) -> tuple[str, ...] | No
     )
 
 
-def _fitting_sdist(wanted: Requirement, log: str) -> str | None:
-    """Return the file name of the newest sdist that fits `wanted`, if there is one."""
-    sdists = {}
-    for file in _file_names(log, r"\.tar\.gz|\.zip"):
-        with suppress(ValueError):
-            name, version = parse_sdist_filename(file)
-            if name == canonicalize_name(wanted.name):
-                sdists[version] = file
-    newest = max(wanted.specifier.filter(sdists), default=None)
-    return None if newest is None else sdists[newest]
-
-
-def _file_names(log: str, suffixes: str) -> list[str]:
-    """Return the names that end the URLs in a log, and whose ends match the pattern `suffixes`."""
-    names = re.findall(rf"/([\w.!+%-]+(?:{suffixes}))(?![\w.])", log)
-    return sorted({unquote(name) for name in names})
-
-
 def _python_of(tag: Tag) -> tuple[str, ...]:
     """Return a tag's implementation, major and minor version: `cp311` gives "cp", "3" and "11"."""
     match = _PYTHON_TAG.fullmatch(tag.interpreter)
-    assert match
-    return match.groups()
+    return match.groups() if match else (tag.interpreter, "", "")
 
 
 def _rank(tag: Tag) -> tuple[bool, bool, int, int, str]:

@@ -15,7 +15,7 @@ from ..fetch import address_of
 from ..read.gitignore import IgnoredFiles
 from ..select import path_matcher
 from ..tree import Dependency, SourceTree
-from .declarations import read_declarations
+from .declarations import own_projects
 from .library import Library, installed_entries, open_library, stamp_of, with_libraries
 from .usage import foreign_imports, has_module, reached_imports, top_of
 
@@ -57,13 +57,13 @@ class Environment:
 
     def _used_by(self, tree: SourceTree, bar: Progress) -> list[Library]:
         """Return the packages that a source's imports reach, with those that they need and their stubs."""
-        own_projects = read_declarations(tree).projects
+        own = own_projects(tree)
         used: dict[str, Library] = {}
 
         def use(projects: Iterable[str]) -> None:
             for project in projects:
                 distribution = self._installed.get(project)
-                if not distribution or project in used or project in own_projects:
+                if not distribution or project in used or project in own:
                     continue
                 if not (is_cuda_runtime(project) or _is_copy_of(tree, distribution)):
                     used[project] = self._open(project)

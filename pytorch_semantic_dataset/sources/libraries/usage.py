@@ -12,7 +12,6 @@ from ...python.project.python_files import (
     MODULE_SUFFIXES,
     module_files,
     module_stem,
-    possible_files,
 )
 from ...python.syntax.import_statements import import_statements, imports_in
 from ...python.target import STANDARD_MODULES
@@ -68,15 +67,6 @@ def reached_imports(
             reached.add(name)
             waiting += [*table[name], name.rpartition(".")[0]]
     return reached
-
-
-def provides(paths: Iterable[str], name: str) -> bool:
-    """Return whether a dotted name lies in the modules at these paths. A namespace is shared."""
-    known, parts = set(paths), name.split(".")
-    stems = ["/".join(parts[:length]) for length in range(1, len(parts) + 1)]
-    if any(file in known for stem in stems for file in possible_files(stem)):
-        return True
-    return any(path.startswith(f"{stems[-1]}/") for path in known)
 
 
 def has_module(tree: SourceTree, name: str) -> bool:

@@ -1,183 +1,168 @@
-"""Read pyproject.toml, in the standard form and in Poetry's, Pipenv's Pipfile, and their locks."""
+"""Read pyproject.toml, with the tables of uv, Poetry and PDM, and the same settings inside a script."""
 
-import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatch
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from packaging.utils import canonicalize_name
 
-from ..requirements import WHEEL_PYTHON
-from .declarations import ProjectFile, requirement_line
-from .requirement_files import add_lines, include
+from ..requirements import leading_name
+from .declarations import NO_INDEX, ProjectFile, as_list, requirement_line
+from .requirement_files import add_each, include
+from .version_ranges import poetry_versions, python_marker
 
-_URL_KEYS = {"git", "path", "url", "file"}
-_POETRY_CLAUSE = re.compile(r"([<>=!~^]*)\s*([^\s,<>=~^]+)")
+_Table = Mapping[str, Any]
 
-# The keys with which a pylock.toml says that a package comes from no index.
-_PYLOCK_URL_KEYS = {"vcs", "directory", "archive"}
+# The keys with which a requirement's table says that it comes from no index.
+URL_KEYS = frozenset({"git", "hg", "svn", "bzr", "path", "url", "file", "workspace"})
+# As PEP 723 has it.
+_SCRIPT_SETTINGS = re.compile(r"^# /// script *$\s((?:^#(?: .*)?$\s)+?)^# /// *$", re.MULTILINE)
 
 
 def read_pyproject(file: ProjectFile) -> None:
     content = tomllib.loads(file.text)
-    project, tools = content.get("project", {}), content.get("tool", {})
-    file.name_project(project.get("name"))
-    file.require_each(project.get("dependencies", []))
-    _read_poetry(file, tools.get("poetry", {}))
-    _read_dynamic(file, tools)
-    for lines in project.get("optional-dependencies", {}).values():
-        file.require_each(lines)
-    for entries in content.get("dependency-groups", {}).values():
-        # A table includes another group, which is read anyway.
-        file.require_each([entry for entry in entries if not isinstance(entry, dict)])
-    # These two are older than the standard groups, and PDM's may hold editable lines.
-    file.require_each(tools.get("uv", {}).get("dev-dependencies", []))
-    for lines in tools.get("pdm", {}).get("dev-dependencies", {}).values():
-        add_lines(file, "\n".join(lines))
+    with file.part("project"):
+        project = content.get("project", {})
+        file.name_project(project.get("name"))
+        _read_requirements(file, project)
+    tools = content.get("tool", {})
+    for read in (_read_poetry, _read_dynamic):
+        with file.part("tool"):
+            read(file, tools)
+    for path in ("project.optional-dependencies", "dependency-groups", "tool.pdm.dev-dependencies"):
+        for group, entries in _items(file, content, path):
+            with file.part(f"{path}.{group}"):
+                # A table includes another group, which is read anyway.
+                lines = [entry for entry in as_list(entries) if not isinstance(entry, dict)]
+                add_each(file, f"{path}.{group}", lines)
+    for read in (_read_uv, _read_pdm):
+        with file.part("tool"):
+            read(file, tools)
 
 
-def read_pipfile(file: ProjectFile) -> None:
-    content = tomllib.loads(file.text)
-    for section in ("packages", "dev-packages"):
-        for name, value in content.get(section, {}).items():
-            file.require(
-                _pipenv_line(name, {"version": value} if isinstance(value, str) else value)
-            )
+def read_script(file: ProjectFile) -> None:
+    """Read the settings that a script has in a comment, if it has any."""
+    if block := _SCRIPT_SETTINGS.search(file.text.replace("\r\n", "\n")):
+        # With these lines before it, an error names the line of the script.
+        above = "\n" * block.string.count("\n", 0, block.start(1))
+        content = tomllib.loads(above + re.sub(r"(?m)^# ?", "", block[1]))
+        _read_requirements(file, content)
+        with file.part("tool"):
+            _read_uv(file, content.get("tool", {}))
 
 
-def _pipenv_line(name: str, table: Mapping[str, Any]) -> str:
-    """Return the PEP 508 line for an entry of a Pipfile or its lock."""
-    versions = table.get("version", "*")
-    return requirement_line(
-        name,
-        "" if versions == "*" else versions,
-        extras=table.get("extras", []),
-        markers=[table.get("markers")],
-        is_url=not _URL_KEYS.isdisjoint(table),
-    )
+def _read_requirements(file: ProjectFile, project: _Table) -> None:
+    with file.part("requires-python"):
+        file.run_under(python_marker(project.get("requires-python", "")))
+    add_each(file, "dependencies", project.get("dependencies"))
 
 
-def poetry_versions(text: str) -> str:
-    """Return a version constraint of Poetry in the standard form. Of alternatives, the last is kept.
-
-    >>> poetry_versions("^0.2.3"), poetry_versions("~1.2"), poetry_versions("1.4")
-    ('>=0.2.3,<0.3', '>=1.2,<1.3', '==1.4')
-    """
-    clauses = []
-    for operator, version in _POETRY_CLAUSE.findall(text.rpartition("|")[2]):
-        if operator in ("^", "~"):
-            clauses += [f">={version}", f"<{_upper_bound(operator, Version(version).release)}"]
-        elif version != "*":
-            clauses.append(f"=={version}" if operator in ("", "=") else operator + version)
-    return ",".join(clauses)
+def _items(file: ProjectFile, table: _Table, path: str) -> Iterator[tuple[str, Any]]:
+    """Yield the keys and values of the table at a dotted path, if there is one."""
+    items = []
+    with file.part(path):
+        for key in path.split("."):
+            table = table.get(key, {})
+        items = list(table.items())
+    yield from items
 
 
-def _upper_bound(operator: str, release: tuple[int, ...]) -> str:
-    """Return the next version: `^` keeps the first part that is not zero, and `~` the first two."""
-    if operator == "^":
-        last_kept = next((index for index, part in enumerate(release) if part), len(release) - 1)
-    else:
-        last_kept = min(1, len(release) - 1)
-    return ".".join(map(str, [*release[:last_kept], release[last_kept] + 1]))
+def _alternatives(value: Any) -> list[Any]:
+    """A requirement may have a table for each platform."""
+    return value if isinstance(value, list) else [value]
 
 
-def _read_poetry(file: ProjectFile, poetry: Mapping[str, Any]) -> None:
+def _read_uv(file: ProjectFile, tools: _Table) -> None:
+    uv = tools.get("uv", {})
+    indexes = {}
+    with file.part("tool.uv.index"):
+        indexes = {index.get("name"): index["url"] for index in uv.get("index", [])}
+        defaults = [index["url"] for index in uv.get("index", []) if index.get("default")]
+        defaults += as_list(uv.get("index-url")) + [NO_INDEX] * bool(uv.get("no-index"))
+        # A lock says where each package comes from.
+        for url in defaults if not file.beside("uv.lock") else ():
+            file.take_all_from(url)
+    for name, value in _items(file, tools, "uv.sources"):
+        for source in _alternatives(value):
+            index = source.get("index") if isinstance(source, dict) else None
+            file.take_from(name, indexes.get(str(index), NO_INDEX))
+    add_each(file, "tool.uv.dev-dependencies", uv.get("dev-dependencies"))
+    for key in ("override-dependencies", "constraint-dependencies"):
+        add_each(file, f"tool.uv.{key}", uv.get(key), is_constraint=True)
+
+
+def _read_pdm(file: ProjectFile, tools: _Table) -> None:
+    for name, version in _items(file, tools, "pdm.resolution.overrides"):
+        if "/" in str(version):
+            file.take_from(name)
+    for source in tools.get("pdm", {}).get("source", []):
+        url = source.get("url", NO_INDEX)
+        if source.get("name") == "pypi":
+            file.take_all_from(url)
+        for pattern in as_list(source.get("include_packages")):
+            declared = (canonicalize_name(leading_name(line.text)) for line in file.found.lines)
+            for name in (pattern, *declared):
+                if fnmatch(canonicalize_name(name), canonicalize_name(pattern)):
+                    file.take_from(name, url)
+
+
+def _read_poetry(file: ProjectFile, tools: _Table) -> None:
+    poetry = tools.get("poetry", {})
     file.name_project(poetry.get("name"))
-    groups = [poetry.get("dependencies", {}), poetry.get("dev-dependencies", {})]
-    groups += [group.get("dependencies", {}) for group in poetry.get("group", {}).values()]
-    for group in groups:
-        for name, value in group.items():
-            if name != "python":
-                for entry in value if isinstance(value, list) else [value]:
-                    table = {"version": entry} if isinstance(entry, str) else entry
-                    _add_poetry_entry(file, name, table)
+    indexes = {}
+    with file.part("tool.poetry.source"):
+        sources = poetry.get("source", [])
+        # Only PyPI may be listed without a URL. If it is not listed, a primary source replaces it.
+        indexes = {source["name"].lower(): source.get("url") for source in sources}
+        if "pypi" not in indexes and not file.beside("poetry.lock"):
+            for source in filter(_is_primary, sources):
+                file.take_all_from(source["url"])
+
+    entries = [*_items(file, poetry, "dependencies"), *_items(file, poetry, "dev-dependencies")]
+    for _, group in _items(file, poetry, "group"):
+        entries += _items(file, group, "dependencies")
+    for name, value in entries:
+        for entry in _alternatives(value):
+            with file.part(f"the requirement for {name}"):
+                table = {"version": entry} if isinstance(entry, str) else entry
+                _add_poetry_entry(file, name, table, {"pypi": None} | indexes)
 
 
-def _add_poetry_entry(file: ProjectFile, name: str, table: Mapping[str, Any]) -> None:
-    try:
-        versions = poetry_versions(table.get("version", "*"))
-        pythons = [
-            SpecifierSet(poetry_versions(part)) for part in table.get("python", "*").split("||")
-        ]
-    except ValueError:
-        file.report(f"the requirement for {name} is malformed")
+def _is_primary(source: _Table) -> bool:
+    priority = source.get("priority", "secondary" if source.get("secondary") else "primary")
+    return priority in ("primary", "default")
+
+
+def _add_poetry_entry(
+    file: ProjectFile, name: str, table: _Table, indexes: Mapping[str, str | None]
+) -> None:
+    if name == "python":
+        file.run_under(python_marker(table["version"]))
         return
-    if any(WHEEL_PYTHON in allowed for allowed in pythons):
-        platform = f"sys_platform == '{table['platform']}'" if "platform" in table else None
-        line = requirement_line(
-            name,
-            versions,
-            extras=table.get("extras", []),
-            markers=[table.get("markers"), platform],
-            is_url=not _URL_KEYS.isdisjoint(table),
-        )
-        file.require(line)
+    is_url = not URL_KEYS.isdisjoint(table)
+    origin = NO_INDEX if is_url else indexes.get(table.get("source", "pypi").lower(), NO_INDEX)
+    if origin is not None:
+        file.take_from(name, origin)
+    platform = f"sys_platform == '{table['platform']}'" if "platform" in table else None
+    line = requirement_line(
+        name,
+        poetry_versions(table.get("version", "*")),
+        extras=table.get("extras"),
+        markers=[table.get("markers"), platform, python_marker(table.get("python", "*"))],
+        is_url=is_url,
+    )
+    file.require(line)
 
 
-def _read_dynamic(file: ProjectFile, tools: Mapping[str, Any]) -> None:
+def _read_dynamic(file: ProjectFile, tools: _Table) -> None:
     """Read the files from which setuptools, or Hatch's plugin, takes the dependencies."""
     dynamic = tools.get("setuptools", {}).get("dynamic", {})
     tables = [dynamic.get("dependencies", {}), *dynamic.get("optional-dependencies", {}).values()]
     hooks = tools.get("hatch", {}).get("metadata", {}).get("hooks", {})
-    groups = [table.get("file", []) for table in tables]
-    groups.append(hooks.get("requirements_txt", {}).get("files", []))
+    groups = [table.get("file") for table in tables]
+    groups.append(hooks.get("requirements_txt", {}).get("files"))
     for paths in groups:
-        for path in [paths] if isinstance(paths, str) else paths:
+        for path in as_list(paths):
             include(file, path)
-
-
-# Lock files. The indexes and URLs in them are never used.
-
-
-def read_toml_lock(file: ProjectFile) -> None:
-    """Read the lock of uv, Poetry or PDM.
-
-    It lists the packages of all platforms. So where a pyproject.toml says which are needed, the lock
-    only gives their versions.
-    """
-    gives_only_versions = file.beside("pyproject.toml") is not None
-    for package in tomllib.loads(file.text).get("package", []):
-        origin = package.get("source", {})
-        if "." in (origin.get("editable"), origin.get("virtual")):
-            file.name_project(package["name"])
-            continue
-        is_from_index = not origin or "registry" in origin or origin.get("type") == "legacy"
-        forks = " or ".join(f"({marker})" for marker in package.get("resolution-markers", []))
-        # Poetry gives a table here if the marker differs between groups.
-        marker = package.get("markers") if isinstance(package.get("markers"), str) else None
-        line = requirement_line(
-            package["name"],
-            f"=={package.get('version')}",
-            markers=[forks, marker],
-            is_url=not is_from_index or "git" in package or "path" in package,
-        )
-        _add_locked(file, line, is_needed=not gives_only_versions)
-
-
-def read_pylock(file: ProjectFile) -> None:
-    for package in tomllib.loads(file.text).get("packages", []):
-        marker = package.get("marker", "")
-        # All extras and groups count, and only a lock's own reader knows these two variables.
-        selects_groups = "extras" in marker or "dependency_groups" in marker
-        line = requirement_line(
-            package["name"],
-            f"=={package['version']}" if "version" in package else "",
-            markers=[] if selects_groups else [marker],
-            is_url=not _PYLOCK_URL_KEYS.isdisjoint(package),
-        )
-        _add_locked(file, line, is_needed=True)
-
-
-def read_pipfile_lock(file: ProjectFile) -> None:
-    for section, packages in json.loads(file.text).items():
-        if section != "_meta":
-            for name, table in packages.items():
-                _add_locked(file, _pipenv_line(name, table), is_needed=True)
-
-
-def _add_locked(file: ProjectFile, line: str, *, is_needed: bool) -> None:
-    file.require(line, is_constraint=True)
-    if is_needed:
-        file.require(line)

@@ -2,12 +2,14 @@
 
 import ast
 import configparser
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from .declarations import ProjectFile
-from .requirement_files import add_lines, include
+from .declarations import ProjectFile, as_list
+from .requirement_files import add_each, add_lines, include
+from .version_ranges import python_marker
 
 _REQUIREMENT_ARGUMENTS = ("install_requires", "tests_require", "extras_require")
 
@@ -16,6 +18,9 @@ def read_setup_cfg(file: ProjectFile) -> None:
     settings = configparser.ConfigParser(interpolation=None, delimiters=("=", ":"), strict=False)
     settings.read_string(file.text)
     file.name_project(settings.get("metadata", "name", fallback=None))
+    with file.part("python_requires"):
+        file.run_under(python_marker(settings.get("options", "python_requires", fallback="")))
+    _add_links(file, settings.get("options", "dependency_links", fallback=""))
     values = [settings.get("options", key, fallback="") for key in _REQUIREMENT_ARGUMENTS[:2]]
     if settings.has_section("options.extras_require"):
         values += settings["options.extras_require"].values()
@@ -40,29 +45,40 @@ def read_setup_py(file: ProjectFile) -> None:
         if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "setup"
         for keyword in node.keywords
     }
-    for name in ("name", *_REQUIREMENT_ARGUMENTS):
+    for name in ("name", "python_requires", "dependency_links", *_REQUIREMENT_ARGUMENTS):
         if name not in arguments:
             continue
         try:
             value = _literal(arguments[name], variables)
-        except ValueError:
+        except (TypeError, ValueError):
             # Such code nearly always reads the requirements file, which counts anyway.
             if name == "install_requires" and not file.beside("requirements.txt"):
                 file.report("its install_requires is computed, and setup.py is never run")
             continue
-        if name == "name":
-            file.name_project(value)
-        else:
-            _add_requirements(file, value)
+        with file.part(name):
+            match name:
+                case "name":
+                    file.name_project(value)
+                case "python_requires":
+                    file.run_under(python_marker(value))
+                case "dependency_links":
+                    _add_links(file, value)
+                case _:
+                    _add_requirements(file, name, value)
 
 
-def _add_requirements(file: ProjectFile, value: Any) -> None:
-    groups = value if isinstance(value, dict) else {"": value}
+def _add_requirements(file: ProjectFile, name: str, value: Any) -> None:
+    groups = value if name == "extras_require" else {"": value}
     for key, lines in groups.items():
         # An old way to give a marker is in the extra's name, as in `:python_version < "3"`.
         marker = key.partition(":")[2]
-        for line in lines.splitlines() if isinstance(lines, str) else lines:
-            add_lines(file, f"{line} ; {marker}" if marker else line)
+        add_each(file, name, [f"{line} ; {marker}" for line in as_list(lines)] if marker else lines)
+
+
+def _add_links(file: ProjectFile, links: Any) -> None:
+    """Note the projects that old releases of setuptools took from a URL, as in `#egg=name-1.0`."""
+    for name in re.findall(r"[#&]egg=([\w.-]+)", " ".join(as_list(links))):
+        file.take_from(re.sub(r"-\d.*", "", name))
 
 
 def _variables(nodes: list[ast.AST]) -> dict[str, ast.expr]:
@@ -91,7 +107,7 @@ def _literal(node: ast.expr, variables: Mapping[str, ast.expr]) -> Any:
             for item in items:
                 is_starred = isinstance(item, ast.Starred)
                 value = _literal(item.value if isinstance(item, ast.Starred) else item, variables)
-                values += value if is_starred else [value]
+                values += as_list(value) if is_starred else [value]
             return values
         case ast.Dict(keys=keys, values=items):
             pairs = zip(keys, items, strict=True)
