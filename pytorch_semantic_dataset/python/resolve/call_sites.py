@@ -190,40 +190,59 @@ class CallSites:
             definition = replace(definition, text=text, declared_type=annotation)
         if parameter.kind == "var_keyword":
             is_known = annotation and not _OF_NO_KEYWORD.fullmatch(annotation)
-            is_known = is_known and is_informative(normalise_type(annotation))
             definition = replace(definition, declared_type=annotation if is_known else None)
         return target._replace(definition=definition)
 
     def _typed(
         self, parameters: dict[Identifier, Target | None], open_file: OpenFile
     ) -> dict[Identifier, Answer]:
-        """Give each keyword without an annotation its parameter's inferred type, or else its value's."""
+        """Where no annotation tells a keyword's type, give it its parameter's, or else its value's."""
         untyped = {
-            keyword: call.keywords[keyword.name]
+            keyword: target
             for keyword, target in parameters.items()
-            if not (target and target.definition.declared_type)
-            and (call := self._calls.of(keyword))
+            if not (target and _says_something(target.definition.declared_type))
         }
-        types = {keyword: value.class_name for keyword, value in untyped.items()}
+        of_values = self._value_types(list(untyped), open_file)
+        of_parameters = self._inferred_types(untyped)
+        answers = {}
+        for keyword, target in parameters.items():
+            own, passed = of_parameters.get(keyword), of_values.get(keyword)
+            raw_type = passed if _says_something(passed) and not _says_something(own) else own
+            if target and raw_type:
+                target = target._replace(definition=replace(target.definition, declared_type=None))
+            answers[keyword] = Answer(target, raw_type, self._found[keyword].has_failed)
+        return answers
+
+    def _value_types(
+        self, keywords: list[Identifier], open_file: OpenFile
+    ) -> dict[Identifier, str | None]:
+        """Return the type of the value after each keyword."""
         resolver = self._resolver
+        values = {one: call.keywords[one.name] for one in keywords if (call := self._calls.of(one))}
+        types = {keyword: value.class_name for keyword, value in values.items()}
         if isinstance(resolver, InferringResolver):
-            positions = {one: value.position for one, value in untyped.items() if value.position}
+            positions = {one: value.position for one, value in values.items() if value.position}
             types |= open_file.ask(
-                lambda keywords: resolver.value_types([positions[one] for one in keywords]),
+                lambda asked: resolver.value_types([positions[one] for one in asked]),
                 list(positions),
             )
         # A parameter that is passed None is meant for other values too.
-        types = {one: None if raw == "None" else raw for one, raw in types.items()}
-        if isinstance(resolver, InferringResolver):
-            own = {
-                keyword: target.location
-                for keyword in untyped
-                if (target := parameters[keyword]) and target.path is not None
-                if target.definition.kind == "parameter" and target.definition.name == keyword.name
-            }
-            inferred = zip(own, resolver.parameter_types(list(own.values())), strict=True)
-            types |= {keyword: raw for keyword, raw in inferred if raw and normalise_type(raw)}
-        return {
-            keyword: Answer(target, types.get(keyword), self._found[keyword].has_failed)
+        return {keyword: text for keyword, text in types.items() if text != "None"}
+
+    def _inferred_types(
+        self, parameters: dict[Identifier, Target | None]
+    ) -> dict[Identifier, str | None]:
+        """Return what was inferred for the keywords' own parameters, where those are in the source."""
+        if not isinstance(self._resolver, InferringResolver):
+            return {}
+        own = {
+            keyword: target.location
             for keyword, target in parameters.items()
+            if target and target.path is not None and not target.definition.declared_type
+            if target.definition.kind == "parameter" and not target.definition.text.startswith("*")
         }
+        return dict(zip(own, self._resolver.parameter_types(list(own.values())), strict=True))
+
+
+def _says_something(type_text: str | None) -> bool:
+    return type_text is not None and is_informative(normalise_type(type_text))

@@ -38,7 +38,9 @@ _CACHED_NAMESPACES = 1024
 _MAX_ALIASES = 8
 _DEFINED = ("class", "function")
 # A docstring that only points to another, as in "See torch.numel".
-_POINTER = re.compile(r"(?:See|Refer to|Please see)\b:? (?:also:? )?(?P<name>\w+(?:\.\w+)*)?")
+_POINTER = re.compile(
+    r"(?:See|Refer to|Please see):? (?!(?:if|how|that|wh\w+) )(?:also:? )?(?P<name>\w+(?:\.\w+)*)?"
+)
 # Analyzers point from a name to the method that runs when it is called, or looked up.
 _RUN_UNSEEN = ("__call__", "__getattr__", "__getattribute__", "__init__", "__new__", "forward")
 

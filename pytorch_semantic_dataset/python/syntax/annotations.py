@@ -46,6 +46,12 @@ def replace_in_type(text: str, replacer: Replacer) -> str:
         return text
 
 
+def without_documentation(name: str, arguments: list[str]) -> str | None:
+    """A `Replacer` that leaves only the type of an `Annotated[int, Doc("The size.")]`."""
+    is_documented = name.endswith("Annotated") and any(one.startswith("Doc(") for one in arguments)
+    return arguments[0] if is_documented else None
+
+
 @lru_cache(maxsize=2**12)
 def names_in(text: str) -> tuple[str, ...]:
     """Return the distinct dotted names that a type refers to, from left to right."""

@@ -65,7 +65,8 @@ class Calls:
         lineage = self._file.lineage(name) if name else []
         if identifier.role == "keyword":
             # A class has keywords too.
-            node = lineage[3] if len(lineage) > 3 and lineage[3].type == "call" else None
+            is_passed = [one.type for one in lineage[2:4]] == ["argument_list", "call"]
+            node = lineage[3] if is_passed else None
         else:
             height = 2 if identifier.role == "member" else 1
             node = lineage[height] if len(lineage) > height else None
@@ -84,8 +85,8 @@ class Calls:
 
 def position_of_value(file: ParsedFile, node: Node) -> Position | None:
     """Return a position that an expression touches, and none of the expressions inside it."""
-    if node.type == "parenthesized_expression":
-        return position_of_value(file, parts_of(node)[0]) if parts_of(node) else None
+    while node.type == "parenthesized_expression" and parts_of(node):
+        node = parts_of(node)[0]
     if node.type in ("attribute", "call", "subscript"):
         return file.end_position(node)
     if node.type == "generator_expression":

@@ -11,7 +11,9 @@ from itertools import pairwise
 from tree_sitter import Node
 
 from .aliases import aliased_name, aliased_type
+from .annotations import replace_in_signature, without_documentation
 from .documentation import (
+    annotated_docstring,
     assignment_documentation,
     body_docstring,
     definition_comment,
@@ -158,6 +160,7 @@ def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
     end_byte, end_position = _header_end(file, node)
     scope = _scope_name(_holder(file, node.child_by_field_name("name") or node))
     parameters = node.child_by_field_name("parameters")
+    text = whole_line(file, node.start_byte, end_byte)
     is_overload = any(map(_OVERLOAD.match, decorators))
     kind = definition_kind(node, decorators, is_in_class=scope == "class")
 
@@ -172,6 +175,11 @@ def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
         may_be_later_variant = not is_getter
     else:
         declared_type = whole_line(file, parameters.start_byte, end_byte)
+        # Such documentation would crowd all the parameters out of a description.
+        if "Doc(" in declared_type:
+            head = text.removesuffix(declared_type)
+            declared_type = replace_in_signature(declared_type, without_documentation)
+            text = head + declared_type
 
     docstring = body_docstring(file, node.child_by_field_name("body"))
     first_variant = _first_variant(file, statement, name) if may_be_later_variant else None
@@ -182,7 +190,7 @@ def _function_or_class(file: ParsedFile, lineage: list[Node]) -> Definition:
     return Definition(
         name=name,
         kind=kind,
-        text=shorten(whole_line(file, node.start_byte, end_byte)),
+        text=shorten(text),
         scope=scope,
         docstring=docstring or definition_comment(file, statement, end_position[0]),
         declared_type=declared_type,
@@ -236,7 +244,11 @@ def _first_variant(file: ParsedFile, statement: Node, name: str) -> Position | N
 def _parameter(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:
     parameter, _, function = lineage[:3]
     text = one_line(file, parameter.start_byte, parameter.end_byte)
-    annotation = _annotation(file, parameter.child_by_field_name("type"))
+    written = parameter.child_by_field_name("type")
+    annotation, documented = _annotation(file, written), annotated_docstring(file, written)
+    if documented:
+        signature = f"({whole_line(file, parameter.start_byte, parameter.end_byte)})"
+        text = shorten(replace_in_signature(signature, without_documentation)[1:-1])
     if annotation and text.startswith("**"):
         annotation = f"dict[str, {annotation}]"
     elif annotation and text.startswith("*"):
@@ -246,7 +258,7 @@ def _parameter(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:
         kind="parameter",
         text=text,
         scope="function",
-        docstring=parameter_comment(file, parameter),
+        docstring=documented or parameter_comment(file, parameter),
         declared_type=annotation,
         has_overloads=file.field(function, "name") in file.overloaded_names,
         is_for_other_python=is_for_other_python(file, lineage),

@@ -14,6 +14,7 @@ from tree_sitter import Node
 from .parsed_file import ParsedFile
 from .portable import clean_docstring, parse_statements
 from .summaries import summarise
+from .tree import parts_of
 
 _STRINGS = ("string", "concatenated_string", "parenthesized_expression")
 # Sphinx's mark for a comment that is documentation.
@@ -32,7 +33,9 @@ _NOT_DOCUMENTATION = re.compile(
     r"\A(?:(?i:todo|fixme|xxx|hack|n\.?b|note|warning|important|see|keep|copied|adapted|taken|based on)\b"
     r"|(?i:(?:defined|implemented) in) "
     # The heading of several definitions.
-    r"|(?i:these|the following|below)\b"
+    r"|(?i:these|the following|below)\b|[^\n.]*:$"
+    # A remark on the value, and not on the name.
+    r"|(?i:(?:set|filled in|initiali[sz]ed|populated) (?:by|in|later|when)|defaults? to)\b"
     r"|(?i:bug|\w*error|variant|from|source|ref)\s*:|https?:|GH ?#?\d|Section\b)"
     r"|(?i:copyright\b|\blicen[cs]ed under|\bSPDX-|all rights reserved|source code is licensed)"
     # A rule of dashes makes a heading of it.
@@ -61,6 +64,18 @@ def whole_docstring(file: ParsedFile, body: Node | None) -> str | None:
 def definition_comment(file: ParsedFile, statement: Node, header_end: int) -> str | None:
     """Return the summary of the comment on a function or class whose header ends on a line."""
     return _summary([_comment_on(file, header_end)]) or _summary(_comments_above(file, statement))
+
+
+def annotated_docstring(file: ParsedFile, annotation: Node | None) -> str | None:
+    """Return the summary of the text in an annotation like `Annotated[int, Doc("The size.")]`."""
+    if annotation is None or "Doc(" not in file.source(annotation):
+        return None
+    pending = [annotation]
+    for node in pending:
+        if node.type == "call" and file.field(node, "function") == "Doc":
+            return string_summary(file, next(iter(parts_of(node.children[-1])), None))
+        pending += node.named_children
+    return None
 
 
 def parameter_comment(file: ParsedFile, parameter: Node) -> str | None:

@@ -10,13 +10,15 @@ from .tree import SyntaxTree, parts_of
 
 _VERSION_TEST = re.compile(r"sys\.version_info(?:\[:2\])? (>=|<) \(3, (\d+)[\d, ]*\)")
 _PLATFORM_TEST = re.compile(r"""sys\.platform (==|!=) ["'](\w+)["']""")
+# A larger test is generated, and would overflow the stack.
+_MAX_TEST_NODES = 200
 _MINOR_VERSION = int(TARGET_PYTHON.partition(".")[2])
 
 
 def is_for_other_python(file: SyntaxTree, lineage: list[Node]) -> bool:
     """Return whether a node surely lies in such a branch. `lineage` is the node and its ancestors."""
     for part, around in pairwise(lineage):
-        if around.type != "if_statement":
+        if around.type != "if_statement" or "sys." not in (file.field(around, "condition") or ""):
             continue
         for clause in [around, *around.children_by_field_name("alternative")]:
             test = clause.child_by_field_name("condition")
@@ -31,9 +33,9 @@ def is_for_other_python(file: SyntaxTree, lineage: list[Node]) -> bool:
 
 def _holds(file: SyntaxTree, test: Node) -> bool | None:
     """Return whether a test is true, or None if the version and the platform do not decide it."""
-    if test.type == "parenthesized_expression":
-        return _holds(file, parts_of(test)[0])
-    if test.type == "boolean_operator" and test.descendant_count < 100:
+    if test.descendant_count > _MAX_TEST_NODES:
+        return None
+    if test.type in ("boolean_operator", "parenthesized_expression"):
         parts = {_holds(file, part) for part in parts_of(test)}
         decisive = file.field(test, "operator") == "or"
         return decisive if decisive in parts else None if None in parts else not decisive

@@ -55,7 +55,8 @@ class Title(Field): ...
 CODE = """\
 import os
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict, overload
+from typing import Annotated, Any, NamedTuple, TypedDict, overload
+from typing_extensions import Doc
 from grid import Grid, Place
 from network import Title, connect
 
@@ -96,6 +97,9 @@ twice("a", gap=" ")
 
 dict(width=3)
 Title(required=True)
+
+def send(body: Annotated[Any, Doc("What to send. It may be long.")] = None) -> None: ...
+send(body=b"")
 connect(host="db", retries=5, timeout=2.5, grid=grid, proxy=None)
 
 @dataclass
@@ -228,6 +232,13 @@ def test_a_keyword_is_described_by_its_parameter(records, analyzer, name, defini
 def test_a_keyword_has_the_type_of_its_field(records, analyzer):
     found = [at(records[analyzer], "Point(x=1)", name) for name in ("x", "left", "weight")]
     assert [record["type"] for record in found] == ["int", "str", "float"]
+
+
+def test_documentation_in_an_annotation_is_the_keywords_docstring(records):
+    function, keyword = (at(records["ty"], "send(body=", name) for name in ("send", "body"))
+    assert function["type"] == "(body: Any = None) -> None"
+    assert (keyword["definition"], keyword["docstring"]) == ("body: Any = None", "What to send.")
+    assert keyword["type"] == "bytes"
 
 
 def test_a_keyword_has_the_type_that_is_inferred_in_another_file(tmp_path):

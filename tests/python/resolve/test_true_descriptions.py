@@ -41,7 +41,7 @@ from string import Template
 class Template(Template):
     # These are filled in later.
     def fill_in(self):
-        self.options: Namespace | None = None
+        self.options: Namespace | None = None  # set by the caller
 
 class List:
     """A form field that holds several values."""
@@ -109,7 +109,10 @@ def test_signatures_are_those_of_the_target_python(records):
     [
         ("Array", "A block of numbers."),
         ("total", "Return how many numbers there are."),
-        *((name, None) for name in ("steps", "mean", "fill_in", "dict", "get", "Callable")),
+        *(
+            (name, None)
+            for name in ("steps", "mean", "fill_in", "options", "dict", "get", "Callable")
+        ),
     ],
 )
 def test_a_docstring_says_what_the_name_is_or_is_absent(records, name, docstring):
