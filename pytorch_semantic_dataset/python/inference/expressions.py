@@ -113,7 +113,7 @@ class ExpressionReader:
         return None
 
     def _item_at(self, table: Node, key: str) -> Node | None:
-        parts = parts_of(table) if table.named_child_count <= _MAX_ITEMS else []
+        parts = parts_of(table) if table.named_child_count <= MAX_ITEMS else []
         if any(part.type.endswith("_splat") for part in parts):
             return None
         if table.type in SEQUENCES:
