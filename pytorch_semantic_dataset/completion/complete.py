@@ -1,13 +1,16 @@
 """Continue a file at a position, as an editor's completion would."""
 
 import os
-from pathlib import Path
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path, PurePosixPath
 
 from ..errors import OptionError
 from ..model.inference import AnyModel
 from ..options import OWN_ENVIRONMENT, check_integer
 from ..sources.own_environment import environments_in
-from ..sources.read.gitignore import repository_above
+from ..sources.read.folder import names_in
+from ..sources.read.foreign_folders import skip_if_foreign
 from ..sources.tree import open_source
 from .completer import NO_CODE_BEFORE, Completer
 
@@ -104,14 +107,23 @@ def _project_root(file: Path) -> Path:
     while (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists():
         folder = folder.parent
     import_root = folder.parent if (folder / "__init__.py").exists() else folder
-    for top in (import_root, *import_root.parents):
-        # A home folder often holds conda, and is far too much to read.
-        if top == Path.home() or not top.is_relative_to(repository_above(file.parent) or "/"):
-            break
+    for top in _folders_that_could_be_the_source(folder):
         is_project = any(os.path.exists(top / name) for name in _PROJECT_MARKERS)
         if (is_project or top == import_root) and environments_in(top):
             return top
     return folder
+
+
+def _folders_that_could_be_the_source(folder: Path) -> Iterator[Path]:
+    """Yield a folder and those above it, for as long as a build of each would read the first."""
+    for top in (folder, *folder.parents):
+        # A home folder often holds conda, and is far too much to read.
+        if top == Path.home():
+            return
+        yield top
+        is_foreign = skip_if_foreign(PurePosixPath(top.name), partial(names_in, top.parent))
+        if is_foreign or os.path.exists(top / ".git"):
+            return
 
 
 def _text_before(text: str, line: int, column: int) -> str:

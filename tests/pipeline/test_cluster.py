@@ -125,8 +125,15 @@ def test_small_repositories_give_the_local_tables(cluster, options, tmp_path, mo
     assert on_ray.manifest == psd.build(tmp_path / "local", **options).manifest
 
 
-def test_inferred_types_reach_the_actors(cluster, options, tmp_path, cold_cache):
-    files = {"lib.py": "def use(value): ...\n", "main.py": "from lib import use\nuse(1)\n"}
+def test_inferred_types_and_the_own_environment_reach_the_actors(
+    cluster, options, tmp_path, cold_cache
+):
+    files = {
+        "lib.py": "def use(value): ...\n",
+        "main.py": "from fuel import pump\nfrom lib import use\nuse(pump())\n",
+        ".venv/pyvenv.cfg": "",
+        ".venv/lib/python3.12/site-packages/fuel.py": "def pump() -> int: ...\n",
+    }
     changes = {"source": write_tree(tmp_path / "source", files), "analyzer": "auto"}
     options = options | changes | {"embedding_model": None}
     built = psd.build(tmp_path / "ray", engine="ray", ray_address=cluster.address, **options)

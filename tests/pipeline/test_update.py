@@ -90,6 +90,7 @@ def test_update_replaces_the_secrets_that_an_earlier_release_kept(
     told = psd.update(shutil.copytree("store", "told"), keep_secrets=True, embedding_model=None)
     assert psd.update(told).stats["replaced"] == {}
     new = psd.update(old, embedding_model=None)
+    assert (new.manifest.options["analyzer"], new.manifest.options["environment"]) == ("ty", None)
     assert new.stats["replaced"] == {"secret": 1} and new.alignments == ("span", "causal")
 
 

@@ -245,7 +245,7 @@ def test_environments_are_counted_and_not_read(tmp_path, kind, caplog):
     write_modules(source, "pyvenv.cfg")
     for folder, paths in environments.items():
         write_modules(source, *(f"{folder}/{path}" for path in paths))
-    found = chosen_and_skipped(as_source(source, kind))
+    found = chosen_and_skipped(as_source(source, kind), environment=None)
     assert found == (own, dict.fromkeys(environments, ENVIRONMENT))
     assert len(caplog.records) == 1 and "'target': packages were installed" in caplog.text
 

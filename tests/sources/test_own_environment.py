@@ -187,7 +187,7 @@ def test_an_editable_install_that_is_not_imported_costs_nothing(project, tmp_pat
     assert packages_of(project) == [["fuel==1.0"]]
 
 
-def test_completion_finds_the_environment_above_a_package(project, base_model, capsys):
+def test_completion_finds_the_environment_above_a_package(project, base_model):
     write_tree(project / ".venv" / SITE, {"fuel.py": "class Tank:\n    litres = 1\n"})
     code = "from fuel import Tank\nTank().li\n"
     write_tree(project, {"pyproject.toml": "", "src/cart/__init__.py": "", "src/cart/a.py": code})
@@ -195,3 +195,6 @@ def test_completion_finds_the_environment_above_a_package(project, base_model, c
         base_model, project / "src/cart/a.py", 2, 9, constrain=True, max_new_tokens=4
     )
     assert text.startswith("tres")
+    # A build of the project would not read this one.
+    script = write_tree(project, {".ci/check.py": "import os\nos.getcw\n"}) / ".ci/check.py"
+    assert psd.complete(base_model, script, 2, 8, constrain=True, max_new_tokens=1).startswith("d")
