@@ -164,7 +164,7 @@ class _FileWriter:
             self._statements.insert(count, Patch(outline.body.position, "("))
             self._brackets.append(
                 (
-                    Patch(outline.body.position, ""),
+                    Patch(outline.position, ""),
                     Patch(end, f")[{len(assignments)}]", trails=True),
                 )
             )

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Literal
 
 from tree_sitter import Node
@@ -42,6 +43,7 @@ _PATTERNS = """
 (comparison_operator) @operation
 (conditional_expression) @operation
 (subscript) @subscript
+(delete_statement [(subscript) @deleted (expression_list (subscript) @deleted)])
 (return_statement) @return
 (yield) @yield
 (attribute) @attribute
@@ -69,6 +71,8 @@ _READS_ONLY = {
     "keys",
     "values",
 }
+# The statement in whose block a name holds, by the syntax that binds it.
+_BLOCK_OF = {"for_statement": "for_statement", "as_pattern": "with_statement"}
 _STARS: dict[str, Literal["*", "**"]] = {"list_splat": "*", "dictionary_splat": "**"}
 # A value for which no expression stands.
 _UNSEEN = Expression(None)
@@ -142,7 +146,7 @@ class _Reader:
             case "changed":
                 # At the target of `+=` the analyzer gives the type that results.
                 self._add_store(node, Expression(self._parsed.end_position(node)), "attribute")
-            case "item changed":
+            case "item changed" | "deleted":
                 while node.type == "subscript":
                     node = node.children[0]
                 self._usage(node).uses.add(Use.CHANGED)
@@ -195,13 +199,11 @@ class _Reader:
     # Definitions.
 
     def _add_variable(self, binding: Binding, binder: Node) -> None:
-        statement = next(
-            (one for one in (binder, *ancestors(binder)) if _is_statement(one)), binder
-        )
+        statement = next(filter(_is_statement, chain([binder], ancestors(binder))), binder)
         block = parts_of(statement.child_by_field_name("body"))
         if binder.type == "assignment" and not binder.child_by_field_name("type"):
             after = Insertion(self._parsed.end_position(statement), "; ", "")
-        elif binder.type in ("for_statement", "as_pattern") and block:
+        elif statement.type == _BLOCK_OF.get(binder.type) and block:
             after = self._block_start(block[0])
         else:
             return
@@ -264,7 +266,7 @@ class _Reader:
             decorators=[],
             parameters=list(self._read_parameters(node, start)),
             body=start,
-            lambda_ends=(self._parsed.end_position(parameters), self._parsed.end_position(body)),
+            lambda_ends=(self._parsed.end_position(parts_of(parameters)[-1]), self._parsed.end_position(body)),
             is_argument=node.parent is not None and "argument" in node.parent.type,
         )
         self._outline.functions.append(function)

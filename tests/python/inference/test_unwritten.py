@@ -1,0 +1,233 @@
+"""What follows from the way a value is handed on or used, and what stays a guess."""
+
+import ast
+
+import pytest
+from expectations import Analysed
+
+from pytorch_semantic_dataset.python.analyzers.hints import apply_patches
+from pytorch_semantic_dataset.python.inference.rounds import Inference
+
+FILES = {
+    "unpacked.py": """
+        def cost(width, depth):  #: width: int; depth: int
+            return width * depth
+
+
+        def label(text, size, bold=False):  #: text: str; size: float; bold: bool
+            return text
+
+
+        def pair(first, second):  #: first: int; second: int
+            return first
+
+
+        def either(left, right):  #: left: ?; right: ?
+            return left
+
+
+        def make(*parts, **options):  #: parts: tuple[str, ...]; options: dict[str, float]
+            return build(*parts, **options)
+
+
+        def build(title, scale=None):  #: title: str; scale: float | None
+            return title
+
+
+        sizes = dict(width=3, depth=4)
+        total = cost(**sizes)  #: total: int
+        style = {"text": "a", "size": 1.5}
+        label(**style)
+        pair(*[1, 2])
+        either(*[1, "a"])
+        make("a", scale=2.0)
+    """,
+    "lambdas.py": """
+        def apply(function):
+            return function(2)
+
+
+        def adder(step):
+            return lambda start: start + step  #: start: float
+
+
+        double = lambda number: number * 2  #: number: int
+        four = double(2)  #: four: int
+        word = apply(lambda count: "a" * count)  #: word: str; count: int
+        add = adder(1)
+        add(0.5)
+        unused = lambda anything: anything  #: anything: ?
+        sorted(["a"], key=lambda name: name.lower())  #: name: str
+    """,
+    "shared.py": """
+        cache = None
+
+
+        def fill():
+            global cache
+            cache = {"a": 1}
+
+
+        def read():
+            return cache  #: cache: dict[str, int] | None
+
+
+        def outer():
+            state = 0
+
+            def change():
+                nonlocal state
+                state = "done"
+
+            change()
+            return state  #: state: int | str
+    """,
+    "uses.py": """
+        import json
+        from somewhere_unseen import session
+
+
+        class Token:
+            def __init__(self):
+                self.kind, self.line = "", 0
+
+
+        class Keyword(Token):
+            def spelled(self): ...
+
+
+        class Record:
+            def delete(self, commit=True):  #: commit: bool
+                session.delete(self)
+
+            def archive(self, shelf):  #: shelf: ?
+                ...
+
+
+        def repeat(times: int): ...
+
+
+        def by_use(line, token, keyword, found):  #: line: str; token: Token; found: Match | None
+            if found:
+                print(line.strip(), token.kind, token.line, found.group(1))
+            print(keyword.spelled(), keyword.kind)  #: keyword: Keyword
+
+
+        def by_call(count, end, suffix):  #: count: int; end: int; suffix: str
+            repeat(count)
+            return "abc"[:end] + suffix
+
+
+        def by_protocol(rows, hook, table):  #: rows: Iterable; table: Mapping
+            for row in rows:
+                hook(row, table.items())
+
+
+        def handed_on(sentence):  #: sentence: str
+            by_use(sentence, Token(), Keyword(), None)
+
+
+        def tested(flexible, limit=3):  #: flexible: ?; limit: ?
+            return flexible.strip() if isinstance(flexible, str) else flexible
+
+
+        def loaded(stream):
+            text = json.load(stream)  #: text: str
+            message = "%s" % stream  #: message: str
+            stream.archive(1)
+            return text.splitlines()
+
+
+        MISSING = "missing"
+
+
+        def with_sentinel(fallback=MISSING):  #: fallback: ?
+            return fallback == MISSING or fallback + "!"
+    """,
+    "tables.py": """
+        def one():
+            return 1
+
+
+        def word():
+            return "word"
+
+
+        handlers = {1: one, "word": word}
+        first = handlers[1]()  #: first: int
+        row = [1, "a"]
+        second = row[1]  #: second: str
+        changed = [1, "a"]
+        changed.reverse()
+        third = changed[1]  #: third: int | str
+        deleted = [1, "a", 2]
+        del deleted[0]
+        fourth = deleted[1]  #: fourth: int | str
+    """,
+    "callbacks.py": """
+        import functools
+        import threading
+
+
+        def shout(mapped): ...  #: mapped: str
+        def rank(sorted_item): ...  #: sorted_item: float
+        def fold(so_far, item): return so_far + item  #: so_far: int; item: int
+        def work(job, retries): ...  #: job: bytes
+        def preset(fixed, later): ...  #: fixed: int; later: ?
+
+
+        map(shout, ["a"])
+        sorted([0.5], key=rank)
+        functools.reduce(fold, [1, 2])
+        threading.Thread(target=work, args=(b"", 1))
+        functools.partial(preset, 1)
+    """,
+    "library.py": """
+        __all__ = ["tail"]
+
+
+        def tail(items):  #: items: Iterable | list[int]
+            return [item for item in items]
+
+
+        def _use(unknown):
+            tail([1]), tail([2]), tail(unknown.rest)
+    """,
+    "layout.py": """
+        def tight(name):
+            if name: a = "x"+name.rest; b = a;  # A comment.
+            return"a"+name.rest
+
+
+        trailing = lambda x,: x + 1
+        nested = lambda *rest: lambda y: "%s" % y
+        trailing(1), nested(1)(2)
+        try:
+            pass
+        except tight() as error:
+            error.strip()
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def analysed(tmp_path_factory):
+    rounds, next_hints = [], Inference.next_hints
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            Inference, "next_hints", lambda *given: rounds.append(next_hints(*given)) or rounds[-1]
+        )
+        return Analysed(tmp_path_factory.mktemp("unwritten"), FILES, "none"), rounds
+
+
+@pytest.mark.parametrize("path", [path for path, code in FILES.items() if "#: " in code])
+def test_types(analysed, path):
+    analysed[0].check(path)
+
+
+def test_every_patched_file_is_valid_python(analysed):
+    source, rounds = analysed
+    assert rounds[-1].patches.keys() == FILES.keys()
+    for hints in rounds:
+        for path, patches in hints.patches.items():
+            ast.parse(apply_patches((source.root / path).read_text(), patches))
