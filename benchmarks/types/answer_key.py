@@ -27,8 +27,6 @@ ALIASES = {
     "function": ["FunctionType"],
     "method": ["MethodType"],
     "ndarray": ["NDArray"],
-    # To call one of these gives a plain `Tensor`.
-    "Tensor": ["Variable", "FloatTensor", "LongTensor", "IntTensor", "ByteTensor", "BoolTensor"],
     "HttpResponseBase": ["_MonkeyPatchedWSGIResponse"],
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..inference.findings import Attribute, Cast, Declared, Expected, Finding, Framework, Supplied
+from ..inference.members import PROTOCOL_MEMBERS
 from ..inference.outline import CallContext, CallSite
 from ..inference.program import ClassNode, FunctionNode, Program
 from ..inference.types import FLOAT, INT, NONE, UNKNOWN, Type, items_of, results_of, union
@@ -12,6 +13,8 @@ _FUNCTION = "torch.autograd.function.Function"
 _MODULE_DICT = "torch.nn.modules.container.ModuleDict"
 _MODULE_LIST = "torch.nn.modules.container.ModuleList"
 _REGISTERING = ("register_buffer", "register_parameter", "register_module", "add_module")
+# Their stubs make them classes, but they give plain tensors.
+_LEGACY_CONSTRUCTORS = [f"{of}Tensor" for of in ("Bool", "Byte", "Double", "Float", "Int", "Long")]
 # The bases from other libraries are modules too, though their own bases cannot be seen from here.
 _BASE_ENDINGS = ("LightningModule", "PreTrainedModel")
 
@@ -66,6 +69,13 @@ def compile[M](model: M, **options) -> M: ...
 class _hint_Compiler:
     def __call__[M](self, model: M) -> M: ...
 """,
+    # These end in functions without stubs.
+    "torch._tensor": """
+class Tensor:
+    def norm(self, p="fro", dim=None, keepdim=False, dtype=None) -> "Tensor": ...
+    def split(self, split_size, dim=0) -> "tuple[Tensor, ...]": ...
+    def unflatten(self, dim, sizes) -> "Tensor": ...
+""",
     "torch.autograd.variable": """
 class Variable:
     def __new__(cls, *args, **kwargs) -> torch.Tensor: ...
@@ -115,6 +125,9 @@ def _find(program: Program) -> Iterator[Finding]:
     for path, call, _ in program.calls_named(*_REGISTERING):
         if call.callee.own_attribute and call.owner:
             yield from _registered(program, program.classes[path, call.owner], call)
+    for path, call, context in program.calls_named(*_LEGACY_CONSTRUCTORS):
+        if all(one.name.startswith("torch.") for one in program.instances(path, call.callee)):
+            yield Cast(path, context.span, union(_TENSOR))
     for path, call, context in program.calls_named("apply"):
         if context.receiver:
             for cls in program.classes_in(program.instances(path, context.receiver), path):
@@ -124,7 +137,11 @@ def _find(program: Program) -> Iterator[Finding]:
 
 def _given_a_tensor(methods: list[FunctionNode]) -> Iterator[Expected]:
     for method in methods:
-        yield from (Expected(method, one, _TENSOR) for one in method.outline.parameters[1:2])
+        for parameter in method.outline.parameters[1:2]:
+            members = parameter.usage.members
+            # What is only unpacked or indexed is as often a list of tensors.
+            if not (members and members <= PROTOCOL_MEMBERS):
+                yield Expected(method, parameter, _TENSOR)
 
 
 def _hyperparameters(program: Program, cls: ClassNode) -> Iterator[Expected]:
@@ -197,7 +214,7 @@ def _is_module(cls: ClassNode) -> bool:
 FRAMEWORK = Framework(
     overlays=_OVERLAYS,
     only_with="torch",
-    calls=("ModuleDict", "ModuleList", "apply", *_REGISTERING),
+    calls=("ModuleDict", "ModuleList", "apply", *_REGISTERING, *_LEGACY_CONSTRUCTORS),
     find=_find,
     members={_TENSOR.name: frozenset(_TELLTALES.split())},
     absorbing=(_TENSOR.name, "numpy.ndarray"),

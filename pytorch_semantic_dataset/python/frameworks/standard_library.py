@@ -32,7 +32,7 @@ def _find(program: Program) -> Iterator[Finding]:
 def _callback(program: Program, path: str, call: CallSite) -> tuple[Expression | None, _Arguments]:
     """Return the function that a call hands over, and the arguments that it will get."""
     given = call.positional
-    items = [items_of(program.types_of(path, value)) for value in given]
+    items = [_items(program, path, value) for value in given]
     if call.name in _WITH_TARGET:
         values = call.keyword("args")
         rest = [("", item.value) for item in values.items] if values else []
@@ -52,6 +52,12 @@ def _callback(program: Program, path: str, call: CallSite) -> tuple[Expression |
     # A partial function gets the rest of its arguments later, and an executor's gets no more.
     later = [("**", _of_type(union(UNKNOWN)))] if call.name == "partial" else []
     return given[0], [*call.arguments[1:], *later]
+
+
+def _items(program: Program, path: str, value: Expression) -> Types:
+    # The analyzer gives a list that is written out the type that its callee declares.
+    written = [program.types_of(path, item.value) for item in value.items if not item.key]
+    return union().union(*written) or items_of(program.types_of(path, value))
 
 
 def _of_type(types: Types) -> Expression:

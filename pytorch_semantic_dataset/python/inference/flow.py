@@ -119,7 +119,7 @@ class _FlowGraph:
         for conclude in (judge.conclude, judge.conclude, judge.protocol):
             judge.learn((inflow.clues, types[slot]) for slot, inflow in self._inflows.items())
             for slot, inflow in self._inflows.items():
-                is_open = UNKNOWN in types[slot]
+                is_open = UNKNOWN in types[slot] or types[slot] == {NONE}
                 if is_open and (found := conclude(inflow.clues, types[slot], _path_of(slot))):
                     inflow.types |= found
                     self._settled.add(slot)

@@ -77,7 +77,7 @@ class Use(StrEnum):
     TRUTH_TESTED = auto()
     # One of its members is used without a call.
     FIELD_READ = auto()
-    # By `isinstance` and its like, or against a sentinel.
+    # By `isinstance` and its like, against a sentinel, or in a `try`.
     TYPE_TESTED = auto()
 
 

@@ -45,6 +45,7 @@ _PATTERNS = """
 (subscript) @subscript
 (delete_statement [(subscript) @deleted (expression_list (subscript) @deleted)])
 (return_statement) @return
+(try_statement body: (block . (_) @tried .))
 (yield) @yield
 (attribute) @attribute
 (for_statement right: (_) @__iter__)
@@ -166,6 +167,8 @@ class _Reader:
                     usage.uses.add(Use.FIELD_READ)
             case "__iter__" | "keys":
                 self._usage(node).members.add(kind)
+            case "tried":
+                self._tried(node)
             case "tested":
                 self._usage(node).uses.add(Use.TRUTH_TESTED)
 
@@ -266,7 +269,10 @@ class _Reader:
             decorators=[],
             parameters=list(self._read_parameters(node, start)),
             body=start,
-            lambda_ends=(self._parsed.end_position(parts_of(parameters)[-1]), self._parsed.end_position(body)),
+            lambda_ends=(
+                self._parsed.end_position(parts_of(parameters)[-1]),
+                self._parsed.end_position(body),
+            ),
             is_argument=node.parent is not None and "argument" in node.parent.type,
         )
         self._outline.functions.append(function)
@@ -299,6 +305,15 @@ class _Reader:
         before = self._parsed.lines[line - 1][:column]
         continues_header = before.strip() or self._parsed.lines[line - 2].endswith(": \\")
         return Insertion((line, column), "", "; " if continues_header else f"\n{before}")
+
+    def _tried(self, statement: Node) -> None:
+        """Note that the only statement of a `try` tests types, if it may fail for the wrong ones."""
+        whole = statement.parent and statement.parent.parent
+        handlers = [one for one in parts_of(whole) if one.type == "except_clause"]
+        caught = " ".join(self._parsed.source(one).partition(":")[0] for one in handlers)
+        if "TypeError" in caught or "AttributeError" in caught:
+            for name in captures("[(identifier) (attribute)] @name", statement).get("name", ()):
+                self._usage(name).uses.add(Use.TYPE_TESTED)
 
     def _return(self, node: Node) -> None:
         function, values = self._functions.get(self._scope), parts_of(node)
@@ -356,7 +371,17 @@ class _Reader:
 
     def _unpacked(self, stars: str, node: Node) -> list[tuple[str, Expression]]:
         """Return the arguments that `*node` or `**node` gives, one by one if they are written out."""
-        items = self._expressions.items(self._expressions.only_value(node))
+        value = self._expressions.only_value(node)
+        items = self._expressions.items(value)
+        # A list that has a name may have grown since.
+        is_whole = value == node or value.type != "list"
+        if (
+            stars == "*"
+            and is_whole
+            and items
+            and all(one.type not in _STARS for _, one, _ in items)
+        ):
+            return [("", self._expressions.read(item)) for _, item, _ in items]
         if not items or stars == "*":
             return [(stars, self._expressions.read(node))]
         # Other keys may have been added since.

@@ -42,11 +42,13 @@ FILES = {
                 return values.clamp(max=limit)
 
 
-        Doubler()(torch.ones(3, 4), times=2)
+        doubler, reader = Doubler(), Reader()
+        doubler(torch.ones(3, 4), times=2)
         probabilities = Head()(torch.ones(3, 4))  #: probabilities: Tensor
-        length = Reader()({"ids": torch.ones(1)})  #: length: int
+        length = reader({"ids": torch.ones(1)})  #: length: int
         clamped = Sign.apply(torch.ones(1), 0.5)  #: clamped: Tensor
         wrapped = Variable(torch.ones(1))  #: wrapped: Tensor
+        legacy = torch.LongTensor([1])  #: legacy: Tensor
         halves = torch.ones(2).split(1)  #: halves: tuple[Tensor, ...]
         net = Head()
         net = torch.compile(net)
@@ -88,7 +90,7 @@ FILES = {
                 weight = table.weight  #: weight: Parameter
                 x = table(ids) * self.mask  #: x: Tensor; mask: Tensor
                 for layer in self.layers:  #: layer: Attention | Gate
-                    mixed = layer(x)  #: mixed: Tensor; layer: Attention | Gate
+                    mixed = layer(x)  #: mixed: Tensor
                 for gate in self.body.gates:  #: gate: Gate
                     gated = gate(x)  #: gated: Tensor
                 return self.last(x)  #: last: Gate
@@ -153,7 +155,8 @@ def test_a_source_that_holds_torch_itself(tmp_path):
                 def forward(self, number):  #: number: int
                     return number / 2
 
-            half = Half()(3)  #: half: float
+            layer = Half()
+            half = layer(3)  #: half: float
         """,
     }
     Analysed(tmp_path, files, "none").check("torch/nn/modules/module.py", "use.py")

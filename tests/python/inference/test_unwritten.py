@@ -39,7 +39,8 @@ FILES = {
         style = {"text": "a", "size": 1.5}
         label(**style)
         pair(*[1, 2])
-        either(*[1, "a"])
+        mixed = [1, "a"]
+        either(*mixed)
         make("a", scale=2.0)
     """,
     "lambdas.py": """
@@ -136,6 +137,13 @@ FILES = {
             message = "%s" % stream  #: message: str
             stream.archive(1)
             return text.splitlines()
+
+
+        def tried(perhaps_text):  #: perhaps_text: ?
+            try:
+                return perhaps_text.lower()
+            except AttributeError:
+                return perhaps_text
 
 
         MISSING = "missing"
