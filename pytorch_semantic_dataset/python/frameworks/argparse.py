@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..inference.findings import Attribute, Cast, Finding, Framework, Narrowed
+from ..inference.findings import Attribute, Cast, Explained, Finding, Framework, Narrowed
 from ..inference.hint_writer import instance_type
 from ..inference.outline import AttributeStore, CallSite, Expression
 from ..inference.program import Program
@@ -13,6 +13,7 @@ from .reading import (
     converted_by,
     functions_meant,
     has_hidden_keywords,
+    is_from,
     is_name,
     is_set,
     list_of,
@@ -34,6 +35,15 @@ _ADDING = ("add_argument", "add_subparsers", "set_defaults")
 
 
 def _find(program: Program) -> Iterator[Finding]:
+    for path, call, _ in program.calls_named("add_argument"):
+        if (converter := call.keyword("type")) and is_from(program, path, call, "argparse"):
+            yield Explained(path, call.callee)
+            for function in functions_meant(program, path, converter):
+                yield from supply_first(function, union(STR))
+    yield from _namespaces(program)
+
+
+def _namespaces(program: Program) -> Iterator[Finding]:
     parsings = [
         (path, call, context)
         for path, call, context in program.calls_named(*_PARSING)
@@ -43,7 +53,6 @@ def _find(program: Program) -> Iterator[Finding]:
         return
     handovers = Handovers(program)
     parsers, stores = _Parsers(program, handovers), _stores_by_class(program)
-    yield from parsers.converters
     made: dict[Holder, Types] = {}
     for path, call, context in parsings:
         result = results_of(program.types_of(path, call.callee))
@@ -123,14 +132,9 @@ def _follow(program: Program, handovers: Handovers, held: dict[Holder, Types]) -
 
 
 class _Parsers:
-    """The options that are added to each holder of a parser, or of a part of one.
-
-    Attributes:
-        converters: That each function which is an option's `type` gets a string.
-    """
+    """The options that are added to each holder of a parser, or of a part of one."""
 
     def __init__(self, program: Program, handovers: Handovers) -> None:
-        self.converters: list[Finding] = []
         self._handovers = handovers
         self._own: dict[Holder, list[Attribute]] = defaultdict(list)
         self._parts: dict[Holder, list[Holder]] = defaultdict(list)
@@ -147,9 +151,6 @@ class _Parsers:
             callees = origins(program, path, call.callee)
             if call.name in _ADDING and all(name.startswith("argparse.") for name in callees):
                 self._own[receiver] += _options(program, path, call)
-                converter = call.keyword("type")
-                for function in functions_meant(program, path, converter) if converter else ():
-                    self.converters += supply_first(function, union(STR)) if callees else ()
 
     def options(self, parser: Holder) -> list[Attribute]:
         """Return the options of the parser in a holder, wherever they are added."""

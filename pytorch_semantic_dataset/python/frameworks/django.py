@@ -6,7 +6,7 @@ The analyzer knows fields, managers and querysets from django-stubs, but relatio
 import re
 from collections.abc import Iterator
 
-from ..inference.findings import Attribute, Declared, Expected, Finding, Framework
+from ..inference.findings import Attribute, Declared, Expected, Explained, Finding, Framework
 from ..inference.outline import CallSite
 from ..inference.program import ClassNode, FunctionNode, Program
 from ..inference.types import NONE, STR, Type, union
@@ -50,6 +50,7 @@ def _route(program: Program, path: str, call: CallSite) -> Iterator[Finding]:
     groups = dict.fromkeys(_GROUP.findall(rule), union(STR))
     values = variables_of(rule) if call.name == "path" else groups
     values |= extra_values(program, path, argument(call, 2, "kwargs"))
+    yield Explained(path, call.callee)
     for function in views_meant(program, path, view) if view else ():
         yield from supply_all(function, values)
         if function.owner is None and "api_view" not in function.outline.decorators:

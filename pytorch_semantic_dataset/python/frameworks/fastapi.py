@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..inference.findings import Cast, Finding, Framework, Supplied
+from ..inference.findings import Cast, Explained, Finding, Framework, Supplied
 from ..inference.outline import CallSite
 from ..inference.program import Program
 from ..inference.types import FLOAT, INT, STR, UNKNOWN, Type, Types, union
@@ -40,6 +40,9 @@ def _find(program: Program) -> Iterator[Finding]:
         for parameter in function.outline.open_parameters:
             if parameter.default and parameter.default.known_type:
                 yield Supplied(function, parameter, union(STR))
+    for path, call, _ in program.calls_named(*_DEPENDING):
+        if is_from(program, path, call, "fastapi"):
+            yield Explained(path, call.callee)
     for function in program.functions:
         for parameter in function.outline.open_parameters:
             call = parameter.default and program.call_at(function.path, parameter.default)

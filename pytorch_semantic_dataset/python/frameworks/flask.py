@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..inference.findings import Finding, Framework
+from ..inference.findings import Explained, Finding, Framework
 from ..inference.program import Program
 from .reading import argument, is_from, text_of
 from .views import extra_values, supply_all, variables_of, views_meant
@@ -25,6 +25,7 @@ def _find(program: Program) -> Iterator[Finding]:
         values = variables_of(f"{prefix or ''}{text_of(argument(call, 0, 'rule')) or ''}")
         values |= extra_values(program, path, call.keyword("defaults"))
         if call.name == "add_url_rule" and (view := argument(call, 2, "view_func")):
+            yield Explained(path, call.callee)
             for function in views_meant(program, path, view):
                 yield from supply_all(function, values)
         elif context.decorates and (own := program.functions_at.get((path, context.decorates))):

@@ -155,6 +155,16 @@ class _Tables:
             for store in outline.stores
             if store.name == "__tablename__" and store.owner
         }
+        # The tables that a constraint of its class makes each column point to.
+        self._constrained: dict[tuple[ClassNode, str], set[str]] = defaultdict(set)
+        for path, call, _ in program.calls_named("ForeignKeyConstraint"):
+            if call.owner and len(call.positional) > 1:
+                for own, other in zip(*(one.items for one in call.positional[:2]), strict=False):
+                    key = (
+                        program.classes[path, call.owner],
+                        own.value.literal or str(own.value.name),
+                    )
+                    self._constrained[key].add(_split_target(other.value)[0])
         models = (heir for cls in self._columns for heir in cls.descendants)
         self._models = {self._name(cls): cls for cls in models}
 
@@ -173,7 +183,11 @@ class _Tables:
     def keys(self, cls: ClassNode, other: ClassNode) -> list[Field]:
         """Return the columns of a model that point to another's table."""
         tables = set(map(self._name, other.ancestry))
-        return [one for one in self._all_columns(cls) if self._target(one)[0] in tables]
+        return [
+            one
+            for one in self._all_columns(cls)
+            if tables & {self._target(one)[0], *self._constrained.get((one.cls, one.name), ())}
+        ]
 
     def _all_columns(self, cls: ClassNode) -> list[Field]:
         return [column for one in cls.ancestry for column in self._columns.get(one, ())]
@@ -186,9 +200,12 @@ class _Tables:
         """Return the table and the column in a `ForeignKey("users.id")`, or empty names."""
         calls = (self._program.call_at(column.cls.path, one) for one in column.call.positional)
         key = next((call for call in calls if call and call.name == "ForeignKey"), None)
-        target = text_of(argument(key, 0, "column")) if key else None
-        *_, table, name = "", "", *(target or "").split(".")
-        return table, name
+        return _split_target(argument(key, 0, "column") if key else None)
+
+
+def _split_target(target: Expression | None) -> tuple[str, str]:
+    *_, table, name = "", "", *(text_of(target) or "").split(".")
+    return table, name
 
 
 def _value_of(program: Program, path: str, kind: Expression, call: CallSite | None) -> Types:
@@ -266,7 +283,15 @@ def _end(
 
 FRAMEWORK = Framework(
     overlays=_OVERLAYS,
-    calls=(*_COLUMNS, *_VARYING, "ForeignKey", "backref", "declarative_base", "relationship"),
+    calls=(
+        *_COLUMNS,
+        *_VARYING,
+        "ForeignKey",
+        "ForeignKeyConstraint",
+        "backref",
+        "declarative_base",
+        "relationship",
+    ),
     find=_find,
 )
 RELEASE_1_4 = Framework(overlays=_OVERLAYS_OF_1_4, only_with="sqlalchemy.databases")

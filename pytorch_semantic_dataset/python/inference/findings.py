@@ -52,6 +52,13 @@ class Invoked(NamedTuple):
     by: Expression | None = None
 
 
+class Explained(NamedTuple):
+    """Other findings tell all that the functions get which are handed to the call of this callee."""
+
+    path: str
+    by: Expression
+
+
 class Attribute(NamedTuple):
     """An attribute that the framework makes. `position` is where the code names it, if it does.
 
@@ -83,7 +90,7 @@ class Cast(NamedTuple):
     attributes: Sequence[Attribute] = ()
 
 
-Finding = Supplied | Expected | Narrowed | Visible | Invoked | Declared | Cast
+Finding = Supplied | Expected | Narrowed | Visible | Invoked | Explained | Declared | Cast
 
 
 @dataclass(frozen=True)

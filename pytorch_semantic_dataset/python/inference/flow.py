@@ -15,7 +15,7 @@ from ..syntax.tree import Position
 from .calls import CONSTRUCTORS, Argument, Callee, bind_arguments, find_callees
 from .clues import STRONG, Clues, Judge
 from .docstrings import parse_documented
-from .findings import Expected, Finding, Invoked, Supplied
+from .findings import Expected, Explained, Finding, Invoked, Supplied
 from .outline import AttributeStore, CallSite, Expression, ParameterOutline, Use
 from .program import ClassNode, FunctionNode, Program
 from .types import BOOL, NONE, STR, UNKNOWN, Type, Types, items_of, union
@@ -97,7 +97,9 @@ class _FlowGraph:
             for function in program.functions
             for parameter in function.outline.open_parameters
         }
-        self._explained = {(one.path, one.by) for one in findings if isinstance(one, Invoked)}
+        self._explained = {
+            (one.path, one.by) for one in findings if isinstance(one, Invoked | Explained)
+        }
         for path in program.outlines:
             self._index(path)
         for path in program.outlines:

@@ -239,8 +239,10 @@ SQLALCHEMY_MODELS = {
             user = relationship(User, back_populates="posts")
             likers = relationship(User, secondary="likes")
 
-        class Holder:
-            column = sa.Column(sa.Integer)
+        class Reply(Base):
+            __table_args__ = (sa.ForeignKeyConstraint(["post_id"], ["posts.id"]),)
+            post_id = sa.Column(sa.Integer)
+            post = relationship(Post, backref="replies")
 
         def read(session: Session):
             user = session.query(User).filter(User.id == 1).one()  #: id: InstrumentedAttribute[int]
@@ -249,6 +251,7 @@ SQLALCHEMY_MODELS = {
             user.staff, user.boss, user.pinned  #: staff: list[User]; boss: User | None; pinned: Post | None
             post = user.posts[0]  #: posts: list[Post]
             post.user, post.likers  #: user: User; likers: list[User]
+            post.replies[0].post  #: replies: list[Reply]; post: Post | None
     """,
 }
 ANNOTATED_MODELS = {
