@@ -26,7 +26,7 @@ def files_in(folder):
     return {
         name: path.lstat().st_size
         for path in folder.rglob("*")
-        if not path.is_dir()
+        if (path.is_symlink() or not path.is_dir())
         and (name := str(path.relative_to(folder))) not in (LOCK_FILE, "tokens/.lock")
     }
 

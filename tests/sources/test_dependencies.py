@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from helpers import CORE, last_named, write_tree, write_wheel
+from pip._internal.models.index import PyPI
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.sources.libraries import fetched
@@ -200,6 +201,23 @@ def test_only_what_is_imported_is_fetched(wheel_index, tmp_path, caplog, capsys)
     )
 
 
+def test_unusual_declarations_give_their_package_and_no_other(wheel_index, tmp_path, caplog):
+    publish(wheel_index, {"six 1.16.0": [], "s 1": [], "i 1": [], "x 1": []})
+    code = "import six, s, i, x\n"
+    declarations = {
+        "conda": {"environment.yml": "dependencies:\n  - python=3.11\n  - pip:\n      six"},
+        "pdm": {"pyproject.toml": '[tool.pdm.dev-dependencies]\ntest = "six"'},
+        "script": {"trip.py": f'# /// script\n# dependencies = ["six==1.16.0"]\n# ///\n{code}'},
+        "freeze": {"requirements.txt": "six @ file:///build/six_1600000000000/work"},
+        "export": {"requirements.txt": "six=1.16.0=pypi_0"},
+    }
+    libraries = Libraries()
+    for name, files in declarations.items():
+        tree = open_source(str(write_tree(tmp_path / name, {"trip.py": code} | files)))
+        assert chosen(libraries.attach(tree, ())) == ["six==1.16.0"], name
+    assert not caplog.text
+
+
 def test_a_project_for_a_newer_python_gets_its_wheels(wheel_index, tmp_path):
     publish(wheel_index, {"dealer 1": [], "dealer 2": ["garage; python_version >= '3.12'"]})
     publish(wheel_index, {"garage 1": []})
@@ -236,9 +254,9 @@ def test_a_wheel_shows_only_its_own_files_and_an_earlier_releases_pin_holds(whee
 
 def test_locks_and_pins_hold_until_the_source_asks_for_another_version(wheel_index, tmp_path):
     publish(wheel_index, {"garage 1": [], "garage 2": [], "garage 3": [], "unused 1": []})
-    lock = (
-        '[[package]]\nname = "garage"\nversion = "1"\n[[package]]\nname = "unused"\nversion = "1"'
-    )
+    # The public index is no other index, though the user has one of their own.
+    release = f'version = "1"\nsource.registry = "{PyPI.simple_url}"\n'
+    lock = "".join(f'[[package]]\nname = "{name}"\n{release}' for name in ("garage", "unused"))
     project = '[project]\ndependencies = ["garage"]'
     locked = attach(tmp_path / "locked", {"pyproject.toml": project, "uv.lock": lock})
     assert chosen(locked) == ["garage==1"]
@@ -357,3 +375,6 @@ indirect = {{git = "http://{host}/other/indirect.git"}}
     assert "or add its index to pip's settings" in caplog.text
     # The list of its files was read in parts, with the index's password.
     assert not list(cold_cache.glob("wheels/pyyaml-1"))
+    assert not [
+        file for file in cold_cache.glob("wheels/*.sqlite*") if b"secret" in file.read_bytes()
+    ]

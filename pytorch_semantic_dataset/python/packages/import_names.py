@@ -46,7 +46,8 @@ def resembles(project: str, name: str) -> bool:
     (True, True)
     """
     words = (re.sub("[^a-z]", "", part) for part in name.lower().split(".")[:2])
-    return any(word and re.search(".*?".join(word), project) for word in words)
+    patterns = ("".join(f"[^{letter}]*{letter}" for letter in word) for word in words if word)
+    return any(re.match(pattern, project) for pattern in patterns)
 
 
 def is_stubs_of(project: str, names: Container[str]) -> bool:

@@ -271,7 +271,7 @@ def _limits(declared: Declarations, pinned: Mapping[str, str]) -> tuple[dict[str
         pin = next(chain(stated, fitting), None)
         limits[project] = Need.exactly(project, pin) if pin else Need(project, needs[0].versions)
 
-    preferred = []
+    preferred: list[str] = []
     for pins in pin_sets:
         is_current = all(
             limits[project].pin and any(map(limits[project].accepts, pins[project]))

@@ -4,7 +4,7 @@ import configparser
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -134,4 +134,4 @@ def _file_below(folder: Path, path: str) -> Entry | Skip | None:
         return None
     if file in ignored and folder not in ignored:
         return None
-    return read_entry(path, file.stat().st_size, partial(file.open, "rb"))
+    return read_entry(path, file.stat().st_size, lambda: file.open("rb"))
