@@ -89,13 +89,14 @@ def _refuse_any(places: Iterator[Path], environment: Path) -> None:
 
 def _links_out(sites: list[Path], environment: Path) -> Iterator[Path]:
     """Yield the places outside an environment to which its sites, or the links in those, lead."""
-    below = (
-        os.path.join(parent, name)
+    links = (
+        Path(parent, name)
         for site in sites
         for parent, folders, files in os.walk(site)
         for name in (*folders, *files)
+        if os.path.islink(os.path.join(parent, name))
     )
-    for path in chain(sites, filter(os.path.islink, below)):
+    for path in chain(sites, links):
         if not (target := Path(os.path.realpath(path))).is_relative_to(environment):
             yield target
 
