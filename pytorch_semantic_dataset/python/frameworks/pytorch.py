@@ -9,6 +9,7 @@ from ..inference.program import ClassNode, FunctionNode, Program
 from ..inference.types import FLOAT, INT, NONE, UNKNOWN, Type, items_of, results_of, union
 
 _TENSOR = Type("torch._tensor.Tensor")
+_DATASET = "torch.utils.data.dataset.Dataset"
 _FUNCTION = "torch.autograd.function.Function"
 _MODULE_DICT = "torch.nn.modules.container.ModuleDict"
 _MODULE_LIST = "torch.nn.modules.container.ModuleList"
@@ -99,20 +100,36 @@ _OVERLAYS |= {
     f"torch.nn.modules.{module}": f"class {layer}:\n    weight: Parameter\n"
     for module, layer in {"sparse": "Embedding", "linear": "Linear", "conv": "_ConvNd"}.items()
 }
-# The members that models use most.
-_TELLTALES = """
-    __getitem__ __iter__ __len__ T abs backward bool chunk clamp clone contiguous cpu cuda data detach
-    device dim dtype exp expand expand_as flatten float gather grad half is_cuda item log long
-    masked_fill masked_fill_ matmul max mean min mul narrow ndim new_ones new_zeros norm numel numpy
-    permute pow repeat requires_grad reshape shape sigmoid size softmax split sqrt squeeze sum t to
-    tolist topk transpose type type_as unbind unsqueeze view view_as
+# The members that are used most. Those that two of these classes have tell nothing.
+_OF_BOTH = "cpu cuda device dtype float half to type"
+_OF_ARRAYS = """
+    __getitem__ __iter__ __len__ T data dtype flatten item max mean min ndim repeat reshape shape size
+    squeeze sum tolist transpose view
 """
+_MEMBERS = {
+    _TENSOR.name: f"""
+        {_OF_BOTH} {_OF_ARRAYS} abs backward bool chunk clamp clone contiguous detach dim exp expand
+        expand_as gather grad is_cuda log long masked_fill masked_fill_ matmul mul narrow new_ones
+        new_zeros norm numel numpy permute pow requires_grad requires_grad_ sigmoid softmax split sqrt
+        t topk type_as unbind unsqueeze view_as
+    """,
+    "torch.nn.modules.module.Module": f"""
+        {_OF_BOTH} __call__ apply buffers children eval load_state_dict modules named_children
+        named_modules named_parameters parameters requires_grad_ state_dict train training zero_grad
+    """,
+    "torch.optim.optimizer.Optimizer": "load_state_dict param_groups state state_dict step zero_grad",
+    "torch.optim.lr_scheduler.LRScheduler": "get_last_lr load_state_dict state_dict step",
+    "numpy.ndarray": f"{_OF_ARRAYS} astype copy",
+}
 
 
 def _find(program: Program) -> Iterator[Finding]:
     for cls in program.classes.values():
         if _FUNCTION in cls.lineage:
             yield from _given_a_tensor([*cls.method("forward"), *cls.method("backward")])
+        elif _DATASET in cls.lineage:
+            for method in cls.method("__getitem__"):
+                yield from (Expected(method, one, INT) for one in method.outline.parameters[1:2])
         elif _is_module(cls):
             yield from _given_a_tensor(cls.method("forward"))
             yield from _hyperparameters(program, cls)
@@ -216,6 +233,6 @@ FRAMEWORK = Framework(
     only_with="torch",
     calls=("ModuleDict", "ModuleList", "apply", *_REGISTERING, *_LEGACY_CONSTRUCTORS),
     find=_find,
-    members={_TENSOR.name: frozenset(_TELLTALES.split())},
+    members={cls: frozenset(members.split()) for cls, members in _MEMBERS.items()},
     absorbing=(_TENSOR.name, "numpy.ndarray"),
 )

@@ -193,6 +193,9 @@ class Judge:
         yield from ((kind, weight, union(one)) for kind, weight, one in clues.suggested)
         if named := clues.usage.members - PROTOCOL_MEMBERS:
             owners = self._members.classes_with(clues.usage)
+            # The source's own class may have those members from a library's.
+            if any(self._members.has_foreign_base(one, "") for one in known):
+                owners = frozenset()
             is_telling = len(named) > 1 or owners <= {STR, Type("re.Match")}
             yield "members", STRONG if is_telling else WEAK, owners
             # Whatever the other callers pass must have those members too.

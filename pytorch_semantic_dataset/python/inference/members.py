@@ -58,11 +58,16 @@ class MemberIndex:
             is_misused = has_only_methods and Use.FIELD_READ in usage.uses
             return members <= BUILTIN_MEMBERS[one.name] and not is_misused
         classes = self._program.classes_named(one.name, seen_from)
-        if not classes or any(cls.foreign_bases - {UNKNOWN.name} for cls in classes[0].ancestry):
+        if not classes or self.has_foreign_base(one, seen_from):
             return True
         relatives = {*classes[0].ancestry, *classes[0].descendants}
         definers = (self._definers[name] for name in members)
         return not any(own and relatives.isdisjoint(own) for own in definers)
+
+    def has_foreign_base(self, one: Type, seen_from: str) -> bool:
+        """Return whether this is a class of the source that inherits from one outside it."""
+        classes = self._program.classes_named(one.name, seen_from)[:1]
+        return any(base.foreign_bases - {UNKNOWN.name} for cls in classes for base in cls.ancestry)
 
     def widest(self, one: Type, usage: Usage, seen_from: str) -> Type:
         """Return the topmost base of a class of the source that can be used so, or else the class."""

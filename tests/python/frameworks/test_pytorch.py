@@ -96,6 +96,20 @@ FILES = {
                 return self.last(x)  #: last: Gate
 
 
+        class Pictures(torch.utils.data.Dataset):
+            def __getitem__(self, index): ...  #: index: int
+
+
+        def step(model, optimizer, loss):  #: model: Module; optimizer: Optimizer; loss: Tensor
+            model.train(), model.parameters()
+            optimizer.zero_grad(), optimizer.step()
+            loss.backward(), loss.item()
+
+
+        def unclear(movable, numbers):  #: movable: ?; numbers: ?
+            return movable.cuda(), movable.half(), numbers.shape, numbers.mean()
+
+
         class Relay:
             def forward(self, message):  #: message: ?
                 return message
