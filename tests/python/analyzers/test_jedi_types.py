@@ -55,6 +55,8 @@ SAMPLES = {
 
             def forward(self, x: Tensor) -> Tensor:
                 self.width  #: width = -
+                self.sizes  #: sizes = int | tuple[int, ...]
+                copy = self.sizes  #: copy = int | tuple[int, ...]
                 self.spare  #: spare = Part | None
                 self.state  #: state = Unknown | None
                 self.label  #: label = str
@@ -209,6 +211,19 @@ SAMPLES = {
         """,
     "calls": """
         from pathlib import Path
+
+        from typing import overload
+
+        class Grid:
+            @overload
+            def size(self, dim: None = None) -> list[int]: ...
+            @overload
+            def size(self, dim: int) -> int: ...
+
+        def measure(grid: Grid, axis: int):
+            grid.size()  #: size = (self, dim: None = None) -> list[int]
+            grid.size(axis)  #: size = (self, dim: int) -> int
+            rows = grid.size(axis - 1)  #: rows = int
 
         def call(path: Path, mode, other, numbers: list[int], table: dict[str, int]):
             with open(path) as text:

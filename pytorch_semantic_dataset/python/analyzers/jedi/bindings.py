@@ -352,9 +352,10 @@ def _as_declared(assigned: Any, declared: Any) -> Any:
 
 
 def _declared_by(names: list[Any]) -> Any:
-    """Return the values of the first of an attribute's bindings that has an annotation."""
+    """Return the values of the first of an attribute's bindings that is annotated, or is a property."""
     for name in names:
-        if name.tree_name and _annotation(name.tree_name.get_definition()):
+        statement = name.tree_name and name.tree_name.get_definition()
+        if _annotation(statement) or name.api_type == "property":
             return name.infer()
     return NO_VALUES
 
@@ -388,9 +389,6 @@ def _attribute(
         return or_unknown(values) if len(values) > 1 else values
     if isinstance(names[0], instance.SelfName):
         names = _all_bindings(owner, name_or_str)
-        # An assignment to a property runs its setter.
-        if names[-1].api_type == "property" and (values := names[-1].infer()):
-            return values
     if len(names) > 1 and (declared := _declared_by(names)):
         return declared
     values = _bound_values(names)

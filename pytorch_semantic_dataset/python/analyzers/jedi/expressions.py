@@ -12,7 +12,7 @@ from jedi.inference.gradual.base import DefineGenericBaseClass
 from jedi.inference.gradual.generics import TupleGenericManager
 from jedi.inference.gradual.stub_value import VersionInfo
 from jedi.inference.gradual.type_var import TypeVar
-from jedi.inference.gradual.typing import ProxyWithGenerics
+from jedi.inference.gradual.typing import ProxyWithGenerics, Tuple
 from jedi.inference.value import iterable
 
 from .repairs import Original, wrap
@@ -57,6 +57,8 @@ def install() -> None:
     wrap(ProxyWithGenerics, "execute_annotation", _union)
     ValueSet.execute_annotation = _instances
     TupleGenericManager.is_homogenous_tuple = _ends_in_ellipsis
+    # Jedi would forget the items of a tuple that is declared in a class.
+    Tuple.py__get__ = lambda value, instance, class_value: ValueSet([value])
     syntax_tree.iterate_values = iterable.iterate_values = _items
     HelperValueMixin.merge_types_of_iterate = _items
     iterable.DictLiteralValue._dict_keys = lambda table: _entries(table, 0)
