@@ -6,7 +6,7 @@ from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from jedi.inference import filters, flow_analysis, syntax_tree
+from jedi.inference import flow_analysis, syntax_tree
 from jedi.inference.arguments import TreeArguments
 from jedi.inference.base_value import NO_VALUES, HelperValueMixin, ValueSet
 from jedi.inference.compiled import builtin_from_name
@@ -16,10 +16,12 @@ from jedi.inference.helpers import infer_call_of_leaf
 from jedi.inference.names import AnonymousParamName, ParamName
 from jedi.inference.value import instance
 from jedi.parser_utils import get_parent_scope
+from parso.python.tree import Name
 
+from ...syntax.scopes import START
 from ...syntax.tree import Position
 from .narrowing import BLOCKS, EXITS, Narrowing, dotted_name_of, ends
-from .repairs import Original, wrap
+from .repairs import Original, remember, wrap
 from .values import (
     built_in,
     is_instance,
@@ -28,7 +30,6 @@ from .values import (
     unless_placeholder,
 )
 
-_START = (0, 0)
 _OUTER_STATEMENTS = ("global_stmt", "nonlocal_stmt")
 # A test with one of these has the same outcome in every run that the types are for.
 _FIXED_FACTS = ("TYPE_CHECKING", "version_info")
@@ -45,7 +46,7 @@ def install() -> None:
     HelperValueMixin.py__getattribute__ = _attribute
     wrap(syntax_tree, "infer_trailer", _narrow_attribute)
     wrap(syntax_tree, "tree_name_to_values", _binding)
-    wrap(filters, "_get_definition_names", _without_item_assignments)
+    wrap(Name, "is_definition", _without_item_assignments)
     wrap(flow_analysis, "_check_if", _decide_test)
     wrap(flow_analysis, "_break_check", _doubt_loops)
 
@@ -146,9 +147,9 @@ def _within(leaves: list[Any], scope: Any) -> list[Any]:
     return _between(leaves, scope.start_pos, scope.end_pos)
 
 
-def _without_item_assignments(original: Original, *arguments: Any) -> list[Any]:
+def _without_item_assignments(original: Original, leaf: Any, include_setitem: bool = False) -> Any:
     """`table[key] = value` does not define `table`."""
-    return [name for name in original(*arguments) if name.is_definition()]
+    return original(leaf)
 
 
 def _decide_test(original: Original, context: Any, test: Any) -> Any:
@@ -181,7 +182,7 @@ def _variable(
     # Jedi is going through the items of a loop, and has given the name a value of its own.
     if any(use.value in given for given in context.predefined_names.values()):
         values = original(context, use, name_context, position, analysis_errors)
-        reaching = [(values, _since(names[0].tree_name, use) if names else _START)]
+        reaching = [(values, _since(names[0].tree_name, use) if names else START)]
     else:
         reaching = list(_reaching(context, use, names))
     values = ValueSet.from_sets(narrowing.of(values, since) for values, since in reaching)
@@ -193,10 +194,10 @@ def _reaching(context: Any, use: Any, names: list[Any]) -> Iterator[tuple[Any, P
     occurrences = _occurrences(context, use.value)
     leaves = [name.tree_name for name in names]
     if not names:
-        yield NO_VALUES, _START
+        yield NO_VALUES, START
     for name, leaf in zip(names, leaves, strict=True):
         if leaf is None or leaf.get_root_node() is not use.get_root_node():
-            yield name.infer(), _START
+            yield name.infer(), START
             continue
         if _is_cut_off(leaf, use):
             continue
@@ -205,11 +206,11 @@ def _reaching(context: Any, use: Any, names: list[Any]) -> Iterator[tuple[Any, P
         if not values and leaf.parent.type in _OUTER_STATEMENTS:
             continue
         if declared := _declared_variable(name.parent_context, leaf):
-            if since == _START or _changes_elsewhere(leaf, use, occurrences):
+            if since == START or _changes_elsewhere(leaf, use, occurrences):
                 values = declared
         elif _changes_elsewhere(leaf, use, occurrences):
             values = or_unknown(values)
-        elif since == _START and len(names) == 1:
+        elif since == START and len(names) == 1:
             values = unless_placeholder(values)
         yield values, since
     # Jedi takes a name for the function's own as soon as the function assigns to it.
@@ -218,20 +219,20 @@ def _reaching(context: Any, use: Any, names: list[Any]) -> Iterator[tuple[Any, P
         if function.type == "funcdef" and get_parent_scope(leaf) is function:
             is_global = leaf.parent.type == "global_stmt"
             outer = context.get_root_context() if is_global else context.parent_context
-            yield outer.py__getattribute__(use.value), _START
+            yield outer.py__getattribute__(use.value), START
 
 
 def _since(binding: Any, use: Any) -> Position:
     """Return the place after which a test on the way to a use is about the value of this binding."""
     definition = binding and binding.get_definition()
     if not definition:
-        return _START
+        return START
     if definition.type == "sync_comp_for":
         comprehension = definition.search_ancestor("testlist_comp", "argument", "dictorsetmaker")
-        return comprehension.start_pos if comprehension else _START
+        return comprehension.start_pos if comprehension else START
     function = use.search_ancestor("funcdef", "lambdef")
     is_outside = function and not function.start_pos < binding.start_pos < function.end_pos
-    return _START if is_outside else binding.start_pos  # type: ignore[no-any-return]
+    return START if is_outside else binding.start_pos
 
 
 def _is_cut_off(binding: Any, use: Any) -> bool:
@@ -326,6 +327,9 @@ def _binding(original: Original, state: Any, context: Any, leaf: Any) -> Any:
     if leaf.value == "LiteralString" and context.is_stub():
         return ValueSet([builtin_from_name(state, "str")])
     statement = leaf.get_definition()
+    # Jedi would go through the loop's items again for each use of its variable.
+    if statement and statement.type == "for_stmt" and not context.predefined_names:
+        return remember(context, leaf, lambda: original(state, context, leaf))
     if statement is None or statement.type != "expr_stmt":
         return original(state, context, leaf)
     annotation = _annotation(statement)
@@ -411,5 +415,5 @@ def _narrow_attribute(original: Original, context: Any, owners: Any, trailer: An
     statement = leaf.search_ancestor("expr_stmt") or leaf
     assignments = _occurrences(context, leaf.value).assigned_as_attribute
     earlier = _between(assignments, get_parent_scope(leaf).start_pos, statement.start_pos)
-    values = narrowing.of(values, earlier[-1].start_pos if earlier else _START)
+    values = narrowing.of(values, earlier[-1].start_pos if earlier else START)
     return NO_VALUES if all(map(is_unknown, values)) else values

@@ -149,11 +149,8 @@ def overload_taken(context: Any, callee: Any) -> str | None:
         signatures = function.get_signatures()
         if not signatures or not all(isinstance(one, TreeSignature) for one in signatures):
             return None
-        given = (
-            InstanceArguments(function.instance, arguments)
-            if isinstance(function, BoundMethod)
-            else arguments
-        )
+        is_bound = isinstance(function, BoundMethod)
+        given = InstanceArguments(function.instance, arguments) if is_bound else arguments
         taken |= {_written(one._function_value.tree_node) for one in _fitting(signatures, given)}
     return taken.pop() if len(taken) == 1 else None
 
@@ -165,7 +162,8 @@ def _written(function: Any) -> str:
 
 def _fitting(signatures: list[Any], arguments: Any) -> list[Any]:
     """Return the overloads that a call may take, in their order."""
-    found, doubts_so_far = [], []
+    found = []
+    doubts_so_far: list[set[str]] = []
     for signature in signatures:
         doubts = _doubts(signature, arguments)
         # With all the doubts of an earlier overload, this one fits only where that one does.

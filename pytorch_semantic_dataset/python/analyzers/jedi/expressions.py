@@ -88,7 +88,7 @@ def _either(context: Any, node: Any) -> Any:
     """`and` and `or` give the operand that decides. Jedi would give the first unless it is constant."""
     deciding = node.type == "or_test"
     *earlier, last = node.children[::2]
-    alternatives = []
+    alternatives: list[Any] = []
     for operand in earlier:
         values = context.infer_node(operand) or unknown(context.inference_state)
         if {_truth(value) for value in values} == {deciding} and _is_constant(values):
@@ -350,6 +350,5 @@ def _as_class(value: Any) -> Any:
     """The value of a `type[T]` is a class, and not the type variable."""
     if not isinstance(value, TypeVar):
         return ValueSet([value])
-    return value._get_classes() or builtin_from_name(value.inference_state, "type").py__call__(
-        ValuesArguments([])
-    )
+    metaclass = builtin_from_name(value.inference_state, "type")
+    return value._get_classes() or metaclass.py__call__(ValuesArguments([]))

@@ -128,9 +128,8 @@ def _instances(values: Any, classes: Any, outcome: bool) -> Any:
     names = {"object" if is_unknown(value) else class_name(value.py__class__()) for value in others}
     possible = [cls for cls in classes if names & ancestry(cls) or (others and is_unknown(cls))]
     # An annotation may be too narrow, and a class may have been registered with an abstract one.
-    return (certain | ValueSet(possible).execute_annotation(None)) or classes.execute_annotation(
-        None
-    )
+    found = certain | ValueSet(possible).execute_annotation(None)
+    return found or classes.execute_annotation(None)
 
 
 def ends(node: Any, jumps: tuple[str, ...], dotted_name: str | None = None) -> bool:
@@ -274,5 +273,6 @@ def _names_in(statement: Any) -> set[str | None]:
 
 
 def _statements(block: Any) -> Iterator[Any]:
-    for child in block.children:
+    # At the end of an unfinished text, a block may be a single statement without its line break.
+    for child in block.children if block.type in BLOCKS else [block]:
         yield from child.children if child.type == "simple_stmt" else [child]

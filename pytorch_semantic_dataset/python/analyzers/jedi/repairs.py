@@ -39,10 +39,14 @@ def has_given_up(state: Any) -> bool:
 
 
 def _infer_and_remember(context: Any, node: Any) -> Any:
+    return remember(context, node, lambda: syntax_tree._infer_node(context, node))
+
+
+def remember(context: Any, node: Any, infer: Callable[[], Any]) -> Any:
     """Infer a node once, as Jedi does, and count each use of a result that the limit cut short."""
     state = context.inference_state
     counts = state.inferred_element_counts
-    results = state.memoize_cache.setdefault(_infer_and_remember, {})
+    results = state.memoize_cache.setdefault(remember, {})
     key = context, node
     if key in results:
         values, is_cut_short = results[key]
@@ -50,9 +54,11 @@ def _infer_and_remember(context: Any, node: Any) -> Any:
         # This ends an inference that runs in a circle.
         results[key] = NO_VALUES, False
         losses_before = counts.get(_CUT_SHORT)
-        values = syntax_tree._infer_node(context, node)
+        values = infer()
         # The built-ins have a limit of their own, which is out of reach.
-        is_over_limit = counts[context.tree_node] > _STEP_LIMIT and not context.is_builtins_module()
+        is_over_limit = (
+            counts.get(context.tree_node, 0) > _STEP_LIMIT and not context.is_builtins_module()
+        )
         is_cut_short = is_over_limit or counts.get(_CUT_SHORT) != losses_before
         results[key] = values, is_cut_short
         # A name is cheap to look up again, when the question is about that name alone.

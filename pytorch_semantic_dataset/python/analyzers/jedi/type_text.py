@@ -102,7 +102,7 @@ class TypeWriter:
         return name + _bracket(arguments)
 
     def _callable(self, form: Any, depth: int) -> str:
-        generics = form.get_generics() if hasattr(form, "get_generics") else ()
+        generics: Any = form.get_generics() if hasattr(form, "get_generics") else ()
         if depth >= _MAX_DEPTH or len(generics) != 2:
             return "Callable"
         lists = [value for value in generics[0] if value.array_type == "list"]
