@@ -23,6 +23,7 @@ FRAMEWORKS = (
     click.FRAMEWORK,
     django.FRAMEWORK,
     fastapi.FRAMEWORK,
+    fastapi.WITH_HTTPX,
     flask.FRAMEWORK,
     flask_sqlalchemy.FRAMEWORK,
     flask_sqlalchemy.RELEASE_2,

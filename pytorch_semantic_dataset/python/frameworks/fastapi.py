@@ -65,3 +65,7 @@ def _dependency(program: Program, path: str, call: CallSite) -> Types:
 
 
 FRAMEWORK = Framework(calls=(*_DEPENDING, *(f"@{name}" for name in _ROUTES)), find=_find)
+# Starlette's `TestClient` is typed as built on httpx2, and is built on httpx where that is missing.
+WITH_HTTPX = Framework(
+    overlays={"starlette.testclient": "import httpx\n"}, only_with="httpx", only_without="httpx2"
+)

@@ -44,19 +44,30 @@ _VALUES = {
     for name in names.split()
 }
 
-_DESCRIPTOR = """
+
+def _descriptor(header: str, value: str) -> str:
+    """An instance of a class with an unknown base would pass for None, so it is caught first."""
+    return f"""
 import typing as _hint_typing
-import sqlalchemy.orm.attributes as _hint_attributes
-class _hint_C0_{0}[V]({0}):
+import sqlalchemy.orm.attributes as _hint_orm
+class _hint_Unrelated: ...
+class {header}:
     @_hint_typing.overload
-    def __get__(self, instance: None, owner: object) -> _hint_attributes.InstrumentedAttribute[V]: ...
+    def __get__(self, instance: "_hint_Unrelated", owner: object) -> {value}: ...
     @_hint_typing.overload
-    def __get__(self, instance: object, owner: object) -> V: ...
+    def __get__(self, instance: None, owner: object) -> _hint_orm.InstrumentedAttribute[{value}]: ...
+    @_hint_typing.overload
+    def __get__(self, instance: object, owner: object) -> {value}: ...
     def __set__(self, instance: object, value: object) -> None: ...
 """
+
+
 _OVERLAYS = {
-    "sqlalchemy.sql.schema": _DESCRIPTOR.format("Column"),
-    "sqlalchemy.orm.relationships": _DESCRIPTOR.format("RelationshipProperty"),
+    "sqlalchemy.sql.schema": _descriptor("_hint_C0_Column[V](Column)", "V"),
+    "sqlalchemy.orm.relationships": _descriptor(
+        "_hint_C0_RelationshipProperty[V](RelationshipProperty)", "V"
+    ),
+    "sqlalchemy.orm.base": _descriptor("Mapped", "_T_co"),
     "sqlalchemy.orm.decl_api": """
 import sqlalchemy as _hint_sqlalchemy
 class _hint_C0_Base:

@@ -100,6 +100,7 @@ class Framework:
     Attributes:
         overlays: Code to lay over some of its modules, by their names. See `overlays.py`.
         only_with: If the overlays suit only some releases, a module that only those have.
+        only_without: A module in whose presence the overlays are wrong.
         stub_packages: Installed stub packages, each by the import name of the library that it types.
             A library's own stubs come first, if the source has them.
         calls: The names of the calls and decorators that `find` reads. Only these have a `context`,
@@ -113,6 +114,7 @@ class Framework:
 
     overlays: Mapping[str, str] = field(default_factory=dict)
     only_with: str | None = None
+    only_without: str | None = None
     stub_packages: Mapping[str, str] = field(default_factory=dict)
     calls: Sequence[str] = ()
     find: Callable[[Program], Iterable[Finding]] = lambda program: ()

@@ -16,6 +16,7 @@ from tree_sitter import Node
 from ..analyzers.hints import PREFIX, START, Hints, Patch
 from ..project.layout import Layout, read_copy
 from ..project.python_files import module_files
+from ..syntax.imported_names import imported_names
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.scopes import Binding, Scope
 from ..syntax.tree import IMPORTS, Position, parts_of, undecorated
@@ -54,6 +55,10 @@ def _patches(module: ParsedFile, overlay: ParsedFile) -> Iterator[Patch]:
         classes = [binding for binding in own if binding.kind == "class"]
         if statement.type in IMPORTS:
             yield Patch(START, f"{overlay.source(statement)}\n")
+            for _, bound in imported_names(overlay, statement):
+                for old in module.scopes.root.bindings.get(overlay.source(bound), ()):
+                    if old.imported and old.imported.path != overlay.source(bound):
+                        yield Patch(old.position, f"{PREFIX}old_")
         elif classes and statement.type == "class_definition":
             for cls in classes:
                 yield from _class_patches(module, cls, overlay, statement)

@@ -30,7 +30,8 @@ class Inference:
         self._solved: Mapping[Slot, Types] = {}
         overlays: dict[str, str] = defaultdict(str)
         for one in frameworks:
-            if one.only_with is None or find_module(layout, one.only_with):
+            is_barred = one.only_without and find_module(layout, one.only_without)
+            if not is_barred and (one.only_with is None or find_module(layout, one.only_with)):
                 for module, code in one.overlays.items():
                     overlays[module] += code
         present = set().union(*map(importable_names, layout.libraries))

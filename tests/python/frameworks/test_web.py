@@ -279,6 +279,19 @@ ANNOTATED_MODELS = {
             box.code = "other"
             pear = db.session.scalars(db.select(Pear)).one()  #: pear: Pear
     """,
+    "unseen_base.py": """
+        from sqlalchemy import Column, Integer
+        from sqlalchemy.orm import Mapped
+
+        from elsewhere import Base
+
+        class Jar(Base):
+            size = Column(Integer, nullable=False)
+            label: Mapped[str]
+
+        Jar().size, Jar().label  #: size: int; label: str
+        Jar.size  #: size: InstrumentedAttribute[int]
+    """,
 }
 GROUPS = {
     "commands": COMMANDS,
