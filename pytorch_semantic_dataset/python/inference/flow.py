@@ -1,47 +1,17 @@
-"""Work out which types flow into each parameter, variable and attribute that has no annotation.
+"""Work out the type of each slot, from all that flows into it.
 
-Each of those is a *slot*. Its type is the union of all that is put into it. If some of that is of
-unknown type, `Unknown` is in the union, unless the slot is *settled*: its docstring or a framework
-names the type, or the `clues` about it leave no real doubt.
+It is the union of all that is put in. If some of that is of unknown type, `Unknown` is in the union,
+unless the slot is *settled*: its docstring names the type, or the `clues` about it leave no real doubt.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import takewhile
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..syntax.tree import Position
-from .calls import CONSTRUCTORS, Argument, Callee, bind_arguments, find_callees
-from .clues import STRONG, Clues, Judge
-from .docstrings import parse_documented
-from .findings import Expected, Explained, Finding, Invoked, Supplied
-from .outline import AttributeStore, CallSite, Expression, ParameterOutline, Use
-from .program import ClassNode, FunctionNode, Program
-from .types import BOOL, NONE, STR, UNKNOWN, Type, Types, items_of, union
-
-# The methods whose first argument Python itself makes a string.
-_GIVEN_A_NAME = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__", "__format__")
-# How many functions in a row may hand on their `*args` and `**kwargs`.
-_MAX_FORWARDS = 4
-
-
-class VariableSlot(NamedTuple):
-    """A parameter, or one binding of a variable. That of `*args` or `**kwargs` holds their items."""
-
-    path: str
-    position: Position
-
-
-class AttributeSlot(NamedTuple):
-    """An attribute, or the items or keys of the container in it. `owner` is its topmost class."""
-
-    owner: ClassNode
-    name: str
-    into: str = "attribute"
-
-
-Slot = VariableSlot | AttributeSlot
+from .clues import Judge
+from .inflows import AttributeSlot, FlowGraph, Inflow, Slot, VariableSlot
+from .types import NONE, UNKNOWN, Type, Types
 
 
 class Solution(NamedTuple):
@@ -57,355 +27,62 @@ class Solution(NamedTuple):
     shared: dict[VariableSlot, Types]
 
 
-@dataclass
-class _Inflow:
-    """What is put into a slot: values of some types, and whatever some other slots hold.
-
-    Attributes:
-        origins: The slots whose values are known to arrive here, so that they are used as this one is.
-    """
-
-    types: set[Type] = field(default_factory=set)
-    sources: set[Slot] = field(default_factory=set)
-    origins: set[Slot] = field(default_factory=set)
-    clues: Clues = field(default_factory=Clues)
-
-
-def solve_flows(
-    program: Program, findings: Sequence[Finding], judge: Judge, earlier: Mapping[Slot, Types]
-) -> Solution:
-    """Return the type of every slot. `earlier` is the last round's, and tells what parameters call."""
-    return _FlowGraph(program, findings, earlier).solve(judge)
-
-
-class _FlowGraph:
-    def __init__(
-        self, program: Program, findings: Sequence[Finding], earlier: Mapping[Slot, Types]
-    ) -> None:
-        self._program = program
-        self._earlier = earlier
-        self._inflows: dict[Slot, _Inflow] = defaultdict(_Inflow)
-        self._settled: set[Slot] = set()
-        self._callees: dict[Hashable, set[Callee]] = {}
-        self._shared: dict[VariableSlot, Types] = {}
-        # Where each class first stores each of its attributes.
-        self._first_stores: dict[tuple[ClassNode, str], Position] = {}
-        # The calls that unpack each variable.
-        self._unpacking: dict[Slot, list[CallSite]] = defaultdict(list)
-        self._parameters = {
-            VariableSlot(function.path, parameter.position): parameter
-            for function in program.functions
-            for parameter in function.outline.open_parameters
-        }
-        self._explained = {
-            (one.path, one.by) for one in findings if isinstance(one, Invoked | Explained)
-        }
-        for path in program.outlines:
-            self._index(path)
-        for path in program.outlines:
-            self._add_file(path)
-        for finding in findings:
-            self._add_finding(finding)
-        for function in program.functions:
-            for parameter in function.outline.open_parameters:
-                self._add_declaration(function, parameter)
-        for cls in program.classes.values():
-            for name, usage in cls.outline.usages.items():
-                if slot := self._attribute(cls, name):
-                    self._inflows[slot].clues.add_usage(usage)
-
-    def solve(self, judge: Judge) -> Solution:
-        self._hand_clues_back()
-        types = self._propagate()
-        # What is settled flows on, and so may settle more. Protocols are a last resort.
-        for conclude in (judge.conclude, judge.conclude, judge.protocol):
-            judge.learn((inflow.clues, types[slot]) for slot, inflow in self._inflows.items())
-            for slot, inflow in self._inflows.items():
-                is_open = UNKNOWN in types[slot] or types[slot] == {NONE}
-                if is_open and (found := conclude(inflow.clues, types[slot], _path_of(slot))):
-                    inflow.types |= found
-                    self._settled.add(slot)
-            types = self._propagate()
-        attributes = {
-            slot: self._first_stores[slot.owner, slot.name]
-            for slot in self._inflows
-            if isinstance(slot, AttributeSlot) and slot.into == "attribute"
-            if self._needs_declaring(slot, types[slot])
-        }
-        return Solution(types, attributes, self._shared)
-
-    def _needs_declaring(self, slot: AttributeSlot, types: Types) -> bool:
-        """The analyzer sees the first store by itself, and knows more of its type than a hint can say."""
-        inflow = self._inflows[slot]
-        if slot in self._settled:
-            return True
-        if any(frozenset() in one.arguments for one in types):
-            return inflow.clues.count > 1 or slot._replace(into="item") in self._inflows
-        return inflow.clues.count > 1 and len({one.name for one in types}) > 1
-
-    def _hand_clues_back(self) -> None:
-        """Let what is done with a value count for the slots that it came from, two steps back."""
-        for _ in range(2):
-            given = [
-                (one.origins, one.clues.of_use()) for one in self._inflows.values() if one.origins
-            ]
-            for origins, clues in given:
-                for origin in origins & self._inflows.keys():
-                    self._inflows[origin].clues.add(clues)
-
-    def _propagate(self) -> dict[Slot, Types]:
-        """Return each slot's own types, with those of all the slots that flow into it."""
-        types: dict[Slot, set[Type]] = {slot: set() for slot in self._inflows}
-        targets: dict[Slot, list[Slot]] = defaultdict(list)
-        pending: list[tuple[Slot, set[Type]]] = []
-        for slot, inflow in self._inflows.items():
-            pending.append((slot, inflow.types))
-            for source in inflow.sources:
-                targets[source].append(slot)
-        while pending:
-            slot, arriving = pending.pop()
-            new = arriving - types[slot]
-            if slot in self._settled:
-                new.discard(UNKNOWN)
-            if new:
-                types[slot] |= new
-                pending += [(target, new) for target in targets[slot]]
-        return {slot: frozenset(found or {UNKNOWN}) for slot, found in types.items()}
-
-    # What flows.
-
-    def _index(self, path: str) -> None:
-        outline = self._program.outlines[path]
-        for store in outline.stores:
-            if store.receiver is None and store.owner and store.into == "attribute":
-                key = self._program.classes[path, store.owner], store.name
-                self._first_stores.setdefault(key, store.position)
-        for call in outline.calls:
-            for keyword, value in call.arguments:
-                # What a decorator's wrapper calls is another function for each of its callers.
-                if keyword in ("*", "**") and value.variable and not call.callee.variable:
-                    self._unpacking[VariableSlot(path, value.variable)].append(call)
-
-    def _add_file(self, path: str) -> None:
-        program, outline = self._program, self._program.outlines[path]
-        for variable in outline.variables:
-            types = program.types_of(path, Expression(variable.position))
-            if UNKNOWN in types:
-                inflow = self._inflows[VariableSlot(path, variable.position)]
-                inflow.types |= types
-                inflow.clues.add_usage(variable.usage)
-            if variable.shares_with:
-                outer = VariableSlot(path, variable.shares_with)
-                self._shared[outer] = self._shared.get(outer, frozenset()) | types
-        for call in outline.calls:
-            self._add_call(path, call)
-            self._add_requirements(path, call)
-        for store in outline.stores:
-            self._add_store(path, store)
-        for left, operator, right, _, owner in outline.operations:
-            for subject, other, is_left in ((left, right, True), (right, left, False)):
-                if slot := self._slot_of(path, subject, owner):
-                    types = program.types_of(path, other)
-                    self._inflows[slot].clues.add_operation(operator, types, is_left)
-
-    def _add_finding(self, finding: Finding) -> None:
-        match finding:
-            case Invoked(path, call):
-                self._add_call(path, call)
-            case Supplied(function, parameter, types) if not parameter.is_annotated:
-                inflow = self._inflows[VariableSlot(function.path, parameter.position)]
-                inflow.types |= types
-                inflow.clues.count += 1
-            case Expected(function, parameter, expected) if not parameter.is_annotated:
-                clues = self._inflows[VariableSlot(function.path, parameter.position)].clues
-                clues.suggested.add(("custom", STRONG, expected))
-
-    def _add(self, slot: Slot, argument: Argument, is_only_receiver: bool) -> None:
-        """Put a value into a slot. Unless it `is_only_receiver`, the value may go elsewhere instead."""
-        _, value, path, owner = argument
-        types, inflow = self._program.types_of(path, value), self._inflows[slot]
-        inflow.clues.count += 1
-        inflow.clues.known_count += bool(types - {UNKNOWN, NONE})
-        source = self._slot_of(path, value, owner)
-        if source and is_only_receiver:
-            inflow.origins.add(source)
-        # What is only handed on is followed here, which saves a round for each step.
-        if source and UNKNOWN in types:
-            inflow.sources.add(source)
-            types -= {UNKNOWN}
-        inflow.types |= types
-
-    def _add_call(
-        self, path: str, call: CallSite, handed_on: Sequence[Argument] = (), depth: int = 0
-    ) -> None:
-        """Add a call, with the arguments that its own `*args` and `**kwargs` were given."""
-        callees = self._callees_of(path, call)
-        if not callees:
-            self._add_callbacks(path, call)
-        arguments = [Argument(key, value, path, call.owner) for key, value in call.arguments]
-        if handed_on:
-            is_unpacked = [one.keyword in ("*", "**") for one in arguments]
-            first = is_unpacked.index(True)
-            arguments[first:first] = handed_on
-        for callee in callees:
-            bound = bind_arguments(callee, arguments)
-            for parameter, argument in bound:
-                if not parameter.is_annotated and (not handed_on or argument in handed_on):
-                    self._add_argument(callee, parameter, argument, len(callees) == 1)
-            if depth < _MAX_FORWARDS and not callee.is_by_name:
-                self._hand_on(callee.function.path, bound, depth)
-
-    def _hand_on(
-        self, path: str, bound: list[tuple[ParameterOutline, Argument]], depth: int
-    ) -> None:
-        """Follow the arguments that went into `*args` and `**kwargs` to where those are unpacked."""
-        extra: dict[int, tuple[CallSite, list[Argument]]] = {}
-        for parameter, argument in bound:
-            if parameter.is_starred and argument.keyword not in ("*", "**"):
-                for call in self._unpacking.get(VariableSlot(path, parameter.position), ()):
-                    extra.setdefault(id(call), (call, []))[1].append(argument)
-        for call, arguments in extra.values():
-            self._add_call(path, call, arguments, depth + 1)
-
-    def _add_argument(
-        self, callee: Callee, parameter: ParameterOutline, argument: Argument, is_only_callee: bool
-    ) -> None:
-        slot = VariableSlot(callee.function.path, parameter.position)
-        inflow = self._inflows[slot]
-        types = self._program.types_of(argument.path, argument.value)
-        if callee.is_by_name:
-            inflow.clues.guessed |= types
-        elif argument.keyword not in ("*", "**"):
-            self._add(slot, argument, is_only_callee and not parameter.is_starred)
-        elif not self._is_handed_on(argument, parameter):
-            inflow.types |= _unpacked(types, argument.keyword, parameter)
-            inflow.clues.count += not parameter.default
-
-    def _is_handed_on(self, argument: Argument, parameter: ParameterOutline) -> bool:
-        """Return whether `_hand_on` sees to what an unpacked argument gives a named parameter."""
-        slot = argument.value.variable and VariableSlot(argument.path, argument.value.variable)
-        unpacked = self._parameters.get(slot) if slot else None
-        return bool(unpacked and unpacked.is_starred and not parameter.is_starred)
-
-    def _callees_of(self, path: str, call: CallSite) -> set[Callee]:
-        types = self._program.types_of(path, call.callee)
-        # A hint says that a variable can be called, but not which functions it holds.
-        if slot := self._slot_of(path, call.callee, call.owner):
-            types |= self._earlier.get(slot, frozenset()) - {UNKNOWN}
-        key = path, types, call.name, call.is_member, call.is_imported
-        if key not in self._callees:
-            found = find_callees(self._program, path, call, types)
-            self._callees[key] = {callee for callee in found if callee.function.is_open}
-        return self._callees[key]
-
-    def _add_callbacks(self, path: str, call: CallSite) -> None:
-        """Note that a function which is handed to foreign code gets unknown values."""
-        for _, value in () if (path, call.callee) in self._explained else call.arguments:
-            for one in self._program.types_of(path, value):
-                for function in self._program.functions_named(one.function, path):
-                    for parameter in function.outline.open_parameters:
-                        slot = VariableSlot(function.path, parameter.position)
-                        self._inflows[slot].types.add(UNKNOWN)
-
-    def _add_requirements(self, path: str, call: CallSite) -> None:
-        """Note the declared type of each parameter that a slot is passed to."""
-        parameters, is_overload = self._program.signature_called(path, call)
-        positional = takewhile(lambda parameter: not parameter[0].startswith("*"), parameters)
-        for keyword, value in takewhile(lambda argument: argument[0] != "*", call.arguments):
-            declared = dict(parameters).get(keyword) if keyword else next(positional, ("", None))[1]
-            if declared and (slot := self._slot_of(path, value, call.owner)):
-                self._inflows[slot].clues.add_requirement(declared, is_overload)
-
-    def _add_store(self, path: str, store: AttributeStore) -> None:
-        program = self._program
-        if store.receiver:
-            classes = program.classes_in(program.instances(path, store.receiver), path)
-        else:
-            classes = [program.classes[path, store.owner]] if store.owner else []
-        value = Argument("", store.value, path, store.owner)
-        for attribute in filter(None, {self._attribute(cls, store.name) for cls in classes}):
-            self._add(attribute._replace(into=store.into), value, store.into == "attribute")
-
-    def _add_declaration(self, function: FunctionNode, parameter: ParameterOutline) -> None:
-        """Add what a function itself says about a parameter, once all calls have been added."""
-        slot, outline = VariableSlot(function.path, parameter.position), function.outline
-        inflow = self._inflows[slot]
-        clues = inflow.clues
-        if parameter.is_starred:
-            inflow.types |= {UNKNOWN} if not clues.count or clues.guessed else set()
-            clues.guessed.clear()
-            return
-        clues.name = parameter.name
-        if function.owner and outline.short_name not in CONSTRUCTORS:
-            root = function.owner.ancestry[-1]
-            clues.role = (
-                root,
-                outline.short_name,
-                outline.parameters.index(parameter),
-                parameter.name,
-            )
-        clues.add_usage(parameter.usage)
-        if parameter.default:
-            clues.default = self._program.types_of(function.path, parameter.default)
-        inflow.types |= clues.default
-        if Use.COMPARED_WITH_NONE in parameter.usage.uses:
-            inflow.types.add(NONE)
-
-        stated = union(UNKNOWN)
-        if outline.short_name in _GIVEN_A_NAME and outline.parameters.index(parameter) == 1:
-            stated = union(STR)
-        elif parameter.documented:
-            stated = parse_documented(parameter.documented, self._program.only_class_called)
-        inflow.types |= stated - {UNKNOWN}
-        is_exported = outline.name in self._program.outlines[function.path].exports
-        clues.has_other_callers = is_exported or _is_called_by_python(outline.short_name)
-        is_open = clues.has_other_callers or Use.TYPE_TESTED in parameter.usage.uses
-        # A flag stays a flag. Any other default is only one of the values that may be given.
-        if clues.default == {BOOL}:
-            clues.guessed.clear()
-        elif not clues.count or clues.guessed:
-            is_open = True
-        if UNKNOWN not in stated:
-            self._settled.add(slot)
-        elif is_open:
-            inflow.types.add(UNKNOWN)
-
-    def _slot_of(self, path: str, value: Expression, owner: str | None) -> Slot | None:
-        """Return the slot that an expression reads, if it is a variable or an attribute of `self`."""
-        if value.variable:
-            slot = VariableSlot(path, value.variable)
-            parameter = self._parameters.get(slot)
-            return (
-                slot if (not parameter.is_starred if parameter else slot in self._inflows) else None
-            )
-        if value.own_attribute and owner:
-            return self._attribute(self._program.classes[path, owner], value.own_attribute)
-        return None
-
-    def _attribute(self, cls: ClassNode, name: str) -> AttributeSlot | None:
-        """Return the slot of a class's attribute, or None if it has none, or a declared one."""
-        if any(name in one.outline.declared for one in cls.ancestry):
-            return None
-        owners = [one for one in cls.ancestry if (one, name) in self._first_stores]
-        return AttributeSlot(owners[-1], name) if owners else None
+def solve_flows(graph: FlowGraph, judge: Judge) -> Solution:
+    """Return the type of every slot. What the judge concludes is added to the graph."""
+    inflows, settled = graph.inflows, set(graph.stated)
+    _hand_clues_back(inflows)
+    types = _propagate(inflows, settled)
+    # What is settled flows on, and so may settle more. Protocols are a last resort.
+    for conclude in (judge.conclude, judge.conclude, judge.protocol):
+        judge.learn((inflow.clues, types[slot]) for slot, inflow in inflows.items())
+        for slot, inflow in inflows.items():
+            path = slot.path if isinstance(slot, VariableSlot) else slot.owner.path
+            is_open = UNKNOWN in types[slot] or types[slot] == {NONE}
+            if is_open and (found := conclude(inflow.clues, types[slot], path)):
+                inflow.types |= found
+                settled.add(slot)
+        types = _propagate(inflows, settled)
+    attributes = {
+        slot: graph.first_stores[slot.owner, slot.name]
+        for slot in inflows
+        if isinstance(slot, AttributeSlot) and slot.into == "attribute"
+        if slot in settled or _is_seen_in_part(slot, types[slot], inflows)
+    }
+    return Solution(types, attributes, graph.shared)
 
 
-def _unpacked(container: Types, stars: str, parameter: ParameterOutline) -> Types:
-    """Return what a parameter gets from `*container` or `**container`."""
-    if stars == "*":
-        items = items_of(container)
-    else:
-        values = (one.arguments[1] if len(one.arguments) == 2 else {UNKNOWN} for one in container)
-        items = frozenset().union(*values)
-    # Which of several kinds of item it gets, or whether it gets one at all, cannot be told.
-    is_sure = parameter.is_starred or (len(items) == 1 and not parameter.default)
-    return items if is_sure or not items else union(UNKNOWN)
+def _hand_clues_back(inflows: Mapping[Slot, Inflow]) -> None:
+    """Let what is done with a value count for the slots that it came from, two steps back."""
+    for _ in range(2):
+        given = [(one.origins, one.clues.of_use()) for one in inflows.values() if one.origins]
+        for origins, clues in given:
+            for origin in origins:
+                inflows[origin].clues.add(clues)
 
 
-def _is_called_by_python(method: str) -> bool:
-    is_special = method.startswith("__") and method.endswith("__")
-    return is_special and method not in (*CONSTRUCTORS, "__call__")
+def _propagate(inflows: Mapping[Slot, Inflow], settled: set[Slot]) -> dict[Slot, Types]:
+    """Return each slot's own types, with those of all the slots that flow into it."""
+    types: dict[Slot, set[Type]] = {slot: set() for slot in inflows}
+    targets: dict[Slot, list[Slot]] = defaultdict(list)
+    pending: list[tuple[Slot, set[Type]]] = []
+    for slot, inflow in inflows.items():
+        pending.append((slot, inflow.types))
+        for source in inflow.sources:
+            targets[source].append(slot)
+    while pending:
+        slot, arriving = pending.pop()
+        new = arriving - types[slot]
+        if slot in settled:
+            new.discard(UNKNOWN)
+        if new:
+            types[slot] |= new
+            pending += [(target, new) for target in targets[slot]]
+    return {slot: frozenset(found or {UNKNOWN}) for slot, found in types.items()}
 
 
-def _path_of(slot: Slot) -> str:
-    return slot.path if isinstance(slot, VariableSlot) else slot.owner.path
+def _is_seen_in_part(slot: AttributeSlot, types: Types, inflows: Mapping[Slot, Inflow]) -> bool:
+    """Return whether an attribute's first store, which is all that an analyzer sees, says too little."""
+    has_more_stores = inflows[slot].clues.count > 1
+    if any(frozenset() in one.arguments for one in types):
+        return has_more_stores or slot._replace(into="item") in inflows
+    return has_more_stores and len({one.name for one in types}) > 1

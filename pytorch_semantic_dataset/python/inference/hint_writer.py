@@ -14,19 +14,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 
 from ...digests import value_digest
 from ..analyzers.hints import PREFIX, START, Hints, Patch
 from .annotations import UNDEFINED, AnnotationWriter
 from .calls import CONSTRUCTORS
 from .findings import Attribute, Cast, Declared, Finding, Narrowed, Visible
-from .flow import AttributeSlot, Slot, Solution, VariableSlot
+from .flow import Solution
+from .inflows import AttributeSlot, Slot, VariableSlot
 from .outline import Insertion, ParameterOutline, Use, VariableOutline
 from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, NONE, STR, UNKNOWN, Type, Types, qualified_text, results_of, union
 
 # For each container whose items are followed, the slots that give its type arguments.
-CONTAINERS = {
+_CONTAINERS = {
     "builtins.list": ("item",),
     "builtins.set": ("item",),
     "collections.deque": ("item",),
@@ -90,7 +92,8 @@ def write_hints(
             declared.add((finding.cls, finding.attribute.name))
             if finding.attribute.types:
                 writers[finding.cls.path].add_attribute(finding.cls, finding.attribute)
-    for slot, position in solution.attributes.items():
+    # In a fixed order, so that equal findings give equal patches, and so equal keys in the cache.
+    for slot, position in sorted(solution.attributes.items(), key=itemgetter(1)):
         if (slot.owner, slot.name) not in declared:
             types = frozenset(
                 _with_items(one, slot, solution.types) for one in solution.types[slot]
@@ -111,7 +114,7 @@ def write_hints(
 
 def _with_items(container: Type, slot: AttributeSlot, solved: Mapping[Slot, Types]) -> Type:
     """Return the type of an attribute's container, with what is put into it among its arguments."""
-    parts = CONTAINERS.get(container.name, ())
+    parts = _CONTAINERS.get(container.name, ())
     if len(parts) != len(container.arguments):
         return container
     arguments = [

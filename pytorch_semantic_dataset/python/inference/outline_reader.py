@@ -1,6 +1,5 @@
 """Read a file's outline from its syntax tree."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import chain
@@ -24,54 +23,22 @@ from .outline import (
     Expression,
     FunctionOutline,
     Insertion,
-    Operation,
     Outline,
     ParameterOutline,
-    Usage,
     Use,
     VariableOutline,
 )
+from .usage_reader import read_usages
 
-# A capture that is named like a special method is a use of that member.
 _PATTERNS = """
 (call) @call
 (lambda body: (_)) @lambda
 (assignment) @assignment
-(augmented_assignment) @operation
-(binary_operator) @operation
-(boolean_operator) @operation
-(comparison_operator) @operation
-(conditional_expression) @operation
-(subscript) @subscript
-(delete_statement [(subscript) @deleted (expression_list (subscript) @deleted)])
 (return_statement) @return
-(try_statement body: (block . (_) @tried .))
 (yield) @yield
-(attribute) @attribute
-(for_statement right: (_) @__iter__)
-(for_in_clause right: (_) @__iter__)
-(assignment left: [(pattern_list) (tuple_pattern)] right: (_) @__iter__)
-(list_splat (_) @__iter__)
-(dictionary_splat (_) @keys)
-(if_statement condition: (_) @tested)
-(elif_clause condition: (_) @tested)
-(while_statement condition: (_) @tested)
-(not_operator argument: (_) @tested)
 """
-_TYPE_TESTS = ("isinstance", "issubclass", "callable", "hasattr", "type", "getattr")
-_ITERATING = ("enumerate", "iter", "list", "set", "sorted", "sum", "tuple", "zip", "join", "extend")
 _ADD_ONE_ITEM = ("append", "add", "appendleft")
 _ADD_ITEMS = ("extend", "update", "insert", "setdefault")
-_READS_ONLY = {
-    "__contains__",
-    "__getitem__",
-    "__iter__",
-    "__len__",
-    "get",
-    "items",
-    "keys",
-    "values",
-}
 # The statement in whose block a name holds, by the syntax that binds it.
 _BLOCK_OF = {"for_statement": "for_statement", "as_pattern": "with_statement"}
 _STARS: dict[str, Literal["*", "**"]] = {"list_splat": "*", "dictionary_splat": "**"}
@@ -101,8 +68,6 @@ class _Reader:
         self._functions: dict[Scope[Binding] | None, FunctionOutline] = {}
         self._classes: dict[Scope[Binding] | None, ClassOutline] = {}
         self._variables: dict[Position, VariableOutline] = {}
-        # Each subscript that picks from a table, with the item and the names on the way.
-        self._picked: list[tuple[Node, Node, list[Node]]] = []
         self._assigned = set(self._assigned_again())
         # The values of each function's `return`s and `yield`s, and the functions whose are kept.
         self._results: dict[Position, list[Node]] = defaultdict(list)
@@ -116,9 +81,6 @@ class _Reader:
         for node, kind in found:
             self._scope = self._table.scope_at(self._parsed.position(node))
             self._read_node(node, kind)
-        # An operation's result can rest on those inside it.
-        self._add_picked_items()
-        self._outline.operations.reverse()
         self._outline.imports = [
             (name, binding.imported.path)
             for name, bindings in self._table.root.bindings.items()
@@ -129,6 +91,7 @@ class _Reader:
             if body and body.owner and function.position in self._read_by_frameworks:
                 self._add_results(function, self._table.syntax(body.owner).binder)
         self._outline.exports = set(exported_names(self._parsed) or ())
+        self._outline.operations = read_usages(self._parsed, self._variables, self._classes)
         return self._outline
 
     def _read_node(self, node: Node, kind: str) -> None:
@@ -147,30 +110,11 @@ class _Reader:
             case "changed":
                 # At the target of `+=` the analyzer gives the type that results.
                 self._add_store(node, Expression(self._parsed.end_position(node)), "attribute")
-            case "item changed" | "deleted":
-                while node.type == "subscript":
-                    node = node.children[0]
-                self._usage(node).uses.add(Use.CHANGED)
-            case "operation" if not node.has_error:
-                self._operation(node)
-            case "subscript" if not node.has_error:
-                self._subscript(node)
             case "return":
                 self._return(node)
             case "yield" if function := self._functions.get(self._scope.host):
                 function.is_resumable = True
                 self._results[function.position].append(node)
-            case "attribute":
-                usage = self._usage(node.children[0])
-                usage.members.add(self._parsed.source(node.children[-1]))
-                if not self._parsed.data.startswith(b"(", node.end_byte):
-                    usage.uses.add(Use.FIELD_READ)
-            case "__iter__" | "keys":
-                self._usage(node).members.add(kind)
-            case "tried":
-                self._tried(node)
-            case "tested":
-                self._usage(node).uses.add(Use.TRUTH_TESTED)
 
     def _assigned_again(self) -> Iterator[Position]:
         """Yield the first binding of each variable that any code assigns to."""
@@ -190,8 +134,6 @@ class _Reader:
             target, binder, _ = self._table.syntax(binding)
             if binding.kind == "variable" and binding.scope.kind in ("module", "function"):
                 self._add_variable(binding, binder)
-            if target.type == "subscript":
-                yield target, "item changed"
             if binding.body:
                 yield binder, "definition"
             elif binding.kind == "update" and target.type != "identifier":
@@ -306,21 +248,13 @@ class _Reader:
         continues_header = before.strip() or self._parsed.lines[line - 2].endswith(": \\")
         return Insertion((line, column), "", "; " if continues_header else f"\n{before}")
 
-    def _tried(self, statement: Node) -> None:
-        """Note that the only statement of a `try` tests types, if it may fail for the wrong ones."""
-        whole = statement.parent and statement.parent.parent
-        handlers = [one for one in parts_of(whole) if one.type == "except_clause"]
-        caught = " ".join(self._parsed.source(one).partition(":")[0] for one in handlers)
-        if "TypeError" in caught or "AttributeError" in caught:
-            for name in captures("[(identifier) (attribute)] @name", statement).get("name", ()):
-                self._usage(name).uses.add(Use.TYPE_TESTED)
-
     def _return(self, node: Node) -> None:
         function, values = self._functions.get(self._scope), parts_of(node)
         if function is None:
             return
         self._results[function.position].append(node)
-        returned = self._variable(values[0]) if values else None
+        binding = self._expressions.binding(values[0]) if values else None
+        returned = self._variables.get(binding.position) if binding else None
         if returned and returned in function.parameters and Use.ASSIGNED not in returned.usage.uses:
             returned.usage.uses.add(Use.RETURNED)
         else:
@@ -357,14 +291,6 @@ class _Reader:
             callee, arguments, self._context(node, callee) if is_detailed else None, node
         )
 
-        self._usage(callee).members.add("__call__")
-        if nodes and callee.type == "identifier" and name in _TYPE_TESTS:
-            self._usage(nodes[0]).uses.add(Use.TYPE_TESTED)
-        if nodes and callee.type == "identifier" and name == "len":
-            self._usage(nodes[0]).members.add("__len__")
-        is_builtin = callee.type == "identifier" or name in ("join", "extend")
-        if len(nodes) == 1 and is_builtin and name in _ITERATING:
-            self._usage(nodes[0]).members.add("__iter__")
         if arguments and callee.type == "attribute" and name in _ADD_ONE_ITEM + _ADD_ITEMS:
             item = arguments[0][1] if name in _ADD_ONE_ITEM else _UNSEEN
             self._add_store(callee.children[0], item, "item")
@@ -375,12 +301,8 @@ class _Reader:
         items = self._expressions.items(value)
         # A list that has a name may have grown since.
         is_whole = value == node or value.type != "list"
-        if (
-            stars == "*"
-            and is_whole
-            and items
-            and all(one.type not in _STARS for _, one, _ in items)
-        ):
+        has_stars = any(item.type in _STARS for _, item, _ in items)
+        if stars == "*" and items and is_whole and not has_stars:
             return [("", self._expressions.read(item)) for _, item, _ in items]
         if not items or stars == "*":
             return [(stars, self._expressions.read(node))]
@@ -455,87 +377,15 @@ class _Reader:
         name = self._expressions.last_name(node)
         return Expression(position, variable, self._own_member(node), name)
 
-    # Operators.
-
-    def _operation(self, node: Node) -> None:
-        operands, read = parts_of(node), self._expressions.read
-        left, right = operands[0], operands[-1]
-        operator = next(child.type for child in node.children if not child.is_named)
-        if node.type == "conditional_expression":
-            self._usage(operands[1]).uses.add(Use.TRUTH_TESTED)
-            self._add_operation(read(left), "or", read(right))
-        elif node.type == "boolean_operator":
-            self._usage(left).uses.add(Use.TRUTH_TESTED)
-            if operator == "or":
-                self._add_operation(read(left), "or", read(right))
-            else:
-                self._usage(right).uses.add(Use.TRUTH_TESTED)
-        elif node.type == "augmented_assignment":
-            # The analyzer would give the target the type that results.
-            before = read(left)._replace(position=read(left).variable)
-            value = read(right)._replace(span=self._expressions.span(right))
-            self._add_operation(before, operator.removesuffix("="), read(right), value)
-        elif right.type == "none":
-            self._usage(left).uses.add(Use.COMPARED_WITH_NONE)
-        elif operator in ("in", "not in"):
-            self._usage(right).members.add("__contains__")
-            self._add_operation(read(left), "in", read(right))
-        elif operator in ("is", "is not") or self._is_default_of(left, right):
-            self._usage(left).uses.add(Use.TYPE_TESTED)
-        elif len(operands) == 2:
-            self._add_operation(read(left), operator, read(right), read(node))
-
-    def _is_default_of(self, variable: Node, value: Node) -> bool:
-        """Return whether `value` is the name that the parameter `variable` has for its default."""
-        parameter = self._variable(variable)
-        default = parameter.default if isinstance(parameter, ParameterOutline) else None
-        return bool(default and default.name and default.name == self._expressions.last_name(value))
-
-    def _subscript(self, node: Node) -> None:
-        container, key, *more = parts_of(node)
-        self._usage(container).members.add("__getitem__")
-        read = self._expressions.read
-        if key.type == "slice":
-            for bound in parts_of(key):
-                self._add_operation(read(container), ":", read(bound))
-        elif not more:
-            self._add_operation(read(container), "[]", read(key))
-            if key.type in ("string", "integer") and (meant := self._expressions.item_meant(node)):
-                self._picked.append((node, *meant))
-
-    def _add_picked_items(self) -> None:
-        """Give `table["a"]` the type of that very item, if nothing is seen to change the table."""
-        read = self._expressions.read
-        for subscript, item, names in self._picked:
-            usages = list(map(self._usage, names))
-            if all(one.members <= _READS_ONLY and Use.CHANGED not in one.uses for one in usages):
-                self._add_operation(read(item), "=", _UNSEEN, read(subscript))
-
-    def _add_operation(
-        self, left: Expression, operator: str, right: Expression, result: Expression | None = None
-    ) -> None:
-        self._outline.operations.append(Operation(left, operator, right, result, self._owner()))
-
     # Assignments.
 
     def _assignment(self, node: Node) -> None:
         target, value = node.children[0], right_side(node)
         if node.child_by_field_name("type") is None:
             self._store(target, value)
-            self._stand_in(target, value)
         elif (name := self._own_member(target)) and (cls := self._class()):
             cls.declared.add(name)
             cls.has_fields |= target.type == "identifier"
-
-    def _stand_in(self, target: Node, value: Node | None) -> None:
-        """Note the `[]` of `if items is None: items = []`, which is what a caller would pass."""
-        earlier = self._variable(target)
-        if value is None or not isinstance(earlier, ParameterOutline):
-            return
-        is_tested = earlier.usage.uses & {Use.COMPARED_WITH_NONE, Use.TRUTH_TESTED}
-        if is_tested and not re.search(rf"(?<![\w.]){earlier.name}\b", self._parsed.source(value)):
-            parameter = Expression(earlier.position, earlier.position)
-            self._add_operation(parameter, "or", self._expressions.read(value))
 
     def _store(self, target: Node, value: Node | None) -> None:
         """Add the stores of one target. Its `value` is None if no expression stands for it."""
@@ -585,17 +435,6 @@ class _Reader:
         if node.type == "identifier" and self._scope in self._classes:
             return self._parsed.source(node)
         return self._expressions.own_attribute(node)
-
-    def _variable(self, node: Node) -> VariableOutline | None:
-        binding = self._expressions.binding(node)
-        return self._variables.get(binding.position) if binding else None
-
-    def _usage(self, node: Node) -> Usage:
-        """Return the usage of a variable or of `self.name`. That of any other node is not kept."""
-        if variable := self._variable(node):
-            return variable.usage
-        name, cls = self._expressions.own_attribute(node), self._class()
-        return cls.usages.setdefault(name, Usage()) if name and cls else Usage()
 
 
 def _is_statement(node: Node) -> bool:

@@ -9,8 +9,9 @@ from ..project.python_files import importable_names
 from ..reach.import_graph import ImportGraph
 from .clues import Judge
 from .findings import Cast, Finding, Framework
-from .flow import Slot, VariableSlot, solve_flows
+from .flow import solve_flows
 from .hint_writer import instance_type, write_hints
+from .inflows import FlowGraph, Slot, VariableSlot
 from .operations import cast_operations
 from .overlays import find_module, overlay_hints
 from .program import Program
@@ -66,6 +67,7 @@ class Inference:
             if isinstance(slot, VariableSlot)
         }
         findings += cast_operations(program, absorbing, variables)
-        solution = solve_flows(program, findings, Judge(program, self._members), self._solved)
+        graph = FlowGraph(program, findings, self._solved)
+        solution = solve_flows(graph, Judge(program, self._members))
         self._solved = solution.types
         return write_hints(program, solution, findings, self.first_hints, self._graph.is_imported)
