@@ -10,7 +10,7 @@ import msgspec
 from ..options import DESCRIPTION_FIELDS
 
 # Raise this once in any release that would describe the same code otherwise, in either stream.
-DESCRIPTION_VERSION = 4
+DESCRIPTION_VERSION = 5
 
 # A row of a table, by the names of its columns.
 Record = dict[str, Any]
