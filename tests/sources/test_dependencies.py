@@ -289,6 +289,7 @@ def private_index(wheel_index, tmp_path, monkeypatch):
             )
             password = f"Basic {base64.b64encode(b'me:secret').decode()}"
             status = 200 if self.headers["Authorization"] == password else 401
+            status = 400 if name == "broken" else status
             if status == 200 and (
                 part := re.match(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
             ):
@@ -344,6 +345,15 @@ def test_only_the_index_in_pips_settings_is_asked(
 
     asked.clear()
     assert attach(tmp_path / "source", files) == tree and not asked
+
+
+def test_a_page_that_the_index_fails_to_give_costs_only_its_package(
+    private_index, wheel_index, tmp_path, caplog
+):
+    publish(wheel_index, {"dealer 1": ["broken", "garage"], "garage 1": []})
+    tree = attach(tmp_path / "source", {"requirements.txt": "dealer"})
+    assert (chosen(tree), tree.missing_dependencies) == (["dealer==1", "garage==1"], ("broken",))
+    assert "into broken stay unresolved: uv failed" in caplog.text and "secret" not in caplog.text
 
 
 def test_nothing_is_asked_about_tools_or_names_from_elsewhere(

@@ -171,12 +171,12 @@ class Uv:
         targets = [[_PLATFORM, f"--python-version={python}"]] if python else []
         targets += [["--universal", f"--python-version={one}"] for one in oldest_first]
         arguments = ["compile", "requirements.in", "--no-deps", "--output-file=pylock.toml"]
+        files = {"requirements.in": [requirement]}
         for target in targets:
             try:
-                lock = self._pip(
-                    arguments + target, {"requirements.in": [requirement]}, "pylock.toml"
-                )
+                lock = self._pip(arguments + target, files, output="pylock.toml")
             except _RefusedError as error:
+                # A newer Python helps only if the refusal speaks of one.
                 is_last = target == targets[-1]
                 if is_last or ("--universal" in target and "Python" not in str(error)):
                     return ONLY_AN_SDIST if "--no-build" in str(error) else _NO_WHEEL
@@ -194,7 +194,7 @@ class Uv:
         Raises:
             NoWheelError: It has no wheel for the fixed platform that uv takes.
         """
-        newer = WHEEL_PYTHONS[: WHEEL_PYTHONS.index(max(WHEEL_PYTHONS, key=Version)) + 1]
+        newer = [one for one in WHEEL_PYTHONS if Version(one) >= Version(WHEEL_PYTHONS[0])]
         # On the disk of uv's cache, from which the files are linked.
         with scratch_folder(WHEELS.folder()) as prefix:
             for python in map(last_release, newer):

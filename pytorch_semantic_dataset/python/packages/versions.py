@@ -41,12 +41,11 @@ class Versions:
 
     Attributes:
         elsewhere: The projects that the source takes from somewhere other than the user's index.
-        python: The version of Python that they are chosen for.
-        has_pins: Whether an earlier build has pinned any.
+        python: The version of Python that versions are chosen for.
     """
 
     def __init__(self, declared: Declarations, pinned: Mapping[str, str], uv: Uv) -> None:
-        self._uv, self.python, self.has_pins = uv, declared.python, bool(pinned)
+        self._uv, self.python, self._has_pins = uv, declared.python, bool(pinned)
         self.elsewhere = {
             project
             for project, origins in declared.origins.items()
@@ -81,14 +80,22 @@ class Versions:
         lines = [str(need) for need in needs if need.project not in excluded]
         if not lines:
             return {}
-        return self._uv.resolve(
-            lines,
-            self.python,
-            constraints=[str(limit) for limit in self._limits.values() if limit.versions],
-            excluded=excluded,
-            preferred=self._preferred,
-            follow=follow,
-        )
+        try:
+            return self._uv.resolve(
+                lines,
+                self.python,
+                constraints=[str(limit) for limit in self._limits.values() if limit.versions],
+                excluded=excluded,
+                preferred=self._preferred,
+                follow=follow,
+            )
+        except SourceError as error:
+            if self._has_pins:
+                raise SourceError(
+                    f"The pinned dependencies cannot be fetched: {error} Check pip's index."
+                ) from error
+            # The index may fail for one project only, which `newest` will then show.
+            return None
 
 
 class _Attempt:
@@ -104,18 +111,9 @@ class _Attempt:
         self._reasons: dict[Need, str] = {}
 
     def choose(self) -> Choice:
-        try:
-            self._examine_those_that_fail([need for _, need in self._needs])
-            if not self._resolve_together():
-                self._resolve_in_turn()
-        except SourceError as error:
-            if self._versions.has_pins:
-                raise SourceError(
-                    f"The pinned dependencies cannot be fetched: {error} Check pip's index."
-                ) from error
-            for _, need in self._needs:
-                if need.project not in self._excluded:
-                    self._reasons.setdefault(need, reason_of(error))
+        self._examine_those_that_fail([need for _, need in self._needs])
+        if not self._resolve_together():
+            self._resolve_in_turn()
         versions = self._resolved | self._apart
         missing = {need: why for need, why in self._reasons.items() if need.project not in versions}
         unmet = [
