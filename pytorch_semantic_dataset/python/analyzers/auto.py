@@ -187,27 +187,29 @@ class AutoResolver:
     def _infer_with_pyrefly_first(
         self, identifiers: Sequence[Identifier]
     ) -> list[str | Failure | None]:
-        answers = self._pyrefly().infer(identifiers)
-        is_called = [
-            may_be_of_the_call(answer, identifier, self._document[1])
-            for identifier, answer in zip(identifiers, answers, strict=True)
+        answers = dict(zip(identifiers, self._pyrefly().infer(identifiers), strict=True))
+        text = self._document[1]
+        called = {one for one, own in answers.items() if may_be_of_the_call(own, one, text)}
+        # After `state = None`, pyrefly misses what a loop's `state = step(state)` may give.
+        only_none = {one for one, own in answers.items() if own == "None" and one.role == "name"}
+        unsure = [
+            one
+            for one, own in answers.items()
+            if one in called or one in only_none or _worth(own) <= _Worth.GUESS
         ]
-        unsure = [i for i, own in enumerate(answers) if is_called[i] or _worth(own) <= _Worth.GUESS]
-        asked = [identifiers[index] for index in unsure]
-        others = self._ty.on(self._document).infer(asked) if asked else []
-        for index, other in zip(unsure, others, strict=True):
-            own = answers[index]
-            # ty gives the called object itself, so it wins there unless it knows less.
-            is_as_good = other is not Failure.FAILED and _worth(other) in (*_STANDING, _worth(own))
-            is_right = is_called[index] and is_as_good and not _is_vaguer(other, own)
-            if is_right or _outranks(other, own, _worth):
-                answers[index] = other
-        misled = [i for i in unsure if is_called[i] and is_of_an_instance(answers[i])]
-        if misled:
-            called = [identifiers[index]._replace(role="called") for index in misled]
-            for index, answer in zip(misled, self._pyrefly().infer(called), strict=True):
-                answers[index] = answer
-        return answers
+        others = self._ty.on(self._document).infer(unsure) if unsure else []
+        for identifier, other in zip(unsure, others, strict=True):
+            own = answers[identifier]
+            if (
+                _outranks(other, own, _worth)
+                or (identifier in called and _is_as_good(other, own))
+                or (identifier in only_none and _worth(other) is _Worth.MAYBE_NONE)
+            ):
+                answers[identifier] = other
+        if misled := [one for one in unsure if one in called and is_of_an_instance(answers[one])]:
+            again = self._pyrefly().infer([one._replace(role="called") for one in misled])
+            answers.update(zip(misled, again, strict=True))
+        return [answers[identifier] for identifier in identifiers]
 
     def _is_method_that_runs(
         self, identifier: Identifier, found: list[DefinitionLocation] | Failure
@@ -289,11 +291,18 @@ def _has_public(answer: list[str] | Failure) -> bool:
     return answer is not Failure.FAILED and any(not name.startswith("_") for name in answer)
 
 
-def _is_vaguer(of_ty: str | Failure | None, of_pyrefly: str | Failure | None) -> bool:
-    """Return whether ty has only `Any`, or the union of a `__getattr__` where pyrefly has a class."""
-    normal = normalise_type(of_ty) if isinstance(of_ty, str) else None
-    classes = set(split_top_level(normal or "", "|")) - {"None", "Unknown"}
-    return "Any" in classes or (len(classes) > 1 and str(of_pyrefly).startswith("builtins.type["))
+def _is_as_good(of_ty: str | Failure | None, of_pyrefly: str | Failure | None) -> bool:
+    """Return whether ty's type of a called name should stand, as that is of the object itself.
+
+    It should not if ty knows less, or has only what a `__getattr__` returns.
+    """
+    if not isinstance(of_ty, str) or _worth(of_ty) not in (*_STANDING, _worth(of_pyrefly)):
+        return False
+    members = split_top_level(normalise_type(of_ty) or "", "|")
+    misses_class = str(of_pyrefly).startswith("builtins.type[") and not any(
+        member.startswith(("Type[", "(")) for member in members
+    )
+    return "Any" not in members and not (misses_class and len(members) > 1)
 
 
 @lru_cache(maxsize=2**16)

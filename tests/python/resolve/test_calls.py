@@ -124,6 +124,15 @@ class Net:
     def run(self):
         return self.inner(1)
 
+def generate(model, steps: int):
+    state = None
+    for _ in range(steps):
+        _, later = model(state=state)
+        if steps:
+            state = later
+    maker = Dense if steps else Layer
+    return maker()
+
 class Switch:
     @overload
     def __call__(self, value: int) -> int: ...
@@ -253,6 +262,11 @@ def test_a_called_instance_keeps_its_own_class(records):
     assert at(records["auto"], "step(3)", "step")["type"] == "Dense | Switch"
     inner = at(records["auto"], "net.inner(2)", "inner")
     assert (inner["type"], inner["definition"]) == ("Dense", "self.inner = inner")
+
+
+def test_a_value_is_not_taken_for_one_of_those_that_it_may_be(records):
+    assert at(records["auto"], "model(state=state)", "state")["type"] == "Unknown | None"
+    assert at(records["auto"], "return maker()", "maker")["type"] == "Type[Dense] | Type[Layer]"
 
 
 def test_the_arguments_after_a_cursor_choose_no_overload(source, tmp_path):
