@@ -189,6 +189,14 @@ class AutoResolver:
     ) -> list[str | Failure | None]:
         answers = dict(zip(identifiers, self._pyrefly().infer(identifiers), strict=True))
         text = self._document[1]
+        misled = [
+            one
+            for one, own in answers.items()
+            if may_be_of_the_call(own, one, text) and is_of_an_instance(own)
+        ]
+        if misled:
+            again = self._pyrefly().infer([one._replace(role="called") for one in misled])
+            answers.update(zip(misled, again, strict=True))
         called = {one for one, own in answers.items() if may_be_of_the_call(own, one, text)}
         # After `state = None`, pyrefly misses what a loop's `state = step(state)` may give.
         only_none = {one for one, own in answers.items() if own == "None" and one.role == "name"}
@@ -200,15 +208,12 @@ class AutoResolver:
         others = self._ty.on(self._document).infer(unsure) if unsure else []
         for identifier, other in zip(unsure, others, strict=True):
             own = answers[identifier]
-            if (
+            if not _is_catch_all(other, own) and (
                 _outranks(other, own, _worth)
                 or (identifier in called and _is_as_good(other, own))
                 or (identifier in only_none and _worth(other) is _Worth.MAYBE_NONE)
             ):
                 answers[identifier] = other
-        if misled := [one for one in unsure if one in called and is_of_an_instance(answers[one])]:
-            again = self._pyrefly().infer([one._replace(role="called") for one in misled])
-            answers.update(zip(misled, again, strict=True))
         return [answers[identifier] for identifier in identifiers]
 
     def _is_method_that_runs(
@@ -222,11 +227,9 @@ class AutoResolver:
         first = found[0]
         if first.file is None or first.is_module:
             return False
-        lines = text.split("\n") if first.file == file else self._saved_lines(first.file)
-        line = "".join(lines[first.line - 1 : first.line])
-        return bool(_RUNS_IN_A_CALL.match(line, first.column)) and not line.startswith(
-            identifier.name, first.column
-        )
+        lines = _lines_of(text) if first.file == file else self._saved_lines(first.file)
+        method = _RUNS_IN_A_CALL.match("".join(lines[first.line - 1 : first.line]), first.column)
+        return method is not None and method[0] != identifier.name
 
     def _read_parameter_types(self, file: Path) -> dict[Position, str | None]:
         """Return the types of all of a file's parameters, so that it need be opened only once."""
@@ -272,6 +275,11 @@ def _outranks(other: T, own: T, worth: Callable[[T], int]) -> bool:
     return worth(other) > worth(own) or (other is Failure.FAILED and not worth(own))
 
 
+@lru_cache(maxsize=1)
+def _lines_of(text: str) -> list[str]:
+    return text.split("\n")
+
+
 def _texts(types: list[str | Failure | None]) -> list[str | None]:
     return [one if isinstance(one, str) and one != NO_VALUE else None for one in types]
 
@@ -292,17 +300,24 @@ def _has_public(answer: list[str] | Failure) -> bool:
 
 
 def _is_as_good(of_ty: str | Failure | None, of_pyrefly: str | Failure | None) -> bool:
-    """Return whether ty's type of a called name should stand, as that is of the object itself.
+    """Return whether ty's type of a called name stands. It is of the object, and not of the call."""
+    return of_ty is not Failure.FAILED and _worth(of_ty) in (*_STANDING, _worth(of_pyrefly))
 
-    It should not if ty knows less, or has only what a `__getattr__` returns.
+
+def _is_catch_all(of_ty: str | Failure | None, of_pyrefly: str | Failure | None) -> bool:
+    """Return whether ty has only what a `__getattr__` may return, where pyrefly knows the value.
+
+    That is `Any`, or a union of classes like `Module | Tensor` that has none of pyrefly's.
     """
-    if not isinstance(of_ty, str) or _worth(of_ty) not in (*_STANDING, _worth(of_pyrefly)):
-        return False
-    members = split_top_level(normalise_type(of_ty) or "", "|")
-    misses_class = str(of_pyrefly).startswith("builtins.type[") and not any(
-        member.startswith(("Type[", "(")) for member in members
-    )
-    return "Any" not in members and not (misses_class and len(members) > 1)
+    theirs, known = _classes(of_ty), _classes(of_pyrefly) - {"Any"}
+    are_instances = not any(member.startswith(("Type[", "(")) for member in theirs)
+    is_unrelated = len(theirs) > 1 and are_instances and theirs.isdisjoint(known)
+    return bool(known) and ("Any" in theirs or is_unrelated)
+
+
+def _classes(raw_type: str | Failure | None) -> set[str]:
+    normal = normalise_type(raw_type) if isinstance(raw_type, str) else None
+    return set(split_top_level(normal, "|")) - {"None", "Unknown", NO_VALUE} if normal else set()
 
 
 @lru_cache(maxsize=2**16)

@@ -142,6 +142,14 @@ class Switch:
 def apply(net, step):
     return step(net.inner(2)), step(3)
 
+class Holder:
+    def __getattr__(self, name: str) -> Layer | Grid: ...
+
+def hold(holder: Holder, part):
+    holder.part = part
+    return holder.part(4)
+
+hold(Holder(), Switch())
 apply(Net(Dense()), Switch() if grid else Dense())
 """
 
@@ -260,6 +268,7 @@ def test_a_keyword_has_the_type_that_is_inferred_in_another_file(tmp_path):
 def test_a_called_instance_keeps_its_own_class(records):
     assert at(records["auto"], "self.inner(1)", "inner")["type"] == "Dense"
     assert at(records["auto"], "step(3)", "step")["type"] == "Dense | Switch"
+    assert at(records["auto"], "holder.part(4)", "part")["type"] == "Switch"
     inner = at(records["auto"], "net.inner(2)", "inner")
     assert (inner["type"], inner["definition"]) == ("Dense", "self.inner = inner")
 
