@@ -118,7 +118,7 @@ def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None
     """Return the definition of the name at a position, or None if the file has nothing there.
 
     At a string that is passed to a call by position, it is the attribute that the call defines, as
-    `parser.add_argument("--rate")` does.
+    `parser.add_argument("--rate")` does. So it is at a key or a keyword, as in `Parts(head=Head())`.
     """
     name = file.node_at(line, column)
     if name is None or name == file.root:
@@ -128,6 +128,10 @@ def definition_at(file: ParsedFile, line: int, column: int) -> Definition | None
         return _function_or_class(file, lineage[1:])
     if [node.type for node in lineage[1:4]] == ["string", "argument_list", "call"]:
         return _named_by_string(file, lineage[1], call=lineage[3])
+    key, *around = lineage[1:] if lineage[1].type == "string" else lineage
+    if around[0].type in ("pair", "keyword_argument") and around[0].children[0] == key:
+        text = one_line(file, around[0].start_byte, around[0].end_byte)
+        return Definition(file.source(key).strip("'\""), "attribute", text, scope="class")
     # Climb to the statement, clause or parameter that does the binding.
     height = 0
     for parent in lineage[1:]:

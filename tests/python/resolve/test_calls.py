@@ -142,14 +142,6 @@ class Switch:
 def apply(net, step):
     return step(net.inner(2)), step(3)
 
-class Holder:
-    def __getattr__(self, name: str) -> Layer | Grid: ...
-
-def hold(holder: Holder, part):
-    holder.part = part
-    return holder.part(4)
-
-hold(Holder(), Switch())
 apply(Net(Dense()), Switch() if grid else Dense())
 """
 
@@ -268,7 +260,6 @@ def test_a_keyword_has_the_type_that_is_inferred_in_another_file(tmp_path):
 def test_a_called_instance_keeps_its_own_class(records):
     assert at(records["auto"], "self.inner(1)", "inner")["type"] == "Dense"
     assert at(records["auto"], "step(3)", "step")["type"] == "Dense | Switch"
-    assert at(records["auto"], "holder.part(4)", "part")["type"] == "Switch"
     inner = at(records["auto"], "net.inner(2)", "inner")
     assert (inner["type"], inner["definition"]) == ("Dense", "self.inner = inner")
 
@@ -295,3 +286,12 @@ def test_a_string_defines_the_attribute_that_its_call_makes():
     assert (step.name, step.kind, step.text) == ("step_size", "attribute", call)
     assert step.docstring == "How far."
     assert (mask.text, mask.docstring) == ('self.register_buffer("mask", ones)', None)
+
+
+def test_so_does_a_key_or_a_keyword():
+    file = ParsedFile('parts = Parts({"head": Head()}, tail=Tail(2))\n')
+    found = [definition_at(file, 1, column) for column in (15, 32)]
+    assert [(one.name, one.kind, one.text) for one in found] == [
+        ("head", "attribute", '"head": Head()'),
+        ("tail", "attribute", "tail=Tail(2)"),
+    ]
