@@ -229,7 +229,7 @@ def test_the_dependencies_are_in_the_key(key, project, wheel_index):
     keys = []
     for release in ("1.0", "2.0"):
         write_wheel(wheel_index, "nuts", release, {"nuts.py": f"size = {release}\n"})
-        write_tree(project, {"requirements.txt": f"nuts=={release}\n"})
+        write_tree(project, {"requirements.txt": f"nuts=={release}\n", "fix.py": "import nuts\n"})
         keys.append(key(dependencies=True))
     assert keys[0] != keys[1]
 
