@@ -189,14 +189,12 @@ class AutoResolver:
     ) -> list[str | Failure | None]:
         answers = dict(zip(identifiers, self._pyrefly().infer(identifiers), strict=True))
         text = self._document[1]
-        misled = [
+        instances = [
             one
             for one, own in answers.items()
             if may_be_of_the_call(own, one, text) and is_of_an_instance(own)
         ]
-        if misled:
-            again = self._pyrefly().infer([one._replace(role="called") for one in misled])
-            answers.update(zip(misled, again, strict=True))
+        answers |= self._types_without_calls(instances)
         called = {one for one, own in answers.items() if may_be_of_the_call(own, one, text)}
         # After `state = None`, pyrefly misses what a loop's `state = step(state)` may give.
         only_none = {one for one, own in answers.items() if own == "None" and one.role == "name"}
@@ -214,7 +212,17 @@ class AutoResolver:
                 or (identifier in only_none and _worth(other) is _Worth.MAYBE_NONE)
             ):
                 answers[identifier] = other
+        # Where one of several classes is called, pyrefly names only one.
+        classes = [one for one in unsure if one in called and _is_class(answers[one])]
+        answers |= self._types_without_calls(classes)
         return [answers[identifier] for identifier in identifiers]
+
+    def _types_without_calls(
+        self, names: list[Identifier]
+    ) -> dict[Identifier, str | Failure | None]:
+        """Return pyrefly's types of some called objects themselves. That takes it another check."""
+        asked = [name._replace(role="called") for name in names]
+        return dict(zip(names, self._pyrefly().infer(asked) if asked else [], strict=True))
 
     def _is_method_that_runs(
         self, identifier: Identifier, found: list[DefinitionLocation] | Failure
@@ -313,6 +321,11 @@ def _is_catch_all(of_ty: str | Failure | None, of_pyrefly: str | Failure | None)
     are_instances = not any(member.startswith(("Type[", "(")) for member in theirs)
     is_unrelated = len(theirs) > 1 and are_instances and theirs.isdisjoint(known)
     return bool(known) and ("Any" in theirs or is_unrelated)
+
+
+def _is_class(raw_type: str | Failure | None) -> bool:
+    """Return whether this is pyrefly's type of a class object."""
+    return str(raw_type).startswith("builtins.type[")
 
 
 def _classes(raw_type: str | Failure | None) -> set[str]:

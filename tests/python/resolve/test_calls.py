@@ -133,6 +133,11 @@ def generate(model, steps: int):
     maker = Dense if steps else Layer
     return maker()
 
+def build(kind):
+    return kind()
+
+build(Dense), build(Title)
+
 class Switch:
     @overload
     def __call__(self, value: int) -> int: ...
@@ -267,6 +272,7 @@ def test_a_called_instance_keeps_its_own_class(records):
 def test_a_value_is_not_taken_for_one_of_those_that_it_may_be(records):
     assert at(records["auto"], "model(state=state)", "state")["type"] == "Unknown | None"
     assert at(records["auto"], "return maker()", "maker")["type"] == "Type[Dense] | Type[Layer]"
+    assert at(records["auto"], "return kind()", "kind")["type"] == "Type[Dense | Title]"
 
 
 def test_the_arguments_after_a_cursor_choose_no_overload(source, tmp_path):
