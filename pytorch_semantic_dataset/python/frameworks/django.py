@@ -10,7 +10,14 @@ from ..inference.findings import Attribute, Declared, Expected, Explained, Findi
 from ..inference.outline import CallSite
 from ..inference.program import ClassNode, FunctionNode, Program
 from ..inference.types import NONE, STR, Type, union
-from .models import Field, fields_made_by, model_meant, related
+from .models import (
+    Field,
+    assigned_in_classes,
+    fields_made_by,
+    model_meant,
+    related,
+    serving_one_model,
+)
 from .reading import argument, is_from, is_name, is_set, supply, text_of
 from .views import extra_values, supply_all, variables_of, views_meant
 
@@ -22,6 +29,7 @@ _FIELDS, _MANAGERS = (
     "django.db.models.fields.related",
     "django.db.models.fields.related_descriptors",
 )
+_MANAGER = "django.db.models.manager.Manager"
 _RELATIONS = ("ForeignKey", "OneToOneField", "ManyToManyField")
 # In a file that imports one of these, a `request` may well be theirs.
 _WITH_REQUESTS = {"rest_framework", "pytest", "requests", "httpx", "urllib", "aiohttp", "flask"}
@@ -42,7 +50,7 @@ def _find(program: Program) -> Iterator[Finding]:
     for field in fields_made_by(program, *_RELATIONS):
         if is_from(program, field.cls.path, field.call, "django"):
             yield from _relation(program, field)
-    yield from _own_fields(program)
+    yield from _fields_and_managers(program)
 
 
 def _route(program: Program, path: str, call: CallSite) -> Iterator[Finding]:
@@ -109,15 +117,19 @@ def _reverse(cls: ClassNode, call: CallSite) -> Type:
     return Type(f"{_MANAGERS}.{manager}", (union(model),))
 
 
-def _own_fields(program: Program) -> Iterator[Declared]:
-    """Keep what the code assigns to an instance's field from being joined with the field itself."""
-    for path, outline in program.outlines.items():
-        for store in outline.stores:
-            if store.owner and store.receiver is None:
-                types = program.types_of(path, store.value)
-                if any(one.name.startswith("django.db.models.fields.") for one in types):
-                    attribute = Attribute(store.name, union(), store.position)
-                    yield Declared(program.classes[path, store.owner], attribute)
+def _fields_and_managers(program: Program) -> Iterator[Finding]:
+    uses = []
+    for cls, store in assigned_in_classes(program):
+        types = program.types_of(cls.path, store.value)
+        if any(one.name.startswith("django.db.models.fields.") for one in types):
+            # What the code assigns to an instance's field must not be joined with the field itself.
+            yield Declared(cls, Attribute(store.name, union(), store.position))
+        elif any(name.startswith(("django.db.", "django.contrib.")) for name in cls.lineage):
+            uses += [(manager, cls) for manager in program.classes_in(types, cls.path)]
+            if {one.name for one in types} == {_MANAGER} and not cls.subclasses:
+                manager = Type(_MANAGER, (union(Type(cls.qualified_name)),))
+                yield Declared(cls, Attribute(store.name, union(manager), store.position))
+    yield from serving_one_model(program, uses, _MANAGER)
 
 
 FRAMEWORK = Framework(

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from ..inference.findings import Attribute, Declared, Finding, Framework
 from ..inference.program import Program
-from ..inference.types import UNKNOWN
+from .models import assigned_in_classes, serving_one_model
 
+_QUERIES = ("flask_sqlalchemy.query.Query", "flask_sqlalchemy.BaseQuery")
 _CLASSES = """
     ARRAY BigInteger Boolean CHAR CheckConstraint Column DECIMAL Date DateTime Double Enum Float
     ForeignKey ForeignKeyConstraint Index Integer Interval JSON LargeBinary MetaData Numeric
@@ -92,16 +93,16 @@ class SQLAlchemy:
 
 def _find(program: Program) -> Iterator[Finding]:
     """Give a model with a `query_class` a `query` of that class."""
-    for path, outline in program.outlines.items():
-        for store in outline.stores:
-            if store.name == "query_class" and store.owner and store.receiver is None:
-                cls, types = (
-                    program.classes[path, store.owner],
-                    program.instances(path, store.value),
-                )
-                is_model = any(name.startswith("flask_sqlalchemy.") for name in cls.lineage)
-                if is_model and UNKNOWN not in types:
-                    yield Declared(cls, Attribute("query", types, None))
+    uses = []
+    for cls, store in assigned_in_classes(program):
+        if store.name == "query_class" and any(
+            one.startswith("flask_sqlalchemy.") for one in cls.lineage
+        ):
+            types = program.instances(cls.path, store.value)
+            if own := program.classes_in(types, cls.path):
+                uses += [(queries, cls) for queries in own]
+                yield Declared(cls, Attribute("query", types, None))
+    yield from serving_one_model(program, uses, *_QUERIES)
 
 
 FRAMEWORK = Framework(overlays=_OVERLAYS, only_with="flask_sqlalchemy.extension", find=_find)

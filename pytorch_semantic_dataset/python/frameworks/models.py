@@ -1,10 +1,11 @@
 """What Django's and SQLAlchemy's models have in common: fields, which may name other models."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..inference.findings import Attribute, Declared, Visible
-from ..inference.outline import CallSite, Expression
+from ..inference.findings import Attribute, Declared, Finding, Specialised, Visible
+from ..inference.outline import AttributeStore, CallSite, Expression
 from ..inference.program import ClassNode, Program, nearest
 from ..inference.types import CALLABLE, Type, results_of, union
 from ..syntax.tree import Position
@@ -28,6 +29,22 @@ def related(cls: ClassNode, other: ClassNode) -> list[Visible]:
     return [Visible(cls.path, other.path), Visible(other.path, cls.path)]
 
 
+def serving_one_model(
+    program: Program, uses: Iterable[tuple[ClassNode, ClassNode]], *generics: str
+) -> Iterator[Finding]:
+    """Tell each class of queries which model it gives. `uses` pairs such classes with their models."""
+    models = defaultdict(set)
+    for queries, model in uses:
+        for cls in queries.ancestry:
+            models[cls].add(model)
+    for cls, (model, *others) in models.items():
+        for base in cls.outline.bases if not others else ():
+            names = {one.name for one in program.instances(cls.path, base)}
+            if base.name and names.intersection(generics):
+                yield from related(cls, model)
+                yield Specialised(cls, base, union(Type(model.qualified_name)))
+
+
 def fields_made_by(program: Program, *names: str) -> Iterator[Field]:
     """Yield the fields whose calls have one of these names."""
     for path, call, context in program.calls_named(*names):
@@ -36,6 +53,14 @@ def fields_made_by(program: Program, *names: str) -> Iterator[Field]:
             cls = program.classes[path, call.owner]
             if target.own_attribute and target.own_attribute not in cls.outline.declared:
                 yield Field(cls, target.own_attribute, target.position, call)
+
+
+def assigned_in_classes(program: Program) -> Iterator[tuple[ClassNode, AttributeStore]]:
+    """Yield each assignment that a class makes to an attribute of its own."""
+    for path, outline in program.outlines.items():
+        for store in outline.stores:
+            if store.owner and store.receiver is None and store.into == "attribute":
+                yield program.classes[path, store.owner], store
 
 
 def model_meant(program: Program, path: str, expression: Expression | None) -> ClassNode | None:

@@ -1,22 +1,33 @@
 """pytest: a test's parameters get the values of fixtures, or those that `parametrize` lists."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 from posixpath import basename
 
-from ..inference.findings import Finding, Framework, Supplied, Visible
+from ..inference.findings import (
+    Attribute,
+    Declared,
+    Finding,
+    Framework,
+    Narrowed,
+    Supplied,
+    Visible,
+)
 from ..inference.outline import CallSite, Expression, ParameterOutline
-from ..inference.program import FunctionNode, Program
+from ..inference.program import ClassNode, FunctionNode, Program
 from ..inference.types import CLASS_OBJECT, NONE, STR, UNKNOWN, Type, Types, items_of, union
 from .reading import argument, decorations, is_from, is_set, list_of, provided, text_of
 
 # Where a fixture can be asked for: some folders, and then perhaps a file and its classes.
 _Scope = tuple[str, ...]
 
+_PLUGINS = ("",)
 _PACKAGES = ("pytest", "_pytest", "pytest_asyncio")
 _FIXTURE = ("fixture", "yield_fixture")
 _TEST_FILE = re.compile(r"test\w*\.py|\w+_tests?\.py|conftest\.py")
+_DJANGO_USER = "django.contrib.auth.base_user.AbstractBaseUser"
 _REQUEST = "_pytest.fixtures.FixtureRequest"
 _REQUEST_WITH_PARAM = "_pytest.fixtures._hint_C0_SubRequest"
 _OVERLAYS = {"_pytest.fixtures": "class _hint_C0_SubRequest[P](SubRequest):\n    param: P\n"}
@@ -59,10 +70,12 @@ _OF_PLUGINS = {
             "async_client": "django.test.client.AsyncClient",
             "rf": "django.test.client.RequestFactory",
             "async_rf": "django.test.client.AsyncRequestFactory",
+            "admin_user": _DJANGO_USER,
             "db transactional_db": NONE.name,
             "django_username_field": STR.name,
         }
     )
+    | {"django_user_model": union(Type(CLASS_OBJECT, (union(Type(_DJANGO_USER)),)))}
     | {"mailoutbox": list_of(union(Type("django.core.mail.message.EmailMessage")))},
     "flask": _table({"client": "flask.testing.FlaskClient", "config": "flask.config.Config"}),
 }
@@ -78,7 +91,35 @@ def _find(program: Program) -> Iterator[Finding]:
                 types = listed.values(function, parameter.name) if is_test else None
                 if types := types or fixtures.value(function, parameter.name):
                     yield Supplied(function, parameter, types)
+                # Elsewhere None alone is taken for a stand-in. Here it is all that a test gets.
+                if is_test and types == {NONE}:
+                    yield Narrowed(function, parameter, types)
+    yield from _given_to_classes(program, fixtures)
     yield from sorted(fixtures.visible)
+
+
+def _given_to_classes(program: Program, fixtures: "_Fixtures") -> Iterator[Finding]:
+    """Declare what a class's fixtures assign to it, as in `request.cls.client = client`."""
+    assigned = defaultdict(list)
+    for path in dict.fromkeys(fixture.path for fixture in fixtures.names):
+        outline = program.outlines[path]
+        starts = [one.position for one in outline.functions if not one.lambda_ends]
+        for name, position, receiver, value, _, into in outline.stores:
+            is_of_request = (
+                receiver and receiver.name in ("cls", "instance") and not receiver.variable
+            )
+            if is_of_request and into == "attribute" and (count := bisect(starts, position)):
+                attribute = Attribute(name, program.types_of(path, value), position, path)
+                assigned[program.functions_at[path, starts[count - 1]]].append(attribute)
+    classes = {(cls.path, cls.outline.position): cls for cls in program.classes.values()}
+    for path, call, context in program.calls_named("usefixtures") if assigned else ():
+        cls = classes.get((path, context.decorates)) if context.decorates else None
+        if cls and is_from(program, path, call, *_PACKAGES):
+            for fixture in fixtures.used_by(cls, [text_of(one) or "" for one in call.positional]):
+                yield Visible(path, fixture.path)
+                yield from (
+                    Declared(cls, one) for one in assigned[fixture] if UNKNOWN not in one.types
+                )
 
 
 def _is_test(function: FunctionNode) -> bool:
@@ -207,8 +248,8 @@ class _Fixtures:
             param = self._params.get(asker, union()) | self._listed.indirect[self.names[asker]]
             if param:
                 return union(Type(_REQUEST_WITH_PARAM, (param,)))
-        candidates = (self._defined.get((scope, name)) for scope in self._scopes_around(asker))
-        nearest = next((one for one in candidates if one and one is not asker), None)
+        candidates = self._definitions(name, asker.owner, _scope_of(asker))
+        nearest = next((one for one in candidates if one is not asker), None)
         types = self._result(nearest) if nearest else self._built_in.get(name, union())
         for cls in self._program.classes_in(types, nearest.path) if nearest else ():
             self.visible.add(Visible(asker.path, cls.path))
@@ -222,6 +263,14 @@ class _Fixtures:
             self._overriding[key] = union()
             self._overriding[key] = union().union(*map(self._result, self._below[key]))
         return types | self._overriding[key]
+
+    def used_by(self, cls: ClassNode, names: list[str]) -> Iterator[FunctionNode]:
+        """Yield the fixtures that a class asks for by these names, and those that they ask for."""
+        names = list(names)
+        for name in names:
+            if fixture := next(self._definitions(name, cls, _file_scope(cls.path)), None):
+                names += [one.name for one in fixture.outline.parameters if one.name not in names]
+                yield fixture
 
     def _index(self) -> None:
         by_file: dict[str, list[FunctionNode]] = defaultdict(list)
@@ -244,7 +293,7 @@ class _Fixtures:
         for path, functions in by_file.items():
             if not _TEST_FILE.fullmatch(basename(path)):
                 for function in (one for one in functions if one not in imported):
-                    self._defined.setdefault((("",), self.names[function]), function)
+                    self._defined.setdefault((_PLUGINS, self.names[function]), function)
 
     def _define(self, scope: _Scope, name: str, function: FunctionNode) -> None:
         self._defined[scope, name] = function
@@ -257,13 +306,14 @@ class _Fixtures:
         used = [fixtures for library, fixtures in _OF_PLUGINS.items() if library in imported]
         return used[0] if len(used) == 1 else {}
 
-    def _scopes_around(self, function: FunctionNode) -> Iterator[_Scope]:
-        """Yield the scopes whose fixtures a function sees, the nearest first."""
-        for cls in function.owner.ancestry if function.owner else ():
-            yield (*_file_scope(cls.path), *cls.outline.name.split("."))
-        scope = _scope_of(function)
-        yield from (scope[:length] for length in range(len(scope), -1, -1))
-        yield ("",)
+    def _definitions(
+        self, name: str, cls: ClassNode | None, scope: _Scope
+    ) -> Iterator[FunctionNode]:
+        """Yield the fixtures of a name that are seen from a class and a scope, the nearest first."""
+        classes = cls.ancestry if cls else []
+        scopes = [(*_file_scope(one.path), *one.outline.name.split(".")) for one in classes]
+        scopes += [*(scope[:length] for length in range(len(scope), -1, -1)), _PLUGINS]
+        return filter(None, (self._defined.get((one, name)) for one in scopes))
 
     def _result(self, fixture: FunctionNode) -> Types:
         if fixture not in self._results:
@@ -303,5 +353,7 @@ def _scope_of(function: FunctionNode) -> _Scope:
 
 
 FRAMEWORK = Framework(
-    overlays=_OVERLAYS, calls=("@fixture", "@yield_fixture", "parametrize", "param"), find=_find
+    overlays=_OVERLAYS,
+    calls=("@fixture", "@yield_fixture", "@usefixtures", "parametrize", "param"),
+    find=_find,
 )

@@ -8,7 +8,7 @@ from ..inference.findings import Attribute, Cast, Declared, Finding, Framework
 from ..inference.outline import CallSite, Expression
 from ..inference.program import ClassNode, Program
 from ..inference.types import BOOL, FLOAT, INT, NONE, STR, UNKNOWN, Type, Types, union
-from .models import Field, fields_made_by, model_meant, related
+from .models import Field, assigned_in_classes, fields_made_by, model_meant, related
 from .reading import argument, is_from, is_name, is_set, list_of, origins, text_of
 
 _PACKAGES = ("sqlalchemy", "flask_sqlalchemy")
@@ -85,6 +85,10 @@ def _methods(signatures: str, result: str) -> str:
 # Release 1.4 has no annotations.
 _OVERLAYS_OF_1_4 = {
     "sqlalchemy.orm.attributes": "class InstrumentedAttribute[V]:\n    _hint_value: V\n",
+    "sqlalchemy.engine.create": """
+def create_engine(url, **kwargs) -> base.Engine: ...
+def engine_from_config(configuration, prefix="sqlalchemy.", **kwargs) -> base.Engine: ...
+""",
     "sqlalchemy.orm.dynamic": "class AppenderQuery[M](Query[M]):\n    _hint_value: M\n",
     "sqlalchemy.orm.query": "import typing as _hint_typing\nclass Query[M]:\n"
     + _methods(
@@ -161,10 +165,9 @@ class _Tables:
         for field in _fields(program, *_COLUMNS):
             self._columns[field.cls].append(field)
         self._names = {
-            program.classes[path, store.owner]: text_of(store.value)
-            for path, outline in (program.outlines.items() if self._columns else ())
-            for store in outline.stores
-            if store.name == "__tablename__" and store.owner
+            cls: text_of(store.value)
+            for cls, store in assigned_in_classes(program)
+            if store.name == "__tablename__"
         }
         # The tables that a constraint of its class makes each column point to.
         self._constrained: dict[tuple[ClassNode, str], set[str]] = defaultdict(set)

@@ -205,7 +205,7 @@ class ExpressionReader:
         """Return a position that a node touches, and none of the expressions inside it."""
         parsed = self._parsed
         match node.type:
-            case "attribute" | "call" | "subscript":
+            case "attribute" | "call" | "subscript" | "generic_type":
                 return parsed.end_position(node)
             case "list_splat":
                 return None

@@ -27,7 +27,7 @@ class Expected(NamedTuple):
 
 
 class Narrowed(NamedTuple):
-    """An annotated parameter gets values of these types, which say more than its annotation."""
+    """A parameter gets only values of these types, which say more than its annotation if it has one."""
 
     function: FunctionNode
     parameter: ParameterOutline
@@ -78,6 +78,14 @@ class Declared(NamedTuple):
     attribute: Attribute
 
 
+class Specialised(NamedTuple):
+    """A class gives a type argument to one of its generic bases, although its code does not say so."""
+
+    cls: ClassNode
+    base: Expression
+    argument: Types
+
+
 class Cast(NamedTuple):
     """An expression has these types.
 
@@ -90,7 +98,9 @@ class Cast(NamedTuple):
     attributes: Sequence[Attribute] = ()
 
 
-Finding = Supplied | Expected | Narrowed | Visible | Invoked | Explained | Declared | Cast
+Finding = (
+    Supplied | Expected | Narrowed | Visible | Invoked | Explained | Declared | Specialised | Cast
+)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from ...digests import value_digest
 from ..analyzers.hints import PREFIX, START, Hints, Patch
 from .annotations import UNDEFINED, AnnotationWriter
 from .calls import CONSTRUCTORS
-from .findings import Attribute, Cast, Declared, Finding, Narrowed, Visible
+from .findings import Attribute, Cast, Declared, Finding, Narrowed, Specialised, Visible
 from .flow import Solution
 from .inflows import AttributeSlot, Slot, VariableSlot
 from .outline import Insertion, ParameterOutline, Use, VariableOutline
@@ -84,6 +84,8 @@ def write_hints(
     for finding in findings:
         if isinstance(finding, Cast):
             writers[finding.path].add_cast(finding, writers)
+        elif isinstance(finding, Specialised):
+            writers[finding.cls.path].add_type_argument(finding)
         elif isinstance(finding, Narrowed):
             writers[finding.function.path].assign(finding.parameter, finding.types)
         elif (
@@ -192,6 +194,11 @@ class _FileWriter:
             annotation = f"{self._types.imported('typing', 'ClassVar')}[{annotation}]"
         typed = attribute if attribute.path in (None, self._path) else None
         self._insert(cls.outline.body, f'{attribute.name}: "{annotation}"', typed)
+
+    def add_type_argument(self, finding: Specialised) -> None:
+        if finding.base.span:
+            text = f'["{self._types.annotation(finding.argument)}"]'
+            self._statements.append(Patch(finding.base.span[1], text, trails=True))
 
     def add_cast(self, cast: Cast, writers: Mapping[str, "_FileWriter"]) -> None:
         types, (start, end) = instance_type(self._program, cast), cast.span

@@ -26,7 +26,7 @@ class Expression(NamedTuple):
         own_attribute: If it is `self.name`, that name.
         name: The name that it ends in, if it is a name or an attribute.
         known_type: Its qualified type, if the syntax tells.
-        span: Its place, if it is an operation or a call that a framework reads.
+        span: Its place, if it is an operation, a base class or a call that a framework reads.
         literal: Among the arguments of such a call, a string's content or another constant's code.
         items: Among those too, the items of a list, tuple or dict that is written out.
         imported: Among those and their callees, the dotted name of what is imported, with any

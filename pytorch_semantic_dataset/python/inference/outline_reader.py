@@ -175,7 +175,11 @@ class _Reader:
             cls = ClassOutline(
                 dotted,
                 binding.position,
-                [self._expressions.read(one) for one in bases if one.type != "keyword_argument"],
+                [
+                    self._expressions.read(one)._replace(span=self._expressions.span(one))
+                    for one in bases
+                    if one.type != "keyword_argument"
+                ],
                 body=start,
                 is_importable=all(scope.kind != "function" for scope in self._scope.lineage()),
             )

@@ -52,6 +52,9 @@ def parse_types(text: str, depth: int = 0) -> Types:
     parts = split_top_level(text, "|")
     if len(parts) > 1:
         return frozenset().union(*(parse_types(part, depth) for part in parts))
+    # A class with arguments, like `list[int]`, is the one class object that comes without its module.
+    if text.startswith("type["):
+        text = f"builtins.{text}"
     if text.startswith(CLASS_OBJECT):
         text = split_top_level(text, "&")[0]
     if text in ("None", "..."):

@@ -68,8 +68,17 @@ FILES = {
         @pytest.fixture
         def app():
             return Flask("shop")
+
+        @pytest.fixture
+        def stocked(request, basket):
+            request.cls.basket = basket
+
+        @pytest.fixture
+        def opened(stocked): ...
     ''',
     "test_basket.py": """
+        import pytest
+
         def test_add(basket, tmp_path, monkeypatch):  #: basket: Basket; tmp_path: Path
             count = basket.add("pear")  #: count: int
             monkeypatch.setenv("COUNT", str(count))  #: monkeypatch: MonkeyPatch
@@ -87,6 +96,14 @@ FILES = {
 
         def test_factory(build, deep, imported):  #: deep: ?; imported: ?
             made = build()  #: made: Basket
+
+        @pytest.mark.usefixtures("opened")
+        class TestShop:
+            def test_shop(self):
+                self.basket  #: basket: Basket
+
+        def test_nothing(opened):  #: opened: None
+            pass
 
         def helper(basket):  #: basket: ?
             pass

@@ -171,12 +171,19 @@ DJANGO_MODELS = {
             editor = models.ForeignKey("blog.Author", models.CASCADE, null=True)
             readers = models.ManyToManyField("Author", related_name="read")
 
+        class Desks(models.Manager):
+            def free(self):
+                return self.filter()
+
         class Desk(models.Model):
+            objects = Desks()
+            plain = models.Manager()
             owner = models.OneToOneField(Author, models.CASCADE)
 
         author = Author.objects.get(name="a")  #: author: Author
         text = author.name.upper()  #: name: str; text: str
         age, desk = author.age, author.desk  #: age: int | None; desk: Desk
+        spare, any_one = Desk.objects.free().get(), Desk.plain.get()  #: spare: Desk; any_one: Desk
         entry = author.entries.get()  #: entry: Entry
         edited, seen = author.entry_set.first(), author.read.get()  #: edited: Entry | None; seen: Entry
         editor, reader = entry.editor, entry.readers.get()  #: editor: Author | None; reader: Author
@@ -187,10 +194,16 @@ DJANGO_MODELS = {
 SQLALCHEMY_MODELS = {
     "shop.py": """
         from flask_sqlalchemy import SQLAlchemy
+        from flask_sqlalchemy.query import Query
 
         db = SQLAlchemy()
 
         class Tree(db.Model):
+            class Trees(Query):
+                def oldest(self):
+                    return self.one()
+
+            query_class = Trees
             id = db.Column(db.Integer, primary_key=True)
             pears = db.relationship("Pear", backref="tree", lazy="dynamic")
 
@@ -202,6 +215,7 @@ SQLALCHEMY_MODELS = {
         found = Pear.query.order_by(Pear.label).first_or_404()  #: found: Pear
         found.label, found.tree_id, found.tree  #: label: str; tree_id: int | None; tree: Tree | None
         pears = Pear.query.paginate(page=1).items  #: pears: list[Pear]
+        tree, old = Tree.query.get(1), Tree.query.oldest()  #: tree: Tree | None; old: Tree
         ripe = db.session.query(Tree).one().pears.first_or_404()  #: ripe: Pear
     """,
     "classic.py": """
