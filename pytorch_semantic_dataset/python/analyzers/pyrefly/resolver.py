@@ -267,8 +267,10 @@ def may_be_of_the_call(raw_type: object, identifier: Identifier, text: str) -> b
 
 
 def is_of_an_instance(raw_type: object) -> bool:
-    """Return whether a called name's type is a method's signature, which is not its own."""
-    return isinstance(raw_type, str) and bool(_RUN_BY_INSTANCE.search(raw_type))
+    """Return whether a called name's type may be a method's signature, which is not its own."""
+    text = str(raw_type)
+    # In a union, the signatures have neither a name nor a `self`.
+    return bool(_RUN_BY_INSTANCE.search(text)) or len(split_top_level(text, "|")) > 1
 
 
 def _without_call(text: str | None, identifier: Identifier) -> str | None:
