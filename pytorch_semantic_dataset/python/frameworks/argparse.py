@@ -1,8 +1,10 @@
 """argparse: the namespace that a parser gives has each of its options as an attribute."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from ..analyzers.hints import PREFIX
 from ..inference.findings import Attribute, Cast, Explained, Finding, Framework, Narrowed
 from ..inference.hint_writer import instance_type
 from ..inference.outline import AttributeStore, CallSite, Expression
@@ -23,6 +25,9 @@ from .reading import (
 )
 
 _NAMESPACE = Type("argparse.Namespace")
+_ANY_NAMESPACE = re.compile(rf"argparse\.Namespace|.*\.{PREFIX}\w+_Namespace")
+# Where more parsers' namespaces meet, they are a mere `Namespace` again.
+_MAX_NAMESPACES = 4
 _PARSING = (
     "parse_args",
     "parse_intermixed_args",
@@ -98,17 +103,13 @@ def _joined(attributes: Iterable[Attribute]) -> list[Attribute]:
 
 def _follow(program: Program, handovers: Handovers, held: dict[Holder, Types]) -> Iterator[Finding]:
     """Keep each namespace's attributes through the functions that call it a mere `Namespace`."""
-    narrowed, results = {}, {}
+    handed, results = {}, {}
     waiting = list(held)
     while waiting:
         holder = waiting.pop()
-        reached = handovers.copies(holder)
-        for function, parameter, argument in handovers.passed_on(holder):
-            if _NAMESPACE in (seen := program.types_of(argument.path, argument.value)):
-                program.retype(argument.path, argument.value, seen - {_NAMESPACE} | held[holder])
-            reached.append((function.path, parameter.position))
-            if parameter.is_annotated:
-                narrowed[reached[-1]] = function, parameter
+        reached = [*handovers.copies(holder), *handovers.in_subclasses(holder)]
+        handed[holder] = list(handovers.passed_on(holder))
+        reached += [(one.function.path, one.parameter.position) for one in handed[holder]]
         for function, path, call in handovers.returned_to(holder):
             # What a function only hands back is another namespace for each caller.
             if len(function.outline.results) == 1 and not function.outline.returns_only_parameters:
@@ -116,12 +117,22 @@ def _follow(program: Program, handovers: Handovers, held: dict[Holder, Types]) -
                 if function.outline.has_return_annotation:
                     results[reached[-1]] = path, call
         for other in reached:
-            if not held[holder] <= held.get(other, union()):
-                held[other] = held.get(other, union()) | held[holder]
+            joined = held.get(other, union()) | held[holder]
+            if _NAMESPACE in joined or len(joined) > _MAX_NAMESPACES:
+                joined = union(_NAMESPACE)
+            if joined != held.get(other):
+                held[other] = joined
                 waiting.append(other)
-    for holder, (function, parameter) in narrowed.items():
-        if parameter.annotation_name == "Namespace":
-            yield Narrowed(function, parameter, held[holder])
+    narrowed = {}
+    for holder, own in handed.items():
+        for function, parameter, (_, value, path, _) in own:
+            taken, seen = held[function.path, parameter.position], program.types_of(path, value)
+            if namespaces := {one for one in seen if _ANY_NAMESPACE.fullmatch(one.name)}:
+                given = taken if _NAMESPACE in taken else held[holder]
+                program.retype(path, value, seen - namespaces | given)
+            if parameter.annotation_name == "Namespace":
+                narrowed[function.path, parameter.position] = Narrowed(function, parameter, taken)
+    yield from narrowed.values()
     for holder, (path, call) in results.items():
         if (
             call.start
@@ -155,7 +166,7 @@ class _Parsers:
     def options(self, parser: Holder) -> list[Attribute]:
         """Return the options of the parser in a holder, wherever they are added."""
         handovers = self._handovers
-        # Each with whether its callers count. Those of a shared helper have parsers of their own.
+        # Each with whether its callers and heirs count. Those of a shared helper have parsers of their own.
         waiting, seen = [(parser, True)], {(parser, True)}
         for holder, is_outer in waiting:
             near = [(one, is_outer) for one in handovers.originals(holder)]
@@ -166,7 +177,10 @@ class _Parsers:
                 ((one.function.path, one.parameter.position), False)
                 for one in handovers.passed_on(holder)
             ]
-            near += [(one, True) for one in handovers.arguments(holder)] if is_outer else []
+            near += [(one, False) for one in handovers.in_bases(holder)]
+            if is_outer:
+                outer = (*handovers.arguments(holder), *handovers.in_subclasses(holder))
+                near += [(one, True) for one in outer]
             new = [one for one in dict.fromkeys(near) if one not in seen]
             seen.update(new)
             waiting += new
@@ -177,8 +191,8 @@ class _Parsers:
 def _options(program: Program, path: str, call: CallSite) -> Iterator[Attribute]:
     """Yield the attributes that one call adds."""
     if call.name == "set_defaults":
-        for name, value in call.arguments:
-            yield Attribute(name, program.types_of(path, value), None, path)
+        for keyword, value in call.arguments:
+            yield Attribute(keyword, program.types_of(path, value), None, path)
         return
     dest, flags = call.keyword("dest"), [text_of(one) or "" for one in call.positional]
     if call.name == "add_subparsers":

@@ -43,6 +43,10 @@ def _find(program: Program) -> Iterator[Finding]:
     for path, call, _ in program.calls_named(*_DEPENDING):
         if is_from(program, path, call, "fastapi"):
             yield Explained(path, call.callee)
+    yield from _dependants(program)
+
+
+def _dependants(program: Program) -> Iterator[Finding]:
     for function in program.functions:
         for parameter in function.outline.open_parameters:
             call = parameter.default and program.call_at(function.path, parameter.default)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..inference.findings import Explained, Finding, Framework
 from ..inference.program import Program
+from ..syntax.tree import Position
 from .reading import argument, is_from, text_of
 from .views import extra_values, supply_all, variables_of, views_meant
 
@@ -13,7 +14,7 @@ _DECORATORS = ("route", "get", "post", "put", "patch", "delete")
 
 def _find(program: Program) -> Iterator[Finding]:
     # The prefix of each application or blueprint, by the variable that holds it.
-    prefixes = {
+    prefixes: dict[tuple[str, Position | None], str] = {
         (path, call.assigned): text_of(call.keyword("url_prefix")) or ""
         for path, call, _ in program.calls_named("Flask", "Blueprint")
         if call.assigned and is_from(program, path, call, *_PACKAGES)

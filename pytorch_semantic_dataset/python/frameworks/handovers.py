@@ -58,12 +58,21 @@ class Handovers:
         return path, value.variable or value.position
 
     def copies(self, holder: Holder) -> list[Holder]:
-        """Return the variables and attributes that are assigned from a holder, or inherit it."""
-        return [*self._copies.get(holder, ()), *_in_relatives(holder, "subclasses")]
+        """Return the variables and attributes that are assigned from a holder."""
+        return self._copies.get(holder, [])
 
     def originals(self, holder: Holder) -> list[Holder]:
-        """Return what a variable or attribute is assigned or inherited from."""
-        return [*self._originals.get(holder, ()), *_in_relatives(holder, "bases")]
+        """Return what a variable or attribute is assigned from."""
+        return self._originals.get(holder, [])
+
+    def in_bases(self, holder: Holder) -> list[Holder]:
+        """Return the same attribute of each direct base, if a holder is an attribute."""
+        cls, name = holder
+        return [(one, str(name)) for one in cls.bases] if isinstance(cls, ClassNode) else []
+
+    def in_subclasses(self, holder: Holder) -> list[Holder]:
+        cls, name = holder
+        return [(one, str(name)) for one in cls.subclasses] if isinstance(cls, ClassNode) else []
 
     def passed_on(self, holder: Holder) -> Iterator[Handover]:
         """Yield each handover in which a holder is the argument."""
@@ -144,9 +153,3 @@ class Handovers:
             for callee in self._callees(path, call):
                 found[callee.function].append((path, call))
         return found
-
-
-def _in_relatives(holder: Holder, link: str) -> list[Holder]:
-    cls, name = holder
-    is_attribute = isinstance(cls, ClassNode) and isinstance(name, str)
-    return [(other, str(name)) for other in getattr(cls, link)] if is_attribute else []

@@ -92,7 +92,7 @@ def _find(program: Program) -> Iterator[Finding]:
                 if types := types or fixtures.value(function, parameter.name):
                     yield Supplied(function, parameter, types)
                 # Elsewhere None alone is taken for a stand-in. Here it is all that a test gets.
-                if is_test and types == {NONE}:
+                if is_test and types == union(NONE):
                     yield Narrowed(function, parameter, types)
     yield from _given_to_classes(program, fixtures)
     yield from sorted(fixtures.visible)
@@ -164,7 +164,8 @@ class _Parametrized:
     def values(self, test: FunctionNode, name: str) -> Types | None:
         """Return what is listed for a parameter on a test, on its class or on its module."""
         classes = test.owner.ancestry if test.owner else []
-        keys = [(one.path, one.outline.position) for one in (test, *classes)] + [(test.path, None)]
+        of_classes = [(one.path, one.outline.position) for one in classes]
+        keys = [(test.path, test.outline.position), *of_classes, (test.path, None)]
         return next((self._direct[key][name] for key in keys if name in self._direct[key]), None)
 
     def columns(self, path: str, cases: Expression, width: int | None) -> list[Types]:

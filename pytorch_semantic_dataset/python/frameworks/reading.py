@@ -93,11 +93,10 @@ def supply_first(function: FunctionNode, types: Types) -> Iterator[Supplied]:
 def functions_meant(program: Program, path: str, expression: Expression) -> list[FunctionNode]:
     """Return the source's functions that an expression names, whatever decorators made of them."""
     names = sorted(origins(program, path, expression))
-    if found := [one for name in names for one in program.functions_named(name, path)]:
-        return [one for one in found if expression.name in (None, one.outline.short_name)] or (
-            _functions_by_name(program, path, expression)
-        )
-    return _functions_by_name(program, path, expression)
+    found = (one for name in names for one in program.functions_named(name, path))
+    # A function of another name is a decorator's wrapper.
+    own = [one for one in found if expression.name in (None, one.outline.short_name)]
+    return own or _functions_by_name(program, path, expression)
 
 
 def _functions_by_name(program: Program, path: str, expression: Expression) -> list[FunctionNode]:

@@ -3,7 +3,8 @@
 An *overlay* is Python code for one module. Each member of its classes takes the place of that member
 in the module's class of the same name, and each of its other statements is added to the module, in
 place of whatever had that name. So an overlay says only what the module's own types leave out, and
-fits every release that still has those names. Definitions stay where the real module has them.
+fits every release that still has those names. Definitions stay where the real module has them. An
+import takes the place of any other that binds its name.
 """
 
 from collections import defaultdict

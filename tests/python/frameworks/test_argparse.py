@@ -151,6 +151,28 @@ FILES = {
         args.workers, args.only_second  #: workers: int; only_second: str
         args.width, args.only_first  #: width: ?; only_first: ?
     """,
+    "many.py": """
+        import argparse
+
+        class Command:
+            def __init__(self):
+                self.parser = argparse.ArgumentParser()
+                self.parser.add_argument("--common", default="")
+
+        def report(args):  #: args: Namespace
+            pass
+    """
+    + "".join(
+        f"""
+        class Command{number}(Command):
+            def run(self):
+                self.parser.add_argument("--size", type={kind}, required=True)
+                args = self.parser.parse_args()
+                report(args)
+                args.size, args.common  #: size: {kind}; common: str
+        """
+        for number, kind in enumerate(["int", "float", "str"] * 3)
+    ),
     "lookalike.py": """
         class Parser:
             def add_argument(self, name, type): ...

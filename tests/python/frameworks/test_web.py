@@ -1,5 +1,8 @@
 """Commands, routes and models, with the real libraries."""
 
+import shutil
+from importlib.metadata import distribution
+
 import pytest
 from expectations import Analysed
 
@@ -331,3 +334,18 @@ def test_definitions_come_from_the_real_libraries(source):
     assert "404" in source.record("shop.py", "found =", "first_or_404")["docstring"]
     assert source.defining_line("shop.py", "found.label", "label").startswith("label = db.Column")
     assert source.defining_line("shop.py", "found.label", "tree").startswith("pears =")
+
+
+def test_starlettes_test_client_is_built_on_httpx_where_httpx2_is_missing(tmp_path):
+    site = tmp_path / "environment/lib/python3.11/site-packages"
+    for installed in map(distribution, ("starlette", "httpx")):
+        for file in installed.files:
+            if file.parts[0] != ".." and file.suffix != ".pyc":
+                (site / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(installed.locate_file(file), site / file)
+    code = """
+        from starlette.testclient import TestClient
+
+        status = TestClient(print).get("/").status_code  #: status: int
+    """
+    Analysed(tmp_path / "source", {"m.py": code}, tmp_path / "environment").check("m.py")
