@@ -9,6 +9,8 @@ from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, CLASS_OBJECT, UNKNOWN, Type, Types
 
 CONSTRUCTORS = ("__init__", "__new__")
+# A name that more functions have says nothing of which one runs.
+_MAX_NAMESAKES = 48
 _COMMON_METHODS = frozenset().union(
     *(BUILTIN_MEMBERS[f"builtins.{name}"] for name in ("dict", "list", "set", "str"))
 )
@@ -109,7 +111,8 @@ def _with_overrides(function: FunctionNode, seen_as: Type) -> Iterator[Callee]:
 
 def _all_named(program: Program, name: str, is_member: bool) -> Iterator[Callee]:
     """Yield whatever has the name of a callee that the analyzer could not follow."""
-    for function in program.functions_by_short_name.get(name, ()):
+    functions = program.functions_by_short_name.get(name, [])
+    for function in functions if len(functions) <= _MAX_NAMESAKES else ():
         if is_member or not function.owner:
             yield Callee(function, function.outline.has_receiver)
     yield from _constructors(program.classes_by_short_name.get(name, []))

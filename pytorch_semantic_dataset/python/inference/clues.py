@@ -31,6 +31,8 @@ from .types import (
 )
 
 WEAK, STRONG = 1, 2
+# A clue that allows more types than this says nothing, and would be slow to check.
+_MAX_SUGGESTED = 24
 _NO_CLASS = union(UNKNOWN, NONE)
 _PLAIN = NUMBERS | {STR, Type("builtins.bytes")}
 _INDEXED_BY_INT = ("builtins.list", "builtins.tuple", "builtins.str", "builtins.bytes")
@@ -128,24 +130,27 @@ class Judge:
         self._program = program
         self._members = MemberIndex(program, foreign_members)
         # The types that parameters are known to have, by their names and by their roles.
-        self._alike: dict[Hashable, set[Type]] = {}
+        self._alike: dict[Hashable, Types] = {}
 
     def learn(self, slots: Iterable[tuple[Clues, Types]]) -> None:
         """Note the types that are known so far, as clues to other parameters like them."""
-        self._alike = defaultdict(set)
+        alike: dict[Hashable, set[Type]] = defaultdict(set)
         for clues, types in slots:
             if UNKNOWN not in types:
                 for key in filter(None, (clues.name, clues.role)):
-                    self._alike[key] |= types - {NONE}
+                    alike[key] |= types - {NONE}
+        self._alike = {key: frozenset(types) for key, types in alike.items()}
 
     def conclude(self, clues: Clues, types: Types, path: str) -> Types | None:
         """Return the types to put in place of `Unknown` in a slot of the file at `path`, if any."""
         usage, known = clues.usage, types - _NO_CLASS
-        if Use.TYPE_TESTED in usage.uses:
+        if Use.TYPE_TESTED in usage.uses or len(known) > _MAX_SUGGESTED:
             return None
         weights: dict[str, dict[str, int]] = defaultdict(dict)
         named: dict[str, set[Type]] = defaultdict(set)
         for kind, weight, suggested in self._suggestions(clues, known):
+            if len(suggested) > _MAX_SUGGESTED:
+                continue
             fitting = {one for one in suggested - _NO_CLASS if self._members.fit(one, usage, path)}
             families = {self._family(one, path) for one in fitting}
             if len(families) == 1:
@@ -166,8 +171,9 @@ class Judge:
     def protocol(self, clues: Clues, types: Types, path: str) -> Types | None:
         """Return an abstract class or a declared union that a slot's values must belong to."""
         usage, members = clues.usage, clues.usage.members
-        fit = all(self._members.fit(one, usage, path) for one in types - _NO_CLASS)
-        if not fit or Use.TYPE_TESTED in usage.uses:
+        if Use.TYPE_TESTED in usage.uses or not (members or clues.bounds):
+            return None
+        if not all(self._members.fit(one, usage, path) for one in types - _NO_CLASS):
             return None
         if "__call__" in members:
             return _with_none(union(Type(CALLABLE)), usage)
@@ -200,8 +206,8 @@ class Judge:
             yield "members", STRONG if is_telling else WEAK, owners
             # Whatever the other callers pass must have those members too.
             yield "members", WEAK, known | clues.guessed
-        yield "namesakes", WEAK, frozenset(self._alike.get(clues.name, ()))
-        yield "namesakes", STRONG, frozenset(self._alike.get(clues.role, ()))
+        yield "namesakes", WEAK, self._alike.get(clues.name, union())
+        yield "namesakes", STRONG, self._alike.get(clues.role, union())
 
     def _family(self, one: Type, seen_from: str) -> str:
         if one in NUMBERS:

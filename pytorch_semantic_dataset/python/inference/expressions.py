@@ -6,7 +6,7 @@ from operator import attrgetter
 from tree_sitter import Node
 
 from ..syntax.parsed_file import ParsedFile
-from ..syntax.scopes import Binding
+from ..syntax.scopes import Binding, Scope
 from ..syntax.tree import Position, parts_of, right_side
 from .outline import MAX_ITEMS, Expression, Item, Span
 
@@ -35,6 +35,7 @@ class ExpressionReader:
 
     def __init__(self, parsed: ParsedFile) -> None:
         self._parsed, self._table = parsed, parsed.scopes
+        self._looked_up: dict[tuple[Scope[Binding], str], list[Binding]] = {}
 
     def read(self, node: Node) -> Expression:
         node = _unwrapped(node)
@@ -183,7 +184,10 @@ class ExpressionReader:
     def _bindings(self, node: Node) -> list[Binding]:
         if node.type != "identifier":
             return []
-        return self._table.lookup(self._parsed.source(node), self._parsed.position(node))
+        key = self._table.scope_at(self._parsed.position(node)), self._parsed.source(node)
+        if key not in self._looked_up:
+            self._looked_up[key] = key[0].lookup(key[1])
+        return self._looked_up[key]
 
     def _known_type(self, node: Node) -> str | None:
         if node.type == "string" and "b" in self._parsed.source(node.children[0]).lower():

@@ -20,8 +20,8 @@ from .types import BOOL, NONE, STR, UNKNOWN, Type, Types, items_of, union
 
 # The methods whose first argument Python itself makes a string.
 _GIVEN_A_NAME = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__", "__format__")
-# How many functions in a row may hand on their `*args` and `**kwargs`.
-_MAX_FORWARDS = 4
+# How many functions in a row may hand on their `*args` and `**kwargs`, and to how many at each step.
+_MAX_FORWARDS, _MAX_BRANCHES = 4, 2
 
 
 class VariableSlot(NamedTuple):
@@ -178,7 +178,7 @@ class FlowGraph:
             for parameter, argument in bound:
                 if not parameter.is_annotated and (not handed_on or argument in handed_on):
                     self._add_argument(callee, parameter, argument, len(callees) == 1)
-            if depth < _MAX_FORWARDS and not callee.is_by_name:
+            if depth < _MAX_FORWARDS and len(callees) <= _MAX_BRANCHES and not callee.is_by_name:
                 self._hand_on(callee.function.path, bound, depth)
 
     def _hand_on(
@@ -188,7 +188,8 @@ class FlowGraph:
         extra: dict[int, tuple[CallSite, list[Argument]]] = {}
         for parameter, argument in bound:
             if parameter.is_starred and argument.keyword not in ("*", "**"):
-                for call in self._unpacking.get(VariableSlot(path, parameter.position), ()):
+                calls = self._unpacking.get(VariableSlot(path, parameter.position), [])
+                for call in calls[:_MAX_BRANCHES]:
                     extra.setdefault(id(call), (call, []))[1].append(argument)
         for call, arguments in extra.values():
             self._add_call(path, call, arguments, depth + 1)
@@ -235,6 +236,8 @@ class FlowGraph:
 
     def _add_requirements(self, path: str, call: CallSite) -> None:
         """Note the declared type of each parameter that a slot is passed to."""
+        if not any(self._slot_of(path, value, call.owner) for _, value in call.arguments):
+            return
         parameters, is_overload = self._program.signature_called(path, call)
         positional = takewhile(lambda parameter: not parameter[0].startswith("*"), parameters)
         for keyword, value in takewhile(lambda argument: argument[0] != "*", call.arguments):

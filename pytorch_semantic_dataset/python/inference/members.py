@@ -60,7 +60,7 @@ class MemberIndex:
         classes = self._program.classes_named(one.name, seen_from)
         if not classes or self.has_foreign_base(one, seen_from):
             return True
-        relatives = {*classes[0].ancestry, *classes[0].descendants}
+        relatives = classes[0].relatives
         definers = (self._definers[name] for name in members)
         return not any(own and relatives.isdisjoint(own) for own in definers)
 

@@ -91,7 +91,9 @@ class _Reader:
             if body and body.owner and function.position in self._read_by_frameworks:
                 self._add_results(function, self._table.syntax(body.owner).binder)
         self._outline.exports = set(exported_names(self._parsed) or ())
-        self._outline.operations = read_usages(self._parsed, self._variables, self._classes)
+        self._outline.operations = read_usages(
+            self._parsed, self._expressions, self._variables, self._classes
+        )
         return self._outline
 
     def _read_node(self, node: Node, kind: str) -> None:

@@ -61,6 +61,11 @@ class ClassNode:
         return _reachable(self, "subclasses")
 
     @cached_property
+    def relatives(self) -> set["ClassNode"]:
+        """Its ancestry and its descendants."""
+        return {*self.ancestry, *self.descendants}
+
+    @cached_property
     def lineage(self) -> set[str]:
         """The qualified names of its ancestry, and of their bases from outside the source."""
         return {name for cls in self.ancestry for name in (cls.qualified_name, *cls.foreign_bases)}

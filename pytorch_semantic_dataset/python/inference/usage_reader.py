@@ -53,6 +53,7 @@ _READS_ONLY = {
 
 def read_usages(
     parsed: ParsedFile,
+    expressions: ExpressionReader,
     variables: Mapping[Position, VariableOutline],
     classes: Mapping[Scope[Binding] | None, ClassOutline],
 ) -> list[Operation]:
@@ -60,18 +61,19 @@ def read_usages(
 
     Each operation comes after those inside it, since its result can rest on theirs.
     """
-    return _Reader(parsed, variables, classes).read()
+    return _Reader(parsed, expressions, variables, classes).read()
 
 
 class _Reader:
     def __init__(
         self,
         parsed: ParsedFile,
+        expressions: ExpressionReader,
         variables: Mapping[Position, VariableOutline],
         classes: Mapping[Scope[Binding] | None, ClassOutline],
     ) -> None:
         self._parsed, self._variables, self._classes = parsed, variables, classes
-        self._expressions = ExpressionReader(parsed)
+        self._expressions = expressions
         self._operations: list[Operation] = []
         # The class around the node that is being read.
         self._class: ClassOutline | None = None
@@ -214,6 +216,10 @@ class _Reader:
     def _add_operation(
         self, left: Expression, operator: str, right: Expression, result: Expression | None = None
     ) -> None:
+        if not any(
+            (result, left.variable, left.own_attribute, right.variable, right.own_attribute)
+        ):
+            return
         owner = self._class.name if self._class else None
         self._operations.append(Operation(left, operator, right, result, owner))
 
