@@ -74,7 +74,8 @@ def bind_arguments(
     parameters = callee.function.outline.parameters[1 if callee.is_bound else 0 :]
     starred = {one.kind: one for one in parameters if one.is_starred}
     waiting = {one.name: one for one in parameters if not one.is_starred}
-    bound, unpacked = [], []
+    bound: list[tuple[ParameterOutline, Argument]] = []
+    unpacked: list[Argument] = []
     for argument in arguments:
         keyword = argument.keyword
         if keyword in ("*", "**") or (not keyword and unpacked):

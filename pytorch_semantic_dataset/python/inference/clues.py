@@ -188,7 +188,10 @@ class Judge:
 
     def _suggestions(self, clues: Clues, known: Types) -> Iterator[tuple[str, int, Types]]:
         """Yield the kind and the weight of each clue, and the types that it suggests."""
-        if clues.known_count > 1 and not clues.has_other_callers:
+        # A helper that only looks whether there is a value, or hands it back, takes anything.
+        is_used = clues.usage.members or clues.suggested
+        takes_any = not is_used and clues.usage.uses & {Use.COMPARED_WITH_NONE, Use.RETURNED}
+        if clues.known_count > 1 and not clues.has_other_callers and not takes_any:
             yield "callers", STRONG, known
         elif clues.known_count or known - clues.default:
             yield "callers", WEAK, known

@@ -5,9 +5,10 @@ from operator import attrgetter
 
 from tree_sitter import Node
 
+from ..syntax.calls import position_of_value
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.scopes import Binding, Scope
-from ..syntax.tree import Position, parts_of, right_side
+from ..syntax.tree import parts_of, right_side
 from .outline import MAX_ITEMS, Expression, Item, Span
 
 SEQUENCES = ("pattern_list", "tuple_pattern", "expression_list", "tuple", "list")
@@ -45,7 +46,7 @@ class ExpressionReader:
         is_variable = binding and binding.kind in ("parameter", "variable")
         is_operation = node.type in ("binary_operator", "comparison_operator", "subscript")
         return Expression(
-            self._position_to_ask(node),
+            position_of_value(self._parsed, node),
             variable=binding.position if binding and is_variable else None,
             own_attribute=self.own_attribute(node),
             name=self.last_name(node) if node.type != "call" else None,
@@ -204,33 +205,6 @@ class ExpressionReader:
             return None
         text = self._parsed.between(node.children[0].end_byte, node.children[-1].start_byte)
         return text if len(text) <= _MAX_LITERAL else None
-
-    def _position_to_ask(self, node: Node) -> Position | None:
-        """Return a position that a node touches, and none of the expressions inside it."""
-        parsed = self._parsed
-        match node.type:
-            case "attribute" | "call" | "subscript" | "generic_type":
-                return parsed.end_position(node)
-            case "list_splat":
-                return None
-            case "generator_expression":
-                line, column = parsed.position(parts_of(node)[-1])
-                return line, column + 1
-            case "binary_operator" | "boolean_operator" | "comparison_operator":
-                return self._position_in_operator(node)
-            case "conditional_expression" | "expression_list":
-                return self._position_in_operator(node)
-        return parsed.position(node)
-
-    def _position_in_operator(self, node: Node) -> Position | None:
-        """Return a position between a node's first two operands that touches neither."""
-        left, operator, *rest = (child for child in node.children if not child.is_extra)
-        line, column = self._parsed.position(operator)
-        if left.end_byte < operator.start_byte:
-            return line, column
-        if not rest or operator.start_byte + 1 < rest[0].start_byte:
-            return line, column + 1
-        return None
 
 
 def decorators_of(definition: Node) -> list[Node]:

@@ -259,10 +259,19 @@ class _Reader:
         if function is None:
             return
         self._results[function.position].append(node)
-        binding = self._expressions.binding(values[0]) if values else None
-        returned = self._variables.get(binding.position) if binding else None
-        if returned and returned in function.parameters and Use.ASSIGNED not in returned.usage.uses:
-            returned.usage.uses.add(Use.RETURNED)
+        # In `return given if given else default`, both are handed back.
+        if values and values[0].type == "conditional_expression":
+            values = parts_of(values[0])[::2]
+        bindings = map(self._expressions.binding, values[:2])
+        returned = [self._variables.get(one.position) if one else None for one in bindings]
+        own = [one for one in function.parameters if one in returned]
+        if (
+            own
+            and len(own) == len(returned)
+            and all(Use.ASSIGNED not in one.usage.uses for one in own)
+        ):
+            for parameter in own:
+                parameter.usage.uses.add(Use.RETURNED)
         else:
             function.returns_only_parameters = False
 

@@ -168,6 +168,7 @@ def groups(line):
     joined = ", ".join(line)
 '''
 MAIN = """\
+import atexit
 import json
 
 from shop import parts
@@ -206,7 +207,7 @@ agreed(1), agreed(2), agreed(loaded)
 spread(1), spread(*json.loads('[]'))
 from_script(Local())
 tested("a")
-callback(1), map(callback, ["a"])
+callback(1), atexit.register(callback, "a")
 json.loads("{}").get("name")
 tally = Tally("a")
 counted, setting = tally.total, tally.settings["b"]
@@ -286,7 +287,7 @@ def test_types_where_they_are_defined(records, name, expected):
         ("strength", "int"),
         ("shouted", "str"),
         ("after_wide", "int"),
-        ("made_up", None),
+        ("made_up", "int"),
         ("counted", "float | int"),
         ("setting", "Any"),
         ("first_field", "str"),

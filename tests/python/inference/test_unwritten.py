@@ -146,6 +146,16 @@ FILES = {
                 return perhaps_text
 
 
+        def exists(anything):  #: anything: ?
+            return anything is not None
+
+
+        def default(given, otherwise):
+            return given if exists(given) else otherwise
+
+
+        exists(1), exists(2), exists(session)
+        size, title = default(1, 2), default("a", "b")  #: size: int; title: str
         MISSING = "missing"
 
 

@@ -21,6 +21,7 @@ from ...project.layout import Layout
 from ...project.notebooks import as_run
 from ...project.python_files import MODULE_SUFFIXES, dotted_name
 from ...syntax.parsed_file import Identifier
+from ...syntax.signatures import names_in_any
 from ...syntax.tree import Position
 from ..resolver import DefinitionLocation
 from ..typeshed import DocumentedStubs
@@ -163,12 +164,13 @@ class JediResolver:
         return [item.name for item in self._script.complete(*identifier.position)]
 
     def _parameters(self, identifier: Identifier) -> list[str]:
-        """Return the parameters of the callee's first signature in its file."""
+        """Return the parameters of all the callee's overloads, in the order of its file."""
         signatures = self._script.get_signatures(*identifier.position)
-        if not signatures:
-            return []
-        first = min(signatures, key=lambda signature: (signature.line or 0, signature.to_string()))
-        return [_STARS.get(parameter.kind, "") + parameter.name for parameter in first.params]
+        signatures.sort(key=lambda signature: (signature.line or 0, signature.to_string()))
+        return names_in_any(
+            [_STARS.get(parameter.kind, "") + parameter.name for parameter in signature.params]
+            for signature in signatures
+        )
 
     def _leaf(self, identifier: Identifier) -> Any:
         """Return Jedi's syntax node for an identifier, or None inside code that it cannot parse."""
