@@ -144,7 +144,10 @@ class Judge:
     def conclude(self, clues: Clues, types: Types, path: str) -> Types | None:
         """Return the types to put in place of `Unknown` in a slot of the file at `path`, if any."""
         usage, known = clues.usage, types - _NO_CLASS
-        if Use.TYPE_TESTED in usage.uses or len(known) > _MAX_SUGGESTED:
+        # A helper that only looks whether there is a value, or hands it back, takes anything.
+        is_used = usage.members or clues.suggested or clues.default - _NO_CLASS
+        takes_any = not is_used and usage.uses & {Use.COMPARED_WITH_NONE, Use.RETURNED}
+        if takes_any or Use.TYPE_TESTED in usage.uses or len(known) > _MAX_SUGGESTED:
             return None
         weights: dict[str, dict[str, int]] = defaultdict(dict)
         named: dict[str, set[Type]] = defaultdict(set)
@@ -188,10 +191,7 @@ class Judge:
 
     def _suggestions(self, clues: Clues, known: Types) -> Iterator[tuple[str, int, Types]]:
         """Yield the kind and the weight of each clue, and the types that it suggests."""
-        # A helper that only looks whether there is a value, or hands it back, takes anything.
-        is_used = clues.usage.members or clues.suggested
-        takes_any = not is_used and clues.usage.uses & {Use.COMPARED_WITH_NONE, Use.RETURNED}
-        if clues.known_count > 1 and not clues.has_other_callers and not takes_any:
+        if clues.known_count > 1 and not clues.has_other_callers:
             yield "callers", STRONG, known
         elif clues.known_count or known - clues.default:
             yield "callers", WEAK, known
