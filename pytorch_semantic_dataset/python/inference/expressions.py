@@ -8,7 +8,7 @@ from tree_sitter import Node
 from ..syntax.calls import position_of_value
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.scopes import Binding, Scope
-from ..syntax.tree import parts_of, right_side
+from ..syntax.tree import Position, parts_of, right_side
 from .outline import MAX_ITEMS, Expression, Item, Span
 
 SEQUENCES = ("pattern_list", "tuple_pattern", "expression_list", "tuple", "list")
@@ -46,7 +46,7 @@ class ExpressionReader:
         is_variable = binding and binding.kind in ("parameter", "variable")
         is_operation = node.type in ("binary_operator", "comparison_operator", "subscript")
         return Expression(
-            position_of_value(self._parsed, node),
+            self._position_to_ask(node),
             variable=binding.position if binding and is_variable else None,
             own_attribute=self.own_attribute(node),
             name=self.last_name(node) if node.type != "call" else None,
@@ -181,6 +181,12 @@ class ExpressionReader:
         item = next((binding.imported for binding in self._bindings(node)), None)
         # `import os.path` binds only `os`.
         return item and (item.name.partition(".")[0] if "." in item.name else item.path) + members
+
+    def _position_to_ask(self, node: Node) -> Position | None:
+        """Like `position_of_value`, but also for `list[int]` in an annotation and `*more` in a list."""
+        if node.type == "generic_type":
+            return self._parsed.end_position(node)
+        return None if node.type == "list_splat" else position_of_value(self._parsed, node)
 
     def _bindings(self, node: Node) -> list[Binding]:
         if node.type != "identifier":
