@@ -90,7 +90,8 @@ def facts_of(package):
     functions, facts = {}, []
     for path, line, kind, name, values in sorted(_trace(package)):
         is_in_tests = not set(TEST_FOLDERS).isdisjoint(Path(path).parent.parts)
-        if name in ("self", "cls") or not (folder / path).is_file():
+        # A template is traced too, as the code that it is compiled to.
+        if name in ("self", "cls") or not (path.endswith(".py") and (folder / path).is_file()):
             continue
         if is_in_tests and not package.is_application:
             continue

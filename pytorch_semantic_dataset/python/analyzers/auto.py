@@ -114,6 +114,11 @@ class AutoResolver:
         nameless = [Identifier("", 0, *position, "name", 0, None) for position in positions]
         return _texts(self._pyrefly().infer(nameless) if nameless else [])
 
+    def methods_run(
+        self, callees: Sequence[Identifier]
+    ) -> list[list[DefinitionLocation] | Failure]:
+        return self._pyrefly().locate(callees) if callees else []
+
     def parameter_types(self, locations: Sequence[DefinitionLocation]) -> list[str | None]:
         if not self._uses_hints:
             return [None] * len(locations)

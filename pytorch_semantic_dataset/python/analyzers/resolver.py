@@ -123,5 +123,10 @@ class InferringResolver(Resolver, Protocol):
     def value_types(self, positions: Sequence[Position]) -> list[str | None]:
         """Return the same types in a form that `normalise_type` reads."""
 
+    def methods_run(
+        self, callees: Sequence[Identifier]
+    ) -> list[list[DefinitionLocation] | Failure]:
+        """Return the methods that may run when each of some objects is called, such as `forward`."""
+
     def parameter_types(self, locations: Sequence[DefinitionLocation]) -> list[str | None]:
         """Return what the hints say of some parameters of the source. This may open their files."""

@@ -68,6 +68,12 @@ _OVERLAYS = {
         "_hint_C0_RelationshipProperty[V](RelationshipProperty)", "V"
     ),
     "sqlalchemy.orm.base": _descriptor("Mapped", "_T_co"),
+    # Its own says that a model makes `Any`.
+    "sqlmodel.main": """
+import typing as _hint_typing
+class SQLModel:
+    def __new__(cls, *args, **kwargs) -> _hint_typing.Self: ...
+""",
     "sqlalchemy.orm.decl_api": """
 import sqlalchemy as _hint_sqlalchemy
 class _hint_C0_Base:

@@ -27,6 +27,7 @@ from .outline import Insertion, ParameterOutline, Use, VariableOutline
 from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, NONE, STR, UNKNOWN, Type, Types, qualified_text, results_of, union
 
+_WITHOUT_CONSTRUCTOR = ("object", "Generic", "Protocol", None)
 # For each container whose items are followed, the slots that give its type arguments.
 _CONTAINERS = {
     "builtins.list": ("item",),
@@ -80,6 +81,8 @@ def write_hints(
         writers[function.path].add_function(function, solution.types)
     for writer in writers.values():
         writer.add_variables(solution)
+    for cls in program.classes.values():
+        writers[cls.path].add_constructor(cls)
     declared = set()
     for finding in findings:
         if isinstance(finding, Cast):
@@ -194,6 +197,14 @@ class _FileWriter:
             annotation = f"{self._types.imported('typing', 'ClassVar')}[{annotation}]"
         typed = attribute if attribute.path in (None, self._path) else None
         self._insert(cls.outline.body, f'{attribute.name}: "{annotation}"', typed)
+
+    def add_constructor(self, cls: ClassNode) -> None:
+        """Stand in for the constructor of an unseen base, without which a call's arguments get no types."""
+        bases = (base for base in cls.outline.bases if base.name not in _WITHOUT_CONSTRUCTOR)
+        is_unseen = any(UNKNOWN in self._program.types_of(self._path, base) for base in bases)
+        has_room = "\n" in cls.outline.body.after
+        if is_unseen and has_room and not cls.outline.has_fields and not cls.method("__init__"):
+            self._insert(cls.outline.body, "def __init__(self, *args, **kwargs): ...")
 
     def add_type_argument(self, finding: Specialised) -> None:
         if finding.base.span:

@@ -8,9 +8,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ...errors import Failure
 from ..analyzers.open_file import OpenFile
 from ..analyzers.resolver import CallResolver, DefinitionLocation, InferringResolver, Resolver
 from ..syntax.calls import Call, Calls
+from ..syntax.definitions import SELF_TYPED_KINDS
 from ..syntax.headers import written_signature
 from ..syntax.parsed_file import Identifier, ParsedFile
 from ..syntax.signatures import joined_parameter
@@ -55,8 +57,10 @@ class CallSites:
         """`found` is read when `answers` is called, and must then hold what those rest on."""
         self._resolver, self._index = resolver, definition_index
         self._found, self._receivers = found, receivers
-        self._calls = Calls(parsed)
+        self._parsed, self._calls = parsed, Calls(parsed)
         self._identifiers = {one.position: one for one in parsed.identifiers()}
+        # The method that runs for each object that is called with keywords.
+        self._methods: dict[Identifier | None, Target] = {}
         self._choices: dict[tuple[int, DefinitionLocation], tuple[Call, _Choice]] = {}
 
     def callee_of(self, identifier: Identifier) -> Identifier | None:
@@ -72,6 +76,7 @@ class CallSites:
         Afterwards the analyzer may have another file open.
         """
         functions, keywords = {}, {}
+        self._ask_for_methods(identifiers, open_file)
         for identifier in identifiers:
             target = self._target_of(identifier)
             if identifier.role == "keyword":
@@ -98,6 +103,21 @@ class CallSites:
     def _callee(self, call: Call) -> Identifier | None:
         return self._identifiers.get(call.callee) if call.callee else None
 
+    def _ask_for_methods(self, identifiers: list[Identifier], open_file: OpenFile) -> None:
+        if not isinstance(self._resolver, InferringResolver):
+            return
+        lost = (one for one in identifiers if one.role == "keyword" and not self._target_of(one))
+        objects = [
+            callee
+            for callee in dict.fromkeys(filter(None, map(self.callee_of, lost)))
+            if (target := self._target_of(callee))
+            and target.definition.kind not in SELF_TYPED_KINDS
+        ]
+        for callee, found in open_file.ask(self._resolver.methods_run, objects).items():
+            targets = [] if found is Failure.FAILED else list(map(self._index.target, found))
+            if len(targets) == 1 and targets[0] and targets[0].definition.kind == "method":
+                self._methods[callee] = self._index.as_shown(targets[0])
+
     def _choice_for_keyword(self, keyword: Identifier, found: Target | None) -> _Choice | None:
         """Return the variants that have a keyword's parameter, or None if what was found stands."""
         if found and not found.definition.has_overloads:
@@ -111,6 +131,7 @@ class CallSites:
             callee = self._callee(call)
             called = self._target_of(callee) if callee else None
             function = function_run_by(called, self._index) if called else None
+            function = function or self._methods.get(callee)
         return self._choice(function, call) if function else None
 
     def _choice(self, function: Target, call: Call | None) -> _Choice:
@@ -222,12 +243,26 @@ class CallSites:
         types = {keyword: value.class_name for keyword, value in values.items()}
         if isinstance(resolver, InferringResolver):
             positions = {one: value.position for one, value in values.items() if value.position}
-            types |= open_file.ask(
+            inferred = open_file.ask(
                 lambda asked: resolver.value_types([positions[one] for one in asked]),
                 list(positions),
             )
+            types |= {
+                one: text for one, text in inferred.items() if not self._is_of_call(one, text)
+            }
         # A parameter that is passed None is meant for other values too.
         return {keyword: text for keyword, text in types.items() if text != "None"}
+
+    def _is_of_call(self, keyword: Identifier, type_text: str | None) -> bool:
+        """Return whether this may be the type of a keyword's whole call.
+
+        pyrefly gives that for the arguments of a class whose constructor it cannot see.
+        """
+        call = self._calls.of(keyword)
+        callee = self._parsed.node_at(*call.callee) if call and call.callee else None
+        return bool(
+            callee and type_text and normalise_type(type_text) == self._parsed.source(callee)
+        )
 
     def _inferred_types(
         self, parameters: dict[Identifier, Target | None]

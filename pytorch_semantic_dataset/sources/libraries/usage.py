@@ -25,6 +25,7 @@ _IMPORTS = Table(TREES, "library-imports", _ImportTable, code=[__name__])
 
 _TEST_MODULE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 _TEST_WITH_FIXTURE = re.compile(r"\bdef test\w*\(\s*(?:self\s*,\s*)?(?!self\b)\w")
+_TAKES_MOCKER = re.compile(r"[(,]\s*mocker\s*[,:)]")
 # The first line of a statement at the top of a module, and whether it begins with one of the words
 # whose block is not run by an import.
 _TOP_STATEMENT = re.compile(r"^(?:(def |async |class |if __name__)|[a-zA-Z_])", re.MULTILINE)
@@ -33,14 +34,14 @@ _TOP_STATEMENT = re.compile(r"^(?:(def |async |class |if __name__)|[a-zA-Z_])", 
 def foreign_imports(tree: SourceTree) -> set[str]:
     """Return the dotted names that a source imports from outside itself and the standard library.
 
-    A test that takes a fixture uses pytest without importing it.
+    A test that takes a fixture uses pytest, and perhaps pytest-mock, without an import.
     """
     names = set()
     for file in tree.files:
         text = tree.layout.read(file.path)
         names |= {".".join(found.parts) for found in imports_in(text) if not found.level}
         if _TEST_MODULE.search(file.path) and _TEST_WITH_FIXTURE.search(text):
-            names.add("pytest")
+            names |= {"pytest", "pytest_mock"} if _TAKES_MOCKER.search(text) else {"pytest"}
     tops = set(map(top_of, names)) - STANDARD_MODULES
     foreign = {top for top in tops if not has_module(tree, top)}
     return {name for name in names if top_of(name) in foreign}

@@ -331,6 +331,8 @@ def test_names_have_the_types_that_the_framework_gives_them(source, group):
 
 def test_definitions_come_from_the_real_libraries(source):
     assert source.record("views.py", "slug.upper", "upper")["module"] == "builtins"
+    column = source.record("shop.py", "label = db.Column", "Column")
+    assert column["docstring"] == "Represents a column in a database table."
     assert "404" in source.record("shop.py", "found =", "first_or_404")["docstring"]
     assert source.defining_line("shop.py", "found.label", "label").startswith("label = db.Column")
     assert source.defining_line("shop.py", "found.label", "tree").startswith("pears =")

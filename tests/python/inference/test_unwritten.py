@@ -162,6 +162,23 @@ FILES = {
         def with_sentinel(fallback=MISSING):  #: fallback: ?
             return fallback == MISSING or fallback + "!"
     """,
+    "unseen_base.py": """
+        from somewhere_unseen import Model
+
+
+        class Profile(Model):
+            table = "profiles"
+
+
+        class Empty(Model): ...
+
+
+        def rate(score): return 0.5
+
+
+        made = Profile(name="a", rank=rate(1))  #: made: Profile; name: str; rank: float
+        Empty(name="a", rank=rate(1))  #: name: str; rank: ?
+    """,
     "tables.py": """
         def one():
             return 1

@@ -1,5 +1,6 @@
 """pyrefly on copies of the source and its libraries that have the inferred types written into them."""
 
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -63,10 +64,16 @@ class HintedResolver:
         return [self._hints.as_shown(one) if isinstance(one, str) else one for one in found]
 
     def locate(self, identifiers: Sequence[Identifier]) -> list[list[DefinitionLocation] | Failure]:
-        return [
-            answer if answer is Failure.FAILED else list(filter(None, map(self._original, answer)))
-            for answer in self._pyrefly.locate(list(map(self._patched, identifiers)))
-        ]
+        patched = list(map(self._patched, identifiers))
+        found = self._pyrefly.locate(patched)
+        answers = list(map(self._originals, found))
+        # A name that only a patch defines may stand for a real class or function, as `db.Column` does.
+        aliases = [index for index, answer in enumerate(answers) if found[index] and not answer]
+        real = self._pyrefly.locate_types([patched[index] for index in aliases]) if aliases else []
+        for index, answer in zip(aliases, map(self._originals, real), strict=True):
+            if answer is not Failure.FAILED:
+                answers[index] = [one for one in answer if _defines(one, patched[index].name)]
+        return answers
 
     def close(self) -> None:
         self._pyrefly.close()
@@ -78,6 +85,11 @@ class HintedResolver:
         line, column = stand_in or self._open_map.patched(position)
         return identifier._replace(line=line, column=column)
 
+    def _originals(
+        self, found: list[DefinitionLocation] | Failure
+    ) -> list[DefinitionLocation] | Failure:
+        return found if found is Failure.FAILED else list(filter(None, map(self._original, found)))
+
     def _original(self, location: DefinitionLocation) -> DefinitionLocation | None:
         if location.file is None:
             return location
@@ -86,6 +98,14 @@ class HintedResolver:
             return location._replace(file=file)
         position = self._position_map(file).original(location.position)
         return DefinitionLocation(file, *position, location.module) if position else None
+
+
+@lru_cache(maxsize=2**10)
+def _defines(location: DefinitionLocation, name: str) -> bool:
+    if location.file is None or location.is_module:
+        return location.module.rpartition(".")[2] == name
+    line = read_copy(location.file).split("\n")[location.line - 1]
+    return bool(re.match(rf"{name}\b", line[location.column :]))
 
 
 def _moved(file: Path, folders: Mapping[Path, Path]) -> Path:

@@ -111,6 +111,13 @@ class PyreflyResolver:
         replies = self._editor.ask_at("definition", self._places(identifiers))
         return list(map(self._locations, replies))
 
+    def locate_types(
+        self, identifiers: Sequence[Identifier]
+    ) -> list[list[DefinitionLocation] | Failure]:
+        """Return where the class or function is defined that each identifier is, or is an instance of."""
+        replies = self._editor.ask_at("typeDefinition", self._places(identifiers))
+        return list(map(self._locations, replies))
+
     def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
         return self._editor.members_at(self._places(identifiers))
 
