@@ -20,11 +20,13 @@ class Solution(NamedTuple):
     Attributes:
         attributes: Those of which an analyzer would see only a part, each with its first store.
         shared: The type of each variable that is also assigned under `global` or `nonlocal`.
+        items: What is put into the container that each variable holds.
     """
 
     types: dict[Slot, Types]
     attributes: dict[AttributeSlot, Position]
     shared: dict[VariableSlot, Types]
+    items: Mapping[VariableSlot, Types]
 
 
 def solve_flows(graph: FlowGraph, judge: Judge) -> Solution:
@@ -48,7 +50,7 @@ def solve_flows(graph: FlowGraph, judge: Judge) -> Solution:
         if isinstance(slot, AttributeSlot) and slot.into == "attribute"
         if slot in settled or _is_seen_in_part(slot, types[slot], inflows)
     }
-    return Solution(types, attributes, graph.shared)
+    return Solution(types, attributes, graph.shared, graph.items)
 
 
 def _hand_clues_back(inflows: Mapping[Slot, Inflow]) -> None:

@@ -23,7 +23,7 @@ from .calls import CONSTRUCTORS
 from .findings import Attribute, Cast, Declared, Finding, Narrowed, Specialised, Visible
 from .flow import Solution
 from .inflows import AttributeSlot, Slot, VariableSlot
-from .outline import Insertion, ParameterOutline, Use, VariableOutline
+from .outline import Expression, Insertion, ParameterOutline, Use, VariableOutline
 from .program import ClassNode, FunctionNode, Program
 from .types import CALLABLE, NONE, STR, UNKNOWN, Type, Types, qualified_text, results_of, union
 
@@ -185,10 +185,24 @@ class _FileWriter:
             slot = VariableSlot(self._path, variable.position)
             if UNKNOWN not in solution.types.get(slot, {UNKNOWN}):
                 self.assign(variable, solution.types[slot])
+            elif slot in solution.items:
+                self._add_items(variable, solution.items[slot])
             # The analyzer sees only what the variable's own scope assigns.
             if shared := solution.shared.get(slot):
                 statement = f"{UNDEFINED} and ({variable.name} := {self._value_of(shared)})"
                 self._insert(variable.after, statement)
+
+    def _add_items(self, variable: VariableOutline, items: Types) -> None:
+        """Widen a container to all that is put into it. The analyzer keeps to its first items."""
+        container, *others = self._program.types_of(self._path, Expression(variable.position)) or [
+            UNKNOWN
+        ]
+        if others or container.name not in _CONTAINERS or not container.arguments:
+            return
+        *keys, held = container.arguments
+        new = {one.name for one in items} - {one.name for one in held} - {UNKNOWN.name}
+        if new and UNKNOWN not in held:
+            self.assign(variable, union(container._replace(arguments=(*keys, held | items))))
 
     def add_attribute(self, cls: ClassNode, attribute: Attribute) -> None:
         annotation = self._types.annotation(attribute.types)

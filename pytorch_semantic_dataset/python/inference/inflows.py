@@ -63,6 +63,7 @@ class FlowGraph:
         inflows: What is put into each slot.
         stated: The slots whose docstring or place says all that they may hold.
         shared: What is assigned to each variable under `global` or `nonlocal`.
+        items: What is put into the container that each variable holds.
         first_stores: Where each class first stores each of its attributes.
     """
 
@@ -75,6 +76,7 @@ class FlowGraph:
         self.stated: set[Slot] = set()
         self._callees: dict[Hashable, set[Callee]] = {}
         self.shared: dict[VariableSlot, Types] = {}
+        self.items: dict[VariableSlot, Types] = defaultdict(frozenset)
         self.first_stores: dict[tuple[ClassNode, str], Position] = {}
         # The calls that unpack each variable.
         self._unpacking: dict[Slot, list[CallSite]] = defaultdict(list)
@@ -129,6 +131,8 @@ class FlowGraph:
         for store in outline.stores:
             self._add_store(path, store)
         for left, operator, right, _, owner in outline.operations:
+            if operator == "[]=" and left.variable:
+                self.items[VariableSlot(path, left.variable)] |= program.types_of(path, right)
             for subject, other, is_left in ((left, right, True), (right, left, False)):
                 if slot := self._slot_of(path, subject, owner):
                     types = program.types_of(path, other)

@@ -258,7 +258,8 @@ class Operation(NamedTuple):
 
     Attributes:
         operator: The operator, without the `=` of an augmented assignment. It is "or" for stand-ins,
-            "[]" for an index, ":" for a bound of a slice, and "=" if the result is just `left`.
+            "[]" for an index, ":" for a bound of a slice, "[]=" for an item that is put into a
+            container, and "=" if the result is just `left`.
         result: The expression that can be cast to give it a type, if there is one.
         owner: The dotted name of the class whose `self` is in scope, if any.
     """

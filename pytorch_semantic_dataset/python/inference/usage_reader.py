@@ -100,7 +100,7 @@ class _Reader:
             case "call":
                 self._call(node)
             case "assignment":
-                self._stand_in(node.children[0], right_side(node))
+                self._assignment(node.children[0], right_side(node))
             case "operation":
                 self._operation(node)
             case "subscript":
@@ -134,6 +134,8 @@ class _Reader:
             self._usage(arguments[0]).members.add("__len__")
         elif len(arguments) == 1 and name in (_ITERATING if is_plain else _ITERATING_METHODS):
             self._usage(arguments[0]).members.add("__iter__")
+        elif callee.type == "attribute" and name in ("append", "add"):
+            self._add_item(callee.children[0], arguments[0])
 
     def _tried(self, statement: Node) -> None:
         """Note that the only statement of a `try` tests types, if it may fail for the wrong ones."""
@@ -144,10 +146,24 @@ class _Reader:
             for name in captures("[(identifier) (attribute)] @name", statement).get("name", ()):
                 self._usage(name).uses.add(Use.TYPE_TESTED)
 
-    def _stand_in(self, target: Node, value: Node | None) -> None:
+    def _assignment(self, target: Node, value: Node | None) -> None:
+        if value is None:
+            return
+        if target.type != "subscript":
+            self._stand_in(target, value)
+        elif target.children[2].type != "slice":
+            self._add_item(target.children[0], value)
+
+    def _add_item(self, container: Node, item: Node) -> None:
+        if self._variable(container):
+            self._add_operation(
+                self._expressions.read(container), "[]=", self._expressions.read(item)
+            )
+
+    def _stand_in(self, target: Node, value: Node) -> None:
         """Note the `[]` of `if items is None: items = []`, which is what a caller would pass."""
         earlier = self._variable(target)
-        if value is None or not isinstance(earlier, ParameterOutline):
+        if not isinstance(earlier, ParameterOutline):
             return
         is_tested = earlier.usage.uses & {Use.COMPARED_WITH_NONE, Use.TRUTH_TESTED}
         if is_tested and not re.search(rf"(?<![\w.]){earlier.name}\b", self._parsed.source(value)):

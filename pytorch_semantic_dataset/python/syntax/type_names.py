@@ -270,6 +270,9 @@ def _generic(name: str, inside: str, depth: int) -> set[str]:
             alternatives |= _alternatives(part, depth)
         return alternatives
     arguments = _arguments(inside, depth)
+    # What `functools.wraps` returns is a function. This class exists only in its stub.
+    if name == "_Wrapped" and len(arguments) == 4:
+        name, arguments = "Callable", arguments[2:]
     if name == "Callable" and len(arguments) == 2:
         parameters, result = arguments
         return {f"({parameters.removeprefix('[').removesuffix(']')}) -> {result}"}

@@ -195,6 +195,9 @@ FILES = {
         changed = [1, "a"]
         changed.reverse()
         third = changed[1]  #: third: int | str
+        fields = dict.fromkeys("ab", "text")
+        fields["a"] = 0.5
+        field = fields[input()]  #: field: float | str
         deleted = [1, "a", 2]
         del deleted[0]
         fourth = deleted[1]  #: fourth: int | str
@@ -211,6 +214,14 @@ FILES = {
         def preset(fixed, later): ...  #: fixed: int; later: ?
 
 
+        def logged(function):
+            @functools.wraps(function)
+            def wrapper(text: str) -> int: ...
+
+            return wrapper
+
+
+        length = logged(len)  #: length: (text: str) -> int
         map(shout, ["a"])
         sorted([0.5], key=rank)
         functools.reduce(fold, [1, 2])
