@@ -113,6 +113,14 @@ class Clues:
         elif operator in _JOINS_ITS_LIKE and other <= _PLAIN:
             self.suggested |= {("operand", WEAK, one) for one in other}
 
+    def allowed_none(self, types: Iterable[Type]) -> Types:
+        """Return None if the code allows for it beside values of these types, and else nothing."""
+        uses = self.usage.uses
+        # Only a built-in value is commonly false without being None, and that is not handed back.
+        is_built_in = all(one.name.startswith("builtins.") for one in types)
+        is_tested = Use.TRUTH_TESTED in uses and (Use.RETURNED in uses or not is_built_in)
+        return union(NONE) if is_tested or Use.COMPARED_WITH_NONE in uses else union()
+
     def of_use(self) -> "Clues":
         """Return a copy of the clues that also hold for whatever is put into this slot."""
         # Behind a test of its type, each use may be of another class.
@@ -147,7 +155,9 @@ class Judge:
         # A helper that only looks whether there is a value, or hands it back, takes anything.
         is_used = usage.members or clues.suggested or clues.default - _NO_CLASS
         takes_any = not is_used and usage.uses & {Use.COMPARED_WITH_NONE, Use.RETURNED}
-        if takes_any or Use.TYPE_TESTED in usage.uses or len(known) > _MAX_SUGGESTED:
+        has_sentinel = UNKNOWN in clues.default
+        is_open = takes_any or has_sentinel or Use.TYPE_TESTED in usage.uses
+        if is_open or len(known) > _MAX_SUGGESTED:
             return None
         weights: dict[str, dict[str, int]] = defaultdict(dict)
         named: dict[str, set[Type]] = defaultdict(set)
@@ -166,9 +176,7 @@ class Judge:
             # Whatever class may be called, a function would do as well.
             if is_unopposed and 2 * weight - votes.total() >= STRONG and family != CLASS_OBJECT:
                 found = frozenset(self._members.widest(one, usage, path) for one in named[family])
-                return _with_none(
-                    union(_MAPPING) if found == {_DICT} and not known else found, usage
-                )
+                return union(_MAPPING) if found == {_DICT} and not known else found
         return None
 
     def protocol(self, clues: Clues, types: Types, path: str) -> Types | None:
@@ -179,14 +187,14 @@ class Judge:
         if not all(self._members.fit(one, usage, path) for one in types - _NO_CLASS):
             return None
         if "__call__" in members:
-            return _with_none(union(Type(CALLABLE)), usage)
+            return union(Type(CALLABLE))
         if members & {"keys", "items", "values"} and self._members.fit(_DICT, usage, path):
-            return _with_none(union(_MAPPING), usage)
+            return union(_MAPPING)
         if len(clues.bounds) == 1:
             return min(clues.bounds)
         # A call that suggests a class would not accept a mere iterable.
         if "__iter__" in members and members <= PROTOCOL_MEMBERS and not clues.suggested:
-            return _with_none(union(Type("typing.Iterable")), usage)
+            return union(Type("typing.Iterable"))
         return None
 
     def _suggestions(self, clues: Clues, known: Types) -> Iterator[tuple[str, int, Types]]:
@@ -222,10 +230,3 @@ class Judge:
 def _is_standard(one: Type) -> bool:
     module = one.name.partition(".")[0]
     return module in STANDARD_MODULES or module in (UNKNOWN.name, "_typeshed")
-
-
-def _with_none(types: Types, usage: Usage) -> Types:
-    # Only a built-in value is commonly false without being None.
-    is_built_in = all(one.name.startswith("builtins.") for one in types)
-    is_tested = Use.TRUTH_TESTED in usage.uses and not is_built_in
-    return types | {NONE} if is_tested or Use.COMPARED_WITH_NONE in usage.uses else types

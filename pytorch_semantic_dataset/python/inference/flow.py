@@ -33,6 +33,9 @@ def solve_flows(graph: FlowGraph, judge: Judge) -> Solution:
     """Return the type of every slot. What the judge concludes is added to the graph."""
     inflows, settled = graph.inflows, set(graph.stated)
     _hand_clues_back(inflows)
+    # A docstring tends to leave out the None that the code allows for.
+    for slot in settled:
+        inflows[slot].types |= inflows[slot].clues.allowed_none(inflows[slot].types)
     types = _propagate(inflows, settled)
     # What is settled flows on, and so may settle more. Protocols are a last resort.
     for conclude in (judge.conclude, judge.conclude, judge.protocol):
@@ -41,7 +44,7 @@ def solve_flows(graph: FlowGraph, judge: Judge) -> Solution:
             path = slot.path if isinstance(slot, VariableSlot) else slot.owner.path
             is_open = UNKNOWN in types[slot] or types[slot] == {NONE}
             if is_open and (found := conclude(inflow.clues, types[slot], path)):
-                inflow.types |= found
+                inflow.types |= found | inflow.clues.allowed_none(found)
                 settled.add(slot)
         types = _propagate(inflows, settled)
     attributes = {

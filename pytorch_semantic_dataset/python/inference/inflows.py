@@ -292,7 +292,8 @@ class FlowGraph:
             clues.guessed.clear()
         elif not clues.count or clues.guessed:
             is_open = True
-        if UNKNOWN not in stated:
+        # A docstring tends to leave out a sentinel that is the default.
+        if UNKNOWN not in stated | clues.default:
             self.stated.add(slot)
         elif is_open:
             inflow.types.add(UNKNOWN)

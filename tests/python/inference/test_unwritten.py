@@ -156,6 +156,17 @@ FILES = {
 
         exists(1), exists(2), exists(session)
         size, title = default(1, 2), default("a", "b")  #: size: int; title: str
+        def tidied(path, scheme=object()):  #: path: str | None; scheme: ?
+            '''Tidy an address.
+
+            :param str path: Its path.
+            :param str scheme: Its scheme.
+            '''
+            if not path:
+                return path
+            return path.strip()
+
+
         MISSING = "missing"
 
 
