@@ -57,7 +57,7 @@ LIBRARIES = {
         Package("pycparser==2.22", "pycparser", "tests"),
         Package("jmespath==1.0.1", "jmespath", "tests"),
         Package("mistune==2.0.5", "mistune", "tests"),
-        Package("Cerberus==1.3.4", "cerberus", "cerberus/tests"),
+        Package("Cerberus==1.3.4", "cerberus", "cerberus/tests", ("setuptools==69.5.1",)),
         Package("python-slugify==5.0.2", "slugify", "test.py", ("text-unidecode==1.3",)),
         Package("hyperframe==5.2.0", "hyperframe", "test"),
         Package("tomlkit==0.13.2", "tomlkit", "tests", is_annotated=True),

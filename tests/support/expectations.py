@@ -26,7 +26,9 @@ class Analysed:
                     name, _, wanted = claim.partition(": ")
                     key = path, number, name
                     expected[key], found[key] = wanted, self._last[key]["type"] or "Unknown"
-                    if wanted == "?" and {"Unknown", "Any", "object"} & set(found[key].split(" | ")):
+                    if wanted == "?" and {"Unknown", "Any", "object"} & set(
+                        found[key].split(" | ")
+                    ):
                         found[key] = "?"
         assert expected
         assert found == expected

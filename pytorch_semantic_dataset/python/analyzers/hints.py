@@ -122,9 +122,12 @@ class Hints:
             lambda match: self.type_variables.get(match[1], match[0]), type_text
         )
 
-    def as_shown(self, type_text: str) -> str:
-        """Return an analyzer's type without any name that the patches made up."""
-        return _MARKS.sub("", self.spelled_out(type_text)) if PREFIX in type_text else type_text
+    def as_shown(self, type_text: str) -> str | None:
+        """Return an analyzer's type without the patches' own names, or None if it cannot do without."""
+        if PREFIX not in type_text:
+            return type_text
+        shown = _MARKS.sub("", self.spelled_out(type_text))
+        return None if re.search(rf"\b{PREFIX}", shown) else shown
 
     def extra_code(self) -> dict[str, str]:
         """Return, by path, code that has a file's added imports, and changes if its patches do."""

@@ -193,6 +193,8 @@ class _Parametrized:
     ) -> None:
         written = text_of(names)
         listed = re.findall(r"\w+", written) if written else _strings(names)
+        if not listed:
+            return
         is_one_value = written is not None and "," not in written
         columns = self.columns(path, cases, None if is_one_value else len(listed))
         indirect = call.keyword("indirect")

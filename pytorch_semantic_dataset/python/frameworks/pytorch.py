@@ -4,18 +4,22 @@ from collections.abc import Iterator
 
 from ..inference.findings import Attribute, Cast, Declared, Expected, Finding, Framework, Supplied
 from ..inference.members import PROTOCOL_MEMBERS
-from ..inference.outline import CallContext, CallSite
+from ..inference.outline import CallContext, CallSite, Expression
 from ..inference.program import ClassNode, FunctionNode, Program
-from ..inference.types import FLOAT, INT, NONE, UNKNOWN, Type, items_of, results_of, union
+from ..inference.types import CALLABLE, FLOAT, INT, NONE, UNKNOWN, Type, items_of, results_of, union
 
 _TENSOR = Type("torch._tensor.Tensor")
 _DATASET = "torch.utils.data.dataset.Dataset"
 _FUNCTION = "torch.autograd.function.Function"
 _MODULE_DICT = "torch.nn.modules.container.ModuleDict"
 _MODULE_LIST = "torch.nn.modules.container.ModuleList"
+_SEQUENTIAL = "torch.nn.modules.container.Sequential"
+_CONTAINERS = ("ModuleDict", "ModuleList", "Sequential")
 _REGISTERING = ("register_buffer", "register_parameter", "register_module", "add_module")
 # Their stubs make them classes, but they give plain tensors.
 _LEGACY_CONSTRUCTORS = [f"{of}Tensor" for of in ("Bool", "Byte", "Double", "Float", "Int", "Long")]
+# With any other name, the first parameter of `forward` may as well be a batch or a text.
+_FOR_TENSORS = ("x", "input", "hidden_states", "grad_output")
 # The bases from other libraries are modules too, though their own bases cannot be seen from here.
 _BASE_ENDINGS = ("LightningModule", "PreTrainedModel")
 
@@ -64,11 +68,9 @@ def handle_torch_function(*args, **kwargs) -> _hint_typing.Never: ...
     "torch": """
 import typing as _hint_typing
 @_hint_typing.overload
-def compile(model: None = None, **options) -> "_hint_Compiler": ...
+def compile[M](model: None = None, **options) -> _hint_typing.Callable[[M], M]: ...
 @_hint_typing.overload
 def compile[M](model: M, **options) -> M: ...
-class _hint_Compiler:
-    def __call__[M](self, model: M) -> M: ...
 """,
     # These end in functions without stubs.
     "torch._tensor": """
@@ -133,12 +135,14 @@ def _find(program: Program) -> Iterator[Finding]:
         elif _is_module(cls):
             yield from _given_a_tensor(cls.method("forward"))
             yield from _hyperparameters(program, cls)
-    for path, call, context in program.calls_named("ModuleDict", "ModuleList"):
+    for path, call, context in program.calls_named(*_CONTAINERS):
         made = {one.name for one in program.instances(path, call.callee)}
         if made == {_MODULE_DICT}:
             yield from _named_modules(program, path, call, context)
         elif made == {_MODULE_LIST}:
             yield from _appended_modules(program, path, call, context)
+        elif made == {_SEQUENTIAL} and call.positional:
+            yield from _last_module(program, path, call.positional[-1], context)
     for path, call, _ in program.calls_named(*_REGISTERING):
         if call.callee.own_attribute and call.owner:
             yield from _registered(program, program.classes[path, call.owner], call)
@@ -158,7 +162,7 @@ def _given_a_tensor(methods: list[FunctionNode]) -> Iterator[Expected]:
             members = parameter.usage.members
             # What is only unpacked or indexed is as often a list of tensors.
             if not (members and members <= PROTOCOL_MEMBERS):
-                yield Expected(method, parameter, _TENSOR)
+                yield Expected(method, parameter, _TENSOR, is_strong=parameter.name in _FOR_TENSORS)
 
 
 def _hyperparameters(program: Program, cls: ClassNode) -> Iterator[Expected]:
@@ -188,16 +192,30 @@ def _appended_modules(
 ) -> Iterator[Cast]:
     """Give an attribute's `ModuleList` the classes of what is appended to it."""
     name = context.target and context.target.own_attribute
-    appended = [
-        program.types_of(path, store.value)
-        for store in program.outlines[path].stores
-        if (store.name, store.owner, store.into) == (name, call.owner, "item")
+    stores = [
+        one for one in program.outlines[path].stores if (one.name, one.owner) == (name, call.owner)
     ]
-    if appended:
-        first = (items_of(program.types_of(path, value)) for _, value in call.arguments)
-        yield Cast(
-            path, context.span, union(Type(_MODULE_LIST, (union().union(*first, *appended),)))
-        )
+    added = [program.types_of(path, store.value) for store in stores if store.into == "item"]
+    # It is also assigned elsewhere, as with `+=`.
+    if len(stores) > len(added) + 1:
+        added.append(union(UNKNOWN))
+    if added:
+        added += [items_of(program.types_of(path, value)) for _, value in call.arguments]
+        yield Cast(path, context.span, union(Type(_MODULE_LIST, (union().union(*added),))))
+
+
+def _last_module(
+    program: Program, path: str, last: Expression, context: CallContext
+) -> Iterator[Cast]:
+    """Let a `Sequential` give what its last module does, where that is known to be no tensor."""
+    types = program.types_of(path, last)
+    forwards = [one for cls in program.classes_in(types, path) for one in cls.method("forward")]
+    results = union().union(*(results_of(program.signature_of(one)) for one in forwards))
+    if any(one.name.endswith(("rnn.RNN", "rnn.GRU", "rnn.LSTM")) for one in types):
+        results = union(Type("builtins.tuple"))
+    if results - {_TENSOR, UNKNOWN}:
+        forward = Attribute("forward", union(Type(CALLABLE, (results,))), context.span[0])
+        yield Cast(path, context.span, union(Type(_SEQUENTIAL)), [forward])
 
 
 def _registered(program: Program, cls: ClassNode, call: CallSite) -> Iterator[Declared]:
@@ -231,7 +249,7 @@ def _is_module(cls: ClassNode) -> bool:
 FRAMEWORK = Framework(
     overlays=_OVERLAYS,
     only_with="torch",
-    calls=("ModuleDict", "ModuleList", "apply", *_REGISTERING, *_LEGACY_CONSTRUCTORS),
+    calls=(*_CONTAINERS, "apply", *_REGISTERING, *_LEGACY_CONSTRUCTORS),
     find=_find,
     members={cls: frozenset(members.split()) for cls, members in _MEMBERS.items()},
     absorbing=(_TENSOR.name, "numpy.ndarray"),

@@ -98,9 +98,7 @@ class Clues:
     def add_operation(self, operator: str, other: Types, is_left: bool) -> None:
         """Note that it is an operand of an `Operation`, beside one of a known type."""
         names = {one.name for one in other}
-        if operator == "[]" and is_left and other == {STR}:
-            self.usage.members.add("keys")
-        elif operator == ":" and not is_left:
+        if operator == ":" and not is_left:
             self.suggested.add(("index", STRONG, INT))
         elif operator == "[]" and not is_left and names.issubset(_INDEXED_BY_INT):
             self.suggested.add(("index", WEAK, INT))

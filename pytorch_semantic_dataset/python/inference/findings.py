@@ -24,6 +24,7 @@ class Expected(NamedTuple):
     function: FunctionNode
     parameter: ParameterOutline
     type: Type
+    is_strong: bool = True
 
 
 class Narrowed(NamedTuple):

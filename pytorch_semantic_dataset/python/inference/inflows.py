@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..syntax.tree import Position
 from .calls import CONSTRUCTORS, Argument, Callee, bind_arguments, find_callees
-from .clues import STRONG, Clues
+from .clues import STRONG, WEAK, Clues
 from .docstrings import parse_documented
 from .findings import Expected, Explained, Finding, Invoked, Supplied
 from .outline import AttributeStore, CallSite, Expression, ParameterOutline, Use
@@ -146,9 +146,9 @@ class FlowGraph:
                 inflow = self.inflows[VariableSlot(function.path, parameter.position)]
                 inflow.types |= types
                 inflow.clues.count += 1
-            case Expected(function, parameter, expected) if not parameter.is_annotated:
+            case Expected(function, parameter, expected, is_strong) if not parameter.is_annotated:
                 clues = self.inflows[VariableSlot(function.path, parameter.position)].clues
-                clues.suggested.add(("custom", STRONG, expected))
+                clues.suggested.add(("custom", STRONG if is_strong else WEAK, expected))
 
     def _add(self, slot: Slot, argument: Argument, is_only_receiver: bool) -> None:
         """Put a value into a slot. Unless it `is_only_receiver`, the value may go elsewhere instead."""

@@ -18,6 +18,10 @@ _KEEPS_ITS_CLASS = {
     "builtins.list": ("+",),
     "builtins.tuple": ("+",),
 }
+# With these, comparing a column with a string gives a column, and so does adding it to one.
+_COLUMN_LIBRARIES = {
+    "dask", "numpy", "pandas", "peewee", "polars", "pyspark", "sqlalchemy", "sqlmodel", "xarray",
+}  # fmt: skip
 
 
 def cast_operations(
@@ -38,6 +42,8 @@ def cast_operations(
             types = earlier.get((path, operand.variable), types)
         return types - {NONE}
 
+    imports = (dotted for outline in program.outlines.values() for _, dotted in outline.imports)
+    has_columns = any(dotted.partition(".")[0] in _COLUMN_LIBRARIES for dotted in imports)
     for path, outline in program.outlines.items():
         for left, operator, right, result, _ in outline.operations:
             if result is None or result.span is None:
@@ -45,27 +51,47 @@ def cast_operations(
             observed = program.types_of(path, result)
             if operator == "=":
                 item = program.types_of(path, left)
-                if UNKNOWN not in item and len(observed) > len(item):
+                # A None holds the place of what other code will put there.
+                if not item & {UNKNOWN, NONE} and len(observed) > len(item):
                     program.cast(path, result.span, item, is_call=False)
                     yield Cast(path, result.span, item)
                 continue
             if UNKNOWN not in observed:
                 continue
             operands = types_of(path, left), types_of(path, right)
-            if found := _result(*operands, operator, absorbing):
-                program.cast(path, result.span, union(found), is_call=False)
+            is_unknown = any(UNKNOWN in one for one in operands)
+            found = _absorbed(operands, operator, absorbing)
+            if not (found or (has_columns and is_unknown and operator in ("+", *COMPARISONS))):
+                found = _plain_result(operands, operator, right)
+            if found:
+                program.cast(path, result.span, found, is_call=False)
                 # Without a position, it may only seem to be unknown.
-                if result.position or operator == "**" or any(UNKNOWN in one for one in operands):
-                    yield Cast(path, result.span, union(found))
+                if result.position or operator == "**" or is_unknown:
+                    yield Cast(path, result.span, found)
 
 
-def _result(left: Types, right: Types, operator: str, absorbing: Collection[str]) -> Type | None:
-    sure = [next(iter(side)).name for side in (left, right) if len({one.name for one in side}) == 1]
-    if name := next((name for name in sure if name in absorbing), None):
-        return Type(name)
+def _absorbed(operands: tuple[Types, Types], operator: str, absorbing: Collection[str]) -> Types:
+    names = [name for name in _only_classes(operands) if name in absorbing]
+    # The product of two of NumPy's vectors is a number.
+    is_product = operator == "@" and any(name.startswith("numpy.") for name in names)
+    return union(Type(names[0])) if names and not is_product else union()
+
+
+def _plain_result(operands: tuple[Types, Types], operator: str, right: Expression) -> Types:
+    classes, both = _only_classes(operands), operands[0] | operands[1]
     if operator in COMPARISONS:
-        return BOOL if STR.name in sure or left | right <= NUMBERS else None
-    if left and right and left | right <= NUMBERS and operator in ARITHMETIC:
-        return FLOAT if FLOAT in left | right or operator == "/" else INT
-    name = next((name for name in sure if operator in _KEEPS_ITS_CLASS.get(name, ())), None)
-    return Type(name) if name else None
+        return union(BOOL) if STR.name in classes or both <= NUMBERS else union()
+    if all(operands) and both <= NUMBERS and operator in ARITHMETIC:
+        if FLOAT in both or operator == "/":
+            return union(FLOAT)
+        # An exponent that is computed may be negative.
+        is_computed = operator == "**" and not (right.name or right.known_type)
+        return union(INT, FLOAT) if is_computed else union(INT)
+    keeping = [name for name in classes if operator in _KEEPS_ITS_CLASS.get(name, ())]
+    return union(*map(Type, keeping[:1]))
+
+
+def _only_classes(operands: tuple[Types, Types]) -> list[str]:
+    """Return the class of each operand that has just one."""
+    names = ({one.name for one in types} for types in operands)
+    return [min(own) for own in names if len(own) == 1]

@@ -1,5 +1,6 @@
 """Read a file's outline from its syntax tree."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import chain
@@ -41,6 +42,8 @@ _ADD_ONE_ITEM = ("append", "add", "appendleft")
 _ADD_ITEMS = ("extend", "update", "insert", "setdefault")
 # The statement in whose block a name holds, by the syntax that binds it.
 _BLOCK_OF = {"for_statement": "for_statement", "as_pattern": "with_statement"}
+# Code that gives a dict of some name another item.
+_CHANGE = r"\b{}(?:\[.*\] *=[^=]|\.update\(| *\|=)"
 _STARS: dict[str, Literal["*", "**"]] = {"list_splat": "*", "dictionary_splat": "**"}
 # A value for which no expression stands.
 _UNSEEN = Expression(None)
@@ -314,14 +317,18 @@ class _Reader:
         """Return the arguments that `*node` or `**node` gives, one by one if they are written out."""
         value = self._expressions.only_value(node)
         items = self._expressions.items(value)
-        # A list that has a name may have grown since.
-        is_whole = value == node or value.type != "list"
-        has_stars = any(item.type in _STARS for _, item, _ in items)
-        if stars == "*" and items and is_whole and not has_stars:
-            return [("", self._expressions.read(item)) for _, item, _ in items]
-        if not items or stars == "*":
+        if stars == "*":
+            # A list that has a name may have grown since.
+            is_whole = value.type in SEQUENCES and (value == node or value.type != "list")
+            is_whole = is_whole and not any(item.type in _STARS for _, item, _ in items)
+        else:
+            name = re.escape(self._parsed.source(node))
+            is_whole = value == node or not re.search(_CHANGE.format(name), self._parsed.text)
+        if not (items and is_whole):
             return [(stars, self._expressions.read(node))]
-        # Other keys may have been added since.
+        if stars == "*":
+            return [("", self._expressions.read(item)) for _, item, _ in items]
+        # The parameters that are left may get items that were not read.
         rest = stars, Expression(None, known_type=EMPTY_CONTAINERS["{}"])
         return [*((key, self._expressions.read(value)) for key, value, _ in items if key), rest]
 

@@ -175,6 +175,11 @@ FILES = {
         CASES = [("a", 1), ("b", 2)]
         MORE = [1.5]
 
+        @pytest.mark.parametrize(NAMES_FROM_ELSEWHERE, [1, pytest.param(2, id="two")])
+        def test_names_that_are_not_written_out(number):  #: number: ?
+            pass
+
+
         @pytest.mark.parametrize("word, times", [("a", 1), pytest.param("b", None, id="x")])
         @pytest.mark.parametrize("basket", [-1, 2])
         def test_written(word, times, basket):  #: word: str; times: int | None; basket: int

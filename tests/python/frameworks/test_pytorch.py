@@ -110,6 +110,24 @@ FILES = {
             return movable.cuda(), movable.half(), numbers.shape, numbers.mean()
 
 
+        class Reads(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.steps = nn.Sequential(nn.Linear(2, 2), nn.LSTM(2, 2))
+                self.extra = nn.ModuleList()
+                self.extra.append(Gate())
+                self.extra += [nn.Dropout()]
+
+            def forward(self, texts):  #: texts: ?
+                both = self.steps(torch.ones(2))  #: both: tuple; steps: Sequential
+                first = self.extra[0]  #: first: Module
+
+
+        later = torch.compile(mode="max-autotune")
+        run = nn.Module.__call__
+        compiled = later(Gate())  #: compiled: Gate
+
+
         class Relay:
             def forward(self, message):  #: message: ?
                 return message

@@ -42,6 +42,16 @@ FILES = {
         mixed = [1, "a"]
         either(*mixed)
         make("a", scale=2.0)
+
+
+        def resized(height): ...  #: height: ?
+        def keyed(key): ...  #: key: ?
+
+
+        changed = dict(height=1)
+        changed["height"] = "auto"
+        resized(**changed)
+        keyed(*{"a": 1})
     """,
     "lambdas.py": """
         def apply(function):
@@ -136,6 +146,7 @@ FILES = {
             text = json.load(stream)  #: text: str
             message = "%s" % stream  #: message: str
             stream.archive(1)
+            tiny = 10 ** -len(text)  #: tiny: float | int
             return text.splitlines()
 
 
@@ -280,6 +291,18 @@ def analysed(tmp_path_factory):
 @pytest.mark.parametrize("path", [path for path, code in FILES.items() if "#: " in code])
 def test_types(analysed, path):
     analysed[0].check(path)
+
+
+def test_an_operator_may_make_a_column_where_the_source_has_tables(tmp_path):
+    code = """
+        import pandas
+
+        table = pandas.read_csv("a.csv")  #: table: ?
+        mask = table["kind"] == "a"  #: mask: ?
+        label = "id_" + table["id"]  #: label: ?
+        title = "%s rows" % table  #: title: str
+    """
+    Analysed(tmp_path, {"report.py": code}, "none").check("report.py")
 
 
 def test_every_patched_file_is_valid_python(analysed):

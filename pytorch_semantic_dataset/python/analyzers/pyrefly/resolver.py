@@ -288,7 +288,7 @@ def _without_call(text: str | None, identifier: Identifier) -> str | None:
     if text.startswith("builtins.type["):
         return split_top_level(text, "&")[-1 if is_about_call else 0]
     method = _CALL_METHOD.match(text)
-    if method and method["name"] != identifier.name and not is_about_call:
+    if method and identifier.name not in (method["name"], "__call__") and not is_about_call:
         # The method may be inherited, and only `self` has the instance's own class.
         own_class = split_top_level((method["rest"] or "").partition(") ->")[0], ",")[0]
         return own_class or method["owner"]
