@@ -1,9 +1,10 @@
 """The steps of the inference that need no analyzer."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ...progress import logger
 from ..analyzers.hints import Hints
 from ..project.python_files import importable_names
 from ..reach.import_graph import ImportGraph
@@ -55,7 +56,7 @@ class Inference:
         """Return the hints that follow from one round's program."""
         findings: list[Finding] = []
         for framework in self._frameworks:
-            for finding in framework.find(program):
+            for finding in _found_by(framework, program):
                 findings.append(finding)
                 if isinstance(finding, Cast):
                     types = instance_type(program, finding)
@@ -71,3 +72,16 @@ class Inference:
         solution = solve_flows(graph, Judge(program, self._members))
         self._solved = solution.types
         return write_hints(program, solution, findings, self.first_hints, self._graph.is_imported)
+
+
+def _found_by(framework: Framework, program: Program) -> Iterator[Finding]:
+    """Yield a framework's findings. Code that it cannot read costs only the rest of those."""
+    try:
+        yield from framework.find(program)
+    except Exception as error:
+        name = framework.find.__module__.rpartition(".")[2]
+        logger.warning(
+            "Some uses of %s could not be followed, and may have no types: %r. Please report this.",
+            name,
+            error,
+        )

@@ -5,7 +5,9 @@ import ast
 import pytest
 from expectations import Analysed
 
+from pytorch_semantic_dataset.analysis import inference_rounds
 from pytorch_semantic_dataset.python.analyzers.hints import apply_patches
+from pytorch_semantic_dataset.python.inference.findings import Framework
 from pytorch_semantic_dataset.python.inference.rounds import Inference
 
 FILES = {
@@ -303,6 +305,14 @@ def test_an_operator_may_make_a_column_where_the_source_has_tables(tmp_path):
         title = "%s rows" % table  #: title: str
     """
     Analysed(tmp_path, {"report.py": code}, "none").check("report.py")
+
+
+def test_a_framework_that_fails_costs_only_its_findings(tmp_path, monkeypatch, capsys):
+    failing = Framework(find=lambda program: [program.classes["none"]])
+    monkeypatch.setattr(inference_rounds, "FRAMEWORKS", (failing,))
+    code = "def still_typed(size): ...  #: size: int\nstill_typed(1)\n"
+    Analysed(tmp_path, {"failing.py": code}, "none").check("failing.py")
+    assert "could not be followed, and may have no types: KeyError" in capsys.readouterr().err
 
 
 def test_every_patched_file_is_valid_python(analysed):
