@@ -31,7 +31,7 @@ class Analysed:
                     ):
                         found[key] = "?"
         assert expected
-        assert found == expected
+        assert found == expected, sorted(found.items() - expected.items())
         assert [one for one in self.records if "_hint_" in one["description"]] == []
 
     def record(self, path, code, name):

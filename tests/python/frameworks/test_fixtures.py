@@ -176,7 +176,7 @@ FILES = {
         MORE = [1.5]
 
         @pytest.mark.parametrize(NAMES_FROM_ELSEWHERE, [1, pytest.param(2, id="two")])
-        def test_names_that_are_not_written_out(number):  #: number: ?
+        def test_names_that_are_not_written_out(unlisted):  #: unlisted: ?
             pass
 
 

@@ -307,12 +307,12 @@ def test_an_operator_may_make_a_column_where_the_source_has_tables(tmp_path):
     Analysed(tmp_path, {"report.py": code}, "none").check("report.py")
 
 
-def test_a_framework_that_fails_costs_only_its_findings(tmp_path, monkeypatch, capsys):
+def test_a_framework_that_fails_costs_only_its_findings(tmp_path, monkeypatch, caplog):
     failing = Framework(find=lambda program: [program.classes["none"]])
     monkeypatch.setattr(inference_rounds, "FRAMEWORKS", (failing,))
     code = "def still_typed(size): ...  #: size: int\nstill_typed(1)\n"
     Analysed(tmp_path, {"failing.py": code}, "none").check("failing.py")
-    assert "could not be followed, and may have no types: KeyError" in capsys.readouterr().err
+    assert "could not be followed, and may have no types: KeyError" in caplog.text
 
 
 def test_every_patched_file_is_valid_python(analysed):
