@@ -16,7 +16,6 @@ import os
 import socket
 import sys
 from collections import Counter, defaultdict
-from unittest.mock import NonCallableMock
 
 # A function is looked at on each of its first calls, and after that on one call in so many.
 FIRST_CALLS = 100
@@ -113,7 +112,7 @@ class Tracer:
     def record(self, code, kind, name, value):
         cls = class_of(value)
         # A mock says nothing about the type that it stands in for.
-        if not issubclass(cls, NonCallableMock):
+        if all(base.__name__ != "NonCallableMock" for base in cls.__mro__):
             self.seen[code, kind, name].add(cls)
 
     def facts(self):
