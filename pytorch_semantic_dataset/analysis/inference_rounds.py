@@ -107,7 +107,7 @@ def _run_rounds(
             for task, own in zip(tasks, types, strict=True)
         }
         hints = inference.next_hints(Program(outlines, modules, observed))
-        if hints == fingerprints.hints:
+        if hints == fingerprints.hints and not inference.has_news:
             break
         fingerprints = fingerprints.with_hints(hints)
     return fingerprints, lost

@@ -1,6 +1,6 @@
 """Divide a text into probe batches, as the scanner finishes its lines."""
 
-from ..target import BUILTINS
+from ..target import BUILTINS, KEYWORDS
 from .lines import Line, is_directly_in_class
 
 
@@ -24,6 +24,9 @@ class Batching:
         self._has_unseen_names = False
         # The names that were declared `global` or `nonlocal`.
         self._declared_outer: set[str] = set()
+        # The names that the latest function binds on every path, and those that only a branch does.
+        self._surely_bound: set[str] = set()
+        self._perhaps_bound: set[str] = set()
 
     def end_line(self, blocks: list[Line]) -> None:
         """Take in a finished line. It is the last of `blocks`, after the headers around it."""
@@ -34,6 +37,7 @@ class Batching:
             self.edition += 1
         self._track_containers(line)
         self._track_names(line)
+        self._track_branches(line)
 
     def _affects_lines_above(self, line: Line) -> bool:
         """Return whether a line can change what an analyzer says about the lines above it."""
@@ -57,6 +61,9 @@ class Batching:
         # The next round of a loop sees what this one binds.
         is_in_loop = any(block.may_start_loop for block in self._blocks[:-1])
         if is_in_loop and line.binds_a_name() and not self._binds_only_new_names(line):
+            return True
+        # Where no binding reaches a name, as in another branch, pyrefly joins all of its bindings.
+        if not self._perhaps_bound.isdisjoint(_names_it_may_bind(line)):
             return True
         # An attribute belongs to its class, wherever it is set.
         if is_directly_in_class(self._blocks) and line.binds_a_name():
@@ -103,6 +110,18 @@ class Batching:
         if line.first in ("global", "nonlocal"):
             self._declared_outer.update(filter(str.isidentifier, line.lexemes[1:]))
 
+    def _track_branches(self, line: Line) -> None:
+        names = _names_it_may_bind(line)
+        if line.starts_function:
+            self._surely_bound = set(line.lexemes)
+            if len(self._blocks) == 1 or is_directly_in_class(self._blocks):
+                self._perhaps_bound.clear()
+        elif len(self._blocks) > 1 and not self._blocks[-2].starts_definition:
+            self._perhaps_bound |= names - self._surely_bound
+        elif names:
+            self._surely_bound.update(line.plain_targets())
+            self._perhaps_bound.difference_update(line.plain_targets())
+
     def _track_containers(self, line: Line) -> None:
         """Note the target of a line like `found = []` or `self.seen = set()`."""
         if line.starts_function:
@@ -114,3 +133,14 @@ class Batching:
             is_call_without_arguments = value[1:] == ["(", ")"]
             if is_display or is_call_without_arguments:
                 self._containers.add(line.lexemes[equals - 1])
+
+
+def _names_it_may_bind(line: Line) -> set[str]:
+    if not line.binds_a_name():
+        return set()
+    # A name beside a dot, or before a bracket, is only read.
+    around = zip(["", *line.lexemes], line.lexemes, [*line.lexemes[1:], ""], strict=False)
+    names = (
+        name for before, name, after in around if before != "." and after not in (".", "(", "[")
+    )
+    return set(line.plain_targets() or filter(str.isidentifier, names)) - KEYWORDS

@@ -24,11 +24,14 @@ class Inference:
 
     Attributes:
         first_hints: The hints for the first round, which hold what the frameworks say of themselves.
+        has_news: Whether the last round changed a type. The next can then find more, even if the hints
+            are the same, since no hint says which functions a parameter holds.
     """
 
     def __init__(self, graph: ImportGraph, frameworks: Sequence[Framework]) -> None:
         layout = graph.project.layout
         self._graph, self._frameworks = graph, frameworks
+        self.has_news = True
         self._solved: Mapping[Slot, Types] = {}
         overlays: dict[str, str] = defaultdict(str)
         for one in frameworks:
@@ -70,7 +73,7 @@ class Inference:
         findings += cast_operations(program, absorbing, variables)
         graph = FlowGraph(program, findings, self._solved)
         solution = solve_flows(graph, Judge(program, self._members))
-        self._solved = solution.types
+        self.has_news, self._solved = solution.types != self._solved, solution.types
         return write_hints(program, solution, findings, self.first_hints, self._graph.is_imported)
 
 

@@ -307,6 +307,17 @@ def test_an_operator_may_make_a_column_where_the_source_has_tables(tmp_path):
     Analysed(tmp_path, {"report.py": code}, "none").check("report.py")
 
 
+def test_a_lambda_is_followed_where_no_hint_changes(tmp_path):
+    code = """
+        def apply(function):
+            return function(1)
+
+        step = lambda number: number + 1  #: number: int
+        two = apply(step)  #: two: int
+    """
+    Analysed(tmp_path, {"steps.py": code}, "none").check("steps.py")
+
+
 def test_a_framework_that_fails_costs_only_its_findings(tmp_path, monkeypatch, caplog):
     failing = Framework(find=lambda program: [program.classes["none"]])
     monkeypatch.setattr(inference_rounds, "FRAMEWORKS", (failing,))
