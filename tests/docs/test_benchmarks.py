@@ -13,7 +13,8 @@ for script in map(pathlib.Path, sys.argv[1:]):
 
 
 def test_every_benchmark_can_be_imported(tmp_path):
-    scripts = sorted(REPO.glob("benchmarks/**/*.py"))
+    # Deeper down lies a Django site, which only the traced application can load.
+    scripts = sorted([*REPO.glob("benchmarks/*.py"), *REPO.glob("benchmarks/*/*.py")])
     assert scripts
     imported = run_python(IMPORT_ALL, *scripts, cwd=tmp_path)
     assert imported.split() == [script.name for script in scripts]

@@ -44,8 +44,8 @@ PROJECT = {
 }
 # What the code that builds may import without a pin: it moves, caches or encodes, but decides nothing.
 PLUMBING = {
-    "backports-zstd", "datasets", "filelock", "google-re2", "huggingface-hub", "msgspec", "numpy",
-    "orjson", "psutil", "pyahocorasick", "pyyaml", "ray", "safetensors", "wrapt", "xopen",
+    "backports-zstd", "datasets", "filelock", "fsspec", "google-re2", "huggingface-hub", "msgspec",
+    "numpy", "orjson", "psutil", "pyahocorasick", "pyyaml", "ray", "safetensors", "wrapt", "xopen",
 }  # fmt: skip
 
 

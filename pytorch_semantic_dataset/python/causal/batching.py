@@ -63,7 +63,11 @@ class Batching:
         if is_in_loop and line.binds_a_name() and not self._binds_only_new_names(line):
             return True
         # Where no binding reaches a name, as in another branch, pyrefly joins all of its bindings.
-        if not self._perhaps_bound.isdisjoint(_names_it_may_bind(line)):
+        names = _names_it_may_bind(line)
+        if not self._perhaps_bound.isdisjoint(names):
+            return True
+        # A name that a function binds is local in all of it, also where the module has it too.
+        if not self._outer_lexemes.isdisjoint(names - self._surely_bound):
             return True
         # An attribute belongs to its class, wherever it is set.
         if is_directly_in_class(self._blocks) and line.binds_a_name():

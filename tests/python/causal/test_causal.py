@@ -115,6 +115,7 @@ def test_later_lines_of_the_same_block_do_not_reach_back(live):
         "def f(k):\n    if k:\n        t = 1\n    else:\n        t§ = None\n    print(t)\n",
         "def f(k):\n    if k:\n        t = 1\n        return\n    t§, u = 'a', 1\n    print(t)\n",
         "if k:\n    t = 1\nelse:\n    print(t§)\nwith open('a') as t:\n    print(t)\n",
+        "def f(k):\n    str§ = 'a'\n    print(str)\n",
         "cfg = None\ndef f():\n    print(cfg§)\ncfg = 'abc'\nprint(cfg)\n",
         "class A:\n    def f(self):\n        self.se§\n    secret = 3\n    print(secret)\n",
         "class A:\n    def f(self):\n        self§\n        self.secret: int\n        print(self)\n",

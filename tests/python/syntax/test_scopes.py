@@ -15,7 +15,7 @@ from pytorch_semantic_dataset.python.analyzers.resolver import DefinitionLocatio
 from pytorch_semantic_dataset.python.causal.hideable import hideable_functions
 from pytorch_semantic_dataset.python.context import IMPORT_COLUMNS, ContextWriter
 from pytorch_semantic_dataset.python.context.source import StoredFile, StoredSource
-from pytorch_semantic_dataset.python.inference.outline import ParameterUse
+from pytorch_semantic_dataset.python.inference.outline import Use
 from pytorch_semantic_dataset.python.inference.outline_reader import read_outline
 from pytorch_semantic_dataset.python.resolve.name_trails import read_namespace
 from pytorch_semantic_dataset.python.syntax.definitions import definition_at
@@ -180,7 +180,7 @@ def test_every_feature_knows_every_kind_of_binding(statement):
     assert read_namespace(module, DefinitionLocation.of_module(None, "a")).binding("x")
 
     function = ParsedFile(f"def f(x):\n{indented(statement, ' ')}")
-    assert read_outline(function).functions[0].parameters[0].uses == {ParameterUse.ASSIGNED}
+    assert read_outline(function).functions[0].parameters[0].usage.uses == {Use.ASSIGNED}
 
     _, members = context_and_candidates(f"class Box:\n{indented(statement, ' ')}\nBox.$y")
     assert "x" in members
@@ -218,13 +218,13 @@ def test_a_context_lists_unpacked_attributes_in_the_order_of_the_text():
         ("print(lambda x: x())", set()),
         ("print(lambda a=x: a)", set()),
         ("def g():\n    x = 1\n    x.a", set()),
-        ("def g():\n    nonlocal x\n    x = 1", {ParameterUse.ASSIGNED}),
-        ("x += 1", {ParameterUse.ASSIGNED}),
+        ("def g():\n    nonlocal x\n    x = 1", {Use.ASSIGNED}),
+        ("x += 1", {Use.ASSIGNED}),
     ],
 )
 def test_a_parameter_is_not_confused_with_another_variable_of_its_name(body, uses):
     outline = read_outline(ParsedFile(f"def f(x):\n  {body}"))
-    assert outline.functions[0].parameters[0].uses == uses
+    assert outline.functions[0].parameters[0].usage.uses == uses
 
 
 def test_the_variable_of_a_comprehension_is_no_attribute_of_the_class_around_it():
