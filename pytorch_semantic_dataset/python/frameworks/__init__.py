@@ -1,8 +1,7 @@
 """What `auto` knows of the libraries that call their users' code, or make attributes for them.
 
-Each module that is named after a library defines its `Framework`, which `inference/findings.py`
-describes. To add another, write such a module and list it below. The other modules hold what several
-of them need.
+Each module that is listed below defines a `Framework`, which `inference/findings.py` describes. To add
+another, write such a module and list it. The other modules hold what several of them need.
 """
 
 from . import (
@@ -14,6 +13,7 @@ from . import (
     flask_sqlalchemy,
     pytest,
     pytorch,
+    request_state,
     sqlalchemy,
     standard_library,
 )
@@ -29,6 +29,7 @@ FRAMEWORKS = (
     flask_sqlalchemy.RELEASE_2,
     pytest.FRAMEWORK,
     pytorch.FRAMEWORK,
+    request_state.FRAMEWORK,
     sqlalchemy.FRAMEWORK,
     sqlalchemy.RELEASE_1_4,
     standard_library.FRAMEWORK,

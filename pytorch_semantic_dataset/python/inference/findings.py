@@ -116,7 +116,8 @@ class Framework:
             A library's own stubs come first, if the source has them.
         calls: The names of the calls and decorators that `find` reads. Only these have a `context`,
             literals and items, and the functions that they decorate have their signatures observed.
-            A name after an `@` is read only as a decorator.
+            A name after an `@` is read only as a decorator, and one before a dot has the members that
+            are read from it in the outlines' `reads`.
         find: Yields the findings of one round. It must check a callee's type, since a name alone
             may be anybody's.
         members: The members by which a value of one of its classes can be told, by the class.

@@ -296,7 +296,8 @@ class Outline:
     """All that the inference needs from one file, in the order of the text.
 
     Its `imports` are the names that its top level imports, each with the dotted name of what that is.
-    A star stands for the name in both. Its `exports` are the names in `__all__`.
+    A star stands for the name in both. Its `exports` are the names in `__all__`. Its `reads` are
+    the members that are read from the names which a framework asks about, each with its receiver.
     """
 
     imports: list[tuple[str, str]] = field(default_factory=list)
@@ -306,4 +307,5 @@ class Outline:
     calls: list[CallSite] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     stores: list[AttributeStore] = field(default_factory=list)
+    reads: list[tuple[Expression, str]] = field(default_factory=list)
     exports: set[str] = field(default_factory=set)

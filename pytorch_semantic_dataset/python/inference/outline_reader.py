@@ -37,6 +37,7 @@ _PATTERNS = """
 (assignment) @assignment
 (return_statement) @return
 (yield) @yield
+(attribute object: [(identifier) (attribute)]) @attribute
 """
 _ADD_ONE_ITEM = ("append", "add", "appendleft")
 _ADD_ITEMS = ("extend", "update", "insert", "setdefault")
@@ -79,6 +80,7 @@ class _Reader:
     def read(self) -> Outline:
         captured = captures(_PATTERNS, self._parsed.root)
         found = [(node, kind) for kind, nodes in captured.items() for node in nodes]
+        found = [(node, kind) for node, kind in found if kind != "attribute" or self._is_read(node)]
         found += self._bindings_to_read()
         found.sort(key=lambda pair: (pair[0].start_byte, -pair[0].end_byte, pair[1]))
         for node, kind in found:
@@ -115,11 +117,21 @@ class _Reader:
             case "changed":
                 # At the target of `+=` the analyzer gives the type that results.
                 self._add_store(node, Expression(self._parsed.end_position(node)), "attribute")
+            case "attribute":
+                receiver = self._expressions.read(node.children[0])
+                receiver = receiver._replace(span=self._expressions.span(node.children[0]))
+                self._outline.reads.append((receiver, self._parsed.source(node.children[-1])))
             case "return":
                 self._return(node)
             case "yield" if function := self._functions.get(self._scope.host):
                 function.is_resumable = True
                 self._results[function.position].append(node)
+
+    def _is_read(self, attribute: Node) -> bool:
+        """Return whether an attribute is read from a name that a framework asks about."""
+        if f"{self._expressions.last_name(attribute.children[0])}." not in self._detailed_calls:
+            return False
+        return self._table.binding_at(self._parsed.position(attribute.children[-1])) is None
 
     def _assigned_again(self) -> Iterator[Position]:
         """Yield the first binding of each variable that any code assigns to."""

@@ -63,5 +63,6 @@ def _expressions(outline: Outline, decorators: Collection[str]) -> Iterator[Expr
             yield call.context.receiver
     for operation in outline.operations:
         yield from filter(None, (operation.left, operation.right, operation.result))
+    yield from (receiver for receiver, _ in outline.reads)
     for store in outline.stores:
         yield from filter(None, (store.value, store.receiver))

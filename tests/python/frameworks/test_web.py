@@ -310,7 +310,36 @@ ANNOTATED_MODELS = {
         Jar.size  #: size: InstrumentedAttribute[int]
     """,
 }
+STATE = {
+    "filling.py": """
+        from fastapi import Request
+        from flask import g
+
+        class Till:
+            def total(self) -> int: ...
+
+        async def fill(request: Request, call_next):
+            request.state.till = Till()
+
+        def load():
+            g.till = None
+            g.till = Till()
+    """,
+    "reading.py": """
+        from fastapi import Depends, FastAPI, Request
+        from flask import g
+
+        async def get_till(request: Request):
+            return request.state.till  #: state: State; till: Till
+
+        @FastAPI().get("/")
+        def index(till=Depends(get_till)):
+            amount = till.total()  #: amount: int
+            return g.till, g.other  #: till: Till | None; other: ?
+    """,
+}
 GROUPS = {
+    "state": STATE,
     "commands": COMMANDS,
     "routes": ROUTES,
     "django": DJANGO_MODELS,
