@@ -6,6 +6,7 @@ another, write such a module and list it. The other modules hold what several of
 
 from . import (
     argparse,
+    celery,
     click,
     django,
     fastapi,
@@ -20,6 +21,7 @@ from . import (
 
 FRAMEWORKS = (
     argparse.FRAMEWORK,
+    celery.FRAMEWORK,
     click.FRAMEWORK,
     django.FRAMEWORK,
     fastapi.FRAMEWORK,

@@ -325,6 +325,19 @@ STATE = {
             g.till = None
             g.till = Till()
     """,
+    "jobs.py": """
+        from celery import Task, shared_task
+
+        class Counting(Task):
+            runs = 0
+
+        @shared_task(base=Counting, bind=True)
+        def count(task):  #: task: Counting
+            return task.runs  #: runs: int
+
+        @shared_task(base=Counting)
+        def unbound(payload): ...  #: payload: ?
+    """,
     "reading.py": """
         from fastapi import Depends, FastAPI, Request
         from flask import g
