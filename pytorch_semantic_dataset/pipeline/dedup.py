@@ -1,17 +1,19 @@
 """Find the test files that a training file all but repeats.
 
-A text is taken as the set of its shingles, which are its runs of five tokens. MinHash proposes pairs of
-texts, and the exact Jaccard index of their shingles decides.
+A text is taken as the set of its shingles, which are its runs of five tokens. MinHash sets aside the
+texts that are like none of the other split. Among the rest, the exact Jaccard index of the shingles decides.
+MinHash is not asked for pairs, because it would propose nearly all pairs of files from one template.
 """
 
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from datasketch import MinHash, MinHashLSH
+from datasketch import MinHash
 from numpy.typing import NDArray
 
 from ..cache.folder import Kind
@@ -39,7 +41,7 @@ Shingles = NDArray[np.uint32]
 
 
 class Text(NamedTuple):
-    """A text that is read only when its signature is not cached, or a pair is proposed."""
+    """A text that is read only when its signature is not cached, or it may have a near copy."""
 
     digest: str
     read: Callable[[], str]
@@ -48,24 +50,110 @@ class Text(NamedTuple):
 def near_copies(train: Sequence[Text], test: Sequence[Text], limit: float) -> dict[str, str]:
     """Return the digests of the test texts that are more similar than `limit` to a training text.
 
-    Each is given with the digest of the first such text. Only the test texts' signatures are held in memory.
+    Each is given with the digest of the first such text. Memory grows only with the test texts: it holds
+    their signatures, and the shingles of those that may have a near copy.
     """
-    index = MinHashLSH(num_perm=_PERMUTATIONS, params=_bands(limit))
+    train, test = _suspects(train, test, limit)
+    if not test:
+        return {}
+    index = _ShingleIndex([_shingles(text.read()) for text in test], limit)
     found: dict[str, str] = {}
-    with progress_bar("Comparing", len(train) + len(test), " files") as bar:
-        for position, signature in enumerate(_signatures(test)):
-            index.insert(position, signature, check_duplication=False)
-            bar.update()
-        for text, signature in zip(train, _signatures(train), strict=True):
-            proposed = [test[position] for position in index.query(signature)]
-            undecided = [other for other in proposed if other.digest not in found]
-            if undecided:
-                shingles = _shingles(text.read())
-                for other in undecided:
-                    if _jaccard(shingles, _shingles(other.read())) > limit:
-                        found[other.digest] = text.digest
+    with progress_bar("Comparing closely", len(train), " files") as bar:
+        for text in train:
+            for position in index.take_similar(_shingles(text.read())):
+                found[test[position].digest] = text.digest
             bar.update()
     return found
+
+
+def _suspects(
+    train: Sequence[Text], test: Sequence[Text], limit: float
+) -> tuple[list[Text], list[Text]]:
+    """Return the texts of each split that share a band of their signatures with one of the other."""
+    count, length = _bands(limit)
+
+    def bands_of(signature: MinHash) -> list[int]:
+        bands = signature.hashvalues[: count * length].reshape(count, length)
+        return [hash((number, *band)) for number, band in enumerate(bands.tolist())]
+
+    test_bands, train_suspects, shared = [], [], set()
+    with progress_bar("Comparing", len(train) + len(test), " files") as bar:
+        for signature in _signatures(test):
+            test_bands.append(bands_of(signature))
+            bar.update()
+        in_test = set(chain.from_iterable(test_bands))
+        for text, signature in zip(train, _signatures(train), strict=True):
+            if hits := in_test.intersection(bands_of(signature)):
+                train_suspects.append(text)
+                shared |= hits
+            bar.update()
+    pairs = zip(test, test_bands, strict=True)
+    return train_suspects, [text for text, bands in pairs if not shared.isdisjoint(bands)]
+
+
+class _ShingleIndex:
+    """Finds every text that is more similar than a limit to a given one, and compares few others.
+
+    Each text's shingles are put in one order, the rarest first. Two texts share nothing before their first
+    common shingle, so its place in each bounds their similarity. These are the prefix and positional
+    filters of a set similarity join. A template's shingles come last, so files that have only those in
+    common are compared only if that is enough to pass the limit.
+    """
+
+    def __init__(self, texts: list[Shingles], limit: float) -> None:
+        self._texts, self._limit = texts, limit
+        self._sizes = np.array([len(text) for text in texts])
+        self._is_taken = np.zeros(len(texts), dtype=bool)
+        self._known, self._counts = np.unique(np.concatenate(texts), return_counts=True)
+        keys = [_keys(*self._rarest(text)) for text in texts]
+        owners = np.repeat(np.arange(len(texts), dtype=np.uint32), [len(own) for own in keys])
+        all_keys = np.concatenate(keys)
+        order = np.argsort(all_keys)
+        self._keys, self._owners = all_keys[order], owners[order]
+        self._wasted_visits = 0
+
+    def take_similar(self, text: Shingles) -> list[int]:
+        """Return the positions of the texts that are similar to this one, and to no earlier one."""
+        shingles, largest_partners = self._rarest(text)
+        starts = self._keys.searchsorted(_keys(shingles, len(text)))
+        ends = self._keys.searchsorted(_keys(shingles, 2**32 - 1), "right")
+        lengths = ends - starts
+        visited = np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+        owners = self._owners[visited]
+        is_taken = self._is_taken[owners]
+        fits = self._sizes[owners] <= np.repeat(largest_partners, lengths)
+        similar = [
+            position
+            for position in np.unique(owners[fits & ~is_taken]).tolist()
+            if _jaccard(text, self._texts[position]) > self._limit
+        ]
+        self._is_taken[similar] = True
+        # Removing the taken texts' keys costs a pass over all keys, so it waits until they have cost one.
+        self._wasted_visits += int(is_taken.sum())
+        if self._wasted_visits > len(self._keys):
+            kept = ~self._is_taken[self._owners]
+            self._keys, self._owners, self._wasted_visits = self._keys[kept], self._owners[kept], 0
+        return similar
+
+    def _rarest(self, text: Shingles) -> tuple[Shingles, NDArray[np.uint32]]:
+        """Return the shingles that could be the first which a text shares with a similar one.
+
+        With each goes the greatest size that the other text could then have.
+        """
+        places = self._known.searchsorted(text).clip(max=len(self._known) - 1)
+        counts = np.where(self._known[places] == text, self._counts[places], 0)
+        most_shared = np.arange(len(text), int(self._limit * len(text)) - 1, -1)[: len(text)]
+        largest_partners = np.ceil(most_shared * (1 + 1 / self._limit)) - len(text)
+        rarest = text[np.argsort(counts, kind="stable")[: len(most_shared)]]
+        return rarest, largest_partners.clip(min=0).astype(np.uint32)
+
+
+def _keys(shingles: Shingles, sizes: NDArray[np.uint32] | int) -> NDArray[np.uint64]:
+    """Return numbers that sort by shingle, and then by size."""
+    keys = shingles.astype(np.uint64)
+    keys <<= 32
+    keys |= sizes
+    return keys
 
 
 def _bands(limit: float) -> tuple[int, int]:

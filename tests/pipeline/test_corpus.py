@@ -20,6 +20,7 @@ from helpers import (
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import SourceError
 from pytorch_semantic_dataset.options import resolve_options
+from pytorch_semantic_dataset.pipeline import dedup
 from pytorch_semantic_dataset.pipeline.dedup import Text, near_copies
 from pytorch_semantic_dataset.pipeline.pipeline import Pipeline
 from pytorch_semantic_dataset.sources.corpus import open_corpus
@@ -154,26 +155,43 @@ def test_copies_do_not_leak_into_the_test_split(tmp_path, bare, caplog):
     assert plan(bare, source=sources[2]).dropped == {NEAR_COPY: 1}
 
 
+def as_texts(files):
+    return [Text(text, text.__str__) for text in map("".join, files)]
+
+
 @pytest.mark.parametrize("limit", [0.5, 0.8, 0.95])
-def test_near_copies_equal_those_of_comparing_every_pair(limit):
+@pytest.mark.parametrize("has_template", [False, True])
+def test_near_copies_equal_those_of_comparing_every_pair(limit, has_template):
     train = [code(seed) for seed in range(30)]
     test = [lines[n:] + code(100 + n, n) for n, lines in enumerate(train)] + [["x"], [""]]
-    texts = [["".join(lines) for lines in side] for side in (train, test)]
+    if has_template:
+        train = [code(0) + code(200 + n, 30 - n) for n in range(30)]
+        test = [code(0)[n % 4 :] + code(300 + n, 2 * n) for n in range(30)]
+    train, test = as_texts(train), as_texts(test)
 
     def runs(text):
-        tokens = text.replace("(", " ( ").replace(")", " ) ").split()
+        tokens = text.read().replace("(", " ( ").replace(")", " ) ").split()
         return set(zip(*(tokens[n:] for n in range(5)), strict=False))
 
+    train_runs, test_runs = ({text.digest: runs(text) for text in side} for side in (train, test))
     expected = {
-        b
-        for a in map(runs, texts[0])
-        for b in texts[1]
-        if len(a & runs(b)) > limit * len(a | runs(b))
+        copy: original
+        for original, a in reversed(train_runs.items())
+        for copy, b in test_runs.items()
+        if len(a & b) > limit * len(a | b)
     }
     assert 0 < len(expected) < len(train)
-    sides = [[Text(text, text.__str__) for text in side] for side in texts]
     for _ in ("computed", "cached"):
-        assert near_copies(*sides, limit).keys() == expected
+        assert near_copies(train, test, limit) == expected
+
+
+@pytest.mark.parametrize(("own_lines", "copies"), [(11, 0), (2, 40)])
+def test_files_from_one_template_are_not_compared_in_pairs(monkeypatch, own_lines, copies):
+    compared, jaccard = [], dedup._jaccard
+    monkeypatch.setattr(dedup, "_jaccard", lambda *pair: compared.append(1) or jaccard(*pair))
+    texts = as_texts(code(0, 60) + code(n, own_lines) for n in range(1, 81))
+    assert len(near_copies(texts[:40], texts[40:], 0.8)) == copies
+    assert len(compared) <= 40
 
 
 def test_split_by_source_holds_whole_packages_out(tmp_path, bare, wheel_index):
