@@ -19,8 +19,9 @@ from huggingface_hub.errors import (
     HFValidationError,
     RevisionResolutionError,
 )
+from huggingface_hub.file_download import repo_folder_name
 
-from .cache.file_digests import cached_file_digest
+from .cache.file_digests import cached_file_digest, stamp_of
 from .credentials import cause_to_show
 from .digests import value_digest
 from .errors import ModelError, SemanticDatasetError, first_line
@@ -47,6 +48,14 @@ class PinnedModel:
     def hub_revision(self) -> str | None:
         """The `revision` argument for a `from_pretrained`."""
         return None if self.is_folder else self.revision
+
+    def stamp(self) -> str:
+        """Return a text that changes with the model's files on this machine, as when one is deleted."""
+        if self.is_folder:
+            return self.revision
+        repo = repo_folder_name(repo_id=self.name, repo_type="model")
+        snapshot = Path(constants.HF_HUB_CACHE, repo, "snapshots", self.revision)
+        return self.revision + stamp_of(sorted(map(str, snapshot.rglob("*.*"))))
 
     def read_json(self, file_name: str) -> Any:
         """Return the content of one of the model's JSON files, or None if it has no such file."""

@@ -1,6 +1,8 @@
 """The digests of large files, which would otherwise slow down every start."""
 
+import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..digests import file_digest, value_digest
@@ -28,3 +30,17 @@ def cached_file_digest(file: Path) -> str:
         str(file.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     )
     return _DIGESTS.open(on_fault=ignore_fault).cached(key, lambda: file_digest(file))
+
+
+def stamp_of(files: Iterable[str]) -> str:
+    """Return a text that changes when one of these files does, without reading them."""
+    return value_digest([(file, _status(file)) for file in files])
+
+
+def _status(file: str) -> tuple[int, int, int] | None:
+    """Some installers give all files one modification time, but none can set the change time."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -38,14 +38,22 @@ class Embedder:
         self.computed = 0
 
     def embed(
-        self, texts: Sequence[str], on_progress: Callable[[int], object] | None = None
+        self,
+        texts: Sequence[str],
+        on_progress: Callable[[int], object] | None = None,
+        before_encoding: Callable[[], object] | None = None,
     ) -> Vectors:
-        """Return a unit vector for each text. `on_progress` is told how many more are done."""
+        """Return a unit vector for each text.
+
+        `on_progress` is told how many more are done. `before_encoding` is called if the model is needed.
+        """
         keys = {text: hashlib.sha256(text.encode()).digest()[:16] for text in texts}
         found = self._table.get_many(keys.values())
         missing = [text for text, key in keys.items() if key not in found]
         if on_progress:
             on_progress(len(found))
+        if missing and before_encoding:
+            before_encoding()
         for batch, vectors in self.encoder.encode(missing):
             new = {keys[text]: row.tobytes() for text, row in zip(batch, vectors, strict=True)}
             self._table.put(new)

@@ -12,6 +12,7 @@ from ..cache.folder import Kind
 from ..cache.tables import Table
 from ..digests import value_digest
 from ..hub import PinnedModel, loading, pin_model
+from .machine import ask_torch, remembered
 
 if TYPE_CHECKING:
     from .sentence_model import SentenceModel
@@ -27,7 +28,8 @@ class Encoder:
     """A sentence-transformers model that turns texts into vectors.
 
     Making one is cheap: its identity and width are known without torch or its weights, which are
-    loaded by `load` or on first use. So a build can be checked, and built rows found, without them.
+    loaded by `load` or on first use. What only they can tell is remembered for this machine. So a
+    build whose vectors are all cached needs neither.
 
     Attributes:
         name: The Hub repo, or the absolute path of the folder.
@@ -42,34 +44,46 @@ class Encoder:
             self.name, self.revision = self._pinned.name, self._pinned.revision
             self.width = _declared_width(self._pinned) or self._measured_width()
 
-    @property
+    @cached_property
     def device_type(self) -> str:
-        """Where it computes, such as `cpu` or `cuda`. Asking imports torch, and checks the device."""
-        return self._model.device.type
+        """Where it computes, such as `cpu` or `cuda`. Asking checks the device."""
+        return ask_torch(f"type of {self._requested_device}", lambda: self._model.device.type)
 
-    @property
+    @cached_property
     def precision(self) -> str:
-        """`float32` or `bfloat16`. For `auto`, asking imports torch, and on a GPU it starts CUDA."""
+        """`float32` or `bfloat16`. For `auto` on a GPU, asking may start CUDA."""
         if self._requested_precision != "auto":
             return self._requested_precision
-        return self._model.precision
+        return ask_torch(f"precision on {self._requested_device}", lambda: self._model.precision)
 
     @property
     def cache_key(self) -> str:
         """A digest of everything that decides a text's vector."""
         return value_digest(self.revision, f"torch.{self.precision}", "torch")
 
+    def check(self) -> None:
+        """Raise now what loading would raise, so that a fault precedes any long work.
+
+        The weights are not loaded if the same files have loaded on this machine before.
+        """
+        self.flops_per_token()
+
     def load(self) -> None:
-        """Check the device and load the weights now, so that a fault precedes any long work."""
+        """Check the device and load the weights now."""
         self._model.load()
 
     def flops_per_token(self) -> int:
         """Return roughly how much arithmetic a token takes, to estimate a build's time."""
-        return self._model.flops_per_token()
+        settings = ("flops", self._requested_device, self._requested_precision)
+        return remembered(
+            lambda: (*settings, self._pinned.stamp()), lambda: self._model.flops_per_token()
+        )
 
     def encode(self, texts: Sequence[str]) -> Iterator[tuple[list[str], Vectors]]:
         """Yield the texts in batches, in any order, each batch with its vectors."""
         if texts:
+            # A remembered precision has named the table that these vectors go into.
+            self._model.precision = self.precision
             yield from self._model.encode(texts)
 
     def encode_query(self, query: str) -> Vectors:

@@ -171,6 +171,8 @@ class PyTorchSemanticDataset(SourceBuilder, datasets.GeneratorBasedBuilder):  # 
                 )
             self._pipeline.prepare()
             encoder = self._embedder.encoder
+            # Now, so that a DataLoader's workers share the weights.
+            encoder.load()
             # Asking a GPU would start CUDA, which a DataLoader's workers then could not use.
             if (
                 encoder.device_type != "cuda"

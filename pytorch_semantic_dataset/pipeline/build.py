@@ -118,7 +118,7 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
 
 def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Statistics:
     """Make all that a store holds, commit it, and return its counts."""
-    # Plan the rows, and then load the embedding model.
+    # Plan the rows, and then check the embedding model.
     skipped, origin = pipeline.skipped_files(), package_origin()
     sources = manifest_records(pipeline.corpus.trees.values(), with_git=True)
     with output.transaction() as staging:

@@ -67,7 +67,7 @@ def embed(
             if output.old_manifest() != old:
                 raise StoreError(f"Another build has just changed {store.path}. Run this again.")
             if embedder:
-                embedder.encoder.load()
+                embedder.encoder.check()
             tables, sample = old.tables, old.sample
             if has_new_fields:
                 written = _describe_again(store, staging, settings)

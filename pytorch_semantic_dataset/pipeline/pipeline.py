@@ -36,7 +36,7 @@ _FLOPS_PER_GPU = 1e13
 class Pipeline:
     """All that a build needs, whether it makes a store or dense rows.
 
-    Making one only pins the models. The tokenizer waits for the plan, and the embedding model's weights
+    Making one only pins the models. The tokenizer waits for the plan, and the embedding model's check
     for `prepare`, so that cheaper checks come first, and rows that are built already need neither.
 
     Attributes:
@@ -68,11 +68,11 @@ class Pipeline:
         return self.corpus.seen(self.options)
 
     def prepare(self) -> None:
-        """Make the plan and then load the weights, so that a fault in either precedes the long work."""
+        """Make the plan and then check the model, so that a fault in either precedes the long work."""
         size = sum(job.size for job in self.plan.jobs)
         encoder = self.embedder.encoder if self.embedder else None
         if encoder:
-            encoder.load()
+            encoder.check()
         if self.options.engine == "local":
             warn_if_slow(size, self.options, encoder)
 

@@ -3,15 +3,16 @@
 import errno
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
-from helpers import as_flags, cached_entries, tables_of, wait_until, write_tree
+from helpers import as_flags, cached_entries, run_python, tables_of, wait_until, write_tree
 
 import pytorch_semantic_dataset as psd
-from pytorch_semantic_dataset.errors import StoreError
+from pytorch_semantic_dataset.errors import ModelError, StoreError
 from pytorch_semantic_dataset.files.outputs.commit import WORK_FOLDER
 from pytorch_semantic_dataset.files.outputs.staging import StagingArea
 from pytorch_semantic_dataset.rows.tokens import Tokenizer
@@ -65,6 +66,25 @@ def test_a_stopped_build_carries_on(store, options, tmp_path, cold_cache, capsys
     assert f"This run analysed {total - finished} files" in capsys.readouterr().err
     assert cached_entries(cold_cache, "analysis") == total
     assert not (folder / WORK_FOLDER).exists()
+
+
+def test_a_rebuild_loads_no_model_but_a_faulty_one_fails_first(options, tmp_path, cold_cache):
+    model = shutil.copytree(options["embedding_model"], tmp_path / "model")
+    options = options | {"embedding_model": str(model), "embedding_precision": "auto"}
+    first = psd.build(tmp_path / "first", **options)
+    code = f"""
+        import sys, pytorch_semantic_dataset as psd
+        psd.build("again", **{options})
+        print(sorted({{"sentence_transformers", "torch", "transformers"}} & set(sys.modules)))
+    """
+    assert run_python(code, cwd=tmp_path) == "[]\n"
+    assert psd.Store(tmp_path / "again").manifest == first.manifest
+
+    (model / "model.safetensors").write_text("cut off")
+    shutil.rmtree(cold_cache / "analysis")
+    with pytest.raises(ModelError, match="Cannot load the embedding model"):
+        psd.build(tmp_path / "faulty", **options)
+    assert cached_entries(cold_cache, "analysis") == 0
 
 
 @pytest.mark.parametrize(("owner", "step"), [(StagingArea, "add"), (os, "fsync"), (os, "replace")])

@@ -60,5 +60,6 @@ def open_engine(options: Options) -> Iterator[Engine]:
     from .ray.connection import connected
     from .ray.engine import RayEngine
 
-    with connected(options.ray_address):
+    with_gpus = options.embedding_model is not None or options.device == "cuda"
+    with connected(options.ray_address, with_gpus=with_gpus):
         yield RayEngine(options)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...cache.file_digests import stamp_of
 from ...digests import value_digest
 from ...options import Options
 from ...progress import Progress, logger, progress_bar
@@ -16,7 +17,7 @@ from ..read.gitignore import IgnoredFiles
 from ..select import path_matcher
 from ..tree import Dependency, SourceTree
 from .declarations import own_projects
-from .library import Library, installed_entries, open_library, stamp_of, with_libraries
+from .library import Library, installed_entries, open_library, with_libraries
 from .usage import foreign_imports, has_module, reached_imports, top_of
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from ...cache.file_digests import stamp_of
 from ...cache.folder import mark_used, unusable_cache
 from ...cache.tables import Table
-from ...digests import value_digest
 from ...progress import logger
 from ...python.project.layout import is_wheel_library
 from ...python.project.python_files import MODULE_SUFFIXES, is_library_file
@@ -113,11 +113,6 @@ def installed_entries(
         )  # fmt: skip
 
 
-def stamp_of(files: Iterable[str]) -> str:
-    """Return a text that changes when one of these files does, without reading them."""
-    return value_digest([(file, _status(file)) for file in files])
-
-
 def with_libraries(
     tree: SourceTree, libraries: Sequence[Library], missing: Iterable[str] = ()
 ) -> SourceTree:
@@ -155,12 +150,3 @@ def _library_files(entries: Iterable[Entry | Skip]) -> Iterator[Entry]:
 
 def _stamp_below(base: Path, paths: Iterable[str]) -> str:
     return stamp_of(f"{base}/{path}" for path in paths)
-
-
-def _status(file: str) -> tuple[int, int, int] | None:
-    """Some installers give all files one modification time, but none can set the change time."""
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -18,6 +18,7 @@ import psutil  # type: ignore[import-untyped]
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from ....embedding.machine import gpu_count
 from ....errors import EngineError, SemanticDatasetError, first_line
 from ....processes.watchdog import watching
 from ....progress import logger
@@ -29,14 +30,17 @@ _CACHE_VARIABLES = ("SEMANTIC_DATASET_CACHE", "HF_HOME", "HF_HUB_CACHE", "XDG_CA
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Stay connected to Ray inside this. A connection that the caller has made is used, and left open."""
+def connected(address: str | None, *, with_gpus: bool = True) -> Iterator[None]:
+    """Stay connected to Ray inside this. A connection that the caller has made is used, and left open.
+
+    Without `with_gpus`, a Ray that is started here gets no GPUs, which spares the import of torch.
+    """
     if ray.is_initialized():
         if address:
             logger.warning("This process is connected to Ray already, so ray_address is not used.")
         yield
         return
-    _connect(address or os.environ.get("RAY_ADDRESS"))
+    _connect(address or os.environ.get("RAY_ADDRESS"), with_gpus)
     try:
         with watching(partial(_with_children, _own_daemons())):
             yield
@@ -75,7 +79,7 @@ def on_loopback_only() -> Iterator[None]:
         yield
 
 
-def _connect(address: str | None) -> None:
+def _connect(address: str | None, with_gpus: bool) -> None:
     """Join the cluster at an address or, without one, start a Ray on this machine."""
     if address == "local":
         address = None
@@ -93,10 +97,8 @@ def _connect(address: str | None) -> None:
             if address:
                 ray.init(address, **_QUIET)
             else:
-                import torch
-
                 # Left to itself, Ray would also count GPUs that PyTorch cannot use.
-                gpus = torch.cuda.device_count()
+                gpus = gpu_count() if with_gpus else 0
                 with on_loopback_only():
                     ray.init("local", include_dashboard=False, num_gpus=gpus, **_QUIET)
     except Exception as error:  # Ray raises many unrelated kinds

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from ....embedding.machine import cpu_multiplies_in_bfloat16
 from ....errors import EngineError, OptionError
 from ....options import Options
 from ....store.vectors import TEXTS_AT_ONCE
@@ -97,17 +98,11 @@ def _all_cpus_have_bfloat16() -> bool:
     """Ask each node that has CPUs, since Ray does not announce their features."""
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     # Its process ends after the call, so that it does not keep torch in memory.
-    ask = ray.remote(num_cpus=0, max_calls=1)(_own_cpu_has_bfloat16)
+    ask = ray.remote(num_cpus=0, max_calls=1)(cpu_multiplies_in_bfloat16)
     # Being soft, the question to a node that has died meanwhile goes to another.
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
     answers = ray.get([ask.options(scheduling_strategy=place).remote() for place in places])
     return bool(answers) and all(answers)
-
-
-def _own_cpu_has_bfloat16() -> bool:
-    from ....embedding.devices import cpu_has_bfloat16  # torch is slow to import
-
-    return cpu_has_bfloat16()
 
 
 def _by_node(resource: str) -> list[int]:

@@ -18,6 +18,7 @@ from ....cache.tables import OpenTable, kept_elsewhere
 from ....digests import value_digest
 from ....embedding.embedder import Embedder
 from ....embedding.encoder import VECTORS
+from ....embedding.machine import gpu_count
 from ....errors import EngineError
 from ....files.outputs.staging import FileEntry, attach_staging_area
 from ....progress import logger
@@ -151,11 +152,8 @@ class EmbeddingActor:
 
     def __init__(self, context: Context, threads: int) -> None:
         context.check_node()
-        import torch  # slow to import, and of no use to an AnalysisActor
-
-        torch.set_num_threads(threads)
-        self._context, options = context, context.options
-        if options.device == "cuda" and not torch.cuda.device_count():
+        self._context, self._threads, options = context, threads, context.options
+        if options.device == "cuda" and not gpu_count():
             raise EngineError(
                 f"PyTorch cannot use the GPU of the Ray node {socket.gethostname()}. "
                 "Install a CUDA build there, or give the device cpu."
@@ -171,10 +169,14 @@ class EmbeddingActor:
         embedder, context = self._embedder, self._context
         computed_before = embedder.computed
         with kept_elsewhere(VECTORS, context.cache_server.open_storage):
-            vectors = embedder.embed(texts).astype(context.options.vector_dtype)
-        return EmbeddedBatch(
-            context.spill(vectors), len(texts), embedder.computed - computed_before
-        )
+            vectors = embedder.embed(texts, before_encoding=self._set_threads)
+        spilled = context.spill(vectors.astype(context.options.vector_dtype))
+        return EmbeddedBatch(spilled, len(texts), embedder.computed - computed_before)
+
+    def _set_threads(self) -> None:
+        import torch  # slow to import, and of no use while the vectors are in the cache
+
+        torch.set_num_threads(self._threads)
 
 
 def write_spilled_batch(
