@@ -18,7 +18,8 @@ of all cursors in one pass instead, in these steps:
    and members. Changing the analyzer's text is slow, so consecutive insertion points form a
    *probe batch* and share one copy, which stops at the last of them.
 3. `abridge` blanks the finished functions that no probe depends on, and `known` keeps the answers
-   that will hold further down. That saves time, and is meant to change no answer.
+   that will hold further down. That saves time, and is meant to change no answer. `thinning` also
+   leaves out the middle of a long series of like statements, which can change one.
 4. `ranking` picks the few members that are worth naming, by what was used most recently.
 5. `cursor_context` holds the result, and writes the description that is embedded.
 
@@ -26,7 +27,7 @@ of all cursors in one pass instead, in these steps:
 
 Each way in which later text could leak into a context is closed in one of these steps:
 
-- The scanner and the ranking never look ahead.
+- The scanner, the thinning and the ranking never look ahead.
 - A probe stands before its statement and holds nothing from beyond the cursor. So no later argument
   picks an overload, and no assignment gives a type to its own target.
 - A shared copy does hold the statements between a batch's insertion points. So `batching` ends the

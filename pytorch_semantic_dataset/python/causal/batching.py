@@ -2,6 +2,7 @@
 
 from ..target import BUILTINS, KEYWORDS
 from .lines import Line, is_directly_in_class
+from .thinning import Omission, Thinning
 
 
 class Batching:
@@ -15,6 +16,7 @@ class Batching:
     def __init__(self) -> None:
         self.batch = self.edition = 0
         self._blocks: list[Line] = []
+        self._thinning = Thinning()
         # The names that were bound to a new list, dict or set since the latest `def`.
         self._containers: set[str] = set()
         # The lexemes of the finished lines outside all functions, and of those in the latest
@@ -28,16 +30,21 @@ class Batching:
         self._surely_bound: set[str] = set()
         self._perhaps_bound: set[str] = set()
 
-    def end_line(self, blocks: list[Line]) -> None:
-        """Take in a finished line. It is the last of `blocks`, after the headers around it."""
+    def end_line(self, blocks: list[Line], last_line: int) -> list[Omission]:
+        """Take in a finished line, and return the statements that are left out below it.
+
+        The line is the last of `blocks`, after the headers around it, and ends on `last_line`.
+        """
         self._blocks, line = blocks, blocks[-1]
-        if self._affects_lines_above(line):
+        left_out = self._thinning.end_line(blocks, last_line, self._containers)
+        if left_out or self._affects_lines_above(line):
             self.batch += 1
         if self._may_add_a_member(line):
             self.edition += 1
         self._track_containers(line)
         self._track_names(line)
         self._track_branches(line)
+        return [Omission(self.batch, rows, stand_in) for rows, stand_in in left_out]
 
     def _affects_lines_above(self, line: Line) -> bool:
         """Return whether a line can change what an analyzer says about the lines above it."""

@@ -59,7 +59,7 @@ class HideableFunction:
         signature: What replaces them if only the body is hidden.
         has_return_annotation: Whether that signature gives its result.
         assigned: The attributes of `self` that it assigns.
-        changed: Those, and the ones that it changes with an operator like `+=`.
+        changes: The row and the attribute of each such assignment, and of each one like `+=`.
         used: All the attributes of `self` that it names, outside inner functions and classes.
         imports: Its import statements. Importing a submodule makes it known to the whole file.
     """
@@ -71,7 +71,7 @@ class HideableFunction:
     signature: list[str]
     has_return_annotation: bool
     assigned: set[str] = field(default_factory=set)
-    changed: set[str] = field(default_factory=set)
+    changes: list[tuple[int, str]] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
     imports: list[str] = field(default_factory=list)
 
@@ -157,7 +157,7 @@ def _read_function(parsed: ParsedFile, block: Node, statement: Node) -> Hideable
             if store.scope.host is not own or may_be_class_method:
                 return None
             function.assigned.add(store.name)
-        function.changed.add(store.name)
+        function.changes.append((store.position[0] - 1, store.name))
     for use in _uses(parsed, body, receiver):
         node = use.parent
         is_receiver = node and node.type == "attribute" and node.children[0] == use

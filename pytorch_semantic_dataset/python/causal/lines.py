@@ -48,6 +48,8 @@ class Line:
 
     point: InsertionPoint
     indent: str
+    # The line of the text on which it begins, from 1.
+    number: int
     # Without white space and comments, and with every string emptied.
     lexemes: list[str] = field(default_factory=list)
     # Whether it is the first line after the body of a function.
@@ -84,9 +86,11 @@ class Line:
     def may_start_loop(self) -> bool:
         return self.first in _LOOP_STARTS and not self.starts_function
 
+    def outside_brackets(self) -> list[str]:
+        return [self.lexemes[index] for index in _outside_brackets(self.lexemes)]
+
     def binds_a_name(self) -> bool:
-        outside = (self.lexemes[index] for index in _outside_brackets(self.lexemes))
-        return ":=" in self.lexemes or any(map(_BINDER.fullmatch, outside))
+        return ":=" in self.lexemes or any(map(_BINDER.fullmatch, self.outside_brackets()))
 
     def plain_targets(self) -> list[str]:
         """Return the names that a line like `a, b = value` or `for a, b in values:` binds.

@@ -13,8 +13,9 @@ from ..resolve.task import Reach
 from ..syntax.type_names import is_informative
 from .known import NO_MEMBERS
 from .probes import Answers
-from .scanner import CursorState, Mention, last_lexeme, open_brackets, read
+from .scanner import CursorState, Event, Mention, last_lexeme, open_brackets, read
 from .tasks import probe
+from .thinning import Omission
 
 _FALLBACK = ".__getattr__"
 # This has no type if a class has a base that cannot be found, and so has members that are not listed.
@@ -47,7 +48,9 @@ class CompletionTask:
         checks = [
             state._replace(expression=state.expression + end) for end in (_FALLBACK, _INHERITED)
         ]
-        answers = probe(layout.root / self.path, text, [state, *checks], resolver, definition_index)
+        omissions = [event for event in earlier if isinstance(event, Omission)]
+        events: list[Event] = [*omissions, state, *checks]
+        answers = probe(layout.root / self.path, text, events, resolver, definition_index)
         if not _is_trusted(state, answers, text):
             return orjson.dumps([])
         # What has been used on this very receiver may come from a base that the analyzer cannot see.

@@ -7,7 +7,7 @@ out of the answers what could only be known from further down in that text.
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -26,7 +26,8 @@ from .abridge import AbridgedText
 from .known import NO_MEMBERS, KnownMembers, KnownTargets, Members, TypeKey
 from .lines import InsertionPoint
 from .probe_text import PLACEHOLDER, Batch, Probe, ProbeKey, ProbeText, Question, insert_probes
-from .scanner import CursorState, Mention
+from .scanner import CursorState, Event, Mention
+from .thinning import Omission
 
 T = TypeVar("T")
 # The definition of each probe, or None where the analyzer has none.
@@ -68,7 +69,7 @@ class Prober:
         self,
         file: Path,
         text: str,
-        mentions: list[Mention],
+        events: Sequence[Event],
         resolver: Resolver,
         definition_index: DefinitionIndex,
     ) -> None:
@@ -76,7 +77,9 @@ class Prober:
         self._resolver = resolver
         self._definition_index = definition_index
         parsed = definition_index.parsed(file)
-        self._source = AbridgedText(text, parsed, infers_returns=resolver.infers_returns)
+        mentions = [event for event in events if isinstance(event, Mention)]
+        omissions = [event for event in events if isinstance(event, Omission)]
+        self._source = AbridgedText(text, parsed, omissions, infers_returns=resolver.infers_returns)
         self._answers = Answers()
         # What is known so far of the probes of the batch at hand.
         self._findings: dict[ProbeKey, _Finding] = {}
@@ -98,7 +101,7 @@ class Prober:
         expressions = [
             question.expression for questions in batch.values() for question in questions
         ]
-        source_lines = self._source.lines(min(batch).line, max(batch).line, expressions)
+        source_lines = self._source.lines(min(batch), max(batch).line, expressions)
         probe_text = insert_probes(source_lines, batch)
         self._resolver.open(self._file, probe_text.text)
 

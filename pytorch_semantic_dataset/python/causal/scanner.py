@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ..target import BUILTINS, KEYWORDS
 from .batching import Batching
 from .lines import CLOSERS, OPENERS, InsertionPoint, Line, is_directly_in_class
+from .thinning import Omission
 
 # Every character belongs to some lexeme, and a string may be unfinished.
 _LEXEME = re.compile(
@@ -78,8 +79,11 @@ class Mention(NamedTuple):
     is_method: bool
 
 
-def read(text: str, cursors: Sequence[int]) -> Iterator[Mention | CursorState | None]:
-    """Yield a cursor state or None for each cursor, and between them each mention, in text order.
+Event = Mention | Omission | CursorState | None
+
+
+def read(text: str, cursors: Sequence[int]) -> Iterator[Event]:
+    """Yield a cursor state or None for each cursor, and between them each mention and omission.
 
     None means that there is nothing to describe, as in a string, a comment or a keyword. Cursors
     are character offsets and must ascend, except that a 0 may stand anywhere and gets None.
@@ -143,7 +147,7 @@ class _Scanner:
         self._receiver: str | None = None
         self._seen_names = set(BUILTINS)
 
-    def scan(self, cursors: Sequence[int]) -> Iterator[Mention | CursorState | None]:
+    def scan(self, cursors: Sequence[int]) -> Iterator[Event]:
         """Do the work of `read`."""
         waiting = list(reversed(cursors))
         for match in _LEXEME.finditer(self._text):
@@ -159,7 +163,7 @@ class _Scanner:
                 yield self._state_in_name(self._text[start:cursor], start) if cursor else None
 
             if kind == "newline":
-                self._end_line()
+                yield from self._end_line()
             elif kind not in ("space", "comment"):
                 mention = self._take(kind, lexeme, start)
                 if mention:
@@ -281,7 +285,7 @@ class _Scanner:
         line_start = self._text.rfind("\n", 0, start) + 1
         # A form feed resets the indentation.
         indent = self._text[line_start:start].rpartition("\f")[2]
-        return Line(self._insertion_point(first_lexeme, indent), indent)
+        return Line(self._insertion_point(first_lexeme, indent), indent, self._line_number)
 
     def _insertion_point(self, first_lexeme: str, indent: str) -> InsertionPoint:
         """Return the insertion point for a line that begins here.
@@ -317,12 +321,12 @@ class _Scanner:
     def _blocks_around(self, indent: str) -> list[Line]:
         return [block for block in self._blocks if len(block.indent) < len(indent)]
 
-    def _end_line(self) -> None:
+    def _end_line(self) -> list[Omission]:
         """End the logical line unless a bracket is open, and with it the batch if need be."""
         if self._line is None or self._brackets:
-            return
-        self._batching.end_line(self._blocks)
+            return []
         self._line = self._expression = self._receiver = None
+        return self._batching.end_line(self._blocks, self._line_number)
 
 
 def _bracketed_expression(bracket: _Bracket, closer: str, line: Line) -> str | None:

@@ -1,6 +1,6 @@
 """The task that a worker runs for the causal stream: scan a text, probe it, and rank members."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -14,7 +14,8 @@ from ..syntax.parsed_file import ParsedFile
 from .known import NO_MEMBERS
 from .probes import Answers, Prober
 from .ranking import MAX_LISTED, MemberRanking
-from .scanner import CursorState, Mention, read
+from .scanner import CursorState, Event, Mention, read
+from .thinning import Omission
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class CausalTask:
 def probe(
     file: Path,
     text: str,
-    events: list[Mention | CursorState | None],
+    events: Sequence[Event],
     resolver: Resolver | None,
     definition_index: DefinitionIndex,
 ) -> Answers:
@@ -64,13 +65,10 @@ def probe(
     last = max(state.point for state in states)
     lines_above = text.split("\n")[: last.line - 1]
     definition_index.open(file, ParsedFile("\n".join([*lines_above, f"{last.indent}pass"])))
-    mentions = [event for event in events if isinstance(event, Mention)]
-    return Prober(file, text, mentions, resolver, definition_index).ask(states)
+    return Prober(file, text, events, resolver, definition_index).ask(states)
 
 
-def _cursor_contexts(
-    events: list[Mention | CursorState | None], answers: Answers
-) -> Iterator[CursorContext | None]:
+def _cursor_contexts(events: list[Event], answers: Answers) -> Iterator[CursorContext | None]:
     """Yield the context of each cursor, with members ranked by the mentions before that cursor."""
     ranking = MemberRanking()
     for event in events:
@@ -78,6 +76,8 @@ def _cursor_contexts(
             ranking.note(event)
         elif event is None:
             yield None
+        elif isinstance(event, Omission):
+            continue
         elif event.callee:
             parameters = answers.parameters.get((event.point, event.callee), [])
             yield _argument_context(event, parameters)
