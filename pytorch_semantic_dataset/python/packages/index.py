@@ -1,11 +1,13 @@
 """The user's own package index, as pip's configuration files and variables give it."""
 
 import ast
+import netrc
 import os
 import ssl
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from ...cache.folder import Form, Kind, files_like
 from ...cache.scratch import scratch_folder
+from ...credentials import without_credentials
 
 _UV_FILES = r"CACHEDIR\.TAG|\.gitignore|\.lock|(?:[a-z-]+-v\d+|\.tmp\w+)/.+"
 UV_FOLDER = "uv-metadata"
@@ -23,6 +26,7 @@ WHEELS = Kind(
     Form(UV_FOLDER, files_like(_UV_FILES), has_links=True),
     is_download=True,
 )
+_URL_SETTINGS = ("index-url", "extra-index-url", "find-links")
 # The list of most wheels' files fits in one block.
 _BLOCK_BYTES = 2**16
 
@@ -42,6 +46,17 @@ class Index:
                     if value := ast.literal_eval(quoted):
                         settings[name] = value
         return settings
+
+    @property
+    def public_settings(self) -> dict[str, str] | None:
+        """The settings that say where packages come from, or None if that takes a login or a local folder.
+
+        Machines with equal ones get the same packages.
+        """
+        has_login = "client-cert" in self.settings or "keyring-provider" in self.settings
+        if has_login or not all(map(_is_public, self._urls)):
+            return None
+        return {name: self.settings.get(name, "") for name in (*_URL_SETTINGS, "no-index")}
 
     def includes(self, url: str) -> bool:
         """Return whether an index that a source names is one of the user's, or the public one."""
@@ -75,8 +90,7 @@ class Index:
 
     @property
     def _urls(self) -> list[str]:
-        names = ("index-url", "extra-index-url", "find-links")
-        return " ".join(self.settings.get(name, "") for name in names).split()
+        return " ".join(self.settings.get(name, "") for name in _URL_SETTINGS).split()
 
     @cached_property
     def _connection(self) -> dict[str, Any]:
@@ -112,6 +126,14 @@ def _public_host() -> str | None:
     """Return the host of pip's default index. Importing pip here would change the caller's logging."""
     code = "from pip._internal.models.index import PyPI; print(PyPI.netloc)"
     return _python("-c", code).strip() or None
+
+
+def _is_public(url: str) -> bool:
+    if not url.startswith(("http://", "https://")) or without_credentials(url) != url:
+        return False
+    with suppress(OSError, ValueError, netrc.NetrcParseError):
+        return not netrc.netrc(os.environ.get("NETRC")).authenticators(urlsplit(url).hostname or "")
+    return True
 
 
 def _place(url: str) -> tuple[str, str]:

@@ -51,7 +51,8 @@ class Mentions(NamedTuple):
     may_use_fixtures: bool
 
 
-_TABLE = Table(Kind("imports", "what each file imports"), "mentions", Mentions, code=[__name__])
+IMPORTS = Kind("imports", "what each file imports")
+_TABLE = Table(IMPORTS, "mentions", Mentions, code=[__name__])
 
 
 class SavedMentions:
