@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,3 +22,12 @@ def digests_of(files: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
 def value_digest(*values: object) -> str:
     """Return the digest of values that JSON can hold. The order of a dict's keys does not count."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def list_digest(texts: Iterable[str]) -> str:
+    """Return the `value_digest` of a list of texts, without holding them all."""
+    digest = hashlib.sha256(b"[[")
+    for number, text in enumerate(texts):
+        digest.update(f"{', ' if number else ''}{json.dumps(text)}".encode())
+    digest.update(b"]]")
+    return digest.hexdigest()

@@ -16,7 +16,7 @@ from pytorch_semantic_dataset.options.sources import read_source_list
 from pytorch_semantic_dataset.python.syntax.parsed_file import ParsedFile
 from pytorch_semantic_dataset.python.syntax.parser import captures
 from pytorch_semantic_dataset.rows.tokens import Tokenizer
-from pytorch_semantic_dataset.sources.corpus import libraries_for
+from pytorch_semantic_dataset.sources.opener import libraries_for
 from pytorch_semantic_dataset.sources.tree import open_source
 
 HERE = Path(__file__).parent

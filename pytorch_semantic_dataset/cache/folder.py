@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -132,7 +132,13 @@ def private_cache(folder: Path) -> Iterator[None]:
 
 def cache_threads(count: int) -> ThreadPoolExecutor:
     """Return a pool of threads that open the same cache as the caller, even a `private_cache`."""
-    return ThreadPoolExecutor(count, initializer=_private_root.set, initargs=(_private_root.get(),))
+    callers = copy_context()
+
+    def inherit() -> None:
+        for variable, value in callers.items():
+            variable.set(value)
+
+    return ThreadPoolExecutor(count, initializer=inherit)
 
 
 def unusable_cache(path: Path, error: Exception) -> SemanticDatasetError:

@@ -40,7 +40,7 @@ class Storage(Protocol):
 OpenStorage = Callable[[str], Storage]
 OnFault = Callable[[SemanticDatasetError], object]
 
-_elsewhere: ContextVar[tuple[Kind, OpenStorage] | None] = ContextVar("elsewhere", default=None)
+_elsewhere: ContextVar[Mapping[Kind, OpenStorage]] = ContextVar("elsewhere")
 
 
 class Table(Generic[Value]):
@@ -89,11 +89,10 @@ class Table(Generic[Value]):
                 the error, and the table acts as an empty one. Without it the error is raised.
         """
         file = f"{self._stem or digest[:32]}.sqlite"
-        match _elsewhere.get():
-            case (self.kind, open_storage):
-                storage = open_storage(f"{self.kind.name}/{file}")
-            case _:
-                storage = DiskCache(self.kind.path / file)
+        if open_storage := _elsewhere.get({}).get(self.kind):
+            storage = open_storage(f"{self.kind.name}/{file}")
+        else:
+            storage = DiskCache(self.kind.path / file)
         return OpenTable(storage, self._value_type, on_fault)
 
     def reads(self, file: Path) -> bool:
@@ -184,8 +183,8 @@ def ignore_fault(error: SemanticDatasetError) -> None:
 
 @contextmanager
 def kept_elsewhere(kind: Kind, open_storage: OpenStorage) -> Iterator[None]:
-    """Keep a kind's tables in another machine's cache, if the calling thread opens them inside this."""
-    token = _elsewhere.set((kind, open_storage))
+    """Keep a kind's tables in another machine's cache, for the calling thread and its `cache_threads`."""
+    token = _elsewhere.set({**_elsewhere.get({}), kind: open_storage})
     try:
         yield
     finally:

@@ -22,7 +22,7 @@ from ..model.inference import (
 from ..options import OWN_ENVIRONMENT, Options, check_integer
 from ..rows.align import cursors_after
 from ..rows.tokens import Tokenizer
-from ..sources.corpus import libraries_for
+from ..sources.opener import libraries_for
 from ..sources.tree import SourceTree, open_source
 from .constraint import MemberConstraint, Vocabulary
 from .decoding import HEALING_TOKENS, Decoder, Prompt

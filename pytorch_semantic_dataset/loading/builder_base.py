@@ -113,7 +113,7 @@ class SourceBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
         return value_digest(
             self._resolved_config,
             # These count by name, since an edited .gitignore can swap one for another.
-            corpus.skipped_files,
+            list(corpus.skipped_files),
             # A project's name can decide its split.
             [(tree.project, tree.layout.describe()) for tree in corpus.trees.values()],
             code_digest(),

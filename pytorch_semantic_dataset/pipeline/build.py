@@ -5,7 +5,6 @@ Both costly stages are cached as they go, so resuming, or adding a source, is si
 
 import os
 from collections import Counter
-from itertools import groupby
 from typing import Unpack, cast
 
 from ..errors import SourceError
@@ -14,8 +13,9 @@ from ..options import BuildOptions, Options, changed_options, resolve_options
 from ..processes.gc_threshold import collecting_seldom
 from ..progress import announce, counted
 from ..rows.statistics import Statistics
-from ..sources.corpus import Corpus, Pins, open_corpus
+from ..sources.corpus import Corpus, open_corpus
 from ..sources.fetch import name_of
+from ..sources.opener import Pins
 from ..sources.seen import Seen
 from ..sources.select import count_reasons
 from ..sources.source_records import manifest_records
@@ -105,7 +105,8 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
     old = output.old_manifest()
     with collecting_seldom(), open_engine(options) as engine:
         # Fetch the code, and make every check that needs no model.
-        corpus = open_corpus(options, stored_pins(location, old) if old else pins)
+        pins = stored_pins(location, old) if old else pins
+        corpus = open_corpus(options, pins, open_sources=engine.open_sources)
         if old:
             refuse_to_lose_a_source(old, corpus, location)
             refuse_to_lose_a_file(corpus, location)
@@ -119,7 +120,7 @@ def build_store(location: Location, options: Options, pins: Pins | None = None) 
 def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Statistics:
     """Make all that a store holds, commit it, and return its counts."""
     # Plan the rows, and then check the embedding model.
-    skipped, origin = pipeline.skipped_files(), package_origin()
+    skipped, origin = count_reasons(pipeline.skipped_files()), package_origin()
     sources = manifest_records(pipeline.corpus.trees.values(), with_git=True)
     with output.transaction() as staging:
         pipeline.prepare()
@@ -128,11 +129,11 @@ def write_store(output: StoreOutput, pipeline: Pipeline, engine: Engine) -> Stat
 
         # Tokenize, analyse and align each file, and give each distinct description an id.
         tables, statistics, sample = engine.write_tables(staging, pipeline)
-        tables["skipped"] = write_skipped(staging, skipped)
+        tables["skipped"] = write_skipped(staging, pipeline.skipped_files())
         tables["sources"] = write_sources(staging, pipeline.corpus.trees.values())
-        statistics.licences = _count_licences(pipeline)
+        statistics.licences = dict(Counter(statistics.licences).most_common())
         statistics.replaced = pipeline.corpus.replaced
-        statistics.skipped = count_reasons(skipped)
+        statistics.skipped = skipped
         statistics.other_languages = pipeline.corpus.other_languages
         statistics.failed_sources = [name_of(source) for source in pipeline.corpus.failures]
 
@@ -176,17 +177,5 @@ def _named_in(options: BuildOptions) -> set[str]:
     return {*options, "source"} if has_source else set(options) - {"source"}
 
 
-def _count_licences(pipeline: Pipeline) -> dict[str, int]:
-    """Return how many of the files that give rows are under each licence, the commonest first."""
-    counts: Counter[str] = Counter()
-    for source, jobs in groupby(pipeline.plan.jobs, lambda job: job.source):
-        tree = pipeline.corpus.trees[source]
-        licences = tree.source_licences()
-        counts.update(
-            licences.of_file(job.path, tree.layout.read(job.path)).expression for job in jobs
-        )
-    return dict(counts.most_common())
-
-
 def _notices(corpus: Corpus) -> dict[str, str]:
-    return {LICENCES + name: text for name, text in corpus.notices().items()}
+    return {LICENCES + name: text for name, text in corpus.notices.items()}

@@ -7,9 +7,8 @@ MinHash is not asked for pairs, because it would propose nearly all pairs of fil
 
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from datasketch import MinHash
 from numpy.typing import NDArray
 
 from ..cache.folder import Kind
+from ..cache.spilled import TemporaryDatabase
 from ..cache.tables import Table
 from ..processes.batching import batched
 from ..progress import progress_bar
@@ -29,8 +29,9 @@ _MISS_CHANCE = 1e-3
 # The library makes a matrix of shingles by permutations.
 _SHINGLES_AT_ONCE = 2**13
 _FILES_AT_ONCE = 256
+SIGNATURES = Kind("signatures", "hashes that find near copies")
 _SIGNATURES = Table(
-    Kind("signatures", "hashes that find near copies"),
+    SIGNATURES,
     "minhash",
     bytes,
     code=[__name__],
@@ -47,11 +48,11 @@ class Text(NamedTuple):
     read: Callable[[], str]
 
 
-def near_copies(train: Sequence[Text], test: Sequence[Text], limit: float) -> dict[str, str]:
+def near_copies(train: Iterable[Text], test: Iterable[Text], limit: float) -> dict[str, str]:
     """Return the digests of the test texts that are more similar than `limit` to a training text.
 
-    Each is given with the digest of the first such text. Memory grows only with the test texts: it holds
-    their signatures, and the shingles of those that may have a near copy.
+    Each is given with the digest of the first such text. Both splits are gone through more than
+    once. Memory grows only with the texts that may have a near copy, and holds the shingles of the test ones.
     """
     train, test = _suspects(train, test, limit)
     if not test:
@@ -66,8 +67,14 @@ def near_copies(train: Sequence[Text], test: Sequence[Text], limit: float) -> di
     return found
 
 
+def cache_signatures(texts: Iterable[Text]) -> None:
+    """Work out the texts' signatures, so that `near_copies` finds them in the cache."""
+    for _ in _signatures(texts):
+        pass
+
+
 def _suspects(
-    train: Sequence[Text], test: Sequence[Text], limit: float
+    train: Iterable[Text], test: Iterable[Text], limit: float
 ) -> tuple[list[Text], list[Text]]:
     """Return the texts of each split that share a band of their signatures with one of the other."""
     count, length = _bands(limit)
@@ -76,19 +83,27 @@ def _suspects(
         bands = signature.hashvalues[: count * length].reshape(count, length)
         return [hash((number, *band)) for number, band in enumerate(bands.tolist())]
 
-    test_bands, train_suspects, shared = [], [], set()
-    with progress_bar("Comparing", len(train) + len(test), " files") as bar:
-        for signature in _signatures(test):
-            test_bands.append(bands_of(signature))
+    in_test = TemporaryDatabase("CREATE TABLE bands (hash INTEGER PRIMARY KEY, is_shared INT)")
+    add = f"REPLACE INTO bands VALUES {','.join(['(?, 0)'] * count)}"
+    among = f"hash IN ({','.join('?' * count)})"
+    train_suspects, test_suspects = [], []
+    total = sum(1 for _ in train) + 2 * sum(1 for _ in test)
+    with progress_bar("Comparing", total, " files") as bar:
+        for _, signature in _signatures(test):
+            in_test.run(add, *bands_of(signature))
             bar.update()
-        in_test = set(chain.from_iterable(test_bands))
-        for text, signature in zip(train, _signatures(train), strict=True):
-            if hits := in_test.intersection(bands_of(signature)):
+        for text, signature in _signatures(train):
+            bands = bands_of(signature)
+            if in_test.run(f"SELECT 1 FROM bands WHERE {among} LIMIT 1", *bands):
                 train_suspects.append(text)
-                shared |= hits
+                in_test.run(f"UPDATE bands SET is_shared = 1 WHERE {among}", *bands)
             bar.update()
-    pairs = zip(test, test_bands, strict=True)
-    return train_suspects, [text for text, bands in pairs if not shared.isdisjoint(bands)]
+        for text, signature in _signatures(test):
+            query = f"SELECT 1 FROM bands WHERE is_shared AND {among} LIMIT 1"
+            if in_test.run(query, *bands_of(signature)):
+                test_suspects.append(text)
+            bar.update()
+    return train_suspects, test_suspects
 
 
 class _ShingleIndex:
@@ -165,8 +180,8 @@ def _bands(limit: float) -> tuple[int, int]:
     return _PERMUTATIONS, 1
 
 
-def _signatures(texts: Iterable[Text]) -> Iterator[MinHash]:
-    """Yield each text's MinHash signature, from the cache where possible."""
+def _signatures(texts: Iterable[Text]) -> Iterator[tuple[Text, MinHash]]:
+    """Yield each text with its MinHash signature, from the cache where possible."""
     # The shingles are hashes already.
     blank = MinHash(_PERMUTATIONS, hashfunc=int)
 
@@ -182,7 +197,7 @@ def _signatures(texts: Iterable[Text]) -> Iterator[MinHash]:
         for text in batch:
             signature = blank.copy()
             signature.hashvalues = np.frombuffer(values[text.digest], blank.hashvalues.dtype)
-            yield signature
+            yield text, signature
 
 
 def _shingles(text: str) -> Shingles:

@@ -1,6 +1,6 @@
 """`Pipeline`: the corpus, the models and the plan of one build, ready for an engine to run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
@@ -18,11 +18,9 @@ from ..sources.corpus import Corpus
 from ..sources.fetch import address_of
 from ..sources.seen import Seen
 from ..sources.select import SkippedFile
-from ..sources.source_records import manifest_records
-from ..sources.tree import SourceTree
 from ..store.manifest import ResolvedConfig
 from ..symbols.symbol import DESCRIPTION_VERSION
-from .plan import Job, Plan, plan_jobs
+from .plan import Plan, plan_jobs
 from .tools import EMBEDDING_PACKAGES, table_tools
 
 # These rates are rough, and serve only a warning.
@@ -69,22 +67,17 @@ class Pipeline:
 
     def prepare(self) -> None:
         """Make the plan and then check the model, so that a fault in either precedes the long work."""
-        size = sum(job.size for job in self.plan.jobs)
+        size = self.plan.size
         encoder = self.embedder.encoder if self.embedder else None
         if encoder:
             encoder.check()
         if self.options.engine == "local":
             warn_if_slow(size, self.options, encoder)
 
-    def trees_of(self, jobs: Iterable[Job]) -> list[SourceTree]:
-        """Return the sources of some jobs."""
-        return [self.corpus.trees[name] for name in dict.fromkeys(job.source for job in jobs)]
-
-    def skipped_files(self) -> list[SkippedFile]:
-        """Return every file that gives no rows, by source and path."""
-        source_order = {name: position for position, name in enumerate(self.corpus.trees)}
-        skipped = (*self.corpus.skipped_files, *self.plan.dropped_files)
-        return sorted(skipped, key=lambda file: (source_order[file.source], file))
+    def skipped_files(self) -> Iterator[SkippedFile]:
+        """Yield every file that gives no rows, by source and path."""
+        for source, skipped in self.corpus.skips.items():
+            yield from sorted([*skipped, *self.plan.drops.get(source, ())])
 
     def resolved_config(self) -> ResolvedConfig:
         """Return everything that decides the rows, with names pinned to exact revisions."""
@@ -98,7 +91,7 @@ class Pipeline:
         }
         return ResolvedConfig(
             options=options,
-            sources=manifest_records(self.corpus.trees.values()),
+            sources=self.corpus.records,
             tools=table_tools(self.options) | embedding_tools(self.embedder),
             description_version=DESCRIPTION_VERSION,
         )

@@ -2,10 +2,13 @@
 
 import hashlib
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
 
+from ..cache.spilled import Chained, SpilledDict
 from ..digests import EMPTY_DIGEST
 from ..errors import SourceError
 from ..options import SPLITS, Options
@@ -16,6 +19,9 @@ from ..rows.tokens import Tokenizer
 from ..sources.corpus import Corpus
 from ..sources.select import EMPTY, NEAR_COPY, NOT_DRAWN, SkippedFile, count_reasons, split_of
 
+if TYPE_CHECKING:
+    from .dedup import Text
+
 # How many tokens a plan may keep. Each takes 12 bytes.
 _KEPT_TOKENS = 2**23
 _RUN_LENGTH = 8
@@ -25,7 +31,7 @@ _RUN_LENGTH = 8
 class Job:
     """One file's part in a build.
 
-    A job holds no tokens, so that the plan of a large corpus fits in memory and is cheap to send to
+    A job holds no tokens, so that the plan of a large corpus is small and is cheap to send to
     another machine. Only a row cap, which has to tokenize files to count their rows, passes the first
     few million tokens on, so that a modest build need not make them twice.
 
@@ -48,17 +54,28 @@ class Plan:
     """What a build will do.
 
     Attributes:
-        jobs: The work, by source and then by path.
-        dropped_files: The files that were selected, but give no rows.
+        by_source: The jobs of each source that has any, by path. Without a row cap they are spilled.
+        drops: The files that were selected but give no rows, for each source that has any.
+        size: The sum of the jobs' sizes.
     """
 
-    jobs: list[Job]
-    dropped_files: list[SkippedFile]
+    by_source: Mapping[str, list[Job]]
+    drops: Mapping[str, list[SkippedFile]]
+    size: int
+
+    @property
+    def jobs(self) -> Collection[Job]:
+        """The work, by source and then by path."""
+        return Chained(self.by_source)
 
     @property
     def dropped(self) -> dict[str, int]:
         """How many files were dropped, by reason."""
-        return count_reasons(self.dropped_files)
+        return count_reasons(Chained(self.drops))
+
+    def paths_of(self, source: str) -> list[str]:
+        """Return the paths of all the files of a source that give rows."""
+        return [job.path for job in self.by_source[source]]
 
 
 class _RowCounter:
@@ -98,32 +115,56 @@ def plan_jobs(corpus: Corpus, options: Options, tokenizer: Tokenizer) -> Plan:
     counter = _RowCounter(corpus, tokenizer, options.max_length)
     by_digest = _whole_file_jobs(corpus, options)
     near_copies = _near_copies(by_digest, corpus, options.max_similarity)
-    kept = [job for digest, job in by_digest.items() if digest not in near_copies]
-    jobs = []
+
+    def candidates(split: str) -> Iterator[Job]:
+        in_split = ((digest, job) for digest, job in by_digest.items() if job.split == split)
+        return (job for digest, job in in_split if digest not in near_copies)
+
+    whole_splits, drawn = set(), dict[tuple[str, str], Job]()
     for split in SPLITS:
-        candidates = [job for job in kept if job.split == split]
         cap = _row_cap(split, options)
         if cap is not None:
-            jobs += _sample(candidates, split, cap, options.seed, counter, corpus)
-        elif any(counter.count(job) for job in candidates):
-            jobs += candidates
+            sample = _sample(candidates(split), split, cap, options.seed, counter, corpus)
+            drawn |= {(job.source, job.path): job for job in sample}
+        elif any(map(counter.count, candidates(split))):
+            whole_splits.add(split)
         else:
             _warn_of_empty_split(split, options)
-    if not jobs:
+
+    # The cap bounds the drawn jobs, and their rows would be slow to unpickle again and again.
+    by_source: dict[str, list[Job]] | SpilledDict[list[Job]] = {} if drawn else SpilledDict()
+    drops, size = SpilledDict[list[SkippedFile]](), 0
+    for source, group in groupby(by_digest.items(), lambda item: item[1].source):
+        jobs, dropped = [], []
+        for digest, whole in group:
+            if digest in near_copies:
+                first = by_digest[near_copies[digest]]
+                dropped.append(SkippedFile(source, whole.path, NEAR_COPY, first.source, first.path))
+                continue
+            job = whole if whole.split in whole_splits else drawn.get((source, whole.path))
+            if job:
+                jobs.append(job)
+                size += job.size
+            if digest == EMPTY_DIGEST or not job:
+                reason = EMPTY if digest == EMPTY_DIGEST else NOT_DRAWN
+                dropped.append(SkippedFile(source, whole.path, reason))
+        if jobs:
+            by_source[source] = jobs
+        if dropped:
+            drops[source] = dropped
+    if not by_source:
         raise SourceError("The selected files give no rows. Select more, or raise max_sequences.")
-    source_order = {name: position for position, name in enumerate(corpus.trees)}
-    jobs.sort(key=lambda job: (source_order[job.source], job.path))
-    return Plan(jobs, list(_dropped_files(by_digest, jobs, near_copies)))
+    return Plan(by_source, drops, size)
 
 
-def group_jobs(jobs: Iterable[Job], size: int) -> list[list[Job]]:
-    """Return consecutive jobs in groups, each of which ends as soon as it reaches `size`."""
-    return list(batched_by_size(jobs, lambda job: job.size, size))
+def group_jobs(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
+    """Yield consecutive jobs in groups, each of which ends as soon as it reaches `size`."""
+    return batched_by_size(jobs, lambda job: job.size, size)
 
 
-def _whole_file_jobs(corpus: Corpus, options: Options) -> dict[str, Job]:
-    """Return a job for all of each selected file, by the digest of its text."""
-    jobs = {}
+def _whole_file_jobs(corpus: Corpus, options: Options) -> Mapping[str, Job]:
+    """Return a job for all of each selected file, by the digest of its text, in the plan's order."""
+    jobs = SpilledDict[Job]()
     for source, tree in corpus.trees.items():
         for file in corpus.files[source]:
             # A project's name has no version, so two releases of a package share a split.
@@ -133,19 +174,33 @@ def _whole_file_jobs(corpus: Corpus, options: Options) -> dict[str, Job]:
     return jobs
 
 
-def _near_copies(by_digest: dict[str, Job], corpus: Corpus, limit: float) -> dict[str, str]:
+@dataclass(frozen=True)
+class _TextsOfSplit:
+    """The texts of one split's files, which can be gone through more than once."""
+
+    by_digest: Mapping[str, Job]
+    corpus: Corpus
+    split: str
+
+    def __iter__(self) -> Iterator["Text"]:
+        from .dedup import Text
+
+        for digest, job in self.by_digest.items():
+            if job.split == self.split:
+                yield Text(digest, partial(self._read, job))
+
+    def _read(self, job: Job) -> str:
+        return self.corpus.trees[job.source].layout.read(job.path)
+
+
+def _near_copies(by_digest: Mapping[str, Job], corpus: Corpus, limit: float) -> dict[str, str]:
     """Return the digest of each test file that is more like a training file than `limit`, and that one's."""
     if limit == 1:
         return {}
-    from .dedup import Text, near_copies  # datasketch is slow to import
+    from .dedup import near_copies  # datasketch is slow to import
 
-    texts: dict[str, list[Text]] = {split: [] for split in SPLITS}
-    for digest, job in by_digest.items():
-        read = partial(corpus.trees[job.source].layout.read, job.path)
-        texts[job.split].append(Text(digest, read))
-    if not (texts["train"] and texts["test"]):
-        return {}
-    return near_copies(texts["train"], texts["test"], limit)
+    train, test = (_TextsOfSplit(by_digest, corpus, split) for split in ("train", "test"))
+    return near_copies(train, test, limit) if any(train) and any(test) else {}
 
 
 def _row_cap(split: str, options: Options) -> int | None:
@@ -157,13 +212,13 @@ def _row_cap(split: str, options: Options) -> int | None:
 
 
 def _sample(
-    candidates: list[Job], split: str, cap: int, seed: int, counter: _RowCounter, corpus: Corpus
+    candidates: Iterable[Job], split: str, cap: int, seed: int, counter: _RowCounter, corpus: Corpus
 ) -> list[Job]:
     """Return jobs for a seeded sample of at most `cap` rows of the candidates."""
     has_one_source = len(corpus.trees) == 1
-    by_name = {
-        job.path if has_one_source else f"{job.source}/{job.path}": job for job in candidates
-    }
+    by_name = SpilledDict[Job]()
+    for job in candidates:
+        by_name[job.path if has_one_source else f"{job.source}/{job.path}"] = job
     chosen = sample_rows(by_name, lambda name: counter.count(by_name[name]), cap, seed)
     count = sum(map(len, chosen.values()))
     if count < cap:
@@ -179,7 +234,10 @@ def sample_rows(
     The files are visited in a seeded order. Each gives a seeded run of consecutive rows, and the visits
     go round again until there are enough. `count_rows` is called only for files that are reached.
     """
-    order = sorted(paths, key=lambda path: hashlib.sha256(f"order:{seed}:{path}".encode()).digest())
+    by_draw = SpilledDict[str]()
+    for path in paths:
+        by_draw[hashlib.sha256(f"order:{seed}:{path}".encode()).hexdigest()] = path
+    order: Iterable[str] = by_draw.values_by_key()
     unused: dict[str, list[range]] = {}
     chosen: dict[str, list[int]] = {}
     while wanted and order:
@@ -192,7 +250,7 @@ def sample_rows(
             run = _take_run(unused[path], min(_RUN_LENGTH, wanted), draw)
             chosen.setdefault(path, []).extend(run)
             wanted -= len(run)
-        order = [path for path in order if any(unused.get(path, ()))]
+        order = [path for path, runs in unused.items() if any(runs)]
     return {path: sorted(indexes) for path, indexes in chosen.items() if indexes}
 
 
@@ -215,17 +273,3 @@ def _warn_of_empty_split(split: str, options: Options) -> None:
             split,
             options.split_by,
         )
-
-
-def _dropped_files(
-    by_digest: dict[str, Job], jobs: list[Job], near_copies: dict[str, str]
-) -> Iterator[SkippedFile]:
-    planned = {(job.source, job.path) for job in jobs}
-    for digest, job in by_digest.items():
-        if digest in near_copies:
-            original = by_digest[near_copies[digest]]
-            yield SkippedFile(job.source, job.path, NEAR_COPY, original.source, original.path)
-        elif digest == EMPTY_DIGEST:
-            yield SkippedFile(job.source, job.path, EMPTY)
-        elif (job.source, job.path) not in planned:
-            yield SkippedFile(job.source, job.path, NOT_DRAWN)

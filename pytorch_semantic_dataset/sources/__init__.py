@@ -1,6 +1,7 @@
 """Fetch source code, decode it, and choose the files that give rows.
 
-`corpus.open_corpus` does all of it, in these steps for each source:
+`corpus.open_corpus` does all of it, in these steps for each source. `opener` takes the first five, on
+whichever machine the engine chooses.
 
 1. `fetch` turns the source into a local folder or archive.
 2. `read/` gives its Python files, licence notices and metadata. For a table of rows, `repositories/`

@@ -1,34 +1,33 @@
-"""Open every source of a build, and choose the files that give rows."""
+"""Have every source of a build opened, and choose the files that give rows.
+
+What is kept of each source and file is spilled to the disk, so memory does not grow with their number.
+"""
 
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
-from ..cache.folder import cache_threads
+from ..cache.spilled import Chained, SpilledDict
 from ..errors import OptionError, SourceError
-from ..options import OWN_ENVIRONMENT, Options, holds_rows
-from ..progress import counted, logger, progress_bar
+from ..options import Options, holds_rows
+from ..progress import counted, logger
 from ..python.project.project import SourceFile
 from .fetch import name_of
-from .libraries.dependencies import Libraries
-from .libraries.environment import Environment
-from .own_environment import OwnEnvironments
-from .repositories.opening import open_repositories
-from .screening import Screen
+from .opener import Opener, OpenSources, Pins, Request, open_here
+from .repositories.reading import read_repositories
 from .seen import Seen
-from .select import Selection, SkippedFile, count_reasons, list_counts, select_files
-from .source_records import manifest_records
-from .tree import Dependency, SourceTree, open_source
+from .select import SkippedFile, count_reasons, list_counts, select_files
+from .source_records import SourceRecord, manifest_records
+from .tree import SourceTree
 
-_FETCHES_AT_ONCE = 8
 # Thousands of repositories would give thousands of warnings.
 _WARNINGS_OF_REPOSITORIES = 20
-
-# The dependencies that an earlier build chose for each source, by the source's `pin_key`.
-Pins = Mapping[str, Sequence[Dependency]]
 
 
 @dataclass(frozen=True)
@@ -38,43 +37,48 @@ class Corpus:
     Attributes:
         trees: Each source that could be opened, by its name, in the order given.
         files: The files that give rows, by the name of their source.
-        skipped_files: The files and folders that were left out.
+        skips: The files and folders that were left out, by the name of their source.
         failures: The error of each source that could not be opened, by the source as it was given.
         import_roots: The option of that name, as paths within the sources.
         replaced: How many secrets and e-mail addresses were replaced, by kind.
+        other_languages: How many of the files are in each other language, the commonest first.
     """
 
-    trees: dict[str, SourceTree]
-    files: dict[str, tuple[SourceFile, ...]]
-    skipped_files: tuple[SkippedFile, ...]
+    trees: Mapping[str, SourceTree]
+    files: Mapping[str, tuple[SourceFile, ...]]
+    skips: Mapping[str, tuple[SkippedFile, ...]]
     failures: dict[str, SourceError]
-    import_roots: tuple[str, ...] = ()
-    replaced: dict[str, int] = field(default_factory=dict)
+    import_roots: tuple[str, ...]
+    replaced: dict[str, int]
+    other_languages: dict[str, int]
+
+    @property
+    def skipped_files(self) -> Collection[SkippedFile]:
+        """The files and folders of all sources that were left out."""
+        return Chained(self.skips)
 
     @property
     def skipped(self) -> dict[str, int]:
         """How many files were left out for each reason."""
         return count_reasons(self.skipped_files)
 
-    @property
-    def other_languages(self) -> dict[str, int]:
-        """How many of the sources' files are in each other language, the commonest first."""
-        counts: Counter[str] = Counter()
-        for tree in self.trees.values():
-            counts.update(tree.other_languages)
-        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
-
-    @property
+    @cached_property
     def specs(self) -> list[str]:
         """What fetches the same sources again. The repositories of one table share one."""
         return list(dict.fromkeys(tree.spec for tree in self.trees.values()))
 
+    @cached_property
+    def records(self) -> list[SourceRecord]:
+        """What a manifest records of each of the `specs`, without the state in git."""
+        return manifest_records(self.trees.values())
+
     def seen(self, options: Options) -> Seen:
         """Return what the analyzer sees, given the options that opened this corpus."""
-        return Seen.of(vars(options), manifest_records(self.trees.values()))
+        return Seen.of(vars(options), self.records)
 
+    @cached_property
     def notices(self) -> dict[str, str]:
-        """Return the text of each licence notice by path. With several sources, each has a folder.
+        """The text of each licence notice by path. With several sources, each has a folder.
 
         Those of a table's repositories are left out, since they would be too many files.
         """
@@ -92,7 +96,13 @@ class Corpus:
             raise not_fetched(self.failures.values(), remedy)
 
 
-def open_corpus(options: Options, pins: Pins | None = None, *, keep_copies: bool = False) -> Corpus:
+def open_corpus(
+    options: Options,
+    pins: Pins | None = None,
+    *,
+    keep_copies: bool = False,
+    open_sources: OpenSources = open_here,
+) -> Corpus:
     """Open the sources that the options name, apply the data policy, and choose their files.
 
     A source that cannot be fetched gets a warning and is left out, as long as another is left.
@@ -101,64 +111,51 @@ def open_corpus(options: Options, pins: Pins | None = None, *, keep_copies: bool
         options: The options of the build.
         pins: The dependencies to use again, in place of the newest that fit.
         keep_copies: Whether to choose a file even if one with the same text has been chosen.
+        open_sources: Decides on which machine each source is opened.
 
     Raises:
         OptionError: The `environment` is no environment, an import root is no source's folder, or a
             licence or the benchmark cannot be used.
         SourceError: No source can be fetched, or no file is chosen.
     """
-    screen = Screen(options)
-    opened, failures = _open_all(options, pins or {})
-    if not opened:
+    trees, failures = _open_all(options, pins or Pins(), open_sources)
+    if not trees:
         errors = list(failures.values())
         raise errors[0] if len(errors) == 1 else not_fetched(errors, "No source is left.")
     for error in failures.values():
         logger.warning("%s", error)
 
-    import_roots = tuple(dict.fromkeys(_relative_root(one, opened) for one in options.import_roots))
-    trees = {tree.name: _with_extra_roots(tree, import_roots) for tree in screen.apply(opened)}
-
+    roots = tuple(
+        dict.fromkeys(_relative_root(one, trees.values()) for one in options.import_roots)
+    )
     # Of files with one text, the first source's is the original.
-    originals: dict[str, tuple[str, str]] | None = None if keep_copies else {}
-    selections = {
-        name: select_files(tree, options, originals=originals) for name, tree in trees.items()
-    }
-    trees = {
-        name: replace(tree, private_paths=selections[name].private_paths)
-        for name, tree in trees.items()
-    }
+    originals = None if keep_copies else SpilledDict[tuple[str, str]]()
+    files, skips = SpilledDict[tuple[SourceFile, ...]](), SpilledDict[tuple[SkippedFile, ...]]()
+    replaced, languages = Counter[str](), Counter[str]()
+    for name, tree in trees.items():
+        selection = select_files(tree, options, originals=originals)
+        files[name], skips[name] = selection.files, selection.skipped_files
+        trees[name] = replace(_with_extra_roots(tree, roots), private_paths=selection.private_paths)
+        replaced.update(tree.replaced)
+        languages.update(tree.other_languages)
+    commonest = dict(sorted(languages.items(), key=lambda item: (-item[1], item[0])))
+    corpus = Corpus(trees, files, skips, failures, roots, dict(sorted(replaced.items())), commonest)
+
     _warn_of_skips(trees.values())
-    files = {name: selection.files for name, selection in selections.items()}
-    skipped = tuple(file for selection in selections.values() for file in selection.skipped_files)
     if not any(files.values()):
-        names = (name_of(tree.spec) if tree.is_repository else tree.name for tree in opened)
+        names = (name_of(one.spec) if one.is_repository else one.name for one in trees.values())
         raise SourceError(
             f"No Python file in {', '.join(dict.fromkeys(names))} is selected (skipped: "
-            f"{list_counts(count_reasons(skipped))}). Check source, gitignore, include, exclude, "
+            f"{list_counts(corpus.skipped)}). Check source, gitignore, include, exclude, "
             "min_bytes, max_bytes and the data policy."
         )
-    _warn_of_unused_sources(trees, selections)
-    replaced = dict(sorted(screen.replaced.items()))
-    return Corpus(trees, files, skipped, failures, import_roots, replaced)
+    _warn_of_unused_sources(corpus)
+    return corpus
 
 
 def folder_name(name: str) -> str:
     """Return a source's name in a form that is safe for the folder of its notices."""
     return re.sub(r"[^\w.=-]|^\.|^$", "_", name.removeprefix("pip:"))
-
-
-def libraries_for(options: Options) -> Environment | OwnEnvironments | Libraries | None:
-    """Return what gives each source the packages that it imports, if anything does.
-
-    What the user has asked for comes before what is merely found.
-    """
-    if options.environment not in (None, OWN_ENVIRONMENT):
-        if options.dependencies:
-            logger.warning("dependencies has no effect: the environment is read instead.")
-        return Environment(options)
-    if options.dependencies:
-        return Libraries()
-    return OwnEnvironments(options) if options.environment else None
 
 
 def not_fetched(errors: Iterable[SourceError], remedy: str) -> SourceError:
@@ -168,62 +165,74 @@ def not_fetched(errors: Iterable[SourceError], remedy: str) -> SourceError:
     return SourceError("\n".join([heading, *lines]))
 
 
-def _open_all(options: Options, pins: Pins) -> tuple[list[SourceTree], dict[str, SourceError]]:
-    """Open the sources in order. Return the trees, and the errors by source."""
-    sources = options.source_list
-    libraries = libraries_for(options)
-
-    def finished(tree: SourceTree) -> SourceTree:
-        if libraries and tree.files:
-            tree = libraries.attach(tree, pins.get(tree.pin_key, ()))
-        # Nothing else reads these, and lock files are large.
-        return replace(tree, project_files={})
-
-    def trees_or_error(source: str) -> list[SourceTree] | SourceError:
-        try:
-            if holds_rows(source):
-                return list(map(finished, open_repositories(source, options.columns)))
-            return [finished(open_source(source, gitignore=options.gitignore))]
-        except SourceError as error:
-            return error
-
-    by_spec: dict[str, list[SourceTree]] = {}
-    failures = {}
+def _open_all(
+    options: Options, pins: Pins, open_sources: OpenSources
+) -> tuple[SpilledDict[SourceTree], dict[str, SourceError]]:
+    """Return the trees by name, and the errors by source, both in the order of the list."""
+    sources, opener = options.source_list, Opener(options, pins.of_sources)
+    errors: dict[int, SourceError] = {}
+    by_place = SpilledDict[tuple[int, SourceTree]]()
     with (
-        cache_threads(_FETCHES_AT_ONCE) as threads,
-        progress_bar("Fetching", len(sources), " sources") as bar,
+        closing(_requests(options, pins, errors)) as requests,
+        closing(open_sources(opener, requests)) as opened,
     ):
-        fetches = threads.map(trees_or_error, (one for one in sources if not holds_rows(one)))
-        for source in sources:
-            # A table can take hours, and only this thread can be interrupted.
-            result = trees_or_error(source) if holds_rows(source) else next(fetches)
+        for (position, number), result in opened:
             if isinstance(result, SourceError):
-                failures[source] = result
-            elif result[0].spec in by_spec:
-                logger.warning("%s is listed twice, and used once.", name_of(source))
+                errors.setdefault(position, result)
             else:
-                by_spec[result[0].spec] = result
-            bar.update()
-    trees = (tree for own in by_spec.values() for tree in own)
-    return list(_with_distinct_names(trees)), failures
+                by_place[f"{position:010}{number:010}"] = position, result
+
+    def in_order() -> Iterator[SourceTree]:
+        first_positions: dict[str, int] = {}
+        groups = groupby(by_place.values_by_key(), lambda one: (one[0], one[1].spec))
+        for (position, spec), group in groups:
+            # A table fails as a whole, also if only one of its repositories does.
+            if position in errors:
+                continue
+            if first_positions.setdefault(spec, position) == position:
+                yield from (tree for _, tree in group)
+            else:
+                logger.warning("%s is listed twice, and used once.", name_of(sources[position]))
+
+    failures = {sources[position]: errors[position] for position in sorted(errors)}
+    return _by_distinct_names(in_order()), failures
 
 
-def _with_distinct_names(trees: Iterable[SourceTree]) -> Iterator[SourceTree]:
-    """Yield the trees, renamed where they clash: two folders named `src` become `src` and `src-2`.
+def _requests(
+    options: Options, pins: Pins, errors: dict[int, SourceError]
+) -> Generator[Request, None, None]:
+    """Yield a request for each source and repository. A table that cannot be read goes to `errors`."""
+    sources = list(enumerate(options.source_list))
+    yield from (Request((position, 0), one) for position, one in sources if not holds_rows(one))
+    for position, source in sources:
+        if not holds_rows(source):
+            continue
+        try:
+            with closing(read_repositories(source, options.columns)) as repositories:
+                for number, one in enumerate(repositories):
+                    if position in errors:
+                        break
+                    yield Request((position, number), one, pins.of_repositories.get(one.name, ()))
+        except SourceError as error:
+            errors[position] = error
+
+
+def _by_distinct_names(trees: Iterable[SourceTree]) -> SpilledDict[SourceTree]:
+    """Return the trees, renamed where they clash: two folders named `src` become `src` and `src-2`.
 
     The names of those whose notices get a folder also differ as folder names, in any case.
     """
-    names: set[str] = set()
+    named = SpilledDict[SourceTree]()
     folders: set[str] = set()
     for tree in trees:
         name, number = tree.name, 1
-        while name in names or (not tree.is_repository and folder_name(name).lower() in folders):
+        while name in named or (not tree.is_repository and folder_name(name).lower() in folders):
             number += 1
             name = f"{tree.name}-{number}"
-        names.add(name)
         if not tree.is_repository:
             folders.add(folder_name(name).lower())
-        yield replace(tree, name=name)
+        named[name] = replace(tree, name=name)
+    return named
 
 
 def _with_extra_roots(tree: SourceTree, roots: Iterable[str]) -> SourceTree:
@@ -279,15 +288,15 @@ def _warn_of_skips(trees: Iterable[SourceTree]) -> None:
         )
 
 
-def _warn_of_unused_sources(trees: dict[str, SourceTree], selections: dict[str, Selection]) -> None:
+def _warn_of_unused_sources(corpus: Corpus) -> None:
     repositories = 0
-    for name, selection in selections.items():
-        if selection.files:
+    for name, files in corpus.files.items():
+        if files:
             continue
-        if trees[name].is_repository:
-            repositories += bool(trees[name].files)
+        if corpus.trees[name].is_repository:
+            repositories += bool(corpus.trees[name].files)
         else:
-            counts = list_counts(count_reasons(selection.skipped_files))
+            counts = list_counts(count_reasons(corpus.skips[name]))
             logger.warning("%s gives no rows (skipped: %s).", name, counts)
     if repositories:
         logger.warning("No file is selected from %s of the repositories.", f"{repositories:,}")

@@ -48,30 +48,35 @@ class Screen:
     """The data policy of a build.
 
     Attributes:
-        replaced: How many secrets and e-mail addresses were replaced in the sources, by kind.
+        benchmark: The texts that `decontaminate` names.
     """
 
-    def __init__(self, options: Options) -> None:
-        """Check the licences and read the benchmark, or raise an OptionError."""
-        self.replaced: Counter[str] = Counter()
+    def __init__(self, options: Options, benchmark: Benchmark | None = None) -> None:
+        """Check the licences and read the benchmark, or raise an OptionError.
+
+        A `benchmark` that another machine has read stands in for the option.
+        """
         self._cleans = options.clean
         self._replaces = {SECRET: not options.keep_secrets, EMAIL: options.clean}
         self._replaces_any = any(self._replaces.values())
         self._is_excluded = path_matcher("exclude", options.exclude)
         self._allowed = AllowedLicences(options.licences) if options.licences else None
-        self._benchmark = Benchmark(options.decontaminate) if options.decontaminate else None
+        self.benchmark = Benchmark(options.decontaminate) if options.decontaminate else benchmark
+        # The clean copy of each library so far, by the folder of its first copy.
+        self._clean_libraries: dict[Path, Path] = {}
 
     def apply(self, trees: Sequence[SourceTree]) -> list[SourceTree]:
         """Return the trees as the analyzers may see them, with their libraries."""
         try:
-            libraries = sorted({base for tree in trees for base in tree.layout.library_bases})
+            used = {base for tree in trees for base in tree.layout.library_bases}
+            libraries = sorted(used - self._clean_libraries.keys())
             matches = self._scan([*(tree.layout.base for tree in trees if tree.files), *libraries])
-            clean_libraries = {base: _clean_library(base, matches.get(base)) for base in libraries}
+            for base in libraries:
+                self._clean_libraries[base] = _clean_library(base, matches.get(base))
             screened = []
             with progress_bar("Screening", len(trees), " sources") as bar:
                 for tree in trees:
-                    own = matches.get(tree.layout.base, {})
-                    screened.append(self._screened(tree, own, clean_libraries))
+                    screened.append(self._screened(tree, matches.get(tree.layout.base, {})))
                     bar.update()
         except OSError as error:
             raise unusable_cache(TREES.path, error) from error
@@ -96,20 +101,19 @@ class Screen:
         )
         results = scan(texts, is_code=False)
 
-        def next_clean_text() -> str:
+        def next_clean_text(replaced: Counter[str]) -> str:
             _, text, found = next(results)
             matches = self._wanted(found)
-            self.replaced.update(match.kind for match in matches)
+            replaced.update(match.kind for match in matches)
             return redact(text, matches)
 
         for tree in trees:
-            metadata = replace(tree.metadata, licence=next_clean_text() or None)
-            notices = {path: next_clean_text() for path in tree.licences}
-            yield replace(tree, metadata=metadata, licences=notices)
+            replaced = Counter(tree.replaced)
+            metadata = replace(tree.metadata, licence=next_clean_text(replaced) or None)
+            notices = {path: next_clean_text(replaced) for path in tree.licences}
+            yield replace(tree, metadata=metadata, licences=notices, replaced=dict(replaced))
 
-    def _screened(
-        self, tree: SourceTree, matches: Matches, libraries: Mapping[Path, Path]
-    ) -> SourceTree:
+    def _screened(self, tree: SourceTree, matches: Matches) -> SourceTree:
         withheld = dict(self._reasons_to_withhold(tree))
         emptied = {path for path, reason in withheld.items() if reason in _REASONS_TO_EMPTY}
         kept = [file for file in tree.files if file.path not in emptied]
@@ -118,16 +122,18 @@ class Screen:
             tree, [one for one in kept if one.is_named_by(self._is_excluded)]
         )
         shown = [file.path for file in kept if file.path not in new_texts]
+        replaced: Counter[str] = Counter()
         for path in shown:
             if own := matches.get(_below_base(tree, path)):
                 new_texts[path] = redact(tree.layout.read(path), own)
-                self.replaced.update(match.kind for match in own)
+                replaced.update(match.kind for match in own)
         notices = dict(_remaining_notices(tree, shown, self._is_excluded))
-        return _rewritten(replace(tree, withheld=withheld, licences=notices), new_texts, libraries)
+        tree = replace(tree, withheld=withheld, licences=notices, replaced=dict(replaced))
+        return _rewritten(tree, new_texts, self._clean_libraries)
 
     def _reasons_to_withhold(self, tree: SourceTree) -> Iterator[tuple[str, str]]:
         """Yield the path of each file that must give no rows, with the reason."""
-        if not (self._cleans or self._allowed or self._benchmark):
+        if not (self._cleans or self._allowed or self.benchmark):
             return
         licences = tree.source_licences()
         for file in tree.files:
@@ -142,7 +148,7 @@ class Screen:
             expression = licences.of_file(path, text).expression
             if not self._allowed.allow(expression):
                 return NO_LICENCE if expression == UNKNOWN_LICENCE else OTHER_LICENCE
-        if self._benchmark and self._benchmark.overlaps(text):
+        if self.benchmark and self.benchmark.overlaps(text):
             return CONTAMINATED
         return None
 

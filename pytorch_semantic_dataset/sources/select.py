@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from ..cache.spilled import SpilledDict
 from ..errors import OptionError
 from ..options import Options
 from ..python.project.project import SourceFile
@@ -51,7 +52,7 @@ def select_files(
     tree: SourceTree,
     options: Options,
     *,
-    originals: MutableMapping[str, tuple[str, str]] | None = None,
+    originals: dict[str, tuple[str, str]] | SpilledDict[tuple[str, str]] | None = None,
 ) -> Selection:
     """Choose the files of a source that give rows.
 
@@ -94,7 +95,7 @@ def select_files(
     for file in sorted(files, key=lambda file: not file.path.endswith(".py")):
         if reason := reason_to_skip(file):
             skipped.append(SkippedFile(tree.name, file.path, reason))
-        elif originals and (original := originals.get(file.text_digest)):
+        elif originals is not None and (original := originals.get(file.text_digest)):
             skipped.append(SkippedFile(tree.name, file.path, COPY, *original))
         else:
             chosen.append(file)

@@ -1,10 +1,10 @@
 """What a store records of its sources: a summary in the manifest, and a row each in a table."""
 
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
 from typing import Any, NotRequired, TypedDict
 
-from ..digests import value_digest
+from ..digests import list_digest, value_digest
 from ..policy.licences import UNLICENSED
 from .fetch import name_of
 from .tree import SourceTree
@@ -46,10 +46,11 @@ def manifest_records(trees: Iterable[SourceTree], *, with_git: bool = False) -> 
     """
     records = []
     for spec, group in groupby(trees, lambda tree: tree.spec):
-        own = list(group)
-        records.append(_summed_up(spec, own) if own[0].is_repository else _record(own[0]))
-        if with_git and (folder := own[0].folder):
-            paths = [file.path for file in own[0].files if not file.is_ignored]
+        first = next(group)
+        own = chain([first], group)  # noqa: B031
+        records.append(_summed_up(spec, own) if first.is_repository else _record(first))
+        if with_git and (folder := first.folder):
+            paths = [file.path for file in first.files if not file.is_ignored]
             if state := work_tree_of(folder, paths):
                 records[-1]["git"] = state
     return records
@@ -92,18 +93,26 @@ def _record(tree: SourceTree) -> SourceRecord:
     return record
 
 
-def _summed_up(spec: str, repositories: list[SourceTree]) -> SourceRecord:
+def _summed_up(spec: str, repositories: Iterable[SourceTree]) -> SourceRecord:
+    with_files, packages = 0, set[str]()
+
+    def digests() -> Iterator[str]:
+        nonlocal with_files
+        for tree in repositories:
+            with_files += bool(tree.files)
+            packages.update(package.name for package in tree.dependencies)
+            yield value_digest([_record(tree), tree.stated_licences])
+
+    digest = list_digest(digests())
     return SourceRecord(
         name=name_of(spec),
         version=None,
-        digest=value_digest(
-            [value_digest([_record(one), one.stated_licences]) for one in repositories]
-        ),
+        digest=digest,
         licence=None,
         dependencies=[],
         missing_dependencies=[],
-        repositories=sum(1 for tree in repositories if tree.files),
-        packages=len({package.name for tree in repositories for package in tree.dependencies}),
+        repositories=with_files,
+        packages=len(packages),
     )
 
 

@@ -1,6 +1,6 @@
 """A source as the rest of the package sees it: its copy in the cache, its layout and its metadata."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -54,6 +54,7 @@ class SourceTree(Project):
         environment: The name of the environment at its top, if that gave the `dependencies`.
         is_repository: Whether it is one of the repositories in some rows, which `spec` names.
         withheld: Why the data policy keeps a file from giving rows, by its path.
+        replaced: How many secrets and e-mail addresses were replaced in it, by kind.
     """
 
     name: str
@@ -72,11 +73,7 @@ class SourceTree(Project):
     environment: str | None = None
     is_repository: bool = False
     withheld: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def pin_key(self) -> str:
-        """What tells this source from the others in a later build, which keeps its dependencies."""
-        return self.name if self.is_repository else self.spec
+    replaced: dict[str, int] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path | None:
@@ -87,6 +84,11 @@ class SourceTree(Project):
     def source_licences(self) -> SourceLicences:
         """Return what tells the licence of each of its files."""
         return SourceLicences(self.metadata.licence, self.licences, self.stated_licences)
+
+    def count_licences(self, paths: Iterable[str]) -> Counter[str]:
+        """Return how many of these files are under each SPDX expression, in order of appearance."""
+        licences = self.source_licences()
+        return Counter(licences.of_file(path, self.layout.read(path)).expression for path in paths)
 
 
 def open_source(source: str, *, gitignore: bool = True) -> SourceTree:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from ..cache.spilled import SpilledDict
 from ..files.location import Location
 from ..files.outputs.staging import StagingArea
 from ..processes.batching import batched
-from ..sources.corpus import Pins
+from ..sources.opener import Pins
 from ..sources.source_records import table_row
 from ..sources.tree import Dependency, SourceTree
 from .files import StoreFiles
@@ -40,12 +41,12 @@ def write_sources(staging: StagingArea, trees: Iterable[SourceTree]) -> list[Sha
 
 def stored_pins(store: Location, manifest: Manifest) -> Pins:
     """Return the dependencies that each source and repository of a store was analysed with."""
-    pins = manifest.pins
+    of_repositories = SpilledDict[list[Dependency]]()
     if manifest.has_repositories and manifest.options["dependencies"]:
         for group in StoreFiles(store).row_groups("sources", columns=["source", "dependencies"]):
             for row in group.to_pylist():
-                pins.setdefault(row["source"], [Dependency(**one) for one in row["dependencies"]])
-    return pins
+                of_repositories[row["source"]] = [Dependency(**one) for one in row["dependencies"]]
+    return Pins(manifest.pins, of_repositories)
 
 
 def notices_in(rows: pa.Table | pa.RecordBatch) -> Iterator[StoredNotices]:

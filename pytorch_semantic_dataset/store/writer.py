@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from ..files.outputs.staging import StagingArea
 from ..options import SPLITS, Options
+from ..processes.batching import batched
 from ..rows.analysed_file import AnalysedFile
 from ..rows.statistics import Statistics
 from ..rows.streams import SPAN, streams_for
@@ -31,6 +32,7 @@ BATCH_BYTES = 64 * 2**20
 _SHARD_NUMBERS_PER_BATCH = 100
 # Reading one row decodes its whole row group, so the groups of `data` are small.
 _GROUP_BYTES = {"data": 2**18, "files": 2**20, "other": 2**24}
+_SKIPPED_GROUP_ROWS = 2**16
 
 Intern = Callable[[list[str]], Ints]
 
@@ -111,11 +113,12 @@ def join_batches(batches: Iterable[WrittenTables], descriptions: list[Shard]) ->
     return WrittenTables(tables, statistics, sample)
 
 
-def write_skipped(staging: StagingArea, skipped: Sequence[SkippedFile]) -> list[Shard]:
+def write_skipped(staging: StagingArea, skipped: Iterable[SkippedFile]) -> list[Shard]:
     """Write the `skipped` table, and return its shards."""
     schema = SCHEMAS["skipped"]
     writer = ShardWriter(staging, "skipped/part", schema)
-    writer.write(pa.Table.from_pylist([file._asdict() for file in skipped], schema))
+    for group in batched(skipped, _SKIPPED_GROUP_ROWS):
+        writer.write(pa.Table.from_pylist([file._asdict() for file in group], schema))
     return writer.finish()
 
 

@@ -5,7 +5,10 @@ import platform
 import signal
 import socket
 import sys
+import threading
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import datasets
 import numpy as np
@@ -16,6 +19,7 @@ from helpers import (
     as_flags,
     assert_same_rows,
     cached_entries,
+    git,
     tables_of,
     wait_until,
     workshop,
@@ -25,13 +29,22 @@ from helpers import (
 from ray.cluster_utils import Cluster
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.analysis.pool import WorkerPool
 from pytorch_semantic_dataset.cache.survey import survey_cache
 from pytorch_semantic_dataset.embedding.devices import cpu_has_bfloat16
-from pytorch_semantic_dataset.errors import EngineError, OptionError, StoreError
+from pytorch_semantic_dataset.errors import EngineError, OptionError, SourceError, StoreError
 from pytorch_semantic_dataset.options import Options
-from pytorch_semantic_dataset.pipeline.engines.ray import connection, engine, pool, resources
+from pytorch_semantic_dataset.pipeline.engines.ray import (
+    analysis,
+    connection,
+    engine,
+    opening,
+    pool,
+    resources,
+)
 from pytorch_semantic_dataset.pipeline.engines.ray.context import Context, installed_software
 from pytorch_semantic_dataset.sources.copies.copying import file_list_of
+from pytorch_semantic_dataset.sources.opener import Opener
 from pytorch_semantic_dataset.store import interner, vectors, writer
 from pytorch_semantic_dataset.store.interner import Interner
 from pytorch_semantic_dataset.store.manifest import LOCK, MANIFEST
@@ -60,7 +73,7 @@ def test_two_nodes_give_the_local_store_although_one_is_killed(
     monkeypatch.setattr(writer, "BATCH_BYTES", 1500)
     monkeypatch.setattr(vectors, "IDS_PER_SHARD", 100)
     monkeypatch.setattr(resources, "_TEXTS_PER_THREAD", 32)
-    monkeypatch.setattr(engine, "_LEAST_PART_BYTES", 150)
+    monkeypatch.setattr(analysis, "_LEAST_PART_BYTES", 150)
     monkeypatch.setattr(interner, "_GROUP_ROWS", 16)
     with monkeypatch.context() as patch, connection.on_loopback_only():
         patch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / "node"))
@@ -111,23 +124,92 @@ def test_auto_is_bfloat16_only_if_every_node_has_it(cluster, monkeypatch):
     assert precision == "float32"
 
 
-def test_small_repositories_give_the_local_tables(cluster, options, tmp_path, monkeypatch):
+@pytest.fixture
+def served(wheel_index, monkeypatch):
+    """The URL of `wheel_index`, which is all that pip sees. It also holds `drill.git`."""
+    work = write_tree(wheel_index.parent / "drill", workshop("drill", 1))
+    git(work, "init", "-qb", "main")
+    git(work, "add", ".")
+    git(work, "commit", "-qm", "One")
+    git(wheel_index, "clone", "-q", "--bare", work, "drill.git")
+    git(wheel_index / "drill.git", "update-server-info")
+    handler = partial(SimpleHTTPRequestHandler, directory=wheel_index)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("PIP_FIND_LINKS", url)
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"):
+            monkeypatch.delenv(name, raising=False)
+        yield url
+        server.shutdown()
+
+
+def test_another_node_opens_and_infers_all_but_what_needs_the_driver(
+    cluster, options, tmp_path, wheel_index, served, monkeypatch, capsys
+):
+    write_wheel(wheel_index, "parts", "1.0", {"parts.py": "def bolt() -> int: ...\n"})
+    code = "import parts\n\ndef use(value): ...\n\nuse(parts.bolt())\n"
+    kit = write_wheel(wheel_index, "kit", "1.0", {"a.py": code}, "Requires-Dist: parts")
     rows = [
         {"repo": f"lab/{name}", "path": path, "content": f"{text}# {name}@garage-lab.org\n"}
-        for name in ("axe", "kit", "saw")
+        for name in ("axe", "saw")
         for path, text in workshop(name, 2).items()
     ]
-    source = datasets.Dataset.from_list(rows)
-    options = options | {"source": source, "analyzer": "auto", "embedding_model": None}
-    options |= {"clean": True, "exclude": "tool.py"}
-    on_ray = psd.build(tmp_path / "ray", engine="ray", ray_address=cluster.address, **options)
-    monkeypatch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / "cache"))
-    assert on_ray.manifest == psd.build(tmp_path / "local", **options).manifest
+    folder = write_tree(tmp_path / "own", {"own.py": "own = 1  # own@garage-lab.org\n"})
+    with_password = f"git+{served.replace('//', '//me:secret@')}/drill.git#subdirectory=shop"
+    hidden, gone = f"git+{served}/hidden.git", f"git+{served}/gone.git"
+    sources = [datasets.Dataset.from_list(rows), kit, hidden, f"git+{served}/drill.git"]
+    options = options | {"source": [*sources, gone, with_password, folder], "dependencies": True}
+    options |= {"analyzer": "auto", "embedding_model": None, "clean": True, "exclude": "tool.py"}
+    with monkeypatch.context() as patch, connection.on_loopback_only():
+        patch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / "node"))
+        node = cluster.add_node(**NODE, resources={"other": 1})
+    # This stands for a key or a credential helper that only the driver has.
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{served}/drill.git.insteadOf")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", f"{served}/hidden.git")
+    opened_here = []
+
+    def open_batch(self, batch, real=Opener.__call__):
+        opened_here.extend(request.source for request in batch)
+        return real(self, batch)
+
+    def on_the_node(*arguments, **needs):
+        return pool.map_on_actors(*arguments, **needs, resources={"other": 1})
+
+    with monkeypatch.context() as patch, pytest.raises(SourceError) as on_ray:
+        patch.setattr(Opener, "__call__", open_batch)
+        patch.delattr(WorkerPool, "run")
+        patch.setattr(analysis, "_LEAST_PART_BYTES", 100)
+        for module in (analysis, opening):
+            patch.setattr(module, "map_on_actors", on_the_node)
+        psd.build(tmp_path / "ray", engine="ray", ray_address=cluster.address, workers=1, **options)
+    cluster.remove_node(node)
+    assert sorted(opened_here) == sorted([hidden, gone, with_password, str(folder)])
+    assert "nodes left 2 sources to this machine" in capsys.readouterr().err
+    texts = {
+        cache: [file.read_text() for file in (tmp_path / cache).rglob("*.py")]
+        for cache in ("node", "cache")
+    }
+    assert any("own = 1" in text for text in texts["node"])
+    assert not any("own@" in text for text in texts["node"])
+    assert not any("axe@" in text for text in texts["cache"])
+
+    monkeypatch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / "other cache"))
+    with pytest.raises(SourceError, match=r"1 of the sources(.|\n)*gone.git") as local:
+        psd.build(tmp_path / "local", **options)
+    assert str(on_ray.value).splitlines()[1:] == str(local.value).splitlines()[1:]
+    built = psd.Store(tmp_path / "ray")
+    assert built.manifest.to_json() == psd.Store(tmp_path / "local").manifest.to_json()
+    assert built.table("symbols", name="value")["type"].to_pylist() == ["int"]
 
 
 def test_inferred_types_and_the_own_environment_reach_the_actors(
-    cluster, options, tmp_path, cold_cache
+    cluster, options, tmp_path, cold_cache, monkeypatch
 ):
+    monkeypatch.setattr(analysis, "_LEAST_PART_BYTES", 10)
     files = {
         "lib.py": "def use(value): ...\n",
         "main.py": "from fuel import pump\nfrom lib import use\nuse(pump())\n",
@@ -173,7 +255,7 @@ def test_what_goes_wrong_on_a_node_is_explained_and_frees_it(cluster, monkeypatc
             (lambda: __import__("absent"), EngineError, "No module named 'absent'.*Every node"),
         ]:
             with pytest.raises(kind, match=message) as error, connection.explaining_failures():
-                list(pool.map_on_actors(make_worker, [1], id, 1, num_cpus=1))
+                list(pool.map_on_actors(make_worker, [1], 1, num_cpus=1))
             kept.append(error)
             wait_until(lambda: ray.available_resources().get("CPU"), 20)
         with connection.connected(None):

@@ -1,8 +1,10 @@
 """Rows of files or of repositories as a source."""
 
+import gc
 import gzip
 import json
 import random
+import tracemalloc
 
 import datasets
 import fsspec
@@ -16,6 +18,7 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis import pool
 from pytorch_semantic_dataset.errors import OptionError, SourceError
 from pytorch_semantic_dataset.options import resolve_options
+from pytorch_semantic_dataset.pipeline.pipeline import Pipeline
 from pytorch_semantic_dataset.sources.corpus import open_corpus
 from pytorch_semantic_dataset.sources.repositories import spool
 from pytorch_semantic_dataset.store.card.document import read_card
@@ -346,7 +349,30 @@ def test_each_repository_keeps_the_dependencies_that_it_was_analysed_with(tmp_pa
     store = psd.build(tmp_path / "store", source=source, dependencies=True, **QUICK)
     assert store.table("symbols", name="size")["type"].to_pylist() == ["int"]
     pins = stored_pins(store.path, store.manifest)
-    assert [dependency.name for dependency in pins["lab/app"]] == ["pip:parts==1.0"]
+    assert [dependency.name for dependency in pins.of_repositories["lab/app"]] == ["pip:parts==1.0"]
+
+
+def test_a_corpus_and_its_plan_hold_nothing_of_each_repository_in_memory(tmp_path):
+    def held(count):
+        projects = {f"r{n}": {"a.py": f"a = {n}\n", "a.pyi": ""} for n in range(count)}
+        source = write_rows(tmp_path / f"{count}.jsonl", file_rows(projects))
+        options = resolve_options("default", QUICK | {"source": source, "max_sequences": None})
+        pipeline = Pipeline(open_corpus(options), options)
+        assert len(pipeline.plan.jobs) == count == pipeline.corpus.skipped["stub"]
+        gc.collect()
+        with_it = tracemalloc.get_traced_memory()[0]
+        del pipeline.corpus, pipeline.plan
+        gc.collect()
+        return with_it - tracemalloc.get_traced_memory()[0]
+
+    held(20)  # imports are slow while memory is traced
+    tracemalloc.start()
+    try:
+        few, many = held(20), held(120)
+    finally:
+        tracemalloc.stop()
+    # Buffers of a fixed size account for some of this. One tree alone takes several KB.
+    assert many - few < 100 * 1000
 
 
 def test_analyze_names_the_repository(tmp_path):

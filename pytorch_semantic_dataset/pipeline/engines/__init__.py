@@ -1,6 +1,6 @@
 """Who does the costly work of a build: this machine, or a Ray cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -9,6 +9,7 @@ from ...embedding.embedder import Embedder
 from ...errors import EngineError, first_line
 from ...files.outputs.staging import StagingArea
 from ...options import Options
+from ...sources.opener import Opened, Opener, Request
 from ...store.manifest import VectorsEntry
 from ...store.writer import WrittenTables
 from ..pipeline import Pipeline
@@ -16,7 +17,7 @@ from .local import LocalEngine
 
 
 class Engine(Protocol):
-    """Runs analysis and embedding. Every engine gives the same tables, and vectors up to rounding."""
+    """Opens, analyses and embeds. Every engine gives the same tables, and vectors up to rounding."""
 
     @property
     def analysed(self) -> int:
@@ -26,10 +27,15 @@ class Engine(Protocol):
     def embedded(self) -> int:
         """How many descriptions were not in the cache."""
 
+    def open_sources(
+        self, opener: Opener, requests: Iterable[Request]
+    ) -> Generator[Opened, None, None]:
+        """Be the `OpenSources` of `open_corpus`."""
+
     def write_tables(self, staging: StagingArea, pipeline: Pipeline) -> WrittenTables:
         """Tokenize and analyse the planned files, and write them into a store's tables.
 
-        It may also put vectors into the cache meanwhile.
+        Their licences are counted too, in order of appearance. Vectors may be cached meanwhile.
         """
 
     def write_vectors(

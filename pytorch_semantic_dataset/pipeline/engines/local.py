@@ -1,7 +1,9 @@
 """The engine that works on this machine: analysis in worker processes, and the rest in this one."""
 
+from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -10,14 +12,14 @@ from ...files.outputs.staging import StagingArea
 from ...options import Options
 from ...progress import progress_bar
 from ...rows.analysed_file import AnalysedFile
-from ...rows.chunk import TokenizedFile
 from ...rows.streams import streams_for
+from ...sources.opener import Opened, Opener, Request, open_here
 from ...store import vectors, writer
 from ...store.manifest import VectorsEntry
 from ..per_file import LOOKAHEAD, small_sources, tokenize_file, with_final_rows
 from ..pipeline import Pipeline, embedding_options
 from ..plan import Job, group_jobs
-from .local_analysis import LocalAnalysis
+from .local_analysis import LocalAnalysis, SourceFiles
 
 # Larger groups make fuller batches, but the first should start soon.
 _FIRST_GROUP_TEXTS = 128
@@ -35,6 +37,11 @@ class LocalEngine:
     def analysed(self) -> int:
         return self.analysis.computed
 
+    def open_sources(
+        self, opener: Opener, requests: Iterable[Request]
+    ) -> Generator[Opened, None, None]:
+        return open_here(opener, requests)
+
     def write_tables(self, staging: StagingArea, pipeline: Pipeline) -> writer.WrittenTables:
         jobs = pipeline.plan.jobs
         batch_sizes = [len(batch) for batch in group_jobs(jobs, writer.BATCH_BYTES)]
@@ -43,7 +50,13 @@ class LocalEngine:
         with closing(self.run_jobs(pipeline, jobs)) as files:
             if pipeline.embedder:
                 files = embedding_ahead(files, pipeline.embedder, streams, fields)
-            return writer.write_tables(staging, files, batch_sizes, self._options)
+            written = writer.write_tables(staging, files, batch_sizes, self._options)
+        licences: Counter[str] = Counter()
+        for source, own_jobs in pipeline.plan.by_source.items():
+            tree = pipeline.corpus.trees[source]
+            licences.update(tree.count_licences(job.path for job in own_jobs))
+        written.statistics.licences = dict(licences)
+        return written
 
     def write_vectors(
         self, staging: StagingArea, descriptions: Sequence[Path], embedder: Embedder
@@ -68,20 +81,18 @@ class LocalEngine:
         return Embedder(options.changed(embedding_options(embedder) | same_vectors))
 
     def run_jobs(
-        self, pipeline: Pipeline, jobs: Sequence[Job], lookahead: int = LOOKAHEAD
+        self, pipeline: Pipeline, jobs: Collection[Job], lookahead: int = LOOKAHEAD
     ) -> Generator[AnalysedFile, None, None]:
         """Yield each job's file, tokenized and analysed, one source after another."""
         options, trees = self._options, pipeline.corpus.trees
 
-        def tokenized(job: Job) -> TokenizedFile:
-            layout = trees[job.source].layout
-            return tokenize_file(job, layout, pipeline.tokenizer, options.max_length)
+        def with_files(source: str, own_jobs: list[Job]) -> SourceFiles:
+            tree, tokenizer, length = trees[source], pipeline.tokenizer, options.max_length
+            return tree, (tokenize_file(job, tree.layout, tokenizer, length) for job in own_jobs)
 
-        sources = (
-            (trees[source], map(tokenized, list(own_jobs)))
-            for source, own_jobs in groupby(jobs, lambda job: job.source)
-        )
-        small = small_sources(pipeline.trees_of(jobs), options.worker_count)
+        by_source = partial(groupby, jobs, lambda job: job.source)
+        sources = (with_files(source, list(own_jobs)) for source, own_jobs in by_source())
+        small = small_sources((trees[source] for source, _ in by_source()), options.worker_count)
         files = self.analysis.run(sources, streams_for(options.alignment), small, lookahead)
         with progress_bar("Analysing", sum(job.size for job in jobs), "B") as bar, closing(files):
             for job, file in zip(jobs, files, strict=True):

@@ -11,7 +11,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -160,16 +160,36 @@ def rewrite_copy(base: Path, digests: Mapping[str, str], new_texts: Mapping[str,
     """
     suffix = _NESTED if base.name.endswith(_NESTED) else ""
     new_base = base.with_name(value_digest(base.name, digests)[:32] + suffix)
+
+    def read(path: str) -> bytes:
+        return as_utf8(new_texts[path]) if path in new_texts else (base / path).read_bytes()
+
     with scratch_folder(SCRATCH.folder()) as scratch:
-        write_file_list(new_base, list(digests), scratch)
-        for path, digest in digests.items():
-            target = new_base / path
-            if not _has_digest(str(target), digest):
-                data = as_utf8(new_texts[path]) if path in new_texts else (base / path).read_bytes()
-                (scratch / "file").write_bytes(data)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (scratch / "file").replace(target)
+        fill_copy(new_base, digests, read, scratch)
     return new_base
+
+
+def fill_copy(
+    base: Path, digests: Mapping[str, str], read: Callable[[str], bytes], scratch: Path
+) -> None:
+    """Write those of a copy's files that it lacks, or has with another digest. Builds may do this at once.
+
+    `scratch` is on the same disk.
+    """
+    write_file_list(base, list(digests), scratch)
+    for path, digest in digests.items():
+        target = os.path.join(base, path)
+        if not _has_digest(target, digest):
+            (scratch / "file").write_bytes(read(path))
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(scratch / "file", target)
+
+
+def has_copy(base: Path, digests: Mapping[str, str]) -> bool:
+    """Return whether a copy is listed, and has each of these files with its digest."""
+    return file_list_of(base).is_file() and all(
+        _has_digest(os.path.join(base, path), digest) for path, digest in digests.items()
+    )
 
 
 def other_text(entry: Entry) -> str:

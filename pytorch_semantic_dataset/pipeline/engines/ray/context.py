@@ -5,10 +5,12 @@ store would lose a result with its node. Here it outlives that, and no actor is 
 """
 
 import hashlib
+import logging
 import pickle
 import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +19,10 @@ import pyarrow as pa
 from ....errors import EngineError, StoreError
 from ....files.location import Location
 from ....options import Options
-from ....python.analyzers.registry import ANALYZERS
+from ....progress import logger
+from ....store.package_commit import DISTRIBUTION
 from ....version import code_digest
+from ...tools import table_tools
 from .cache_server import CacheServer
 
 SPILL_FOLDER = "spill"
@@ -97,9 +101,26 @@ class Context:
 
 def installed_software(options: Options) -> dict[str, str]:
     """Return the version of everything on this machine that shapes a store's tables."""
-    packages = {package: version(package) for package in ("tokenizers", "pyarrow")}
-    return {
-        "pytorch-semantic-dataset": code_digest(),
-        **packages,
-        **ANALYZERS[options.analyzer].versions(),
-    }
+    return table_tools(options) | {DISTRIBUTION: code_digest()}
+
+
+@contextmanager
+def caught_warnings() -> Iterator[list[str]]:
+    """Collect this package's warnings, to go back with a result. Nobody reads a node's log."""
+    messages: list[str] = []
+
+    def catch(record: logging.LogRecord) -> bool:
+        messages.append(record.getMessage())
+        return False
+
+    logger.addFilter(catch)
+    try:
+        yield messages
+    finally:
+        logger.removeFilter(catch)
+
+
+def repeat_warnings(messages: Iterable[str]) -> None:
+    """Log on the driver what a node has caught."""
+    for message in messages:
+        logger.warning("%s", message)

@@ -19,8 +19,8 @@ _PATIENCE_SECONDS = 300
 def map_on_actors(
     make_worker: Callable[[], Callable[[Item], Result]],
     items: Iterable[Item],
-    on_finish: Callable[[Result], object],
     count: int,
+    on_finish: Callable[[Result], object] = lambda result: None,
     **resources: float,
 ) -> Generator[Result, None, None]:
     """Yield the result of each item, in order. A slow item holds up the results, but not the work.
@@ -28,16 +28,16 @@ def map_on_actors(
     Args:
         make_worker: Called once in each actor. What it returns is called with each item.
         items: Taken one at a time, as actors become free.
+        count: How many actors to start, if there are as many items.
         on_finish: Called with each result as soon as it arrives, in any order.
-        count: How many actors to start.
         **resources: What each actor takes, such as `num_cpus`.
     """
     # Counted retries would run out in the seconds before Ray declares a node dead.
     actor_class: Any = ray.remote(_Actor).options(
         max_restarts=_RESTARTS, max_task_retries=-1, **resources
     )
-    actors = [actor_class.remote() for _ in range(count)]
-    pool = ActorPool(actors)
+    actors: list[Any] = []
+    pool = ActorPool([])
     # In a list, so that Ray does not unpickle it for every call.
     maker = [ray.put(make_worker)]
     waiting = enumerate(items)
@@ -45,12 +45,15 @@ def map_on_actors(
     due = 0
     try:
         while True:
+            while (count or pool.has_free()) and (numbered := next(waiting, None)):
+                if not pool.has_free():
+                    actors.append(actor_class.remote())
+                    pool.push(actors[-1])
+                    count -= 1
+                pool.submit(lambda actor, item: actor.work.remote(maker, *item), numbered)
             while pool.has_free():
-                if numbered := next(waiting, None):
-                    pool.submit(lambda actor, item: actor.work.remote(maker, *item), numbered)
-                else:
-                    # An actor from a lost node may be waiting for this idle one's resources.
-                    actors.remove(pool.pop_idle())
+                # An actor from a lost node may be waiting for this idle one's resources.
+                actors.remove(pool.pop_idle())
             while due in finished:
                 yield finished.pop(due)
                 due += 1

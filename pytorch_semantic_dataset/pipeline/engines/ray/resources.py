@@ -41,6 +41,11 @@ def analysis_actor_count(options: Options) -> int:
     return count
 
 
+def most_cpus_of_an_actor() -> int:
+    """Return how many CPUs an actor may take, and still find room after the loss of any one node."""
+    return sorted(_by_node("CPU") or [1])[-2:][0]
+
+
 def embedding_gpu_count(options: Options) -> int:
     """Return how many GPUs are to embed, and refuse a `device` that the cluster cannot give."""
     if options.device not in (None, "cpu", "cuda"):

@@ -1,27 +1,26 @@
-"""What runs on the nodes: actors that analyse and embed, and tasks that write their results as shards.
+"""What runs on the nodes: actors that infer, analyse and embed, and tasks that write their results as shards.
 
 What they return is small, so Ray hands it over at once, and no node can lose it.
 """
 
-import logging
 import socket
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ....analysis.inference_rounds import hinted_fingerprints
 from ....analysis.pool import WorkerPool
-from ....analysis.runner import ANALYSIS, AnalysisRunner, SentFingerprints
-from ....cache.tables import OpenTable, kept_elsewhere
-from ....digests import value_digest
+from ....analysis.runner import ANALYSIS, AnalysisRunner
 from ....embedding.embedder import Embedder
 from ....embedding.encoder import VECTORS
 from ....embedding.machine import gpu_count
 from ....errors import EngineError
 from ....files.outputs.staging import FileEntry, attach_staging_area
-from ....progress import logger
+from ....python.reach.mentions import IMPORTS, SavedMentions
 from ....rows.analysed_file import AnalysedFile
 from ....rows.streams import streams_for
 from ....rows.tokens import Ints, Tokenizer
@@ -31,41 +30,58 @@ from ....store.vectors import write_vector_shard
 from ....store.writer import WrittenTables, write_batch
 from ...per_file import analyse_files, open_runner, tokenize_file, with_final_rows
 from ...plan import Job
-from .context import Context, SpillFile
+from .cache_server import CacheServer, Handover
+from .context import Context, SpillFile, caught_warnings
+from .drivers_tables import DriversTables
 
 # What a writing task has added to the staging area. It returns that after its result.
 StagedFiles = dict[str, FileEntry]
 
 
-class SourceJobs(NamedTuple):
-    """Some jobs of one source, as an `AnalysisActor` is given them.
-
-    Attributes:
-        tree: The source. With `fingerprints`, it lists only the files of these jobs.
-        jobs: The jobs.
-        fingerprints: Those of the jobs' files. For a small source, the actor works them out itself.
-    """
+class PlannedSource(NamedTuple):
+    """A source as it lies in the driver's cache, and the paths of all its files that give rows."""
 
     tree: SourceTree
+    paths: list[str]
+
+    def local_tree(self, server: CacheServer) -> SourceTree:
+        """Return the source as it lies on this node."""
+        return replace(self.tree, layout=self.tree.layout.moved(server.local_copy))
+
+
+class SourceJobs(NamedTuple):
+    """Some jobs of one source. In place of a large source stands the key that a `PreparingActor` gave."""
+
+    source: PlannedSource | str
     jobs: list[Job]
-    fingerprints: SentFingerprints | None = None
+
+
+class Part(NamedTuple):
+    """The work of one call to an `AnalysisActor`. All of it belongs to one batch of the tables."""
+
+    batch: int
+    sources: list[SourceJobs]
 
 
 class AnalysedPart(NamedTuple):
-    """What an `AnalysisActor` returns for some jobs.
+    """What an `AnalysisActor` returns for a `Part`.
 
     Attributes:
+        batch: That of the part.
         spilled: The distinct descriptions and the files. None if only the caches are being filled.
-        descriptions_key: Where the driver finds those descriptions in their temporary table.
+        descriptions_key: Where the driver finds those descriptions in the handover.
         size: The sum of the jobs' sizes.
         computed: How many of the files were not in the cache.
+        licences: How many of them are under each licence. They are counted only for a store.
         warnings: What was logged meanwhile.
     """
 
+    batch: int
     spilled: SpillFile | None
     descriptions_key: str
     size: int
     computed: int
+    licences: Counter[str]
     warnings: list[str]
 
 
@@ -83,43 +99,77 @@ class EmbeddedBatch(NamedTuple):
     computed: int
 
 
-class AnalysisActor:
-    """Tokenizes and analyses files. Its worker stays up from one call to the next."""
+class PreparingActor:
+    """Works out what needs the whole of a large source: its hints, and its files' fingerprints."""
 
-    def __init__(
-        self, context: Context, tokenizer: Tokenizer, descriptions: OpenTable[list[str]]
-    ) -> None:
+    def __init__(self, context: Context, handover: Handover, cpus: int) -> None:
         context.check_node()
-        self._context, self._tokenizer = context, tokenizer
-        self._options = context.options
-        self._descriptions = descriptions
-        self._pool = WorkerPool(context.options.analyzer, size=1)
+        self._context, self._handover = context, handover
+        self._pool = WorkerPool(context.options.analyzer, size=cpus)
 
-    def __call__(self, part: list[SourceJobs]) -> AnalysedPart:
-        files, computed = [], 0
-        server = self._context.cache_server
-        with _caught_warnings() as warnings, kept_elsewhere(ANALYSIS, server.open_storage):
-            for source in part:
-                runner = self._runner_for(source)
-                files += self._analyse(source.jobs, runner)
-                computed += len(runner.computed)
-
-        descriptions = self._distinct_descriptions(files)
-        key = value_digest(descriptions)
-        self._descriptions.put({key: descriptions})
-        spilled = self._context.spill((descriptions, files))
-        size = sum(job.size for source in part for job in source.jobs)
-        return AnalysedPart(spilled, key, size, computed, warnings)
+    def __call__(self, source: PlannedSource) -> tuple[str, list[str]]:
+        """Return the key of the source and its fingerprints in the handover, and the warnings."""
+        options, server = self._context.options, self._context.cache_server
+        tree, tables = source.local_tree(server), DriversTables(server, ANALYSIS, IMPORTS)
+        with (
+            caught_warnings() as warnings,
+            tables.in_use(),
+            _asking_unless_new(tables, tree, source.paths),
+        ):
+            fingerprints = hinted_fingerprints(tree, options, self._pool)
+            to_send = fingerprints.only_of(source.paths)
+        return self._handover.put((source, to_send)), warnings
 
     def close(self) -> None:
         self._pool.close()
 
-    def _runner_for(self, source: SourceJobs) -> AnalysisRunner:
+
+class AnalysisActor:
+    """Tokenizes and analyses files. Its worker stays up from one call to the next."""
+
+    def __init__(self, context: Context, handover: Handover, tokenizer: Tokenizer) -> None:
+        context.check_node()
+        self._context, self._handover, self._tokenizer = context, handover, tokenizer
+        self._options = context.options
+        self._pool = WorkerPool(context.options.analyzer, size=1)
+        self._tables = DriversTables(context.cache_server, ANALYSIS, IMPORTS)
+        # The latest prepared source, by its key. The next part is likely to be of that one too.
+        self._prepared: dict[str, tuple[SourceTree, AnalysisRunner]] = {}
+
+    def __call__(self, part: Part) -> AnalysedPart:
+        files, computed, licences = [], 0, Counter[str]()
+        with caught_warnings() as warnings, self._tables.in_use():
+            for source, jobs in part.sources:
+                with self._opened(source) as (tree, runner):
+                    runner.computed.clear()
+                    files += self._analyse(jobs, runner)
+                computed += len(runner.computed)
+                if self._context.staging:
+                    licences.update(tree.count_licences(job.path for job in jobs))
+
+        descriptions = self._distinct_descriptions(files)
+        key, spilled = self._handover.put(descriptions), self._context.spill((descriptions, files))
+        size = sum(job.size for source in part.sources for job in source.jobs)
+        return AnalysedPart(part.batch, spilled, key, size, computed, licences, warnings)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    @contextmanager
+    def _opened(self, source: PlannedSource | str) -> Iterator[tuple[SourceTree, AnalysisRunner]]:
         options, server = self._options, self._context.cache_server
-        tree = replace(source.tree, layout=source.tree.layout.moved(server.local_copy))
-        if source.fingerprints is None:
-            return open_runner(tree, options, self._pool)
-        return AnalysisRunner(tree, options, self._pool, source.fingerprints)
+        if isinstance(source, PlannedSource):
+            tree = source.local_tree(server)
+            with _asking_unless_new(self._tables, tree, source.paths):
+                yield tree, open_runner(tree, options, self._pool)
+            return
+        if source not in self._prepared:
+            planned, fingerprints = self._handover.get(source)
+            tree = planned.local_tree(server)
+            self._prepared = {
+                source: (tree, AnalysisRunner(tree, options, self._pool, fingerprints))
+            }
+        yield self._prepared[source]
 
     def _analyse(self, jobs: list[Job], runner: AnalysisRunner) -> list[AnalysedFile]:
         options, layout = self._options, runner.tree.layout
@@ -158,6 +208,7 @@ class EmbeddingActor:
                 f"PyTorch cannot use the GPU of the Ray node {socket.gethostname()}. "
                 "Install a CUDA build there, or give the device cpu."
             )
+        self._tables = DriversTables(context.cache_server, VECTORS)
         self._embedder = Embedder(options)
         if self._embedder.encoder.revision != options.embedding_revision:
             raise EngineError(
@@ -168,7 +219,7 @@ class EmbeddingActor:
     def __call__(self, texts: list[str]) -> EmbeddedBatch:
         embedder, context = self._embedder, self._context
         computed_before = embedder.computed
-        with kept_elsewhere(VECTORS, context.cache_server.open_storage):
+        with self._tables.in_use():
             vectors = embedder.embed(texts, before_encoding=self._set_threads)
         spilled = context.spill(vectors.astype(context.options.vector_dtype))
         return EmbeddedBatch(spilled, len(texts), embedder.computed - computed_before)
@@ -179,17 +230,28 @@ class EmbeddingActor:
         torch.set_num_threads(self._threads)
 
 
+def _asking_unless_new(
+    tables: DriversTables, tree: SourceTree, paths: list[str]
+) -> AbstractContextManager[None]:
+    """Keep the tables from asking the driver about a source that it cannot have results for.
+
+    A result's key needs the imports of its file, so a file whose imports were never read has none.
+    """
+    is_new = all(map(SavedMentions(tree).lacks, paths))
+    return tables.without_asking() if is_new else nullcontext()
+
+
 def write_spilled_batch(
-    context: Context, index: int, parts: list[tuple[SpillFile, Ints]]
+    context: Context, index: int, listing: SpillFile
 ) -> tuple[WrittenTables, StagedFiles]:
-    """Write one batch of the tables. Each part comes with the ids of its distinct descriptions."""
+    """Write one batch of the tables. `listing` has its parts, each with the ids of its descriptions."""
     context.check_node()
     assert context.staging
     # Those of the part that is being written, so that one part is in memory at a time.
     id_by_text: dict[str, int] = {}
 
     def files() -> Iterator[AnalysedFile]:
-        for spilled, ids in parts:
+        for spilled, ids in context.read_spill(listing):
             texts, analysed = context.read_spill(spilled)
             id_by_text.clear()
             id_by_text.update(zip(texts, ids.tolist(), strict=True))
@@ -213,19 +275,3 @@ def write_spilled_vectors(
     with attach_staging_area(context.staging) as staging:
         shard = write_vector_shard(staging, index, ids, blocks, width, context.options.vector_dtype)
         return shard, staging.files
-
-
-@contextmanager
-def _caught_warnings() -> Iterator[list[str]]:
-    """Collect this package's warnings, to go back with a result. Nobody reads a node's log."""
-    messages: list[str] = []
-
-    def catch(record: logging.LogRecord) -> bool:
-        messages.append(record.getMessage())
-        return False
-
-    logger.addFilter(catch)
-    try:
-        yield messages
-    finally:
-        logger.removeFilter(catch)

@@ -1,10 +1,8 @@
-"""Open each repository of a `rows:` source, or of a `datasets` object, as a source of its own."""
+"""Read the repositories of a `rows:` source, or of a `datasets` object."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
-from pathlib import Path
 
 from ...cache.folder import unusable_cache
 from ...cache.scratch import SCRATCH, scratch_folder
@@ -12,9 +10,9 @@ from ...errors import SourceError
 from ...files.records import Record, read_records
 from ...options import DATASET, ROWS, DatasetSource
 from ...progress import progress_bar
-from ..fetch import Fetched, address_of, name_of
+from ..fetch import address_of, name_of
 from ..read.entries import Skip
-from ..tree import SourceTree, open_entries
+from .repository import Repository
 from .shapes import RowShape
 from .spool import MAX_REPOSITORY_BYTES, MAX_REPOSITORY_FILES, Spool
 
@@ -26,10 +24,10 @@ _TOO_LARGE = Skip(
 )
 
 
-def open_repositories(source: str, columns: str | None) -> Iterator[SourceTree]:
+def read_repositories(source: str, columns: str | None) -> Generator[Repository, None, None]:
     """Read all of a table, and then yield its repositories in the order of their names.
 
-    Rows that name no repository are the skips of a last tree, which has the table's own name.
+    Rows that name no repository are the skips of a last one, which has the table's own name.
 
     Raises:
         SourceError: The table cannot be read, has unknown columns, or holds no Python.
@@ -38,18 +36,16 @@ def open_repositories(source: str, columns: str | None) -> Iterator[SourceTree]:
     try:
         with scratch_folder(folder) as scratch, closing(Spool(scratch / "files.sqlite")) as spool:
             broken_rows = _fill(spool, source, RowShape(columns))
-            if not spool.repositories:
+            if not (count := spool.repository_count()):
                 raise SourceError(f"No row of {source} has a repository and a Python file's path.")
-            with progress_bar("Copying", len(spool.repositories), " repositories") as bar:
-                for name, repository in sorted(spool.repositories.items()):
-                    entries = [_TOO_LARGE] if repository.is_too_large else spool.entries(repository)
-                    tree = open_entries(Fetched(Path(), name, spec, is_repository=True), entries)
-                    yield _with_licences_of_rows(tree, spool.licences(repository))
+            with progress_bar("Opening", count, " repositories") as bar:
+                for name, files in spool.repositories():
+                    yield Repository(name, spec, files, skips=() if files else [_TOO_LARGE])
                     bar.update()
     except (sqlite3.Error, OSError) as error:
         raise unusable_cache(folder, error) from error
     if broken_rows:
-        yield open_entries(Fetched(Path(), name_of(source), spec, is_repository=True), broken_rows)
+        yield Repository(name_of(source), spec, skips=broken_rows)
 
 
 def _fill(spool: Spool, source: str, shape: RowShape) -> list[Skip]:
@@ -84,9 +80,3 @@ def _records(source: str, shape: RowShape) -> Iterator[Record]:
         if number == 1:
             shape.choose_columns("The dataset", fields)
         yield Record(f"row {number}", fields)
-
-
-def _with_licences_of_rows(tree: SourceTree, licences: dict[str, str]) -> SourceTree:
-    """Return a tree in which each Python file has the licence that its own row gives."""
-    of_files = {file.path: licences[file.path] for file in tree.files if file.path in licences}
-    return replace(tree, stated_licences=tree.stated_licences | of_files)
