@@ -8,6 +8,7 @@ from ..inference.outline import CallSite, Expression
 from ..inference.program import Program
 from ..inference.types import BOOL, CALLABLE, FLOAT, INT, NONE, STR, UNKNOWN, Type, Types, union
 from .reading import (
+    by_name,
     converted_by,
     decorations,
     has_hidden_keywords,
@@ -23,9 +24,8 @@ _PACKAGES = ("click", "rich_click", "asyncclick", "cloup")
 _CONTEXT = union(Type("click.core.Context"))
 _TYPES = ("Choice", "DateTime", "File", "FloatRange", "IntRange", "Path")
 # What click's own types give, by the names of their classes and of their instances.
-_VALUES = {
-    name: value
-    for names, value in {
+_VALUES = by_name(
+    {
         "STRING StringParamType Path": STR,
         "INT IntParamType IntRange": INT,
         "FLOAT FloatParamType FloatRange": FLOAT,
@@ -33,9 +33,8 @@ _VALUES = {
         "UUID UUIDParameterType": Type("uuid.UUID"),
         "DateTime": Type("datetime.datetime"),
         "File": Type("typing.IO"),
-    }.items()
-    for name in names.split()
-}
+    }
+)
 
 
 def _find(program: Program) -> Iterator[Finding]:

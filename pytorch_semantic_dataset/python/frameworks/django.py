@@ -44,7 +44,7 @@ def _find(program: Program) -> Iterator[Finding]:
         if function.is_open:
             yield from _called_by_django(function)
     for path, outline in program.outlines.items():
-        imported = {dotted.partition(".")[0] for _, dotted in outline.imports}
+        imported = outline.packages
         if "django" in imported and not imported & _WITH_REQUESTS and "test" not in path:
             yield from _customary_requests(program, path)
     for field in fields_made_by(program, *_RELATIONS):

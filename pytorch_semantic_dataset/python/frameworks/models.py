@@ -57,10 +57,7 @@ def fields_made_by(program: Program, *names: str) -> Iterator[Field]:
 
 def assigned_in_classes(program: Program) -> Iterator[tuple[ClassNode, AttributeStore]]:
     """Yield each assignment that a class makes to an attribute of its own."""
-    for path, outline in program.outlines.items():
-        for store in outline.stores:
-            if store.owner and store.receiver is None and store.into == "attribute":
-                yield program.classes[path, store.owner], store
+    return ((cls, store) for cls, store in program.own_stores if store.into == "attribute")
 
 
 def model_meant(program: Program, path: str, expression: Expression | None) -> ClassNode | None:

@@ -18,7 +18,7 @@ from ..inference.findings import (
 from ..inference.outline import CallSite, Expression, ParameterOutline
 from ..inference.program import ClassNode, FunctionNode, Program
 from ..inference.types import CLASS_OBJECT, NONE, STR, UNKNOWN, Type, Types, items_of, union
-from .reading import argument, decorations, is_from, is_set, list_of, provided, text_of
+from .reading import argument, by_name, decorations, is_from, is_set, list_of, provided, text_of
 
 # Where a fixture can be asked for: some folders, and then perhaps a file and its classes.
 _Scope = tuple[str, ...]
@@ -34,7 +34,7 @@ _OVERLAYS = {"_pytest.fixtures": "class _hint_C0_SubRequest[P](SubRequest):\n   
 
 
 def _table(classes: dict[str, str]) -> dict[str, Types]:
-    return {name: union(Type(cls)) for names, cls in classes.items() for name in names.split()}
+    return {name: union(Type(cls)) for name, cls in by_name(classes).items()}
 
 
 _BUILT_IN = _table(
@@ -305,7 +305,7 @@ class _Fixtures:
 
     def _of_plugins(self) -> dict[str, Types]:
         outlines = self._program.outlines.values()
-        imported = {dotted.partition(".")[0] for one in outlines for _, dotted in one.imports}
+        imported = {name for one in outlines for name in one.packages}
         used = [fixtures for library, fixtures in _OF_PLUGINS.items() if library in imported]
         return used[0] if len(used) == 1 else {}
 

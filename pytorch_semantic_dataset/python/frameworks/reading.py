@@ -1,13 +1,15 @@
 """Read the calls that the frameworks have in common: whose they are, and what their arguments mean."""
 
-from collections.abc import Iterator
-from keyword import iskeyword
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 from ..inference.findings import Supplied
 from ..inference.outline import CallSite, Expression
 from ..inference.program import FunctionNode, Program
 from ..inference.types import CALLABLE, CLASS_OBJECT, STR, UNKNOWN, Type, Types, results_of, union
+from ..target import KEYWORDS
+
+T = TypeVar("T")
 
 _YIELDING = (
     "Generator",
@@ -24,6 +26,11 @@ class Decoration(NamedTuple):
 
     function: FunctionNode
     call: CallSite
+
+
+def by_name(table: Mapping[str, T]) -> dict[str, T]:
+    """Return a table with a key for each name, given one whose keys list names between spaces."""
+    return {name: value for names, value in table.items() for name in names.split()}
 
 
 def origins(program: Program, path: str, expression: Expression) -> set[str]:
@@ -63,7 +70,7 @@ def text_of(expression: Expression | None) -> str | None:
 
 def is_name(text: str) -> bool:
     """Return whether code can write a text after a dot."""
-    return text.isidentifier() and not iskeyword(text)
+    return text.isidentifier() and text not in KEYWORDS
 
 
 def is_set(call: CallSite, keyword: str) -> bool:

@@ -9,7 +9,7 @@ from ..inference.outline import CallSite, Expression
 from ..inference.program import ClassNode, Program
 from ..inference.types import BOOL, FLOAT, INT, NONE, STR, UNKNOWN, Type, Types, union
 from .models import Field, assigned_in_classes, fields_made_by, model_meant, related
-from .reading import argument, is_from, is_name, is_set, list_of, origins, text_of
+from .reading import argument, by_name, is_from, is_name, is_set, list_of, origins, text_of
 
 _PACKAGES = ("sqlalchemy", "flask_sqlalchemy")
 _COLUMNS = {
@@ -26,9 +26,8 @@ _WORD_BREAK = re.compile("(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
 _OBJECT = Type("builtins.object")
 _DECIMAL, _UUID = Type("decimal.Decimal"), Type("uuid.UUID")
 # What a column of each of SQLAlchemy's types holds, by the type's name in capitals.
-_VALUES = {
-    name: value
-    for names, value in {
+_VALUES = by_name(
+    {
         "INTEGER INT SMALLINTEGER SMALLINT BIGINTEGER BIGINT TINYINT MEDIUMINT": INT,
         "STRING TEXT UNICODE UNICODETEXT VARCHAR NVARCHAR CHAR NCHAR CLOB CITEXT LONGTEXT": STR,
         "FLOAT REAL DOUBLE DOUBLE_PRECISION": FLOAT,
@@ -40,9 +39,8 @@ _VALUES = {
         "INTERVAL": Type("datetime.timedelta"),
         "LARGEBINARY BLOB BINARY VARBINARY BYTEA": Type("builtins.bytes"),
         "ARRAY": Type("builtins.list"),
-    }.items()
-    for name in names.split()
-}
+    }
+)
 
 
 def _descriptor(header: str, value: str) -> str:

@@ -194,10 +194,9 @@ class _FileWriter:
 
     def _add_items(self, variable: VariableOutline, items: Types) -> None:
         """Widen a container to all that is put into it. The analyzer keeps to its first items."""
-        container, *others = self._program.types_of(self._path, Expression(variable.position)) or [
-            UNKNOWN
-        ]
-        if others or container.name not in _CONTAINERS or not container.arguments:
+        types = self._program.types_of(self._path, Expression(variable.position))
+        container = min(types, default=UNKNOWN)
+        if len(types) > 1 or container.name not in _CONTAINERS or not container.arguments:
             return
         *keys, held = container.arguments
         new = {one.name for one in items} - {one.name for one in held} - {UNKNOWN.name}

@@ -88,8 +88,11 @@ class FlowGraph:
         self._explained = {
             (one.path, one.by) for one in findings if isinstance(one, Invoked | Explained)
         }
+        for cls, store in program.own_stores:
+            if store.into == "attribute":
+                self.first_stores.setdefault((cls, store.name), store.position)
         for path in program.outlines:
-            self._index(path)
+            self._find_unpacking(path)
         for path in program.outlines:
             self._add_file(path)
         for finding in findings:
@@ -102,13 +105,8 @@ class FlowGraph:
                 if slot := self._attribute(cls, name):
                     self.inflows[slot].clues.add_usage(usage)
 
-    def _index(self, path: str) -> None:
-        outline = self._program.outlines[path]
-        for store in outline.stores:
-            if store.receiver is None and store.owner and store.into == "attribute":
-                key = self._program.classes[path, store.owner], store.name
-                self.first_stores.setdefault(key, store.position)
-        for call in outline.calls:
+    def _find_unpacking(self, path: str) -> None:
+        for call in self._program.outlines[path].calls:
             for keyword, value in call.arguments:
                 # What a decorator's wrapper calls is another function for each of its callers.
                 if keyword in ("*", "**") and value.variable and not call.callee.variable:

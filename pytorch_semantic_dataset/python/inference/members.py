@@ -22,15 +22,13 @@ class MemberIndex:
         """`foreign` has the commonly used members of some classes from libraries, by the class."""
         self._program = program
         self._listed = {**BUILTIN_MEMBERS, **foreign}
-        self._owners: dict[frozenset[str], set[Type]] = {}
+        self._owners: dict[frozenset[str], Types] = {}
         self._definers: dict[str, set[ClassNode]] = defaultdict(set)
         for cls in program.classes.values():
             for name in cls.outline.declared:
                 self._definers[name].add(cls)
-        for path, outline in program.outlines.items():
-            for store in outline.stores:
-                if store.receiver is None and store.owner:
-                    self._definers[store.name].add(program.classes[path, store.owner])
+        for cls, store in program.own_stores:
+            self._definers[store.name].add(cls)
 
     def classes_with(self, usage: Usage) -> Types:
         """Return the topmost classes that have all the members. One must be no mere protocol's."""
@@ -43,10 +41,10 @@ class MemberIndex:
             own = {cls for cls in heirs if self._has_all(cls, members)}
             found = {cls.qualified_name for cls in own if own.isdisjoint(cls.bases)}
             found |= {name for name, listed in self._listed.items() if members <= listed}
-            self._owners[members] = set(
+            self._owners[members] = frozenset(
                 map(Type, found - {"builtins.bytes"} if STR.name in found else found)
             )
-        return frozenset(self._owners[members])
+        return self._owners[members]
 
     def fit(self, one: Type, usage: Usage, seen_from: str) -> bool:
         """Return False if no value of this class, or of a subclass, can be used so."""

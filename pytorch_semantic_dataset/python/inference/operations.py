@@ -1,8 +1,8 @@
 """Give a type to an operation that a checker gives up on, like `"%s" % name` with an unknown name."""
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
-from ..syntax.tree import Position
 from .findings import Cast
 from .outline import Expression
 from .program import Program
@@ -25,14 +25,14 @@ _COLUMN_LIBRARIES = {
 
 
 def cast_operations(
-    program: Program, absorbing: Collection[str], earlier: Mapping[tuple[str, Position], Types]
+    program: Program, absorbing: Collection[str], earlier: Mapping[Any, Types]
 ) -> Iterator[Cast]:
     """Yield a cast for each operation whose type follows from one operand, and tell the program.
 
     Args:
         program: The program.
         absorbing: The classes for which that holds with any operator.
-        earlier: The types that the last round inferred for variables, by their files and positions.
+        earlier: The types that the last round inferred. A variable's key is its file and position.
     """
 
     def types_of(path: str, operand: Expression) -> Types:
@@ -42,8 +42,7 @@ def cast_operations(
             types = earlier.get((path, operand.variable), types)
         return types - {NONE}
 
-    imports = (dotted for outline in program.outlines.values() for _, dotted in outline.imports)
-    has_columns = any(dotted.partition(".")[0] in _COLUMN_LIBRARIES for dotted in imports)
+    has_columns = any(one.packages & _COLUMN_LIBRARIES for one in program.outlines.values())
     for path, outline in program.outlines.items():
         for left, operator, right, result, _ in outline.operations:
             if result is None or result.span is None:

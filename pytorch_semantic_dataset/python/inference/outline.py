@@ -309,3 +309,8 @@ class Outline:
     stores: list[AttributeStore] = field(default_factory=list)
     reads: list[tuple[Expression, str]] = field(default_factory=list)
     exports: set[str] = field(default_factory=set)
+
+    @property
+    def packages(self) -> set[str]:
+        """The top-level packages that its `imports` come from."""
+        return {dotted.partition(".")[0] for _, dotted in self.imports}

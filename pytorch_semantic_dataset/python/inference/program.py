@@ -9,7 +9,16 @@ from typing import TypeVar
 
 from ...digests import value_digest
 from ..syntax.tree import Position
-from .outline import CallContext, CallSite, ClassOutline, Expression, FunctionOutline, Outline, Span
+from .outline import (
+    AttributeStore,
+    CallContext,
+    CallSite,
+    ClassOutline,
+    Expression,
+    FunctionOutline,
+    Outline,
+    Span,
+)
 from .types import (
     CALLABLE,
     CLASS_OBJECT,
@@ -123,13 +132,14 @@ class Program:
         for path, outline in outlines.items():
             self._add_definitions(path, outline)
         for cls in self.classes.values():
-            for one in frozenset().union(*(self.instances(cls.path, b) for b in cls.outline.bases)):
-                if not self.classes_named(one.name, cls.path):
-                    cls.foreign_bases.add(one.name)
             for base in cls.outline.bases:
-                for parent in self.classes_in(self.instances(cls.path, base), cls.path):
-                    cls.bases.append(parent)
-                    parent.subclasses.append(cls)
+                for name in sorted({one.name for one in self.instances(cls.path, base)}):
+                    parents = self.classes_named(name, cls.path)
+                    if not parents:
+                        cls.foreign_bases.add(name)
+                    for parent in parents:
+                        cls.bases.append(parent)
+                        parent.subclasses.append(cls)
 
     def types_of(self, path: str, expression: Expression) -> Types:
         """Return the type of an expression. It is unknown if the analyzer gave none."""
@@ -182,6 +192,16 @@ class Program:
         return (
             (path, call, context) for path, call, context in self._detailed if call.name in names
         )
+
+    @cached_property
+    def own_stores(self) -> list[tuple[ClassNode, AttributeStore]]:
+        """The stores that a class makes to attributes of its own, each after that class."""
+        return [
+            (self.classes[path, store.owner], store)
+            for path, outline in self.outlines.items()
+            for store in outline.stores
+            if store.owner and store.receiver is None
+        ]
 
     def instances(self, path: str, expression: Expression) -> Types:
         """Return the type of an expression, with each class object replaced by its instances."""

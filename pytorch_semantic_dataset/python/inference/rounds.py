@@ -12,7 +12,7 @@ from .clues import Judge
 from .findings import Cast, Finding, Framework
 from .flow import solve_flows
 from .hint_writer import instance_type, write_hints
-from .inflows import FlowGraph, Slot, VariableSlot
+from .inflows import FlowGraph, Slot
 from .operations import cast_operations
 from .overlays import find_module, overlay_hints
 from .program import Program
@@ -48,6 +48,7 @@ class Inference:
             and not any((root / package).is_dir() for root in layout.libraries)
         ]
         self.first_hints = replace(overlay_hints(layout, overlays), stub_packages=stubs)
+        self._absorbing = {name for one in frameworks for name in one.absorbing}
         self._members = {
             cls: members
             for one in frameworks
@@ -64,13 +65,7 @@ class Inference:
                 if isinstance(finding, Cast):
                     types = instance_type(program, finding)
                     program.cast(finding.path, finding.span, types, is_call=True)
-        absorbing = {name for one in self._frameworks for name in one.absorbing}
-        variables = {
-            (slot.path, slot.position): types
-            for slot, types in self._solved.items()
-            if isinstance(slot, VariableSlot)
-        }
-        findings += cast_operations(program, absorbing, variables)
+        findings += cast_operations(program, self._absorbing, self._solved)
         graph = FlowGraph(program, findings, self._solved)
         solution = solve_flows(graph, Judge(program, self._members))
         self.has_news, self._solved = solution.types != self._solved, solution.types

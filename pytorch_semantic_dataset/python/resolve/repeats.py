@@ -11,13 +11,11 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..syntax.definitions import IMPLICIT_CLASS_METHODS
 from ..syntax.narrowing import find_narrowed
 from ..syntax.parsed_file import Identifier, ParsedFile
 from ..syntax.scopes import Binding, Scope
 from ..syntax.tree import Position
-
-# The first parameter of these methods is the class, although they have no decorator.
-_IMPLICIT_CLASS_METHODS = ("__new__", "__init_subclass__", "__class_getitem__")
 
 # A use like `a.b.c`: a plain name and the members after it, each with the dotted name up to there.
 _Chain = list[tuple[Identifier, str]]
@@ -225,4 +223,4 @@ def _is_self(parsed: ParsedFile, binding: Binding) -> bool:
     if parameter.type != "identifier" or not parameters or parameter != parameters.named_child(0):
         return False
     is_decorated = definition.parent is not None and definition.parent.type != "block"
-    return not is_decorated and method.name not in _IMPLICIT_CLASS_METHODS
+    return not is_decorated and method.name not in IMPLICIT_CLASS_METHODS

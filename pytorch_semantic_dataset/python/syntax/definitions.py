@@ -32,6 +32,9 @@ from .type_names import with_own_classes
 # The type of these kinds follows from the definition alone.
 SELF_TYPED_KINDS = ("class", "function", "method", "module")
 
+# The first parameter of these methods is the class, although they have no decorator.
+IMPLICIT_CLASS_METHODS = ("__new__", "__init_subclass__", "__class_getitem__")
+
 # How many statements above a setter or an overload are searched for its first variant.
 _SIBLINGS_SEARCHED = 32
 _STATEMENT_HOLDERS = ("module", "block", "ERROR")

@@ -18,6 +18,7 @@ from jedi.inference.value import instance
 from jedi.parser_utils import get_parent_scope
 from parso.python.tree import Name
 
+from ...syntax.definitions import IMPLICIT_CLASS_METHODS
 from ...syntax.scopes import START
 from ...syntax.tree import Position
 from .narrowing import BLOCKS, EXITS, Narrowing, dotted_name_of, ends
@@ -33,7 +34,6 @@ from .values import (
 _OUTER_STATEMENTS = ("global_stmt", "nonlocal_stmt")
 # A test with one of these has the same outcome in every run that the types are for.
 _FIXED_FACTS = ("TYPE_CHECKING", "version_info")
-_IMPLICIT_CLASS_METHODS = ("__new__", "__init_subclass__", "__class_getitem__")
 
 
 @cache
@@ -99,7 +99,7 @@ def is_written_out(arguments: Any) -> bool:
 
 
 def _is_class_method(original: Original, function: Any) -> bool:
-    is_implicit = function.type == "funcdef" and function.name.value in _IMPLICIT_CLASS_METHODS
+    is_implicit = function.type == "funcdef" and function.name.value in IMPLICIT_CLASS_METHODS
     return is_implicit or bool(original(function))
 
 
