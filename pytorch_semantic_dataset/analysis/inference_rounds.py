@@ -18,7 +18,7 @@ from ..python.inference.outline import Outline
 from ..python.inference.program import Program
 from ..python.inference.questions import drop_needless_calls, positions_to_ask
 from ..python.inference.rounds import Inference
-from ..python.inference.tasks import ObserveTask, OutlineTask
+from ..python.inference.tasks import Observed, ObserveTask, OutlineTask
 from ..python.project.layout import Layout
 from ..python.project.project import Project
 from ..python.project.python_files import dotted_name
@@ -89,8 +89,8 @@ def _run_rounds(
     outlines = dict(zip(paths, found, strict=True))
     modules = {path: _module_names(tree.layout, path) for path in paths}
     drop_needless_calls(found)
-    asked = ((path, positions_to_ask(outline, detailed)) for path, outline in outlines.items())
-    tasks = [ObserveTask(path, positions) for path, positions in asked if positions]
+    asked = {path: positions_to_ask(outline, detailed) for path, outline in outlines.items()}
+    tasks = [ObserveTask(path, msgspec.msgpack.encode(own)) for path, own in asked.items() if own]
     # A round ends with its last file, so the longest go first.
     tasks.sort(key=lambda task: -len(task.positions))
 
@@ -100,11 +100,11 @@ def _run_rounds(
     rounds = next(count for limit, count in _ROUNDS.items() if size <= limit)
     for number in range(1, rounds + 1):
         runner = AnalysisRunner(tree, options, pool, fingerprints)
-        types = _results(runner, f"Inferring, round {number}", tasks, list[str | None])
+        answers = _results(runner, f"Inferring, round {number}", tasks, Observed)
         lost |= runner.lost
         observed = {
-            task.path: dict(zip(task.positions, own, strict=True))
-            for task, own in zip(tasks, types, strict=True)
+            task.path: dict(zip(asked[task.path], map(texts.__getitem__, indexes), strict=True))
+            for task, (texts, indexes) in zip(tasks, answers, strict=True)
         }
         hints = inference.next_hints(Program(outlines, modules, observed))
         if hints == fingerprints.hints and not inference.has_news:

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from ...errors import AnalyzerDiedError, Failure, SemanticDatasetError
 from ..project.layout import Layout, read_copy
-from ..syntax.parsed_file import Identifier, ParsedFile
+from ..syntax.parsed_file import Identifier
 from ..syntax.tree import Position
 from ..syntax.type_names import is_informative, normalise_type, result_of, split_top_level
 from .hints import NO_HINTS, Hints
@@ -87,10 +87,7 @@ class AutoResolver:
         self._document = Path(), ""
         self._hints = NO_HINTS
         self._uses_hints = False
-        self._layout = layout
         self._saved_lines = lru_cache(64)(lambda file: read_copy(file).split("\n"))
-        # What the hints give the parameters of the files that keywords have led to.
-        self._parameter_types: dict[Path, dict[Position, str | None]] = {}
         self._ty = _OnDemand(lambda: TyResolver(layout, scratch))
         self._plain = _OnDemand(lambda: PyreflyResolver(layout, scratch))
         self._hinted = _OnDemand(lambda: HintedResolver(layout, self._hints, scratch))
@@ -99,7 +96,6 @@ class AutoResolver:
         self._uses_hints = hints is not None
         if hints is not None and hints is not self._hints:
             self._hints = hints
-            self._parameter_types = {}
             self._hinted.close()
             # It has served the first round of the inference, and holds all of the source in memory.
             self._plain.close()
@@ -119,15 +115,10 @@ class AutoResolver:
     ) -> list[list[DefinitionLocation] | Failure]:
         return self._pyrefly().locate(callees) if callees else []
 
-    def parameter_types(self, locations: Sequence[DefinitionLocation]) -> list[str | None]:
-        if not self._uses_hints:
-            return [None] * len(locations)
-        for file in dict.fromkeys(location.file for location in locations):
-            if file and file not in self._parameter_types:
-                self._parameter_types[file] = self._read_parameter_types(file)
+    def parameter_types(self, parameters: Sequence[tuple[str, Position]]) -> list[str | None]:
         return [
-            self._parameter_types[one.file].get(one.position) if one.file else None
-            for one in locations
+            self._hints.parameter_type(path, position) if self._uses_hints else None
+            for path, position in parameters
         ]
 
     def overloads_taken(
@@ -244,20 +235,6 @@ class AutoResolver:
         method = _RUNS_IN_A_CALL.match("".join(lines[first.line - 1 : first.line]), first.column)
         return method is not None and method[0] != identifier.name
 
-    def _read_parameter_types(self, file: Path) -> dict[Position, str | None]:
-        """Return the types of all of a file's parameters, so that it need be opened only once."""
-        if self._layout.relative_path(file) not in self._hints.patches:
-            return {}
-        text = read_copy(file)
-        document = self._document if (file, text) == self._document else (file, text)
-        parameters = [
-            Identifier(binding.name, 0, *binding.position, "binding", 0, None)
-            for binding in ParsedFile(text).scopes.bindings()
-            if binding.kind == "parameter"
-        ]
-        types = _texts(self._hinted.on(document).infer(parameters))
-        return {one.position: text for one, text in zip(parameters, types, strict=True)}
-
     def _pyrefly(self) -> PyreflyResolver | HintedResolver:
         if self._uses_hints and self._hints != NO_HINTS:
             return self._hinted.on(self._document)
@@ -317,6 +294,7 @@ def _is_as_good(of_ty: str | Failure | None, of_pyrefly: str | Failure | None) -
     return of_ty is not Failure.FAILED and _worth(of_ty) in (*_STANDING, _worth(of_pyrefly))
 
 
+@lru_cache(maxsize=2**12)
 def _is_catch_all(of_ty: str | Failure | None, of_pyrefly: str | Failure | None) -> bool:
     """Return whether ty has only what a `__getattr__` may return, where pyrefly knows the value.
 

@@ -1,6 +1,7 @@
 """What the resolvers for language servers share: one open document, and reading the replies."""
 
 import re
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,9 @@ _MOST_LEFT_OPEN = 32
 class Editor:
     """Plays the part of an editor that has one document open in a language server."""
 
-    def __init__(self, server: LanguageServer) -> None:
-        self._server = server
+    def __init__(self, server: LanguageServer, *, seconds_to_close: float = 0) -> None:
+        """`seconds_to_close` is how long the server is left alone after documents are closed."""
+        self._server, self._seconds_to_close = server, seconds_to_close
         self._is_saved = False
         self._left_open: list[str] = []
         self._uri: str | None = None
@@ -39,7 +41,7 @@ class Editor:
         """Make this the document that questions are about.
 
         If the text `is_saved` in the file, no other document can tell whether this one is open. So it
-        is closed only later, with many others: each closing makes pyrefly check the next one twice.
+        is closed only later, with many others.
         """
         self._version += 1
         uri = file.as_uri()
@@ -51,10 +53,12 @@ class Editor:
             return
         if self._uri:
             self._left_open.append(self._uri)
-        if not was_saved or uri in self._left_open or len(self._left_open) > _MOST_LEFT_OPEN:
+        must_close = not was_saved or uri in self._left_open
+        if self._left_open and (must_close or len(self._left_open) > _MOST_LEFT_OPEN):
             for other in self._left_open:
                 self._server.notify("textDocument/didClose", {"textDocument": {"uri": other}})
             self._left_open.clear()
+            time.sleep(self._seconds_to_close)
         self._uri = uri
         opened = document | {"languageId": "python", "text": text}
         self._server.notify("textDocument/didOpen", {"textDocument": opened})

@@ -4,7 +4,7 @@ A patch is put into a file for the analyzer's eyes only, and moves the positions
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,11 +13,14 @@ from ..syntax.tree import Position
 
 # Every name that a patch brings in begins so.
 PREFIX = "_hint_"
+# A name that is defined nowhere has an unknown type, which is not the same as `Any`.
+UNDEFINED = f"{PREFIX}unknown"
 # The patches that hold a file's added imports go here.
 START = (1, 0)
 _TYPE_VARIABLE = re.compile(rf"({PREFIX}T\w+)(?:@[\w.]+)?")
-# What marks a made-up subclass, whose name ends in its base's, and the parameter that marks a lambda.
-_MARKS = re.compile(rf"{PREFIX}C[0-9a-f]+_|(?:, \*)?(?:, )?{PREFIX}L\w+(?:: [\w.]+)? = 0")
+# What stands before the real name in that of a made-up subclass or of an imported alias, and the
+# parameter that marks a lambda.
+_MARKS = re.compile(rf"{PREFIX}[CN][0-9a-f]+_|(?:, \*)?(?:, )?{PREFIX}L\w+(?:: [\w.]+)? = 0")
 
 
 class Patch(NamedTuple):
@@ -42,6 +45,7 @@ class PositionMap:
     def __init__(self, patches: Sequence[Patch]) -> None:
         """The patches must be in the order of their positions."""
         self._patches = patches
+        self._positions = [patch.position for patch in patches]
         # Where each patch begins and ends in the copy.
         self._starts: list[Position] = []
         self._ends: list[Position] = []
@@ -58,8 +62,8 @@ class PositionMap:
 
     def patched(self, position: Position) -> Position:
         """Return where a position of the original lies in the copy."""
-        count = bisect_right(self._patches, position, key=lambda patch: patch.position)
-        while count and (last := self._patches[count - 1]).trails and last.position == position:
+        count = bisect_right(self._positions, position)
+        while count and self._positions[count - 1] == position and self._patches[count - 1].trails:
             count -= 1
         return self._after(count, position)
 
@@ -80,7 +84,7 @@ class PositionMap:
         """Return where the first `count` patches move a position that lies beyond them."""
         if count == 0:
             return position
-        return _moved(position, self._patches[count - 1].position, self._ends[count - 1])
+        return _moved(position, self._positions[count - 1], self._ends[count - 1])
 
 
 def apply_patches(text: str, patches: Sequence[Patch]) -> str:
@@ -109,15 +113,20 @@ class Hints:
             import root.
         stub_packages: The stub packages of this package's own environment that the analyzer is
             shown as well, by the names of their distributions.
+        parameter_types: By path, the position of each parameter of which something is known, in
+            order, with its type as the patches would write it.
     """
 
     patches: dict[str, list[Patch]] = field(default_factory=dict)
     type_variables: dict[str, str] = field(default_factory=dict)
     library_patches: dict[str, list[Patch]] = field(default_factory=dict)
     stub_packages: list[str] = field(default_factory=list)
+    parameter_types: dict[str, list[tuple[Position, str]]] = field(default_factory=dict)
 
     def spelled_out(self, type_text: str) -> str:
         """Return an analyzer's type without the type variables of the patches."""
+        if PREFIX not in type_text:
+            return type_text
         return _TYPE_VARIABLE.sub(
             lambda match: self.type_variables.get(match[1], match[0]), type_text
         )
@@ -128,6 +137,14 @@ class Hints:
             return type_text
         shown = _MARKS.sub("", self.spelled_out(type_text))
         return None if re.search(rf"\b{PREFIX}", shown) else shown
+
+    def parameter_type(self, path: str, position: Position) -> str | None:
+        """Return what was inferred for a parameter, in a form that `normalise_type` reads."""
+        known = self.parameter_types.get(path, [])
+        index = bisect_left(known, (position,))
+        if index == len(known) or known[index][0] != position:
+            return None
+        return self.as_shown(known[index][1].replace(UNDEFINED, "Unknown"))
 
     def extra_code(self) -> dict[str, str]:
         """Return, by path, code that has a file's added imports, and changes if its patches do."""

@@ -128,5 +128,5 @@ class InferringResolver(Resolver, Protocol):
     ) -> list[list[DefinitionLocation] | Failure]:
         """Return the methods that may run when each of some objects is called, such as `forward`."""
 
-    def parameter_types(self, locations: Sequence[DefinitionLocation]) -> list[str | None]:
-        """Return what the hints say of some parameters of the source. This may open their files."""
+    def parameter_types(self, parameters: Sequence[tuple[str, Position]]) -> list[str | None]:
+        """Return what the hints say of some parameters, each given by its file and its position."""

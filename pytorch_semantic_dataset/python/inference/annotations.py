@@ -1,13 +1,13 @@
 """Write types as annotations that mean the same in whichever file they stand."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
-from ..analyzers.hints import PREFIX
+from ...digests import value_digest
+from ..analyzers.hints import PREFIX, UNDEFINED
 from .program import ClassNode, Program
 from .types import CALLABLE, NONE, UNKNOWN, Type, Types, merged
 
-# A name that is defined nowhere has an unknown type, which is not the same as `Any`.
-UNDEFINED = f"{PREFIX}unknown"
 _MAX_ALTERNATIVES = 8
 # More subclasses than this are written as their common base.
 _MAX_SUBCLASSES = 3
@@ -21,21 +21,23 @@ class AnnotationWriter:
         self._program = program
         self._path = path
         self._is_imported = is_imported
-        # The alias of each imported name, by its module and its name.
-        self._aliases: dict[tuple[str, str], str] = {}
+        # The module and the name of all that is imported.
+        self._imported: set[tuple[str, str]] = set()
+        self._annotations: dict[Types, str] = {}
 
     def imports(self) -> list[str]:
         """Return the import statements for all that has been written."""
         return [
-            f"from {module} import {name} as {alias}"
-            for (module, name), alias in sorted(self._aliases.items())
+            f"from {module} import {name} as {_alias(module, name)}"
+            for module, name in sorted(self._imported)
         ]
 
     def annotation(self, types: Types) -> str:
         """Return a union as it can be written in this file."""
-        # In a fixed order, since that numbers the aliases.
-        widened = sorted(self.widened(types), key=lambda one: one.name)
-        return " | ".join(sorted(set(map(self._alternative, widened)))) or UNDEFINED
+        if types not in self._annotations:
+            alternatives = set(map(self._alternative, self.widened(types)))
+            self._annotations[types] = " | ".join(sorted(alternatives)) or UNDEFINED
+        return self._annotations[types]
 
     def widened(self, types: Types) -> Types:
         """Return a union with few alternatives that covers all of these."""
@@ -79,8 +81,14 @@ class AnnotationWriter:
         """Return an alias for a name of a module. No name of the file can shadow it."""
         if not all(part.isidentifier() for part in module.split(".")):
             return UNDEFINED
-        alias = f"{PREFIX}{len(self._aliases)}"
-        return self._aliases.setdefault((module, name), alias)
+        self._imported.add((module, name))
+        return _alias(module, name)
+
+
+@lru_cache(maxsize=2**12)
+def _alias(module: str, name: str) -> str:
+    """It is the same whatever else a file imports, so that one patch never changes another."""
+    return f"{PREFIX}N{value_digest(module)[:8]}_{name}"
 
 
 def _common_base(classes: list[ClassNode]) -> ClassNode | None:

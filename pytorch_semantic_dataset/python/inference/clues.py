@@ -42,7 +42,7 @@ _DICT, _MAPPING = Type("builtins.dict"), Type("typing.Mapping")
 _DECLARED_AS = {"typing.SupportsIndex": INT, "torch.SymInt": INT, "typing.LiteralString": STR}
 
 
-@dataclass
+@dataclass(slots=True)
 class Clues:
     """What is known of a slot besides the types that surely flow into it.
 

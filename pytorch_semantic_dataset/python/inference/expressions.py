@@ -37,20 +37,24 @@ class ExpressionReader:
     def __init__(self, parsed: ParsedFile) -> None:
         self._parsed, self._table = parsed, parsed.scopes
         self._looked_up: dict[tuple[Scope[Binding], str], list[Binding]] = {}
+        self._receivers: dict[Binding, bool] = {}
 
     def read(self, node: Node) -> Expression:
         node = _unwrapped(node)
+        kind = node.type
+        if kind == "identifier":
+            binding = self.binding(node)
+            is_variable = binding and binding.kind in ("parameter", "variable")
+            variable = binding.position if binding and is_variable else None
+            return Expression(self._parsed.position(node), variable, name=self._parsed.source(node))
+        if kind == "attribute":
+            position = self._position_to_ask(node)
+            return Expression(position, None, self.own_attribute(node), self.last_name(node))
         if known_type := self._known_type(node):
             return Expression(self._parsed.position(node), known_type=known_type)
-        binding = self.binding(node)
-        is_variable = binding and binding.kind in ("parameter", "variable")
-        is_operation = node.type in ("binary_operator", "comparison_operator", "subscript")
+        is_operation = kind in ("binary_operator", "comparison_operator", "subscript")
         return Expression(
-            self._position_to_ask(node),
-            variable=binding.position if binding and is_variable else None,
-            own_attribute=self.own_attribute(node),
-            name=self.last_name(node) if node.type != "call" else None,
-            span=self.span(node) if is_operation else None,
+            self._position_to_ask(node), span=self.span(node) if is_operation else None
         )
 
     def read_in_detail(self, node: Node, depth: int = 0) -> Expression:
@@ -149,15 +153,11 @@ class ExpressionReader:
     def own_attribute(self, node: Node) -> str | None:
         """Return the name in `self.name`, where `self` is the receiver of the nearest class's method."""
         bindings = self._bindings(node.children[0]) if node.type == "attribute" else []
-        method = bindings[0].scope.owner if len(bindings) == 1 else None
-        around = method and self._table.scope_at(self._parsed.position(node)).enclosing_class
-        if method is None or method.scope is not around:
+        if len(bindings) != 1 or not self._is_receiver(bindings[0]):
             return None
-        definition = self._table.syntax(method).binder
-        first = parts_of(definition.child_by_field_name("parameters"))[:1]
-        is_receiver = first == [self._table.syntax(bindings[0]).binder]
-        is_static = "staticmethod" in map(self.last_name, decorators_of(definition))
-        return self._parsed.source(node.children[-1]) if is_receiver and not is_static else None
+        around = self._table.scope_at(self._parsed.position(node)).enclosing_class
+        is_own = bindings[0].scope.enclosing_class is around
+        return self._parsed.source(node.children[-1]) if is_own else None
 
     def is_imported(self, node: Node) -> bool:
         """Return whether this is an imported name, or a member of one at any depth."""
@@ -173,6 +173,19 @@ class ExpressionReader:
 
     def span(self, node: Node) -> Span:
         return self._parsed.position(node), self._parsed.end_position(node)
+
+    def _is_receiver(self, binding: Binding) -> bool:
+        method = binding.scope.owner
+        if binding.kind != "parameter" or method is None or method.scope.kind != "class":
+            return False
+        if binding not in self._receivers:
+            definition = self._table.syntax(method).binder
+            first = parts_of(definition.child_by_field_name("parameters"))[:1]
+            is_static = "staticmethod" in map(self.last_name, decorators_of(definition))
+            self._receivers[binding] = (
+                first == [self._table.syntax(binding).binder] and not is_static
+            )
+        return self._receivers[binding]
 
     def _imported(self, node: Node) -> str | None:
         members = ""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..syntax.tree import Position
 from .clues import Judge
 from .inflows import AttributeSlot, FlowGraph, Inflow, Slot, VariableSlot
-from .types import NONE, UNKNOWN, Type, Types
+from .types import NONE, UNKNOWN, Types
 
 
 class Solution(NamedTuple):
@@ -67,22 +67,23 @@ def _hand_clues_back(inflows: Mapping[Slot, Inflow]) -> None:
 
 def _propagate(inflows: Mapping[Slot, Inflow], settled: set[Slot]) -> dict[Slot, Types]:
     """Return each slot's own types, with those of all the slots that flow into it."""
-    types: dict[Slot, set[Type]] = {slot: set() for slot in inflows}
+    types = {
+        slot: frozenset(inflow.types - {UNKNOWN} if slot in settled else inflow.types)
+        for slot, inflow in inflows.items()
+    }
     targets: dict[Slot, list[Slot]] = defaultdict(list)
-    pending: list[tuple[Slot, set[Type]]] = []
     for slot, inflow in inflows.items():
-        pending.append((slot, inflow.types))
         for source in inflow.sources:
             targets[source].append(slot)
+    pending = [(source, types[source]) for source in targets if source in types]
     while pending:
-        slot, arriving = pending.pop()
-        new = arriving - types[slot]
-        if slot in settled:
-            new.discard(UNKNOWN)
-        if new:
-            types[slot] |= new
-            pending += [(target, new) for target in targets[slot]]
-    return {slot: frozenset(found or {UNKNOWN}) for slot, found in types.items()}
+        source, arriving = pending.pop()
+        for slot in targets.get(source, ()):
+            new = arriving - types[slot]
+            if new := new - {UNKNOWN} if slot in settled else new:
+                types[slot] |= new
+                pending.append((slot, new))
+    return {slot: found or frozenset({UNKNOWN}) for slot, found in types.items()}
 
 
 def _is_seen_in_part(slot: AttributeSlot, types: Types, inflows: Mapping[Slot, Inflow]) -> bool:

@@ -2,9 +2,9 @@
 
 With `def drive(motor):` called on an `Engine`, the analyzer is shown
 
-    from core import Engine as _hint_0; from typing import cast as _hint_1
+    from core import Engine as _hint_N1_Engine; from typing import cast as _hint_N2_cast
     def drive(motor):
-        motor = _hint_1("_hint_0", 0)
+        motor = _hint_N2_cast("_hint_N1_Engine", 0)
 
 An annotation would do too, but the analyzer would hold the function to it, and so ignore a later
 `motor = motor.name`.
@@ -17,8 +17,9 @@ from itertools import groupby
 from operator import itemgetter
 
 from ...digests import value_digest
-from ..analyzers.hints import PREFIX, START, Hints, Patch
-from .annotations import UNDEFINED, AnnotationWriter
+from ..analyzers.hints import PREFIX, START, UNDEFINED, Hints, Patch
+from ..syntax.tree import Position
+from .annotations import AnnotationWriter
 from .calls import CONSTRUCTORS
 from .findings import Attribute, Cast, Declared, Finding, Narrowed, Specialised, Visible
 from .flow import Solution
@@ -114,7 +115,12 @@ def write_hints(
     variables = {
         name: text for one in writers.values() for name, text in one.type_variables.items()
     }
-    return replace(fixed, patches=patches, type_variables=variables)
+    parameters = {
+        path: sorted(one.parameter_types.items())
+        for path, one in writers.items()
+        if one.parameter_types
+    }
+    return replace(fixed, patches=patches, type_variables=variables, parameter_types=parameters)
 
 
 def _with_items(container: Type, slot: AttributeSlot, solved: Mapping[Slot, Types]) -> Type:
@@ -134,6 +140,7 @@ class _FileWriter:
 
     def __init__(self, program: Program, path: str, is_imported: Callable[[str], bool]) -> None:
         self.type_variables: dict[str, str] = {}
+        self.parameter_types: dict[Position, str] = {}
         self._program = program
         self._path = path
         self._types = AnnotationWriter(program, path, is_imported)
@@ -264,11 +271,15 @@ class _FileWriter:
                 self.assign(parameter, union(container))
         elif annotation := self._generic_annotation(function, parameter, types):
             line, column = parameter.position
+            self.parameter_types[parameter.position] = annotation
             self._statements.append(
                 Patch((line, column + len(parameter.name)), f': "{annotation}"')
             )
         elif types - {UNKNOWN, NONE}:
+            self.parameter_types[parameter.position] = self._types.annotation(types)
             self.assign(parameter, types)
+        elif NONE in types:
+            self.parameter_types[parameter.position] = f"{UNDEFINED} | None"
 
     def _add_overrides(self, function: FunctionNode) -> None:
         """Make a method seem to return what its overrides do too, since a call may run any of them."""

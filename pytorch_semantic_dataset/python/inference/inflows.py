@@ -42,7 +42,7 @@ class AttributeSlot(NamedTuple):
 Slot = VariableSlot | AttributeSlot
 
 
-@dataclass
+@dataclass(slots=True)
 class Inflow:
     """What is put into a slot: values of some types, and whatever some other slots hold.
 
@@ -75,6 +75,7 @@ class FlowGraph:
         self.inflows: dict[Slot, Inflow] = defaultdict(Inflow)
         self.stated: set[Slot] = set()
         self._callees: dict[Hashable, set[Callee]] = {}
+        self._attributes: dict[tuple[ClassNode, str], AttributeSlot | None] = {}
         self.shared: dict[VariableSlot, Types] = {}
         self.items: dict[VariableSlot, Types] = defaultdict(frozenset)
         self.first_stores: dict[tuple[ClassNode, str], Position] = {}
@@ -170,6 +171,7 @@ class FlowGraph:
         callees = self._callees_of(path, call)
         if not callees:
             self._add_callbacks(path, call)
+            return
         arguments = [Argument(key, value, path, call.owner) for key, value in call.arguments]
         if handed_on:
             is_unpacked = [one.keyword in ("*", "**") for one in arguments]
@@ -201,12 +203,12 @@ class FlowGraph:
     ) -> None:
         slot = VariableSlot(callee.function.path, parameter.position)
         inflow = self.inflows[slot]
-        types = self._program.types_of(argument.path, argument.value)
         if callee.is_by_name:
-            inflow.clues.guessed |= types
+            inflow.clues.guessed |= self._program.types_of(argument.path, argument.value)
         elif argument.keyword not in ("*", "**"):
             self._add(slot, argument, is_only_callee and not parameter.is_starred)
         elif not self._is_handed_on(argument, parameter):
+            types = self._program.types_of(argument.path, argument.value)
             inflow.types |= _unpacked(types, argument.keyword, parameter)
             inflow.clues.count += not parameter.default
 
@@ -231,7 +233,9 @@ class FlowGraph:
         """Note that a function which is handed to foreign code gets unknown values."""
         for _, value in () if (path, call.callee) in self._explained else call.arguments:
             for one in self._program.types_of(path, value):
-                for function in self._program.functions_named(one.function, path):
+                for function in (
+                    self._program.functions_named(one.function, path) if one.function else ()
+                ):
                     for parameter in function.outline.open_parameters:
                         slot = VariableSlot(function.path, parameter.position)
                         self.inflows[slot].types.add(UNKNOWN)
@@ -309,10 +313,12 @@ class FlowGraph:
 
     def _attribute(self, cls: ClassNode, name: str) -> AttributeSlot | None:
         """Return the slot of a class's attribute, or None if it has none, or a declared one."""
-        if any(name in one.outline.declared for one in cls.ancestry):
-            return None
-        owners = [one for one in cls.ancestry if (one, name) in self.first_stores]
-        return AttributeSlot(owners[-1], name) if owners else None
+        if (cls, name) not in self._attributes:
+            is_declared = any(name in one.outline.declared for one in cls.ancestry)
+            owners = [one for one in cls.ancestry if (one, name) in self.first_stores]
+            slot = AttributeSlot(owners[-1], name) if owners and not is_declared else None
+            self._attributes[cls, name] = slot
+        return self._attributes[cls, name]
 
 
 def _unpacked(container: Types, stars: str, parameter: ParameterOutline) -> Types:

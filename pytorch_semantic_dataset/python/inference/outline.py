@@ -81,7 +81,7 @@ class Use(StrEnum):
     TYPE_TESTED = auto()
 
 
-@dataclass
+@dataclass(slots=True)
 class Usage:
     """What code does with a value. Its `members` include those that syntax calls, like `__iter__`."""
 
@@ -89,7 +89,7 @@ class Usage:
     uses: set[Use] = field(default_factory=set)
 
 
-@dataclass
+@dataclass(slots=True)
 class VariableOutline:
     """One binding of a variable.
 
@@ -106,7 +106,7 @@ class VariableOutline:
     shares_with: Position | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class ParameterOutline(VariableOutline):
     """A parameter of a function.
 
@@ -127,7 +127,7 @@ class ParameterOutline(VariableOutline):
         return self.kind in ("*", "**")
 
 
-@dataclass
+@dataclass(slots=True)
 class FunctionOutline:
     """A function, a method or a lambda.
 
@@ -176,7 +176,7 @@ class FunctionOutline:
         return [one for one in parameters if not one.is_annotated]
 
 
-@dataclass
+@dataclass(slots=True)
 class ClassOutline:
     """A class.
 
@@ -291,7 +291,7 @@ class AttributeStore(NamedTuple):
     into: Literal["attribute", "item", "key"] = "attribute"
 
 
-@dataclass
+@dataclass(slots=True)
 class Outline:
     """All that the inference needs from one file, in the order of the text.
 

@@ -73,6 +73,8 @@ class _Reader:
         self._classes: dict[Scope[Binding] | None, ClassOutline] = {}
         self._variables: dict[Position, VariableOutline] = {}
         self._assigned = set(self._assigned_again())
+        # The position of the name that each value is assigned to.
+        self._assigned_to: dict[Node | None, Position] = {}
         # The values of each function's `return`s and `yield`s, and the functions whose are kept.
         self._results: dict[Position, list[Node]] = defaultdict(list)
         self._read_by_frameworks: set[Position | None] = set()
@@ -329,14 +331,16 @@ class _Reader:
         """Return the arguments that `*node` or `**node` gives, one by one if they are written out."""
         value = self._expressions.only_value(node)
         items = self._expressions.items(value)
-        if stars == "*":
+        if not items:
+            is_whole = False
+        elif stars == "*":
             # A list that has a name may have grown since.
             is_whole = value.type in SEQUENCES and (value == node or value.type != "list")
             is_whole = is_whole and not any(item.type in _STARS for _, item, _ in items)
         else:
             name = re.escape(self._parsed.source(node))
             is_whole = value == node or not re.search(_CHANGE.format(name), self._parsed.text)
-        if not (items and is_whole):
+        if not is_whole:
             return [(stars, self._expressions.read(node))]
         if stars == "*":
             return [("", self._expressions.read(item)) for _, item, _ in items]
@@ -362,8 +366,6 @@ class _Reader:
         node: Node | None = None,
     ) -> None:
         read = self._expressions.read_in_detail if context else self._expressions.read
-        parent = node.parent if node else None
-        target = parent.children[0] if parent and parent.type == "assignment" else None
         call = CallSite(
             read(callee),
             self._callee_name(callee),
@@ -374,15 +376,16 @@ class _Reader:
             context,
             self._parsed.position(node) if node else None,
             self._parsed.end_position(node) if node else None,
-            self._parsed.position(target) if target and target.type == "identifier" else None,
+            self._assigned_to.get(node),
         )
         self._outline.calls.append(call)
         if context:
             self._read_by_frameworks.add(context.decorates or context.within)
 
     def _is_detailed(self, call: Node, name: str | None) -> bool:
-        is_decorator = call.parent is not None and call.parent.type == "decorator"
-        return name in self._detailed_calls or (is_decorator and f"@{name}" in self._detailed_calls)
+        if f"@{name}" in self._detailed_calls and call.parent and call.parent.type == "decorator":
+            return True
+        return name in self._detailed_calls
 
     def _callee_name(self, callee: Node) -> str | None:
         return self._expressions.last_name(callee) if callee.type != "call" else None
@@ -415,6 +418,11 @@ class _Reader:
 
     def _assignment(self, node: Node) -> None:
         target, value = node.children[0], right_side(node)
+        # Of the targets in `a = b = value`, the last is read last.
+        if value and target.type == "identifier":
+            self._assigned_to[value] = self._parsed.position(target)
+        else:
+            self._assigned_to.pop(value, None)
         if node.child_by_field_name("type") is None:
             self._store(target, value)
         elif (name := self._own_member(target)) and (cls := self._class()):

@@ -35,6 +35,7 @@ from .types import (
 Node = TypeVar("Node", "ClassNode", "FunctionNode")
 # The analyzer's type at each position that was asked about, by file.
 Observations = Mapping[str, Mapping[Position, str | None]]
+_ONLY_UNKNOWN = frozenset({UNKNOWN})
 
 
 @dataclass(eq=False)
@@ -97,7 +98,7 @@ class FunctionNode:
         """Whether it has a parameter whose type is to be inferred."""
         return bool(self.outline.open_parameters)
 
-    @property
+    @cached_property
     def lambda_mark(self) -> str:
         """For a lambda, the name of the added parameter by which it is known wherever it is passed."""
         return LAMBDA_MARK + value_digest(self.path, self.outline.position)[:12]
@@ -126,7 +127,8 @@ class Program:
         self.classes_by_short_name: dict[str, list[ClassNode]] = defaultdict(list)
         self.functions_at: dict[tuple[str, Position], FunctionNode] = {}
         self._observed = observed
-        self._casts: dict[tuple[str, Span | Position | None], Types] = {}
+        self._casts: dict[str, dict[Span | Position | None, Types]] = defaultdict(dict)
+        self._lambdas: dict[str, dict[Position | None, FunctionNode]] = defaultdict(dict)
         self._functions_by_name: dict[str, list[FunctionNode]] = defaultdict(list)
         self._classes_by_name: dict[str, list[ClassNode]] = defaultdict(list)
         for path, outline in outlines.items():
@@ -143,12 +145,12 @@ class Program:
 
     def types_of(self, path: str, expression: Expression) -> Types:
         """Return the type of an expression. It is unknown if the analyzer gave none."""
-        if cast := self._casts.get((path, expression.span or expression.position)):
+        position = expression.position
+        if cast := self._casts[path].get(expression.span or position):
             return cast
         text = self._text_of(path, expression)
-        types = parse_types(text) if text else frozenset({UNKNOWN})
-        function = expression.position and self.functions_at.get((path, expression.position))
-        if function and function.outline.lambda_ends:
+        types = parse_types(text) if text else _ONLY_UNKNOWN
+        if function := self._lambdas[path].get(position):
             return frozenset({Type(CALLABLE, (results_of(types),), function.lambda_mark)})
         return types
 
@@ -162,13 +164,13 @@ class Program:
 
     def cast(self, path: str, span: Span, types: Types, *, is_call: bool) -> None:
         """Give an expression other types than the analyzer does. A call is also known by its end."""
-        self._casts[path, span] = types
+        self._casts[path][span] = types
         if is_call:
-            self._casts[path, span[1]] = types
+            self._casts[path][span[1]] = types
 
     def retype(self, path: str, expression: Expression, types: Types) -> None:
         """Give an expression the types that the analyzer will only give it in a later round."""
-        self._casts[path, expression.span or expression.position] = types
+        self._casts[path][expression.span or expression.position] = types
 
     def call_at(self, path: str, expression: Expression) -> CallSite | None:
         """Return the call that an expression is, if a framework reads that."""
@@ -246,7 +248,7 @@ class Program:
     def _text_of(self, path: str, expression: Expression) -> str | None:
         if expression.known_type or expression.position is None:
             return expression.known_type
-        return self._observed.get(path, {}).get(expression.position)
+        return self._observed[path].get(expression.position)
 
     def _add_definitions(self, path: str, outline: Outline) -> None:
         for cls in outline.classes:
@@ -261,6 +263,7 @@ class Program:
             self.functions.append(own)
             self.functions_at[path, function.position] = own
             if function.lambda_ends:
+                self._lambdas[path][function.position] = own
                 self._functions_by_name[own.lambda_mark].append(own)
                 continue
             for module in self.modules[path]:

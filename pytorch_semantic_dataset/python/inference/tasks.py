@@ -1,7 +1,7 @@
 """The tasks that a worker runs for the inference. Their results are MessagePack."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import msgspec
 
@@ -33,19 +33,33 @@ class OutlineTask:
         return msgspec.msgpack.encode(outline, order="deterministic")
 
 
+class Observed(NamedTuple):
+    """The types at some positions: each text once, and for each position the index of its own."""
+
+    texts: list[str | None]
+    indexes: list[int]
+
+
 @dataclass(frozen=True)
 class ObserveTask:
-    """The task of finding the qualified type at some positions of a file, or None where it has none."""
+    """The task of finding the qualified types at some positions of a file. Its result is `Observed`.
+
+    The `positions` are in MessagePack, which is far quicker to digest and to send than a list.
+    """
 
     path: str
-    positions: tuple[Position, ...]
+    positions: bytes
     text: ClassVar[None] = None
     reach: ClassVar[Reach] = Reach.CODE
 
     def __call__(
         self, layout: Layout, resolver: Resolver | None, definition_index: DefinitionIndex
     ) -> bytes:
-        if not isinstance(resolver, InferringResolver):
-            return msgspec.msgpack.encode([None] * len(self.positions))
-        resolver.open(layout.root / self.path, layout.read(self.path))
-        return msgspec.msgpack.encode(resolver.qualified_types(self.positions))
+        positions = msgspec.msgpack.decode(self.positions, type=list[Position])
+        types: list[str | None] = [None] * len(positions)
+        if isinstance(resolver, InferringResolver):
+            resolver.open(layout.root / self.path, layout.read(self.path))
+            types = resolver.qualified_types(positions)
+        distinct: dict[str | None, int] = {}
+        indexes = [distinct.setdefault(text, len(distinct)) for text in types]
+        return msgspec.msgpack.encode(Observed(list(distinct), indexes))

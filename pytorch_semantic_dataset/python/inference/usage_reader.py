@@ -187,9 +187,10 @@ class _Reader:
                 self._usage(right).uses.add(Use.TRUTH_TESTED)
         elif node.type == "augmented_assignment":
             # The analyzer would give the target the type that results.
-            before = read(left)._replace(position=read(left).variable)
-            value = read(right)._replace(span=self._expressions.span(right))
-            self._add_operation(before, operator.removesuffix("="), read(right), value)
+            target, value = read(left), read(right)
+            before = target._replace(position=target.variable)
+            result = value._replace(span=self._expressions.span(right))
+            self._add_operation(before, operator.removesuffix("="), value, result)
         elif right.type == "none":
             self._usage(left).uses.add(Use.COMPARED_WITH_NONE)
         elif operator in ("in", "not in"):

@@ -71,10 +71,7 @@ class CallSites:
     def answers(
         self, identifiers: list[Identifier], open_file: OpenFile
     ) -> dict[Identifier, Answer]:
-        """Return what holds for each overloaded function and each keyword among some identifiers.
-
-        Afterwards the analyzer may have another file open.
-        """
+        """Return what holds for each overloaded function and each keyword among some identifiers."""
         functions, keywords = {}, {}
         self._ask_for_methods(identifiers, open_file)
         for identifier in identifiers:
@@ -271,7 +268,7 @@ class CallSites:
         if not isinstance(self._resolver, InferringResolver):
             return {}
         own = {
-            keyword: target.location
+            keyword: (target.path, target.location.position)
             for keyword, target in parameters.items()
             if target and target.path is not None and not target.definition.declared_type
             if target.definition.kind == "parameter" and not target.definition.text.startswith("*")

@@ -146,7 +146,7 @@ class ParsedFile(SyntaxTree):
         if binding := bindings.get(position):
             role, scope = "binding", binding.holder
         else:
-            scope = self.scopes.root.innermost(position)
+            scope = self.scopes.scope_at(position)
             # Most names in a comprehension mean what they do around it, unless that is a class.
             while scope.kind == "comprehension" and scope.outer and scope.outer.kind != "class":
                 if role == "name" and scope.latest(name, position):

@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple
 from tree_sitter import Node
 
 from .imported_names import imported_names
-from .scopes import B, BindingKind, Region, Scope, ScopeKind, region_start
+from .scopes import START, B, BindingKind, Region, Scope, ScopeKind, region_start
 from .tree import (
     IMPORTS,
     Position,
@@ -28,7 +28,7 @@ from .tree import (
 # The nodes whose types end like this are always visited. Most of a tree is other expressions, and
 # those are entered only if they hold one of the words with which an expression binds a name.
 _STATEMENTS = ("_statement", "_clause", "_definition", "assignment", "block", "ERROR")
-_BINDING_WORD = re.compile(rb":=|lambda\b|for\b|as\b")
+_BINDING_WORDS = [re.compile(word) for word in (rb":=", rb"lambda\b", rb"for\b", rb"as\b")]
 _COMPREHENSIONS = (
     "generator_expression", "list_comprehension", "set_comprehension", "dictionary_comprehension",
 )  # fmt: skip
@@ -86,10 +86,13 @@ class ScopeTable(Generic[B]):
         self._by_position: dict[Position, B] = {}
         # The definitions whose bodies have not been read, by their headers.
         self._unread: dict[Scope[B], B] = {}
-        # Where each `_BINDING_WORD` begins, and then the end of the text.
-        words = _BINDING_WORD.finditer(file.data, top.start_byte, top.end_byte)
-        self._binding_words = [*(word.start() for word in words), len(file.data)]
+        # Where each binding word begins, and then the end of the text. One pattern for all is slower.
+        span = file.data, top.start_byte, top.end_byte
+        starts = sorted(found.start() for word in _BINDING_WORDS for found in word.finditer(*span))
+        self._binding_words = [*starts, len(file.data)]
         self._is_in_stand_in = False
+        # Most questions are about a place just after the last one.
+        self._last_found = Region(START, START, root)
         self._walk(top, root)
 
     def __getitem__(self, number: int) -> Scope[B]:
@@ -103,10 +106,12 @@ class ScopeTable(Generic[B]):
 
     def scope_at(self, position: Position) -> Scope[B]:
         """Return the innermost scope at a position."""
-        scope = self.root.innermost(position)
-        while scope in self._unread:
-            self._read_body(scope)
-            scope = scope.innermost(position)
+        start, end, scope = self._last_found
+        if not start <= position < end:
+            *_, scope = self._last_found = self.root.region_at(position)
+            while scope in self._unread:
+                self._read_body(scope)
+                *_, scope = self._last_found = self.root.region_at(position)
         return scope
 
     def binding_at(self, position: Position) -> B | None:

@@ -130,13 +130,23 @@ class Scope(Generic[B]):
 
     def innermost(self, position: Position) -> "Scope[B]":
         """Return the smallest scope that holds a position, among those that have been read."""
-        scope = self
-        while begun := bisect_right(scope.regions, position, key=region_start):
-            _, end, inner = scope.regions[begun - 1]
-            if position >= end:
+        return self.region_at(position).scope
+
+    def region_at(self, position: Position) -> Region[B]:
+        """Return the text around a position that has the same `innermost` scope."""
+        scope, start, end = self, START, END
+        while regions := scope.regions:
+            begun = bisect_right(regions, position, key=region_start)
+            if begun < len(regions):
+                end = min(end, regions[begun].start)
+            if not begun:
                 break
-            scope = inner
-        return scope
+            inner = regions[begun - 1]
+            if position >= inner.end:
+                start = max(start, inner.end)
+                break
+            scope, start, end = inner.scope, max(start, inner.start), min(end, inner.end)
+        return Region(start, end, scope)
 
     def lookup(self, name: str, visible: Callable[[B], bool] | None = None) -> list[B]:
         """Return the bindings that a plain name can mean here. A builtin has none.

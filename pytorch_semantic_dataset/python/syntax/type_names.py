@@ -136,6 +136,8 @@ def split_top_level(text: str, separator: str) -> list[str]:
 
     A return type reaches to the end of the text, so no `|` or `&` after a `->` is split at.
     """
+    if separator not in text:
+        return [text.strip()]
     parts, start, depth = [], 0, 0
     for match in _STRUCTURE.finditer(text):
         token = match[0]
@@ -186,6 +188,7 @@ def join_types(operator: str, types: list[str]) -> str:
     return operator.join(types)
 
 
+@lru_cache(maxsize=2**14)
 def _normalise(text: str, depth: int) -> str:
     """Return the sorted union of a type's alternatives."""
     # `Unknown` stays beside a real type, which is then only a guess: the value may be anything.
@@ -356,6 +359,7 @@ def _matching_opener(text: str) -> int:
     return last
 
 
+@lru_cache(maxsize=2**14)
 def _parameter(text: str, depth: int) -> str:
     """Return one parameter of a signature with its type normalised. It may be only a type."""
     declaration, *default = split_top_level(text, "=")

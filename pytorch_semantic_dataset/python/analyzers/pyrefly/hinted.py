@@ -49,6 +49,8 @@ class HintedResolver:
         self._pyrefly = PyreflyResolver(replace(moved, libraries=moved.libraries + stubs), home)
         self._position_map = lru_cache(256)(lambda file: PositionMap(self._patches.get(file, ())))
         self._open_map = PositionMap(())
+        bases = {copy: base for base, copy in self._copies.items()}
+        self._original_file = lru_cache(2**12)(lambda file: _moved(file, bases))
 
     def open(self, file: Path, text: str) -> None:
         self._open_map = self._position_map(file)
@@ -83,7 +85,8 @@ class HintedResolver:
         # A variable has its inferred type only from the assignment that is put in for it.
         stand_in = self._open_map.stand_in(position) if identifier.role == "binding" else None
         line, column = stand_in or self._open_map.patched(position)
-        return identifier._replace(line=line, column=column)
+        name, start, _, _, role, scope, owner = identifier
+        return Identifier(name, start, line, column, role, scope, owner)
 
     def _originals(
         self, found: list[DefinitionLocation] | Failure
@@ -93,7 +96,7 @@ class HintedResolver:
     def _original(self, location: DefinitionLocation) -> DefinitionLocation | None:
         if location.file is None:
             return location
-        file = _moved(location.file, {copy: base for base, copy in self._copies.items()})
+        file = self._original_file(location.file)
         if location.is_module:
             return location._replace(file=file)
         position = self._position_map(file).original(location.position)

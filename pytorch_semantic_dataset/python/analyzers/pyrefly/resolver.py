@@ -41,7 +41,17 @@ _CONSTRUCTOR = re.compile(
     r"(?:\[.*?\])?\((?:self: (?=.*\) -> None$)|_?cls: builtins\.type\[)"
     r"(?:typing\.Self@)?(?P<cls>\w+\.[\w.]+)"
 )
+# pyrefly closes documents in the background, and tells nobody when it is done. Whatever it checks
+# meanwhile it throws away and checks again, with all that this imports, which doubles its time.
+_SECONDS_TO_CLOSE = 0.008
 _FAILED_ON_FILE = "pyrefly failed on a whole file"
+# These two lack their module: a dict that is written out with strings for keys, and a module. Their
+# patterns begin with letters, which are searched for quickly.
+_UNQUALIFIED_DICT, _DICT = (
+    re.compile(r"dict\[str\b(?<![\w.]dict\[str)"),
+    "builtins.dict[builtins.str",
+)
+_UNQUALIFIED_MODULE = re.compile(r"Module\[(?<!\wModule\[)[^\]]*\]")
 _RUN_BY_INSTANCE = re.compile(r"\A(?:\[.*?\])?\(self: |def (?:\w+\.)*(?:__call__|forward)\b")
 _CALL_METHOD = re.compile(
     r"def (?P<owner>[\w.]+)\.(?P<name>__call__|forward)\b(?:(?:\[.*?\])?\(self: (?P<rest>.*))?"
@@ -61,20 +71,24 @@ class PyreflyResolver:
         self._home = home
         self._search_path = SearchPath(layout, home)
         self._server = start_pyrefly(self._search_path, home)
-        self._editor = Editor(self._server)
-        # The open file, its name for the server, its module and its lines.
+        self._editor = Editor(self._server, seconds_to_close=_SECONDS_TO_CLOSE)
+        # The open file, its name for the server, its text and that text's lines.
         self._file = self._document = Path()
-        self._module = ""
+        self._text = ""
         self._lines: list[str] = []
+        # What the server has. It checks each text that it gets, so it gets one only with a question.
+        self._shown: tuple[Path, str] | None = None
+        self._renamed: tuple[tuple[str, str], ...] = ()
         self._saved_text = lru_cache(1)(saved_text)
         self._saved_lines = lru_cache(256)(_lines_if_wide)
+        self._file_and_module = lru_cache(2**12)(self._read_uri)
 
     def open(self, file: Path, text: str) -> None:
         self._file = file
         # pyrefly ignores a script without the usual ending.
         self._document = file if file.suffix in MODULE_SUFFIXES else as_script(file)
-        self._show(self._search_path.with_aliases(as_run(file, text)))
-        self._module = self._layout.module_name(file)
+        self._use(self._search_path.with_aliases(as_run(file, text)))
+        self._renamed = _odd_names(self._layout.module_name(file))
 
     def qualified_types(self, positions: Sequence[Position]) -> list[str | None]:
         """Return the type of the innermost expression that touches each position.
@@ -83,13 +97,15 @@ class PyreflyResolver:
         """
         if not positions:
             return []
-        asked = [protocol_position(self._in_utf16(position)) for position in positions]
-        reply = self._editor.ask("types/provide-type", positions=asked)
+        asked = list(map(protocol_position, self._in_utf16(positions)))
+        reply = self._showing().ask("types/provide-type", positions=asked)
         # It has an item even for a position without a type, so null is no answer either.
         if reply is Failure.FAILED or reply is None:
             raise AnalyzerDiedError(_FAILED_ON_FILE)
-        types = (self._search_path.without_aliases(item["value"]) for item in reply["contents"])
-        return [_plain_form(text, self._module) or None for text in types]
+        texts = [item["value"] for item in reply["contents"]]
+        real = self._search_path.without_aliases
+        plain = {text: _plain_form(real(text), self._renamed) or None for text in set(texts)}
+        return [plain[text] for text in texts]
 
     def infer(self, identifiers: Sequence[Identifier]) -> list[str | Failure | None]:
         if any(one.role == "called" for one in identifiers):
@@ -108,21 +124,21 @@ class PyreflyResolver:
         if any(one.role == "called" for one in identifiers):
             with self._calls_spelled_out(identifiers) as (moved, positions):
                 return [self._moved_back(found, positions) for found in self.locate(moved)]
-        replies = self._editor.ask_at("definition", self._places(identifiers))
+        replies = self._showing().ask_at("definition", self._places(identifiers))
         return list(map(self._locations, replies))
 
     def locate_types(
         self, identifiers: Sequence[Identifier]
     ) -> list[list[DefinitionLocation] | Failure]:
         """Return where the class or function is defined that each identifier is, or is an instance of."""
-        replies = self._editor.ask_at("typeDefinition", self._places(identifiers))
+        replies = self._showing().ask_at("typeDefinition", self._places(identifiers))
         return list(map(self._locations, replies))
 
     def members(self, identifiers: Sequence[Identifier]) -> list[list[str] | Failure]:
-        return self._editor.members_at(self._places(identifiers))
+        return self._showing().members_at(self._places(identifiers))
 
     def parameters(self, positions: Sequence[Identifier]) -> list[list[str] | Failure]:
-        return self._editor.parameters_at(self._places(positions))
+        return self._showing().parameters_at(self._places(positions))
 
     def close(self) -> None:
         self._server.close()
@@ -134,8 +150,8 @@ class PyreflyResolver:
         """Show `layer.__call__(x)` for each `layer(x)`, so that pyrefly tells of `layer` itself."""
         ends = sorted({(one.line, one.column + len(one.name)) for one in names})
         patches = [Patch(end, ".__call__") for end in ends]
-        positions, text = PositionMap(patches), "\n".join(self._lines)
-        self._show(apply_patches(text, patches))
+        positions, text = PositionMap(patches), self._text
+        self._use(apply_patches(text, patches))
         yield (
             [
                 one._replace(column=positions.patched(one.position)[1], role="member")
@@ -143,7 +159,7 @@ class PyreflyResolver:
             ],
             positions,
         )
-        self._show(text)
+        self._use(text)
 
     def _moved_back(
         self, found: list[DefinitionLocation] | Failure, positions: PositionMap
@@ -157,12 +173,19 @@ class PyreflyResolver:
             for one in found
         ]
 
-    def _show(self, text: str) -> None:
-        self._lines = text.split("\n")
-        self._editor.open(self._document, text, is_saved=text == self._saved_text(self._document))
+    def _use(self, text: str) -> None:
+        self._text, self._lines = text, text.split("\n")
 
-    def _places(self, identifiers: Sequence[Identifier]) -> list[Position]:
-        return [self._in_utf16(identifier.position) for identifier in identifiers]
+    def _showing(self) -> Editor:
+        """Return the editor, once it has the text that the questions are about."""
+        document, text = self._document, self._text
+        if self._shown != (document, text):
+            self._editor.open(document, text, is_saved=text == self._saved_text(document))
+            self._shown = document, text
+        return self._editor
+
+    def _places(self, identifiers: Sequence[Identifier]) -> Sequence[Position]:
+        return self._in_utf16([identifier.position for identifier in identifiers])
 
     def _results_of_decorated(self, names: Sequence[Identifier]) -> dict[Identifier, str]:
         """Return what the body returns, or "", for each name in the `def` of a decorated function.
@@ -170,11 +193,13 @@ class PyreflyResolver:
         The name's own type is whatever the decorators make of the function. Only the note that an
         editor shows after its parameters tells of the function itself.
         """
-        # Most questions are about no `def` at all, and need no parse.
+        # Most questions are about no such `def`, and need no parse.
         names = [
-            name for name in names if _DEF.fullmatch(self._lines[name.line - 1], 0, name.column)
+            name
+            for name in names
+            if name.role == "binding" and _DEF.fullmatch(self._lines[name.line - 1], 0, name.column)
         ]
-        last_lines = _decorated_functions("\n".join(self._lines)) if names else {}
+        last_lines = _decorated_functions(self._text) if names and "@" in self._text else {}
         names = [name for name in names if name.position in last_lines]
         notes = self._result_notes() if names else {}
         return {
@@ -190,7 +215,7 @@ class PyreflyResolver:
             "start": protocol_position((1, 0)),
             "end": protocol_position((len(self._lines) + 1, 0)),
         }
-        notes = self._editor.ask("textDocument/inlayHint", range=whole)
+        notes = self._showing().ask("textDocument/inlayHint", range=whole)
         if notes is Failure.FAILED:
             raise AnalyzerDiedError(_FAILED_ON_FILE)
         return {
@@ -206,13 +231,12 @@ class PyreflyResolver:
         return list(map(self._location, items))
 
     def _location(self, item: dict[str, Any]) -> DefinitionLocation:
-        file = file_of(item["uri"])
-        is_open = file == self._document
-        file = self._file if is_open else unedited(file, self._home)
-        module = module_of(file, self._layout)
-        # A namespace package has only a folder.
-        if file.is_dir():
+        file, module = self._file_and_module(item["uri"])
+        if file is None:
             return DefinitionLocation.of_module(None, module)
+        is_open = file == self._document
+        if is_open and file != self._file:
+            file, module = self._file, module_of(self._file, self._layout)
         location = location_of(item, file, module)
         lines = self._lines if is_open else self._saved_lines(file)
         if location.is_module or location.line > len(lines):
@@ -220,11 +244,18 @@ class PyreflyResolver:
         units = lines[location.line - 1].encode("utf-16-le")[: 2 * location.column]
         return location._replace(column=len(units.decode("utf-16-le")))
 
-    def _in_utf16(self, position: Position) -> Position:
-        line, column = position
-        text = self._lines[line - 1]
-        wide = 0 if text.isascii() else len(_WIDE_CHARACTER.findall(text, 0, column))
-        return line, column + wide
+    def _read_uri(self, uri: str) -> tuple[Path | None, str]:
+        """Return the file and the module that a URI names. A namespace package has no file."""
+        file = unedited(file_of(uri), self._home)
+        return None if file.is_dir() else file, module_of(file, self._layout)
+
+    def _in_utf16(self, positions: Sequence[Position]) -> Sequence[Position]:
+        if self._text.isascii() or not _WIDE_CHARACTER.search(self._text):
+            return positions
+        return [
+            (line, column + len(_WIDE_CHARACTER.findall(self._lines[line - 1], 0, column)))
+            for line, column in positions
+        ]
 
 
 def _decorated_functions(text: str) -> dict[Position, int]:
@@ -246,19 +277,23 @@ def _lines_if_wide(file: Path) -> list[str]:
     return text.split("\n") if _WIDE_CHARACTER.search(text) else []
 
 
-@lru_cache(maxsize=2**14)
-def _plain_form(text: str, open_module: str) -> str:
+def _odd_names(module: str) -> tuple[tuple[str, str], ...]:
+    """Return what pyrefly may call a module that cannot be imported, each with our name for that.
+
+    It has no name, or its path or stem, like `my-tool`.
+    """
+    odd = [name for name in (module, module.rpartition(".")[2]) if name != as_words(name)]
+    return tuple((f"{name}.", f"{as_words(module)}.") for name in ("__unknown__", *odd))
+
+
+def _plain_form(text: str, renamed: Sequence[tuple[str, str]]) -> str:
     text = text.replace(f"{SCRIPT_MARK}.", ".")
-    # For pyrefly a file that cannot be imported has no name, or its path or stem, like `my-tool`.
-    for name in ("__unknown__", open_module, open_module.rpartition(".")[2]):
-        if name == "__unknown__" or name != as_words(name):
-            text = text.replace(f"{name}.", f"{as_words(open_module)}.")
+    for odd, ours in renamed:
+        text = text.replace(odd, ours)
     if constructor := _CONSTRUCTOR.match(text):
         text = f"builtins.type[{constructor['cls']}] & {text}"
     text = text.replace("typing.Self@", "")
-    # A dict that is written out with strings for keys is the one class without its module.
-    text = re.sub(r"(?<![\w.])dict\[str\b", "builtins.dict[builtins.str", text)
-    return re.sub(r"\bModule\[[^\]]*\]", "types.ModuleType", text)
+    return _UNQUALIFIED_MODULE.sub("types.ModuleType", _UNQUALIFIED_DICT.sub(_DICT, text))
 
 
 # For an object that is being called, as in `self.layer(x)`, pyrefly gives the signature of the call.
@@ -273,6 +308,7 @@ def may_be_of_the_call(raw_type: object, identifier: Identifier, text: str) -> b
     return head.startswith("builtins.type[") or bool(bracket and not is_function)
 
 
+@lru_cache(maxsize=2**14)
 def is_of_an_instance(raw_type: object) -> bool:
     """Return whether a called name's type may be a method's signature, which is not its own."""
     text = str(raw_type)
