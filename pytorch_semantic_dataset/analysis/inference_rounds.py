@@ -26,7 +26,8 @@ from ..python.reach.import_graph import ImportGraph
 from ..python.resolve.task import Task
 from ..python.syntax.type_names import as_words
 from .pool import WorkerPool
-from .runner import ANALYSIS, ANALYSIS_CODE, AnalysisRunner, SourceFingerprints
+from .results import ANALYSIS, ANALYSIS_CODE
+from .runner import AnalysisRunner, SourceFingerprints
 
 T = TypeVar("T")
 
@@ -56,7 +57,7 @@ def hinted_fingerprints(tree: Project, options: Options, pool: WorkerPool) -> So
     All its files count, also those that give no rows. Every step is cached, so after an edit only
     the files that it can reach are asked about again.
     """
-    fingerprints = SourceFingerprints(ImportGraph(tree))
+    fingerprints = SourceFingerprints(ImportGraph(tree), options.analyzer)
     if options.analyzer not in _HINTS:
         return fingerprints
     layout, table = tree.layout, _HINTS[options.analyzer].open()
@@ -106,7 +107,9 @@ def _run_rounds(
             task.path: dict(zip(asked[task.path], map(texts.__getitem__, indexes), strict=True))
             for task, (texts, indexes) in zip(tasks, answers, strict=True)
         }
-        hints = inference.next_hints(Program(outlines, modules, observed))
+        hints = inference.next_hints(
+            Program(outlines, modules, observed, fingerprints.graph.interfaces)
+        )
         if hints == fingerprints.hints and not inference.has_news:
             break
         fingerprints = fingerprints.with_hints(hints)

@@ -8,30 +8,18 @@ from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple, Self
 
-from ..cache.folder import Kind
-from ..cache.tables import Table
 from ..options import Options
 from ..processes.batching import look_ahead
 from ..progress import logger
 from ..python.analyzers.hints import NO_HINTS, Hints
-from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
+from ..python.analyzers.registry import ANALYZERS
 from ..python.project.project import Project
 from ..python.reach.fingerprints import Fingerprint, Fingerprints
 from ..python.reach.import_graph import ImportGraph
 from ..python.resolve.definition_index import DefinitionIndex
 from ..python.resolve.task import Reach, Task
 from .pool import WorkerLostError, WorkerPool
-
-ANALYSIS = Kind("analysis", "what the analyzers found")
-# The tasks come from the callers, so no import leads from here to their code.
-ANALYSIS_CODE = ("analysis", "python.resolve", "python.causal", "python.inference")
-# All sources share an analyzer's table, so each version of a source finds what the others have left.
-_RESULTS = {
-    name: Table(
-        ANALYSIS, name, bytes, code=ANALYSIS_CODE, libraries=COMMON_PACKAGES + analyzer.packages
-    )
-    for name, analyzer in ANALYZERS.items()
-}
+from .results import CachedResults
 
 # The `deadline` option is for a file of up to this size. A larger one gets more time in proportion.
 _BYTES_PER_DEADLINE = 100 * 2**10
@@ -46,17 +34,17 @@ class SourceFingerprints:
     Only the tasks on a file's saved code are given the hints, so only their keys change with them.
     """
 
-    def __init__(self, graph: ImportGraph) -> None:
+    def __init__(self, graph: ImportGraph, analyzer: str) -> None:
         self.graph, self.hints = graph, NO_HINTS
-        self._plain = self._hinted = Fingerprints(graph)
+        self._of_hints = partial(Fingerprints, graph, whole=ANALYZERS[analyzer].reads_bodies)
+        self._plain = self._hinted = self._of_hints(NO_HINTS)
 
     def with_hints(self, hints: Hints) -> Self:
         """Return those for other hints. What has been worked out and still holds is shared."""
         if hints == self.hints:
             return self
-        other, extra_code = copy.copy(self), hints.extra_code()
-        other.hints = hints
-        other._hinted = Fingerprints(self.graph, extra_code) if extra_code else self._plain
+        other = copy.copy(self)
+        other.hints, other._hinted = hints, self._of_hints(hints)
         return other
 
     def of_task(self, task: Task) -> str:
@@ -120,7 +108,7 @@ class AnalysisRunner:
         self.lost: set[str] = set()
         self._options, self._fingerprints = options, fingerprints
         self._files = {file.path: file for file in tree.files}
-        self._results = _RESULTS[options.analyzer].open()
+        self._results = CachedResults(tree, options.analyzer)
 
     def run(
         self, tasks: Iterable[Task], lookahead: int, if_lost: str = _FROM_SYNTAX
@@ -173,7 +161,7 @@ class AnalysisRunner:
         if (cached := self._results.get(key)) is not None:
             return cached
         result = compute()
-        self._results.put({key: result})
+        self._results.put(key, task, result)
         self.computed.add(task.path)
         return result
 

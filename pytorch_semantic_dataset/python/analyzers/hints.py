@@ -31,12 +31,14 @@ class Patch(NamedTuple):
         text: The text. It may hold line breaks.
         stands_for: If it begins with a name that it gives a type to, where the original binds that.
         trails: Whether it belongs to the code before it, so that its own position does not move.
+        is_header: Whether it only imports and declares names for the other patches.
     """
 
     position: Position
     text: str
     stands_for: Position | None = None
     trails: bool = False
+    is_header: bool = False
 
 
 class PositionMap:
@@ -145,13 +147,6 @@ class Hints:
         if index == len(known) or known[index][0] != position:
             return None
         return self.as_shown(known[index][1].replace(UNDEFINED, "Unknown"))
-
-    def extra_code(self) -> dict[str, str]:
-        """Return, by path, code that has a file's added imports, and changes if its patches do."""
-        return {
-            path: "".join(one.text for one in patches if one.position == START) + f"\n# {patches!r}"
-            for path, patches in self.patches.items()
-        }
 
 
 NO_HINTS = Hints()

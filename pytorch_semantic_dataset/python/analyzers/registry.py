@@ -22,12 +22,14 @@ class Analyzer:
         packages: The distributions whose versions can change an answer.
         identifiers_per_second: A rough rate on one core, for the warning before a long build.
         takes_hints: Whether its resolver is an `InferringResolver`.
+        reads_bodies: Whether it may look into an annotated function for the sake of another file.
     """
 
     start: Callable[[Layout, Path], Resolver]
     packages: tuple[str, ...]
     identifiers_per_second: int
     takes_hints: bool = False
+    reads_bodies: bool = False
 
     def versions(self) -> dict[str, str]:
         """Return the version of each tool that shapes the answers, for cache keys and manifests."""
@@ -54,7 +56,9 @@ def _start_auto(layout: Layout, scratch: Path) -> Resolver:
 
 ANALYZERS = {
     # ty's stubs give the definitions and docstrings of the standard library.
-    "jedi": Analyzer(_start_jedi, packages=("jedi", "parso", "ty"), identifiers_per_second=80),
+    "jedi": Analyzer(
+        _start_jedi, packages=("jedi", "parso", "ty"), identifiers_per_second=80, reads_bodies=True
+    ),
     "ty": Analyzer(_start_ty, packages=("ty",), identifiers_per_second=3000),
     "auto": Analyzer(
         _start_auto,

@@ -43,7 +43,7 @@ def instance_type(program: Program, cast: Cast) -> Types:
     if not cast.attributes:
         return cast.types
     (whole,) = cast.types
-    made_up = union(Type(f"{program.modules[cast.path][0]}.{_subclass_name(cast)}"))
+    made_up = union(Type(f"{program.modules[cast.path][0]}.{_subclass_name(program, cast)}"))
     if whole == _base_of(cast):
         return made_up
     return union(whole._replace(arguments=(made_up, *whole.arguments[1:])))
@@ -54,8 +54,8 @@ def _base_of(cast: Cast) -> Type:
     return min(whole.arguments[0]) if whole.name == "builtins.tuple" else whole
 
 
-def _subclass_name(cast: Cast) -> str:
-    digest = value_digest(cast.path, cast.span)[:12]
+def _subclass_name(program: Program, cast: Cast) -> str:
+    digest = program.mark(cast.path, *cast.span)
     return f"{PREFIX}C{digest}_{_base_of(cast).name.rpartition('.')[2]}"
 
 
@@ -155,7 +155,9 @@ class _FileWriter:
         """Return the patches. Those at one position are in the order in which they must stand."""
         if not (self._statements or self._brackets or self._classes):
             return []
-        header = Patch(START, "; ".join([*self._types.imports(), *self._declarations]) + "\n")
+        header = Patch(
+            START, "; ".join([*self._types.imports(), *self._declarations]) + "\n", is_header=True
+        )
         innermost_first = sorted(self._brackets, key=lambda pair: pair[1].position)
         innermost_first.sort(key=lambda pair: pair[0].position, reverse=True)
         closers = [closer for _, closer in innermost_first]
@@ -246,7 +248,9 @@ class _FileWriter:
                 self._types.class_name(writers[at].add_mixin(list(own))) for at, own in by_file
             ]
             bases = ", ".join([*mixins, parent])
-            self._classes.append(Patch(START, f"class {_subclass_name(cast)}({bases}): ...\n"))
+            self._classes.append(
+                Patch(START, f"class {_subclass_name(self._program, cast)}({bases}): ...\n")
+            )
 
     def add_mixin(self, attributes: list[Attribute]) -> str:
         """Add a class with some attributes that this file names, and return its qualified name."""
@@ -254,7 +258,10 @@ class _FileWriter:
             Patch(START, f' {one.name}: "{self._types.annotation(one.types)}"\n', one.position)
             for one in attributes
         ]
-        name = f"{PREFIX}M{value_digest([(line.text, line.stands_for) for line in lines])[:12]}"
+        place = self._program.mark(
+            self._path, *(one.position for one in attributes if one.position)
+        )
+        name = f"{PREFIX}M{value_digest(place, [line.text for line in lines])[:12]}"
         if name not in self._mixins:
             self._mixins.add(name)
             self._classes += [Patch(START, f"class {name}:\n"), *lines]
@@ -336,7 +343,7 @@ class _FileWriter:
 
     def _type_variable(self, parameter: ParameterOutline, types: Types) -> str:
         text = qualified_text(self._types.widened(types))
-        name = f"{PREFIX}T{value_digest(self._path, parameter.position, text)[:12]}"
+        name = f"{PREFIX}T{value_digest(self._program.mark(self._path, parameter.position), text)[:12]}"
         bound = "" if UNKNOWN in types else f', bound="{self._types.annotation(types)}"'
         self._declarations.append(
             f'{name} = {self._types.imported("typing", "TypeVar")}("{name}"{bound})'

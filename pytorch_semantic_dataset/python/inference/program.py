@@ -8,6 +8,7 @@ from posixpath import commonpath
 from typing import TypeVar
 
 from ...digests import value_digest
+from ..reach.interfaces import SavedInterfaces
 from ..syntax.tree import Position
 from .outline import (
     AttributeStore,
@@ -87,21 +88,20 @@ class ClassNode:
 
 @dataclass(eq=False)
 class FunctionNode:
-    """A function, with its file and its class."""
+    """A function, with its file and its class.
+
+    A lambda's `lambda_mark` is the name of the added parameter by which it is known wherever it is passed.
+    """
 
     path: str
     outline: FunctionOutline
     owner: ClassNode | None
+    lambda_mark: str = ""
 
     @cached_property
     def is_open(self) -> bool:
         """Whether it has a parameter whose type is to be inferred."""
         return bool(self.outline.open_parameters)
-
-    @cached_property
-    def lambda_mark(self) -> str:
-        """For a lambda, the name of the added parameter by which it is known wherever it is passed."""
-        return LAMBDA_MARK + value_digest(self.path, self.outline.position)[:12]
 
     def overrides(self) -> Iterator["FunctionNode"]:
         """Yield the methods of subclasses that may run in place of this one."""
@@ -117,6 +117,7 @@ class Program:
         outlines: Mapping[str, Outline],
         modules: Mapping[str, Sequence[str]],
         observed: Observations,
+        interfaces: SavedInterfaces,
     ) -> None:
         """`modules` gives each file's dotted name, and then any others that it can be imported by."""
         self.outlines = outlines
@@ -126,7 +127,7 @@ class Program:
         self.functions_by_short_name: dict[str, list[FunctionNode]] = defaultdict(list)
         self.classes_by_short_name: dict[str, list[ClassNode]] = defaultdict(list)
         self.functions_at: dict[tuple[str, Position], FunctionNode] = {}
-        self._observed = observed
+        self._observed, self._interfaces = observed, interfaces
         self._casts: dict[str, dict[Span | Position | None, Types]] = defaultdict(dict)
         self._lambdas: dict[str, dict[Position | None, FunctionNode]] = defaultdict(dict)
         self._functions_by_name: dict[str, list[FunctionNode]] = defaultdict(list)
@@ -175,6 +176,10 @@ class Program:
     def call_at(self, path: str, expression: Expression) -> CallSite | None:
         """Return the call that an expression is, if a framework reads that."""
         return self._detailed_by_end.get((path, expression.position))
+
+    def mark(self, path: str, *positions: Position) -> str:
+        """Return a digest of some places, for a name in the hints. Edits elsewhere do not change it."""
+        return value_digest(path, list(map(self._interfaces.of(path).place, positions)))[:12]
 
     def absolute(self, path: str, dotted: str) -> str:
         """Return the full name of what a file imports by a name that may begin with dots."""
@@ -263,6 +268,7 @@ class Program:
             self.functions.append(own)
             self.functions_at[path, function.position] = own
             if function.lambda_ends:
+                own.lambda_mark = LAMBDA_MARK + self.mark(path, function.position)
                 self._lambdas[path][function.position] = own
                 self._functions_by_name[own.lambda_mark].append(own)
                 continue

@@ -1,15 +1,20 @@
 """A digest for each file that changes whenever an answer about that file can.
 
-It is a Merkle digest over the import graph, in which files that import each other count as one.
+It covers the file's own text, and a Merkle digest of the interfaces of all that it reaches in the
+import graph. In that digest, files that import each other count as one.
 """
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from functools import cache
-from pathlib import Path
+from itertools import chain
+from posixpath import basename
 from typing import NamedTuple, TypeVar
 
 from ...digests import value_digest
+from ..analyzers.hints import NO_HINTS, START, Hints
+from ..project.python_files import INIT_FILES
 from ..syntax.import_statements import imports_in
+from ..syntax.tree import Position
 from .import_graph import ImportGraph, Node
 
 T = TypeVar("T", bound=Hashable)
@@ -30,41 +35,43 @@ class Fingerprint(NamedTuple):
 class Fingerprints:
     """The fingerprints of one source's files, worked out when they are asked for."""
 
-    def __init__(self, graph: ImportGraph, extra_code: Mapping[str, str] | None = None) -> None:
-        """`extra_code` has, for some paths, further code that the analyzer is shown with that file.
+    def __init__(self, graph: ImportGraph, hints: Hints = NO_HINTS, *, whole: bool = False) -> None:
+        """A file's `hints` are digested with it, and what they import is reached from there.
 
-        It is digested with the file, and what it imports is reached from there.
+        If the analyzer reads the `whole` of other files, their texts stand for their interfaces.
         """
-        project, extra_code = graph.project, extra_code or {}
+        project = graph.project
         self._graph, self._layout = graph, project.layout
-        self._contents = {
-            f"{project.layout.root}/{file.path}": (file.text_digest, extra_code.get(file.path))
-            for file in project.files
-        }
+        self._hints, self._is_whole = hints, whole
+        self._files = {f"{project.layout.root}/{file.path}": file for file in project.files}
         extra_imports = {
-            f"{project.layout.root}/{path}": imports_in(code) for path, code in extra_code.items()
+            f"{project.layout.root}/{path}": imports_in(
+                "".join(patch.text for patch in patches if patch.position == START)
+            )
+            for path, patches in hints.patches.items()
         }
         self._dependencies = [base.name for base in project.layout.library_bases]
         self._known: dict[Node, Fingerprint] = {}
         self._successors = cache(lambda node: graph.successors(node, extra_imports))
         self._own = cache(self._digest_alone)
+        self._setting = cache(self._digest_setting)
 
     def of(self, path: str, text: str | None = None) -> Fingerprint:
         """Return a file's fingerprint. With a `text`, it also covers all that this text can reach."""
         node = self._graph.node(path)
         nodes = {node} if text is None else {node, *self._graph.successors_of_text(path, text)}
         self._digest_all_from(nodes)
-        layout = self._graph.layout_of(node)
-        # What the libraries hold is in the names of their folders.
-        folders = [(layout.root,), layout.import_roots, layout.sibling_roots]
-        relative = [[self._relative(str(folder)) for folder in group] for group in folders]
-        setting = value_digest(relative, self._dependencies)
-        return _combined([Fingerprint(setting, setting), *(self._known[node] for node in nodes)])
+        own = value_digest(self._setting(node.view), self._whole(node.path))
+        return _combined([Fingerprint(own, own), *(self._known[node] for node in nodes)])
 
     def _digest_all_from(self, starts: Iterable[Node]) -> None:
         """Digest these nodes and all that they reach, unless that has been done."""
         for start in starts:
-            for members in components_from_the_leaves(start, self._successors, self._known):
+            components = list(components_from_the_leaves(start, self._successors, self._known))
+            if not self._is_whole:
+                files = (self._files.get(node.path) for node in chain(*components))
+                self._graph.interfaces.read(file.path for file in files if file)
+            for members in components:
                 reached = set().union(*map(self._successors, members)).difference(members)
                 own = [self._own(node._replace(view=0)) for node in members]
                 fingerprint = _combined([*own, *(self._known[node] for node in reached)])
@@ -73,11 +80,48 @@ class Fingerprints:
     def _digest_alone(self, node: Node) -> Fingerprint:
         """Return the fingerprint of a node without its edges, which is the same in every view."""
         name = self._relative(node.path)
-        if node.path not in self._contents:
+        if node.path not in self._files:
             return Fingerprint(value_digest(name), value_digest(name, self._graph.listing(node)))
-        module = self._layout.module_name(Path(node.path))
-        digest = value_digest(name, module, self._contents[node.path])
+        content = self._whole(node.path) if self._is_whole else self._seen(node.path)
+        digest = value_digest(name, self._graph.module_name(node.path), content)
         return Fingerprint(digest, digest)
+
+    def _digest_setting(self, view: int) -> str:
+        layout = self._graph.layout_of(Node(view, ""))
+        # What the libraries hold is in the names of their folders.
+        folders = [(layout.root,), layout.import_roots, layout.sibling_roots]
+        relative = [[self._relative(str(folder)) for folder in group] for group in folders]
+        return value_digest(relative, self._dependencies)
+
+    def _whole(self, absolute_path: str) -> object:
+        """Return all that an analyzer is shown of a file."""
+        file, hints = self._files.get(absolute_path), self._hints
+        if file is None:
+            return None
+        return file.text_digest, hints.patches.get(file.path), hints.parameter_types.get(file.path)
+
+    def _seen(self, absolute_path: str) -> object:
+        """Return what other files can see of a file and its hints."""
+        path = self._files[absolute_path].path
+        interface = self._graph.interfaces.of(path)
+
+        def anchored(position: Position) -> object:
+            count, distance, column = interface.place(position)
+            return None if position == START else count if distance else (count, column)
+
+        # Only in a package can an import show, by making a submodule known.
+        is_package = basename(path) in INIT_FILES
+        patches = [
+            (anchored(one.position), one.text, one.stands_for and anchored(one.stands_for))
+            for one in self._hints.patches.get(path, ())
+            if not interface.is_in_body(one.position[0]) and (is_package or not one.is_header)
+        ]
+        parameters = [
+            (anchored(position), text)
+            for position, text in self._hints.parameter_types.get(path, ())
+            if not interface.is_in_body(position[0])
+        ]
+        return interface.digest, patches, parameters
 
     def _relative(self, path: str) -> str:
         return path.removeprefix(str(self._layout.base))

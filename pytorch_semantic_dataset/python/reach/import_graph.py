@@ -19,6 +19,7 @@ from ..project.project import Project
 from ..project.python_files import INIT_FILES, MODULE_SUFFIXES
 from ..syntax.import_statements import Import, imports_in
 from ..target import STANDARD_MODULES
+from .interfaces import SavedInterfaces
 from .mentions import Mentions, SavedMentions, read_mentions
 
 # A source's module with one of these names can change what the standard library's stubs say.
@@ -48,10 +49,14 @@ class ImportGraph:
 
     Attributes:
         project: The source, with all its files.
+        module_name: Returns the dotted name of a file, given its absolute path.
+        interfaces: What each of those shows the others.
     """
 
     def __init__(self, project: Project) -> None:
         self.project = project
+        self.interfaces = SavedInterfaces(project)
+        self.module_name = cache(lambda file: project.layout.module_name(Path(file)))
         self._layout = project.layout
         self._root, self._base = str(project.layout.root), str(project.layout.base)
         self._finder = ModuleFinder(project.layout)

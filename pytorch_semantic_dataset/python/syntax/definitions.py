@@ -6,7 +6,7 @@ An analyzer only says where a definition is, so this one module serves them all.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from tree_sitter import Node
 
@@ -234,18 +234,23 @@ def _follows_overload(file: ParsedFile, function: Node) -> bool:
 
 def _first_variant(file: ParsedFile, statement: Node, name: str) -> Position | None:
     """Return where the nearest run of decorated functions of this name above a statement begins."""
-    first, sibling = None, statement.prev_named_sibling
-    for _ in range(_SIBLINGS_SEARCHED):
-        if sibling is None:
-            break
+    first = None
+    for sibling in islice(_statements_above(statement), _SIBLINGS_SEARCHED):
         definition = sibling.child_by_field_name("definition")
         sibling_name = definition.child_by_field_name("name") if definition else None
         if sibling_name and file.source(sibling_name) == name:
             first = file.position(sibling_name)
-        elif first and sibling.type != "comment":
+        elif first:
             break
-        sibling = sibling.prev_named_sibling
     return first
+
+
+def _statements_above(statement: Node) -> Iterator[Node]:
+    """Yield the earlier statements of the same block, the nearest first."""
+    while sibling := statement.prev_named_sibling:
+        statement = sibling
+        if sibling.type != "comment":
+            yield sibling
 
 
 def _parameter(file: ParsedFile, name: Node, lineage: list[Node]) -> Definition:

@@ -17,7 +17,10 @@ from .strings_and_comments import STRING
 _PYTHON = Language(tree_sitter_python.language())
 # `type(self).count = 0` would be read as a `type` statement, in which a name follows the keyword.
 # And `print >> file` would be a statement of Python 2. Each gets another last letter.
-_KEYWORD_AS_NAME = re.compile(rb"type(?=[ \t]*[(\[])|print(?=[ \t]*>>)")
+_TYPE_AS_NAME, _PRINT_AS_NAME = (
+    re.compile(rb"type(?=[ \t]*[(\[])"),
+    re.compile(rb"print(?=[ \t]*>>)"),
+)
 # In `return a, *(b or c)`, the grammar wants a name after the star.
 _STAR_BEFORE_VALUE = re.compile(rb"((?:[,=\[]|\b(?:return|yield|in))\s*)\*(?= *[(\[{'\"])")
 # `match [v]:` and a `case [a]: ...` below it would be read as one annotated assignment to `match[v]`.
@@ -36,7 +39,7 @@ _TOKEN = re.compile(
 
 def parse(data: bytes) -> Node:
     """Return the `module` node of UTF-8 code. Code with errors is parsed as far as it can be."""
-    data = _KEYWORD_AS_NAME.sub(lambda name: name[0][:-1] + b"_", data)
+    data = _PRINT_AS_NAME.sub(b"prin_", _TYPE_AS_NAME.sub(b"typ_", data))
     root = Parser(_PYTHON).parse(data).root_node
     if brackets := list(_misread_subjects(data, root)):
         # Before a brace, `match` can only be the keyword.

@@ -1,0 +1,214 @@
+"""A file's interface: all of it that can shape what a type checker says about another file.
+
+That is its code and its documentation. It leaves out the comments that document nothing, the blank
+lines, and the body of each *closed* function, which is one whose header tells all about it.
+"""
+
+import hashlib
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from ...cache.tables import Table
+from ..project.project import Project
+from ..project.python_files import MODULE_SUFFIXES
+from ..syntax.documentation import assignment_documentation, definition_comment
+from ..syntax.headers import parameter_name
+from ..syntax.import_statements import imports_in
+from ..syntax.parsed_file import ParsedFile
+from ..syntax.tree import DEFINITIONS, Position, header_colon, parts_of, undecorated
+from .mentions import IMPORTS
+
+# A longer text is generated, and not worth parsing for this.
+_MAX_LENGTH = 2**20
+_YIELD = re.compile(r"yield\b")
+
+
+class Interface(NamedTuple):
+    """What other files can see of a text.
+
+    Attributes:
+        digest: It is equal for texts that differ only in what is left out.
+        lines: The lines that are seen, in order. In texts of one digest they match one to one.
+        bodies: The first and last line of each body that is left out, in order.
+    """
+
+    digest: str
+    lines: list[int]
+    bodies: list[tuple[int, int]]
+
+    def place(self, position: Position) -> tuple[int, int, int]:
+        """Return a position in a form that only an edit just above it can change.
+
+        That is the count of seen lines up to it, its distance from the last of those, and its column.
+        """
+        line, column = position
+        count = bisect_right(self.lines, line)
+        return count, line - (self.lines[count - 1] if count else 0), column
+
+    def is_in_body(self, line: int) -> bool:
+        begun = bisect_right(self.bodies, line, key=itemgetter(0))
+        return begun > 0 and line <= self.bodies[begun - 1][1]
+
+    def line_in(self, later: "Interface", line: int) -> int | None:
+        """Return where a line of this text is in a later one, or None unless it is sure to be there."""
+        count, distance, _ = self.place((line, 0))
+        return later.lines[count - 1] if later.digest == self.digest and not distance else None
+
+
+_TABLE = Table(
+    IMPORTS,
+    "interfaces",
+    Interface,
+    code=[__name__],
+    libraries=["tree-sitter", "tree-sitter-python"],
+)
+
+
+class SavedInterfaces:
+    """The interfaces of a source's saved texts. Each text is read once, and then cached."""
+
+    def __init__(self, project: Project) -> None:
+        self._layout, self._table = project.layout, _TABLE.open()
+        self._digests = {file.path: file.text_digest for file in project.files}
+        self._known: dict[str, Interface] = {}
+
+    def of(self, path: str) -> Interface:
+        if path not in self._known:
+            self.read([path])
+        return self._known[path]
+
+    def read(self, paths: Iterable[str]) -> None:
+        """Get the interfaces of many files at once, which is quicker."""
+        keys = {path: _key(path, self._digests[path]) for path in paths if path not in self._known}
+        if keys:
+            found = self._table.cached_many(
+                {key: path for path, key in keys.items()},
+                lambda missing: (read_interface(one, self._layout.read(one)) for one in missing),
+            )
+            self._known |= {path: found[key] for path, key in keys.items()}
+
+    def earlier(self, path: str, text_digest: str) -> Interface | None:
+        """Return the interface of a text that a file once had, if the cache still holds it."""
+        return self._table.get(_key(path, text_digest))
+
+
+def _key(path: str, text_digest: str) -> str:
+    return f"{text_digest}.{path.rpartition('.')[2]}"
+
+
+def read_interface(path: str, text: str) -> Interface:
+    """Return the interface of a file with this text. All is seen of one that does not parse."""
+    if path.endswith(MODULE_SUFFIXES) and len(text) <= _MAX_LENGTH:
+        file = ParsedFile(text, is_stub=path.endswith(".pyi"))
+        if not file.root.has_error:
+            return _Reader(file).read()
+    return Interface(_digest(text), list(range(1, text.count("\n") + 2)), [])
+
+
+class _Reader:
+    def __init__(self, file: ParsedFile) -> None:
+        self._file = file
+        self._may_have_globals = "global" in file.text
+        # These two are read from the whole text, comments and all.
+        self._seen: list[object] = [sorted(file.overloaded_names), file.text.count("__all__")]
+        self._lines: list[int] = []
+        self._bodies: list[tuple[int, int]] = []
+
+    def read(self) -> Interface:
+        # Each node with the kind of its scope, and whether any function is around it.
+        pending = [(node, "module", False) for node in reversed(parts_of(self._file.root))]
+        while pending:
+            node, scope, is_nested = pending.pop()
+            inside = self._visit(node, scope, is_nested)
+            if node.type in DEFINITIONS:
+                scope = node.type.removesuffix("_definition")
+                is_nested |= scope == "function"
+            pending += [(one, scope, is_nested) for one in reversed(inside)]
+        return Interface(_digest(repr(self._seen)), self._lines, self._bodies)
+
+    def _visit(self, node: Node, scope: str, is_nested: bool) -> list[Node]:
+        """Note a statement without the statements inside it, and return those that are seen."""
+        kind = node.type
+        if kind in ("block", "decorated_definition"):
+            self._add_comment_of(node)
+            return parts_of(node)
+        colon = header_colon(node) if kind != "expression_statement" else None
+        self._add(node, colon or node)
+        if colon is None:
+            self._add_documentation(node, is_in_function=scope == "function")
+            return []
+        self._add_comment_of(node)
+        if kind == "function_definition" and not is_nested and self._is_closed(node, scope):
+            return self._leave_out_body(node, colon)
+        return [one for one in parts_of(node) if one.start_byte >= colon.end_byte]
+
+    def _add(self, first: Node, last: Node) -> None:
+        (row, column), lines = first.start_point, self._lines
+        starts_line = not lines or lines[-1] <= row
+        lines += range(row + 2 - starts_line, last.end_point.row + 2)
+        self._seen.append((starts_line, column, self._file.data[first.start_byte : last.end_byte]))
+
+    def _add_comment_of(self, statement: Node) -> None:
+        """Note the comment on a class or function. A decorated one is also given without decorators."""
+        definition = undecorated(statement)
+        if definition.type in DEFINITIONS and (colon := header_colon(definition)):
+            self._seen.append(definition_comment(self._file, statement, colon.end_point.row + 1))
+
+    def _add_documentation(self, statement: Node, *, is_in_function: bool) -> None:
+        first = statement.children[0]
+        if not (first.type.endswith("assignment") or statement.type == "type_alias_statement"):
+            return
+        is_local = (
+            is_in_function and first.child_count > 0 and first.children[0].type == "identifier"
+        )
+        if not is_local or self._may_have_globals:
+            self._seen.append(
+                assignment_documentation(
+                    self._file, statement, is_in_function=is_in_function, is_local=False
+                )
+            )
+
+    def _is_closed(self, function: Node, scope: str) -> bool:
+        """Return whether a function is fully annotated, and gives no attribute or global a value."""
+        file, field = self._file, function.child_by_field_name
+        parameters = [one for one in parts_of(field("parameters")) if parameter_name(one)]
+        receiver = parameter_name(parameters[0]) if parameters and scope == "class" else None
+        annotations = [one.child_by_field_name("type") for one in parameters[bool(receiver) :]]
+        if (
+            not (field("return_type") and all(annotations))
+            or file.field(function, "name") == "__new__"
+        ):
+            return False
+        if not (receiver or (self._may_have_globals and "global" in file.source(function))):
+            return True
+        table, owner = file.scopes, file.source(receiver) if receiver else ""
+        body = table.scope_at(file.end_position(header_colon(function) or function))
+        return not any(
+            "global" in inner.declarations.values()
+            or any(store.receiver == owner for store in inner.stores)
+            for inner in table.scopes(body)
+        )
+
+    def _leave_out_body(self, function: Node, colon: Node) -> list[Node]:
+        """Note what a closed function's body shows of itself, and return the statements that are seen."""
+        statements = parts_of(function.child_by_field_name("body"))
+        has_docstring = statements and "string" in statements[0].children[0].type
+        seen = statements[:1] if has_docstring else []
+        hidden = statements[len(seen) :]
+        # Only whole lines are left out.
+        if not hidden or hidden[0].start_point.row == (seen or [colon])[0].end_point.row:
+            return statements
+        self._bodies.append((hidden[0].start_point.row + 1, hidden[-1].end_point.row + 1))
+        code = self._file.between(hidden[0].start_byte, hidden[-1].end_byte)
+        # A `yield` makes a generator of a coroutine, and an import may make a submodule known.
+        self._seen.append((bool(_YIELD.search(code)), sorted(imports_in(code))))
+        return seen
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
