@@ -1,7 +1,8 @@
-"""Infer the hints of a whole source, in rounds that each build on the hints of the one before."""
+"""Infer the hints of a source, in rounds that each build on the hints of the one before."""
 
+import gc
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing, nullcontext
 from typing import TypeVar
 
@@ -14,11 +15,13 @@ from ..progress import progress_bar
 from ..python.analyzers.hints import Hints
 from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
 from ..python.frameworks import FRAMEWORKS
+from ..python.inference.demand import Demand, find_demand, is_read_whole
 from ..python.inference.outline import Outline
 from ..python.inference.program import Program
 from ..python.inference.questions import drop_needless_calls, positions_to_ask
 from ..python.inference.rounds import Inference
 from ..python.inference.tasks import Observed, ObserveTask, OutlineTask
+from ..python.inference.types import parse_signature, parse_types
 from ..python.project.layout import Layout
 from ..python.project.project import Project
 from ..python.project.python_files import dotted_name
@@ -35,7 +38,7 @@ _HINTS = {
     name: Table(
         ANALYSIS,
         f"hints-{name}",
-        Hints,
+        bytes,
         code=ANALYSIS_CODE,
         libraries=COMMON_PACKAGES + analyzer.packages,
     )
@@ -48,45 +51,62 @@ _HINTS = {
 _ROUNDS = {2**15: 8, 2**22: 4, math.inf: 2}
 # Small sources are worked on side by side, and their bars would only flicker.
 _FILES_WORTH_A_BAR = 32
+_BYTES_WORTH_FREEING = 2**22
 _WITHOUT_FILE = "No types are inferred from it"
 
 
-def hinted_fingerprints(tree: Project, options: Options, pool: WorkerPool) -> SourceFingerprints:
+def hinted_fingerprints(
+    tree: Project, options: Options, pool: WorkerPool, chosen: Collection[str] | None = None
+) -> SourceFingerprints:
     """Return a source's fingerprints, with its hints if the analyzer takes them.
 
-    All its files count, also those that give no rows. Every step is cached, so after an edit only
-    the files that it can reach are asked about again.
+    The hints are for the `chosen` paths, or for all. Other files count too, as far as `demand.py`
+    finds room for them. Every step is cached, so after an edit only the files that can see it are asked
+    about again.
     """
     fingerprints = SourceFingerprints(ImportGraph(tree), options.analyzer)
     if options.analyzer not in _HINTS:
         return fingerprints
-    layout, table = tree.layout, _HINTS[options.analyzer].open()
-    dependencies = [base.name for base in layout.library_bases]
-    key = value_digest(layout.base.name, layout.describe(), dependencies)
-    if hints := table.get(key):
-        return fingerprints.with_hints(hints)
-    fingerprints, lost = _run_rounds(fingerprints, options, pool)
-    if not lost:
-        table.put({key: fingerprints.hints})
-    return fingerprints
-
-
-def _run_rounds(
-    fingerprints: SourceFingerprints, options: Options, pool: WorkerPool
-) -> tuple[SourceFingerprints, set[str]]:
-    """Return the fingerprints with the last round's hints, and the files whose analysis was cut short."""
-    tree = fingerprints.graph.project
     # Stubs have no calls, and the limit on size keeps generated tables out.
     files = [
         file
         for file in tree.files
         if not file.path.endswith(".pyi") and file.size_bytes <= Options.max_bytes
     ]
-    paths = [file.path for file in files]
+    wanted = {file.path for file in files} if chosen is None else set(chosen)
+    choice = None if is_read_whole(files, wanted) else sorted(wanted)
+    layout, table = tree.layout, _HINTS[options.analyzer].open()
+    dependencies = [base.name for base in layout.library_bases]
+    key = value_digest(layout.base.name, layout.describe(), dependencies, choice)
+    if (encoded := table.get(key)) is None:
+        size = sum(file.size_bytes for file in files)
+        rounds = next(count for limit, count in _ROUNDS.items() if size <= limit)
+        demand = find_demand(files, wanted, layout.read)
+        encoded, is_complete = _run_rounds(fingerprints, demand, rounds, options, pool)
+        if is_complete:
+            table.put({key: encoded})
+        if size > _BYTES_WORTH_FREEING:
+            _free_memory()
+    return fingerprints.with_hints(msgspec.msgpack.decode(encoded, type=Hints))
+
+
+def _run_rounds(
+    fingerprints: SourceFingerprints,
+    demand: Demand,
+    rounds: int,
+    options: Options,
+    pool: WorkerPool,
+) -> tuple[bytes, bool]:
+    """Return the last round's hints, and whether no file's analysis was cut short.
+
+    They are encoded, since their objects would keep all the memory of the outlines in use.
+    """
+    graph, tree = fingerprints.graph, fingerprints.graph.project
+    paths = [file.path for file in demand.files]
     runner = AnalysisRunner(tree, options, pool, fingerprints)
     detailed = tuple(sorted({name for framework in FRAMEWORKS for name in framework.calls}))
     found = _results(runner, "Reading", [OutlineTask(path, detailed) for path in paths], Outline)
-    lost = set(runner.lost)
+    is_complete = not runner.lost
     outlines = dict(zip(paths, found, strict=True))
     modules = {path: _module_names(tree.layout, path) for path in paths}
     drop_needless_calls(found)
@@ -95,25 +115,28 @@ def _run_rounds(
     # A round ends with its last file, so the longest go first.
     tasks.sort(key=lambda task: -len(task.positions))
 
-    inference = Inference(fingerprints.graph, FRAMEWORKS)
-    fingerprints = fingerprints.with_hints(inference.first_hints)
-    size = sum(file.size_bytes for file in files)
-    rounds = next(count for limit, count in _ROUNDS.items() if size <= limit)
+    inference = Inference(graph, FRAMEWORKS, demand.named_elsewhere)
+    hints = inference.first_hints
     for number in range(1, rounds + 1):
+        fingerprints = fingerprints.with_hints(hints)
         runner = AnalysisRunner(tree, options, pool, fingerprints)
         answers = _results(runner, f"Inferring, round {number}", tasks, Observed)
-        lost |= runner.lost
+        is_complete &= not runner.lost
         observed = {
             task.path: dict(zip(asked[task.path], map(texts.__getitem__, indexes), strict=True))
             for task, (texts, indexes) in zip(tasks, answers, strict=True)
         }
-        hints = inference.next_hints(
-            Program(outlines, modules, observed, fingerprints.graph.interfaces)
-        )
+        hints = inference.next_hints(Program(outlines, modules, observed, graph.interfaces))
         if hints == fingerprints.hints and not inference.has_news:
             break
-        fingerprints = fingerprints.with_hints(hints)
-    return fingerprints, lost
+    return msgspec.msgpack.encode(hints), is_complete
+
+
+def _free_memory() -> None:
+    """Give back what the rounds have used, before the analyzers need it."""
+    parse_types.cache_clear()
+    parse_signature.cache_clear()
+    gc.collect()
 
 
 def _results(runner: AnalysisRunner, stage: str, tasks: Sequence[Task], kind: type[T]) -> list[T]:

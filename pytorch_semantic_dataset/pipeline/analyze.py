@@ -14,7 +14,7 @@ from ..rows.statistics import Statistics
 from ..rows.streams import SPAN
 from ..sources.corpus import Corpus, open_corpus
 from ..sources.tree import SourceTree
-from .engines.local_analysis import LocalAnalysis
+from .engines.local_analysis import LocalAnalysis, SourceFiles
 from .per_file import small_sources
 
 
@@ -75,7 +75,10 @@ def _analysed_files(corpus: Corpus, options: Options) -> Iterator[AnalysedFile]:
             yield TokenizedFile(tree.name, file.path, "", tree.layout.read(file.path), rows=[])
 
     trees = [tree for tree in corpus.trees.values() if corpus.files[tree.name]]
-    sources = ((tree, without_rows(tree)) for tree in trees)
+    sources = (
+        SourceFiles(tree, without_rows(tree), [file.path for file in corpus.files[tree.name]])
+        for tree in trees
+    )
     files = LocalAnalysis(options).run(sources, [SPAN], small_sources(trees, options.worker_count))
     sizes = [file.size_bytes for tree in trees for file in corpus.files[tree.name]]
     with progress_bar("Analysing", sum(sizes), "B") as bar, closing(files):

@@ -3,7 +3,7 @@
 Both engines, `analyze` and `pretokenize` do their work through these functions.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import tee
@@ -41,9 +41,11 @@ def small_sources(trees: Iterable[SourceTree], workers: int) -> set[str]:
     return small if len(small) > workers else set()
 
 
-def open_runner(tree: SourceTree, options: Options, pool: WorkerPool) -> AnalysisRunner:
-    """Infer a source's hints if the analyzer takes them, and return a runner that has them."""
-    return AnalysisRunner(tree, options, pool, hinted_fingerprints(tree, options, pool))
+def open_runner(
+    tree: SourceTree, options: Options, pool: WorkerPool, chosen: Collection[str] | None = None
+) -> AnalysisRunner:
+    """Return a runner for the `chosen` files or for all, with their hints if the analyzer takes any."""
+    return AnalysisRunner(tree, options, pool, hinted_fingerprints(tree, options, pool, chosen))
 
 
 def tokenize_file(job: Job, layout: Layout, tokenizer: Tokenizer, max_length: int) -> TokenizedFile:

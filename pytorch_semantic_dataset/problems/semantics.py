@@ -13,6 +13,7 @@ from ..files.outputs.staging import StagingArea
 from ..options import Options
 from ..options.provenance import provenance_from_options
 from ..pipeline.engines.local import LocalEngine
+from ..pipeline.engines.local_analysis import SourceFiles
 from ..pipeline.pipeline import embedding_options, embedding_tools, tokenizer_options
 from ..pipeline.tools import token_tools
 from ..python.analyzers.registry import ANALYZERS
@@ -66,7 +67,9 @@ def _with_description_ids(
     # The analysis takes solutions from one copy, ahead of the results that are joined with the other.
     to_analyse, to_join = tee(solutions)
     tree, stream = empty_tree(_SOURCE, _PATH), STREAMS[options.alignment]
-    with closing(engine.analysis.run([(tree, map(_as_file, to_analyse))], [stream])) as files:
+    with closing(
+        engine.analysis.run([SourceFiles(tree, map(_as_file, to_analyse))], [stream])
+    ) as files:
         for solution, file in zip(to_join, files, strict=True):
             notes["analysis cut short"] += int(file.cut_short)
             notes["analyzer failures"] += file.failures

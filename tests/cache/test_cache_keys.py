@@ -6,7 +6,7 @@ import grimp
 import pytest
 from helpers import REPO, run_python
 
-from pytorch_semantic_dataset.analysis.runner import ANALYSIS
+from pytorch_semantic_dataset.analysis.results import ANALYSIS
 from pytorch_semantic_dataset.cache.survey import declared_kinds
 from pytorch_semantic_dataset.cache.tables import TABLES
 from pytorch_semantic_dataset.version import PACKAGE_FOLDER, modules_behind

@@ -88,7 +88,8 @@ class LocalEngine:
 
         def with_files(source: str, own_jobs: list[Job]) -> SourceFiles:
             tree, tokenizer, length = trees[source], pipeline.tokenizer, options.max_length
-            return tree, (tokenize_file(job, tree.layout, tokenizer, length) for job in own_jobs)
+            files = (tokenize_file(job, tree.layout, tokenizer, length) for job in own_jobs)
+            return SourceFiles(tree, files, pipeline.plan.paths_of(source))
 
         by_source = partial(groupby, jobs, lambda job: job.source)
         sources = (with_files(source, list(own_jobs)) for source, own_jobs in by_source())

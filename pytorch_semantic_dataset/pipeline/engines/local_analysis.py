@@ -3,7 +3,7 @@
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...analysis.pool import WorkerPool
 from ...analysis.runner import AnalysisRunner
@@ -19,7 +19,15 @@ from ..per_file import LOOKAHEAD, analyse_files, open_runner
 # How many small sources may wait for each worker, or be done before the one that is due.
 _SOURCES_AHEAD = 8
 
-SourceFiles = tuple[SourceTree, Iterable[TokenizedFile]]
+
+class SourceFiles(NamedTuple):
+    """Some `files` of a source. `chosen` are the paths of all that the build takes from it."""
+
+    tree: SourceTree
+    files: Iterable[TokenizedFile]
+    chosen: Collection[str] | None = None
+
+
 # Some files, and how many of them were not in the cache.
 _Done = tuple[list[AnalysedFile], int]
 
@@ -49,24 +57,24 @@ class LocalAnalysis:
         has all the workers to itself. Closing the generator ends them.
         """
         with closing(WorkerPool(self._options.analyzer, self._options.worker_count)) as pool:
-            for is_small, group in groupby(sources, lambda source: source[0].name in small):
+            for is_small, group in groupby(sources, lambda source: source.tree.name in small):
                 if is_small:
                     yield from self._side_by_side(group, streams, pool, lookahead)
                 else:
-                    for tree, files in group:
-                        yield from self._on_all_workers(tree, files, streams, pool, lookahead)
+                    for source in group:
+                        yield from self._on_all_workers(source, streams, pool, lookahead)
 
     def _on_all_workers(
         self,
-        tree: SourceTree,
-        files: Iterable[TokenizedFile],
+        source: SourceFiles,
         streams: Sequence[Stream[Any]],
         pool: WorkerPool,
         lookahead: int,
     ) -> Iterator[AnalysedFile]:
+        tree, files, chosen = source
         # A new runner would take seconds to walk a large source's import graph again.
         if self._latest_runner is None or self._latest_runner.tree is not tree:
-            self._latest_runner = open_runner(tree, self._options, pool)
+            self._latest_runner = open_runner(tree, self._options, pool, chosen)
         runner = self._latest_runner
         runner.pool = pool
         runner.computed.clear()
@@ -84,11 +92,12 @@ class LocalAnalysis:
     ) -> Iterator[AnalysedFile]:
         def analyse(tree: SourceTree, files: list[TokenizedFile]) -> _Done:
             with pool.one_worker() as worker:
+                # A small source is read whole, whatever is chosen.
                 runner = open_runner(tree, self._options, worker)
                 return list(analyse_files(files, streams, runner)), len(runner.computed)
 
         threads = cache_threads(pool.size)
-        submitted = (threads.submit(analyse, tree, list(files)) for tree, files in sources)
+        submitted = (threads.submit(analyse, tree, list(files)) for tree, files, _ in sources)
         try:
             for done in look_ahead(submitted, pool.size * min(lookahead, _SOURCES_AHEAD)):
                 files, computed = done.result()

@@ -4,8 +4,8 @@ A type checker works out what follows from a type, but never looks at a function
 package does, and hands its findings back to the checker as *hints*, so that they reach every name
 that depends on them. `analysis/inference_rounds.py` takes these steps:
 
-1. `outline_reader` reads each file's `outline`: its functions, classes, calls and stores. With
-   `usage_reader`, it also reads what is done with each value.
+1. `demand` chooses the files, and `outline_reader` reads the `outline` of each: its functions,
+   classes, calls and stores. With `usage_reader`, it also reads what is done with each value.
 2. The analyzer gives the type of each callee, argument and operand (`questions`, `tasks`, `types`).
    It sees the frameworks' `overlays`.
 3. `program` joins the files' classes and functions.

@@ -4,7 +4,7 @@ Each of those is a *slot*. Calls, stores and frameworks put values into it, and 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -59,6 +59,8 @@ class Inflow:
 class FlowGraph:
     """The slots of one round's program. `earlier` has the last round's types, to tell what they call.
 
+    The functions and classes that are `named_elsewhere` may have callers outside the program.
+
     Attributes:
         inflows: What is put into each slot.
         stated: The slots whose docstring or place says all that they may hold.
@@ -68,10 +70,14 @@ class FlowGraph:
     """
 
     def __init__(
-        self, program: Program, findings: Sequence[Finding], earlier: Mapping[Slot, Types]
+        self,
+        program: Program,
+        findings: Sequence[Finding],
+        earlier: Mapping[Slot, Types],
+        named_elsewhere: Container[str],
     ) -> None:
         self._program = program
-        self._earlier = earlier
+        self._earlier, self._named_elsewhere = earlier, named_elsewhere
         self.inflows: dict[Slot, Inflow] = defaultdict(Inflow)
         self.stated: set[Slot] = set()
         self._callees: dict[Hashable, set[Callee]] = {}
@@ -286,8 +292,7 @@ class FlowGraph:
         elif parameter.documented:
             stated = parse_documented(parameter.documented, self._program.only_class_called)
         inflow.types |= stated - {UNKNOWN}
-        is_exported = outline.name in self._program.outlines[function.path].exports
-        clues.has_other_callers = is_exported or _is_called_by_python(outline.short_name)
+        clues.has_other_callers = self._has_other_callers(function)
         is_open = clues.has_other_callers or Use.TYPE_TESTED in parameter.usage.uses
         # A flag stays a flag. Any other default is only one of the values that may be given.
         if clues.default == {BOOL}:
@@ -299,6 +304,18 @@ class FlowGraph:
             self.stated.add(slot)
         elif is_open:
             inflow.types.add(UNKNOWN)
+
+    def _has_other_callers(self, function: FunctionNode) -> bool:
+        outline, name = function.outline, function.outline.short_name
+        if function.owner and name in (*CONSTRUCTORS, "__call__"):
+            names = [cls.outline.name.rpartition(".")[2] for cls in function.owner.descendants]
+        else:
+            names = [name]
+        return (
+            outline.name in self._program.outlines[function.path].exports
+            or _is_called_by_python(name)
+            or any(one in self._named_elsewhere for one in names)
+        )
 
     def _slot_of(self, path: str, value: Expression, owner: str | None) -> Slot | None:
         """Return the slot that an expression reads, if it is a variable or an attribute of `self`."""

@@ -1,7 +1,7 @@
 """The steps of the inference that need no analyzer."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...progress import logger
@@ -28,9 +28,13 @@ class Inference:
             are the same, since no hint says which functions a parameter holds.
     """
 
-    def __init__(self, graph: ImportGraph, frameworks: Sequence[Framework]) -> None:
+    def __init__(
+        self, graph: ImportGraph, frameworks: Sequence[Framework], named_elsewhere: Container[str]
+    ) -> None:
+        """`named_elsewhere` is as in a `Demand`."""
         layout = graph.project.layout
         self._graph, self._frameworks = graph, frameworks
+        self._named_elsewhere = named_elsewhere
         self.has_news = True
         self._solved: Mapping[Slot, Types] = {}
         overlays: dict[str, str] = defaultdict(str)
@@ -66,7 +70,7 @@ class Inference:
                     types = instance_type(program, finding)
                     program.cast(finding.path, finding.span, types, is_call=True)
         findings += cast_operations(program, self._absorbing, self._solved)
-        graph = FlowGraph(program, findings, self._solved)
+        graph = FlowGraph(program, findings, self._solved, self._named_elsewhere)
         solution = solve_flows(graph, Judge(program, self._members))
         self.has_news, self._solved = solution.types != self._solved, solution.types
         return write_hints(program, solution, findings, self.first_hints, self._graph.is_imported)

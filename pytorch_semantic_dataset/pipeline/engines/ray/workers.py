@@ -14,7 +14,8 @@ import numpy as np
 
 from ....analysis.inference_rounds import hinted_fingerprints
 from ....analysis.pool import WorkerPool
-from ....analysis.runner import ANALYSIS, AnalysisRunner
+from ....analysis.results import ANALYSIS
+from ....analysis.runner import AnalysisRunner
 from ....embedding.embedder import Embedder
 from ....embedding.encoder import VECTORS
 from ....embedding.machine import gpu_count
@@ -116,7 +117,7 @@ class PreparingActor:
             tables.in_use(),
             _asking_unless_new(tables, tree, source.paths),
         ):
-            fingerprints = hinted_fingerprints(tree, options, self._pool)
+            fingerprints = hinted_fingerprints(tree, options, self._pool, source.paths)
             to_send = fingerprints.only_of(source.paths)
         return self._handover.put((source, to_send)), warnings
 
@@ -161,7 +162,7 @@ class AnalysisActor:
         if isinstance(source, PlannedSource):
             tree = source.local_tree(server)
             with _asking_unless_new(self._tables, tree, source.paths):
-                yield tree, open_runner(tree, options, self._pool)
+                yield tree, open_runner(tree, options, self._pool, source.paths)
             return
         if source not in self._prepared:
             planned, fingerprints = self._handover.get(source)
