@@ -146,7 +146,8 @@ class Hints:
         index = bisect_left(known, (position,))
         if index == len(known) or known[index][0] != position:
             return None
-        return self.as_shown(known[index][1].replace(UNDEFINED, "Unknown"))
+        plain = known[index][1].replace(f"Callable[..., {UNDEFINED}]", "Callable")
+        return self.as_shown(plain.replace(UNDEFINED, "Unknown"))
 
 
 NO_HINTS = Hints()

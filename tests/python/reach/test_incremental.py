@@ -12,9 +12,11 @@ from helpers import GARAGE, tables_of, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
-from pytorch_semantic_dataset.analysis.runner import ANALYSIS, AnalysisRunner, SourceFingerprints
+from pytorch_semantic_dataset.analysis.results import ANALYSIS
+from pytorch_semantic_dataset.analysis.runner import AnalysisRunner, SourceFingerprints
 from pytorch_semantic_dataset.cache.tables import kept_elsewhere
 from pytorch_semantic_dataset.options import Options
+from pytorch_semantic_dataset.python.analyzers.hints import START, Hints, Patch
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 from pytorch_semantic_dataset.python.causal.tasks import CausalTask
 from pytorch_semantic_dataset.python.reach.fingerprints import (
@@ -100,7 +102,10 @@ def run_all(tree, analyzer, table, with_causal):
             text = tree.layout.read(file.path)
             after_dots = tuple(index + 1 for index in range(len(text)) if text[index] == ".")
             tasks.append(CausalTask(file.path, after_dots))
-    options, fingerprints = Options(analyzer=analyzer), SourceFingerprints(ImportGraph(tree))
+    options, fingerprints = (
+        Options(analyzer=analyzer),
+        SourceFingerprints(ImportGraph(tree), analyzer),
+    )
     with closing(WorkerPool(analyzer, 1)) as pool, kept_elsewhere(ANALYSIS, lambda path: table):
         runner = AnalysisRunner(tree, options, pool, fingerprints)
         return dict(zip(tasks, runner.run(tasks, 8), strict=True)), len(runner.computed)
@@ -143,6 +148,10 @@ def test_a_comment_in_a_file_that_nothing_imports_analyses_it_alone(tmp_path, op
 PACKAGE = {"pkg/__init__.py": "", "pkg/main.py": "x = 1\n"}
 
 
+def hints_of(extra_code):
+    return Hints({path: [Patch(START, f"{code}\n")] for path, code in extra_code.items()})
+
+
 def changes_with(tmp_path, files, path, user="user.py", text=None, library=None, extra_code=None):
     """Return whether the two digests of `user` change when `path` is edited or added."""
     found = []
@@ -151,7 +160,7 @@ def changes_with(tmp_path, files, path, user="user.py", text=None, library=None,
         if library:
             libraries = (write_tree(tmp_path / "library", library),)
             tree = replace(tree, layout=replace(tree.layout, libraries=libraries))
-        found.append(Fingerprints(ImportGraph(tree), extra_code).of(user, text))
+        found.append(Fingerprints(ImportGraph(tree), hints_of(extra_code or {})).of(user, text))
     return tuple(before != after for before, after in zip(*found, strict=True))
 
 
@@ -239,7 +248,10 @@ def test_extra_code_counts_as_part_of_its_file(tmp_path):
     files = PACKAGE | {"user.py": "import middle", "middle.py": "", "other.py": ""}
     tree = open_source(str(write_tree(tmp_path, files)))
     graph = ImportGraph(tree)
-    plain, extended = Fingerprints(graph), Fingerprints(graph, {"middle.py": "import pkg.main"})
+    plain, extended = (
+        Fingerprints(graph),
+        Fingerprints(graph, hints_of({"middle.py": "import pkg.main"})),
+    )
     assert [path for path in files if plain.of(path) != extended.of(path)] == [
         "user.py",
         "middle.py",

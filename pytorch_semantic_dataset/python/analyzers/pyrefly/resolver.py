@@ -52,6 +52,8 @@ _UNQUALIFIED_DICT, _DICT = (
     "builtins.dict[builtins.str",
 )
 _UNQUALIFIED_MODULE = re.compile(r"Module\[(?<!\wModule\[)[^\]]*\]")
+# A type that it has not solved is a number, which depends on all that it has checked before.
+_UNSOLVED = re.compile(r"@(?<![\w'\"]@)\d+\b")
 _RUN_BY_INSTANCE = re.compile(r"\A(?:\[.*?\])?\(self: |def (?:\w+\.)*(?:__call__|forward)\b")
 _CALL_METHOD = re.compile(
     r"def (?P<owner>[\w.]+)\.(?P<name>__call__|forward)\b(?:(?:\[.*?\])?\(self: (?P<rest>.*))?"
@@ -292,7 +294,7 @@ def _plain_form(text: str, renamed: Sequence[tuple[str, str]]) -> str:
         text = text.replace(odd, ours)
     if constructor := _CONSTRUCTOR.match(text):
         text = f"builtins.type[{constructor['cls']}] & {text}"
-    text = text.replace("typing.Self@", "")
+    text = _UNSOLVED.sub("Unknown", text.replace("typing.Self@", ""))
     return _UNQUALIFIED_MODULE.sub("types.ModuleType", _UNQUALIFIED_DICT.sub(_DICT, text))
 
 
