@@ -1,9 +1,9 @@
 """Infer the hints of a source, in rounds that each build on the hints of the one before."""
 
-import gc
 import math
-from collections.abc import Collection, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from ..cache.tables import Table
 from ..digests import value_digest
 from ..options import Options
+from ..processes.gc_threshold import collecting_afterwards
 from ..progress import progress_bar
 from ..python.analyzers.hints import Hints
 from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
@@ -82,11 +83,10 @@ def hinted_fingerprints(
         size = sum(file.size_bytes for file in files)
         rounds = next(count for limit, count in _ROUNDS.items() if size <= limit)
         demand = find_demand(files, wanted, layout.read)
-        encoded, is_complete = _run_rounds(fingerprints, demand, rounds, options, pool)
+        with _freeing_memory() if size > _BYTES_WORTH_FREEING else nullcontext():
+            encoded, is_complete = _run_rounds(fingerprints, demand, rounds, options, pool)
         if is_complete:
             table.put({key: encoded})
-        if size > _BYTES_WORTH_FREEING:
-            _free_memory()
     return fingerprints.with_hints(msgspec.msgpack.decode(encoded, type=Hints))
 
 
@@ -105,7 +105,11 @@ def _run_rounds(
     paths = [file.path for file in demand.files]
     runner = AnalysisRunner(tree, options, pool, fingerprints)
     detailed = tuple(sorted({name for framework in FRAMEWORKS for name in framework.calls}))
-    found = _results(runner, "Reading", [OutlineTask(path, detailed) for path in paths], Outline)
+    # The graph outlives the outlines. If its objects lay among theirs, no memory could be given back.
+    reading = [OutlineTask(path, detailed) for path in paths]
+    found = _results(
+        runner, "Reading", reading, Outline, meanwhile=partial(fingerprints.prepare, paths)
+    )
     is_complete = not runner.lost
     outlines = dict(zip(paths, found, strict=True))
     modules = {path: _module_names(tree.layout, path) for path in paths}
@@ -132,23 +136,35 @@ def _run_rounds(
     return msgspec.msgpack.encode(hints), is_complete
 
 
-def _free_memory() -> None:
+@contextmanager
+def _freeing_memory() -> Iterator[None]:
     """Give back what the rounds have used, before the analyzers need it."""
-    parse_types.cache_clear()
-    parse_signature.cache_clear()
-    gc.collect()
+    with collecting_afterwards():
+        yield
+        parse_types.cache_clear()
+        parse_signature.cache_clear()
 
 
-def _results(runner: AnalysisRunner, stage: str, tasks: Sequence[Task], kind: type[T]) -> list[T]:
-    results, bar = [], progress_bar(stage, len(tasks), " files")
+def _results(
+    runner: AnalysisRunner,
+    stage: str,
+    tasks: Sequence[Task],
+    kind: type[T],
+    meanwhile: Callable[[], None] = lambda: None,
+) -> list[T]:
+    """Return the results of some tasks. `meanwhile` is called while the workers are at them."""
+    encoded: list[bytes] = []
+    bar = progress_bar(stage, len(tasks), " files")
     with (
         bar if len(tasks) >= _FILES_WORTH_A_BAR else nullcontext(),
         closing(runner.run(tasks, lookahead=len(tasks), if_lost=_WITHOUT_FILE)) as answers,
     ):
         for answer in answers:
-            results.append(msgspec.msgpack.decode(answer, type=kind))
+            if not encoded:
+                meanwhile()
+            encoded.append(answer)
             bar.update()
-    return results
+    return [msgspec.msgpack.decode(answer, type=kind) for answer in encoded]
 
 
 def _module_names(layout: Layout, path: str) -> list[str]:

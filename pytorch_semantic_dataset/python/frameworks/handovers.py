@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 from ..inference.calls import CONSTRUCTORS, Argument, Callee, bind_arguments, find_callees
@@ -35,7 +34,7 @@ class Handovers:
         self._functions: dict[Holder, FunctionNode] = {}
         self._returning: dict[Holder, list[FunctionNode]] = defaultdict(list)
         self._variables: dict[tuple[str, str], Position] = {}
-        self._calls_by_function = cache(self._find_calls_by_function)
+        self._calls_by_function: dict[str, dict[FunctionNode, list[tuple[str, CallSite]]]] = {}
         for path, outline in program.outlines.items():
             self._variables |= {(path, one.name): one.position for one in outline.variables[::-1]}
         for path in program.outlines:
@@ -145,7 +144,9 @@ class Handovers:
         name = function.outline.short_name
         if function.owner and name in CONSTRUCTORS:
             name = function.owner.outline.name.rpartition(".")[2]
-        return self._calls_by_function(name).get(function, [])
+        if name not in self._calls_by_function:
+            self._calls_by_function[name] = self._find_calls_by_function(name)
+        return self._calls_by_function[name].get(function, [])
 
     def _find_calls_by_function(self, name: str) -> dict[FunctionNode, list[tuple[str, CallSite]]]:
         found = defaultdict(list)
