@@ -235,7 +235,7 @@ def test_the_variable_of_a_comprehension_is_no_attribute_of_the_class_around_it(
 def test_a_hidden_function_keeps_the_attributes_that_it_unpacks_into():
     code = "class A:\n  def f(self):\n    with self.lock as (self.a, b): self.c += 1\n"
     (function,) = hideable_functions(ParsedFile(code))
-    assert (function.assigned, function.changed) == ({"a"}, {"a", "c"})
+    assert (function.assigned, sorted(function.changes)) == ({"a"}, [(2, "a"), (2, "c")])
 
 
 @pytest.mark.parametrize(
