@@ -4,19 +4,19 @@ For each question, an analyzer goes over all the assignments to a name or an att
 additions to a list. So of such a series it is shown the first statements, the latest ones, and those
 that other statements which are shown depend on.
 
-Unlike hiding a function, this can change an answer: a type that only the middle gives is lost. So
-what is left out depends only on the lines that have been scanned, and never on the questions.
+Statements are alike only if they have one *shape*, and so give the same types. What is left out
+depends only on the lines that have been scanned, and never on the questions.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Set
+from collections.abc import Hashable, Iterator, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ..target import KEYWORDS
-from .lines import Line
+from .lines import CLOSERS, OPENERS, Line
 
 # How many statements are shown at each end of a series.
 _KEPT = 16
@@ -59,11 +59,82 @@ class _Effect(Enum):
 
 
 class _Series(NamedTuple):
-    """What like statements have in common. `form` holds the lexemes that tell them from others."""
+    """What like statements have in common. `form` is what follows the name, up to the first sign."""
 
     name: str
     effect: _Effect
     form: tuple[str, ...] = ()
+    shape: Hashable = None
+
+
+class _Shapes:
+    """Gives the statements of one function, or of the module, their shapes.
+
+    A shape is a statement's lexemes, with the class of each literal in place of its value, and the
+    *meaning* of each name in place of the name. That is a number for all that has been done to the
+    name since it was last replaced, so one meaning in one block is one type.
+    """
+
+    def __init__(self, function: Line | None) -> None:
+        self._meanings: dict[str, Hashable] = {name: name for name in _names_in(function)}
+        self._numbers: dict[Hashable, int] = {}
+        self._last_steps: dict[str, Hashable] = {}
+        # The line on which each name or attribute was last assigned.
+        self._assigned_on: dict[str, int] = {}
+
+    def take(self, line: Line, series: _Series | None, block: int) -> _Series | None:
+        """Note what a line in a block does to its names, and return its series with its shape."""
+        if "=" in line.lexemes[1:5]:
+            self._assigned_on[line.lexemes[line.lexemes.index("=") - 1]] = line.number
+        if series is None:
+            for name in _names_in(line):
+                self._step(name, line.number)
+            return None
+        name, effect = series.name, series.effect
+        shape: Hashable = tuple(self._parts(line, series, block))
+        if effect is _Effect.REPLACES:
+            # An earlier binding may declare the name's type, or hold where this block is not run.
+            self._meanings[name] = self._number((shape, block, name in self._meanings and name))
+            self._last_steps.pop(name, None)
+        else:
+            for changed in _names_in(line) if effect is _Effect.NARROWS else [name]:
+                self._step(changed, (shape, block))
+        if effect is _Effect.FILLS:
+            shape = shape, self._assigned_on.get(line.lexemes[len(series.form) - 2])
+        elif _is_chain(series):
+            shape = shape, self._meanings[name]
+        return series._replace(shape=shape)
+
+    def _parts(self, line: Line, series: _Series, block: int) -> Iterator[Hashable]:
+        lexemes = line.lexemes
+        # For each open bracket, its opener if a literal in it may choose a type, as in `row[0]` or
+        # `open(path, "rb")`. That is not so in a display, or in the bracket of the series' form.
+        choosers: list[str] = []
+        for index, lexeme in enumerate(lexemes[1:], 1):
+            before = lexemes[index - 1]
+            if lexeme in OPENERS:
+                is_applied = before in CLOSERS or (before.isidentifier() and before not in KEYWORDS)
+                choosers.append(lexeme if is_applied and index > len(series.form) else "")
+            elif lexeme in CLOSERS:
+                del choosers[-1:]
+            if lexeme[0].isdigit() and "[" not in choosers:
+                yield re.sub(r"[\d_]+|(?<=0[xX])\w+", "0", lexeme)
+            elif lexeme.endswith('""') and any(choosers):
+                # The scanner has not kept its value.
+                yield line.number
+            elif not _is_read(lexemes, index) or (lexeme == series.name and _is_chain(series)):
+                yield lexeme
+            else:
+                yield self._meanings.get(lexeme, lexeme), block
+
+    def _step(self, name: str, step: Hashable) -> None:
+        """Give a name a new meaning, unless the same has just been done to it."""
+        if self._last_steps.get(name) != step:
+            self._meanings[name] = self._number((name, self._meanings.get(name), step))
+            self._last_steps[name] = step
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
 
 
 @dataclass
@@ -94,6 +165,7 @@ class Thinning:
     def __init__(self) -> None:
         # By the line of the function or class, and 0 for the module.
         self._histories: dict[int, _History] = defaultdict(_History)
+        self._shapes: dict[int, _Shapes] = {}
         self._own_members: set[tuple[str | None, str]] = set()
         self._previous: Line | None = None
 
@@ -113,7 +185,11 @@ class Thinning:
         # What a class's body binds is a member, and a `case` only looks like a call.
         is_plain = not definitions or definitions[-1] is function
         is_plain = is_plain and not (headers and headers[-1].first == "match")
+        scope = function.number if function else 0
+        if scope not in self._shapes:
+            self._shapes[scope] = _Shapes(function)
         series = _series_of(line, containers) if is_plain else None
+        series = self._shapes[scope].take(line, series, headers[-1].number if headers else 0)
         is_first_in_block = bool(headers) and headers[-1] is self._previous
         self._previous = line
         statement = _Statement(
@@ -125,7 +201,7 @@ class Thinning:
             else line.lexemes,
             series=series,
         )
-        history = self._histories[function.number if function else 0]
+        history = self._histories[scope]
         history.shown.append(statement)
         names_new_member = self._note_own_members(line)
         if series is None or names_new_member:
@@ -222,11 +298,23 @@ def _series_of(line: Line, containers: Set[str]) -> _Series | None:
         return _Series(name, _Effect.FILLS if is_filled else _Effect.CALLS, form)
     if form == ("=",) and name not in lexemes[1:]:
         return _Series(name, _Effect.REPLACES)
-    if form == ("=",):
-        # Any step of a chain may change the type, so only those that differ in literals are alike.
-        form = tuple(lexeme for lexeme in lexemes if not lexeme[0].isdigit())
     is_change = sign in ("=", "[") or _AUGMENTING.fullmatch(sign)
     return _Series(name, _Effect.CHANGES, form) if is_change else None
+
+
+def _is_chain(series: _Series) -> bool:
+    """Return whether a series is like `size += 1` or `size = abs(size)`."""
+    return series.effect is _Effect.CHANGES and series.form[0].endswith("=")
+
+
+def _is_read(lexemes: list[str], index: int) -> bool:
+    """Return whether a lexeme after the first is a name, but no attribute and no call's keyword."""
+    is_name = lexemes[index].isidentifier() and lexemes[index] not in KEYWORDS
+    return is_name and lexemes[index - 1] != "." and lexemes[index + 1 : index + 2] != ["="]
+
+
+def _names_in(line: Line | None) -> set[str]:
+    return set(filter(str.isidentifier, line.lexemes)) - KEYWORDS if line else set()
 
 
 def _sets_attribute(series: _Series, receiver: str | None) -> bool:

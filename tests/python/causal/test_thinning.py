@@ -104,7 +104,36 @@ def test_what_a_type_depends_on_is_kept(state, early, middle, part, name, expect
     assert contexts(state, text, (len(text),))[len(text)].type == expected
 
 
-def test_a_type_from_the_middle_is_lost_in_a_prefix_just_as_in_the_whole_text(state, early):
+@pytest.mark.parametrize(
+    ("start", "part", "middle", "end"),
+    [
+        ("out = []\n", "out.append({n})\n", "out.append('')\n", "out[0]"),
+        ("out = {}\n", "out['a{n}'] = 1\n", "out['b'] = ''\n", "out.popitem()[1]"),
+        ("out = []\n", "x = {n}\nout.append(x)\n", "x = ''\nout.append(x)\n", "out[0]"),
+        ("row = 1, ''\nout = []\n", "out.append(row[0])\n", "out.append(row[1])\n", "out[0]"),
+        ("x = 1\n", "if input():\n    x = {n}\n", "if input():\n    x = ''\n", "x"),
+        (
+            COUNTER,
+            "    def set{n}(self, to: int):\n        self.total = to\n",
+            "    def name(self, to: str):\n        self.total = to\n",
+            "Till().total",
+        ),
+    ],
+)
+def test_a_type_that_only_the_middle_gives_is_kept(state, early, start, part, middle, end):
+    text = f"{repeated(repeated(start, part, 8) + middle, part, 8)}{end}."
+    assert contexts(state, text, (len(text),))[len(text)].type == "int | str"
+
+
+def test_a_string_that_may_choose_a_type_is_kept(early):
+    assert not is_thinned(repeated("out = []\n", "out.append(open('a', 'r{n}'))\n", 12))
+
+
+def test_names_that_are_bound_alike_make_one_series(early):
+    assert is_thinned(repeated("out = []\n", "item{n} = object()\nout.append(item{n})\n", 12))
+
+
+def test_a_prefix_is_thinned_just_as_the_whole_text(state, early):
     values = ["1", "2", "b''", "3", "4", "5", "''", "6", "7", "8", "9"]
     methods = "".join(
         f"    def set{n}(self):\n        print(self.total)\n        self.total = {value}\n"
@@ -113,10 +142,15 @@ def test_a_type_from_the_middle_is_lost_in_a_prefix_just_as_in_the_whole_text(st
     text = f"{COUNTER}{methods}Till().total\nTill().set2()\nTill().total.real"
     found = contexts(state, text)
     of_total = [found[match.end()].type for match in re.finditer(r"\.total(?=[)\n.])", text)]
-    assert "bytes" in of_total[3] and "bytes" not in of_total[-1]
+    assert is_thinned(text) and "bytes" in of_total[3] and of_total[-1] == "bytes | int | str"
     for cursor in (match.end() for match in re.finditer(r"\.(?:total|real)", text)):
         assert contexts(state, text[:cursor], (cursor,)) == {cursor: found[cursor]}, text[:cursor]
-    assert "bit_length" in json.loads(state.run(CompletionTask("m.py", text.removesuffix("real"))))
+
+
+def test_members_are_offered_below_a_thinned_series(state, early):
+    text = repeated(*SERIES["methods"], 12) + "Till().total."
+    assert is_thinned(text)
+    assert "bit_length" in json.loads(state.run(CompletionTask("m.py", text)))
 
 
 def test_a_read_that_ty_lists_as_a_member_stays(early):
