@@ -16,7 +16,7 @@ from tree_sitter import Node
 from ...cache.tables import Table
 from ..project.project import Project
 from ..project.python_files import MODULE_SUFFIXES
-from ..syntax.documentation import assignment_documentation, definition_comment
+from ..syntax.documentation import STRINGS, assignment_documentation, definition_comment
 from ..syntax.headers import parameter_name
 from ..syntax.import_statements import imports_in
 from ..syntax.parsed_file import ParsedFile
@@ -26,6 +26,7 @@ from .mentions import IMPORTS
 # A longer text is generated, and not worth parsing for this.
 _MAX_LENGTH = 2**20
 _YIELD = re.compile(r"yield\b")
+_OWN_MEMBER = re.compile(rb"\b(?:self|cls)\.(\w+)")
 
 
 class Interface(NamedTuple):
@@ -143,6 +144,8 @@ class _Reader:
             self._add_documentation(node, is_in_function=scope == "function")
             return []
         self._add_comment_of(node)
+        if kind == "class_definition":
+            self._add_members_named_in(node)
         if kind == "function_definition" and not is_nested and self._is_closed(node, scope):
             return self._leave_out_body(node, colon)
         return [one for one in parts_of(node) if one.start_byte >= colon.end_byte]
@@ -159,13 +162,20 @@ class _Reader:
         if definition.type in DEFINITIONS and (colon := header_colon(definition)):
             self._seen.append(definition_comment(self._file, statement, colon.end_point.row + 1))
 
+    def _add_members_named_in(self, cls: Node) -> None:
+        """Note all that a class's methods read of it. With any `__getattr__`, ty lists those too."""
+        names: set[bytes] = set()
+        for match in _OWN_MEMBER.finditer(self._file.data, cls.start_byte, cls.end_byte):
+            node = match[1] not in names and cls.descendant_for_byte_range(*match.span(1))
+            if node and node.type == "identifier":
+                names.add(match[1])
+        self._seen.append(sorted(names))
+
     def _add_documentation(self, statement: Node, *, is_in_function: bool) -> None:
         first = statement.children[0]
         if not (first.type.endswith("assignment") or statement.type == "type_alias_statement"):
             return
-        is_local = (
-            is_in_function and first.child_count > 0 and first.children[0].type == "identifier"
-        )
+        is_local = is_in_function and _assigns_one_name(first)
         if not is_local or self._may_have_globals:
             self._seen.append(
                 assignment_documentation(
@@ -184,6 +194,9 @@ class _Reader:
             or file.field(function, "name") == "__new__"
         ):
             return False
+        # A `yield` makes a generator of a coroutine.
+        if function.children[0].type == "async" and _YIELD.search(file.source(function)):
+            return False
         if not (receiver or (self._may_have_globals and "global" in file.source(function))):
             return True
         table, owner = file.scopes, file.source(receiver) if receiver else ""
@@ -197,7 +210,7 @@ class _Reader:
     def _leave_out_body(self, function: Node, colon: Node) -> list[Node]:
         """Note what a closed function's body shows of itself, and return the statements that are seen."""
         statements = parts_of(function.child_by_field_name("body"))
-        has_docstring = statements and "string" in statements[0].children[0].type
+        has_docstring = statements and statements[0].children[0].type in STRINGS
         seen = statements[:1] if has_docstring else []
         hidden = statements[len(seen) :]
         # Only whole lines are left out.
@@ -205,9 +218,16 @@ class _Reader:
             return statements
         self._bodies.append((hidden[0].start_point.row + 1, hidden[-1].end_point.row + 1))
         code = self._file.between(hidden[0].start_byte, hidden[-1].end_byte)
-        # A `yield` makes a generator of a coroutine, and an import may make a submodule known.
-        self._seen.append((bool(_YIELD.search(code)), sorted(imports_in(code))))
+        # An import may make a submodule known.
+        self._seen.append(sorted(imports_in(code)))
         return seen
+
+
+def _assigns_one_name(assignment: Node) -> bool:
+    """Return whether an assignment is like `size = 1`, and not like `size = self.size = 1`."""
+    target, value = map(assignment.child_by_field_name, ("left", "right"))
+    is_chained = value is not None and value.type == "assignment"
+    return target is not None and target.type == "identifier" and not is_chained
 
 
 def _digest(text: str) -> str:

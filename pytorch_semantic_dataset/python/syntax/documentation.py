@@ -16,7 +16,7 @@ from .portable import clean_docstring, parse_statements
 from .summaries import summarise
 from .tree import parts_of
 
-_STRINGS = ("string", "concatenated_string", "parenthesized_expression")
+STRINGS = ("string", "concatenated_string", "parenthesized_expression")
 # Sphinx's mark for a comment that is documentation.
 _DOC_COMMENT = "#:"
 # The start of a cell, in the module of a notebook or in a script that was exported from one.
@@ -138,7 +138,7 @@ def _only_expression(statement: Node | None) -> Node | None:
 
 
 def _string_value(file: ParsedFile, expression: Node | None) -> str | None:
-    if not expression or expression.type not in _STRINGS:
+    if not expression or expression.type not in STRINGS:
         return None
     try:
         # Python would warn of the analysed code's bad escapes.

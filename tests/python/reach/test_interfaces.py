@@ -131,6 +131,26 @@ def test_an_interface_changes_with_what_others_can_see(name):
     assert (before.digest != after.digest) == (name in SEEN)
 
 
+@pytest.mark.parametrize(
+    ("method", "old", "new"),
+    [
+        ("def f(self):\n        size = self.size = 1  # In bytes.", "bytes", "bits"),
+        ("def f(self) -> None:\n        ('Starts.')\n        pass", "Starts", "Stops"),
+        (
+            "async def f(self) -> Any:\n        a = 1  # May yield.\n        return a",
+            "return",
+            "yield",
+        ),
+        # For a class with `__getattr__`, ty lists such a name as a member.
+        ("def f(self) -> None:\n        a = 1  # self.b\n        print(a)", "(a)", "(self.b)"),
+    ],
+)
+def test_an_interface_changes_with_what_a_method_shows_in_a_rare_form(method, old, new):
+    text = f"class A(Base):\n    {method}\n"
+    before, after = (read_interface("a.py", one) for one in (text, text.replace(old, new)))
+    assert before.digest != after.digest
+
+
 @pytest.mark.parametrize("text", [CORE + "def broken(:\n", CORE + "#" * 2**20])
 def test_all_is_seen_of_a_text_that_is_not_read(text):
     assert read_interface("a.py", text).digest != read_interface("a.py", "\n" + text).digest
