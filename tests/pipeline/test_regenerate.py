@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -42,12 +43,13 @@ def contents(folder):
 
 def test_a_poisoned_analysis_is_caught(small, tmp_path, cold_cache, cli):
     def with_wrong_type(value):
-        analysis = FileAnalysis.from_bytes(value)
+        result, cited = msgspec.msgpack.decode(value)
+        analysis = FileAnalysis.from_bytes(result)
         infos = [
             info._replace(type="\x1b[2Jstr") if info.name == "speed" else info
             for info in analysis.symbol_infos
         ]
-        return replace(analysis, symbol_infos=infos).to_bytes()
+        return msgspec.msgpack.encode([replace(analysis, symbol_infos=infos).to_bytes(), cited])
 
     small |= {"embedding_model": None}
     psd.build(tmp_path / "store", **small)
