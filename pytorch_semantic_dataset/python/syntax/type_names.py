@@ -23,8 +23,6 @@ _NOISE = re.compile(
     # A variance or a qualifier.
     r"| \((?:in|co|contra|bi)variant\)"
     r"| \((?:Final|ClassVar|InitVar|ReadOnly|Required|NotRequired)[\w, ]*\)"
-    # The end of a long `Literal`.
-    r"|, \.\.\. omitted \d+ literals?"
     # The underscore of a private type variable, and the function that any belongs to.
     r"|\b_+(?=[A-Za-z]\w*@\w)"
     r"|(?<=\w)@[\w.]+"
@@ -261,6 +259,7 @@ def _angle_form(text: str, depth: int) -> str:
 
 def _generic(name: str, inside: str, depth: int) -> set[str]:
     """Return the alternatives of `name[inside]`."""
+    # ty leaves out the end of a long one, where there may be any class. That becomes `Unknown`.
     if name == "Literal":
         return {literal_class(value) for value in split_top_level(inside, ",")}
     if name == "Overload":

@@ -235,7 +235,7 @@ def test_long_code_is_cut(tmp_path):
         ("None | str | Literal[1, 2]", "int | str | None"),
         ('Optional[List["a.Box"]]', "list[Box] | None"),
         ("Union[str, Dict[str, Union[str, int]]]", "dict[str, int | str] | str"),
-        ('Literal["a|b]", "c", ... omitted 5 literals]', "str"),
+        ('Literal["a|b]", "c", ... omitted 5 literals]', "str | Unknown"),
         ("Literal[Colour.RED] (Final)", "Colour"),
         ("int | str | ... omitted 3 union elements", "Union"),
         ("(Box & ~AlwaysFalsy) | float*", "Box | float"),
