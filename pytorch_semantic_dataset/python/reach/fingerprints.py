@@ -25,7 +25,7 @@ class Fingerprint(NamedTuple):
 
     Attributes:
         of_code: Enough to decide where its names are defined, and what their types are.
-        with_listings: Also covers which files each package has, as a list of members shows that.
+        with_listings: Also covers what only a list of members shows, such as the files of a package.
     """
 
     of_code: str
@@ -82,9 +82,13 @@ class Fingerprints:
         name = self._relative(node.path)
         if node.path not in self._files:
             return Fingerprint(value_digest(name), value_digest(name, self._graph.listing(node)))
-        content = self._whole(node.path) if self._is_whole else self._seen(node.path)
-        digest = value_digest(name, self._graph.module_name(node.path), content)
-        return Fingerprint(digest, digest)
+        name = value_digest(name, self._graph.module_name(node.path))
+        if self._is_whole:
+            digest = value_digest(name, self._whole(node.path))
+            return Fingerprint(digest, digest)
+        path = self._files[node.path].path
+        digest = value_digest(name, self._seen(path))
+        return Fingerprint(digest, value_digest(digest, self._graph.interfaces.of(path).of_members))
 
     def _digest_setting(self, view: int) -> str:
         layout = self._graph.layout_of(Node(view, ""))
@@ -100,9 +104,8 @@ class Fingerprints:
             return None
         return file.text_digest, hints.patches.get(file.path), hints.parameter_types.get(file.path)
 
-    def _seen(self, absolute_path: str) -> object:
+    def _seen(self, path: str) -> object:
         """Return what other files can see of a file and its hints."""
-        path = self._files[absolute_path].path
         interface = self._graph.interfaces.of(path)
 
         def anchored(position: Position) -> object:

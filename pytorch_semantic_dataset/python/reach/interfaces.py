@@ -34,11 +34,13 @@ class Interface(NamedTuple):
 
     Attributes:
         digest: It is equal for texts that differ only in what is left out.
+        of_members: The digest of which of their own members its classes name. Only lists show that.
         lines: The lines that are seen, in order. In texts of one digest they match one to one.
         bodies: The first and last line of each body that is left out, in order.
     """
 
     digest: str
+    of_members: str
     lines: list[int]
     bodies: list[tuple[int, int]]
 
@@ -108,7 +110,7 @@ def read_interface(path: str, text: str) -> Interface:
         file = ParsedFile(text, is_stub=path.endswith(".pyi"))
         if not file.root.has_error:
             return _Reader(file).read()
-    return Interface(_digest(text), list(range(1, text.count("\n") + 2)), [])
+    return Interface(_digest(text), "", list(range(1, text.count("\n") + 2)), [])
 
 
 class _Reader:
@@ -117,6 +119,7 @@ class _Reader:
         self._may_have_globals = "global" in file.text
         # These two are read from the whole text, comments and all.
         self._seen: list[object] = [sorted(file.overloaded_names), file.text.count("__all__")]
+        self._members: list[list[bytes]] = []
         self._lines: list[int] = []
         self._bodies: list[tuple[int, int]] = []
 
@@ -130,7 +133,9 @@ class _Reader:
                 scope = node.type.removesuffix("_definition")
                 is_nested |= scope == "function"
             pending += [(one, scope, is_nested) for one in reversed(inside)]
-        return Interface(_digest(repr(self._seen)), self._lines, self._bodies)
+        return Interface(
+            _digest(repr(self._seen)), _digest(repr(self._members)), self._lines, self._bodies
+        )
 
     def _visit(self, node: Node, scope: str, is_nested: bool) -> list[Node]:
         """Note a statement without the statements inside it, and return those that are seen."""
@@ -169,7 +174,7 @@ class _Reader:
             node = match[1] not in names and cls.descendant_for_byte_range(*match.span(1))
             if node and node.type == "identifier":
                 names.add(match[1])
-        self._seen.append(sorted(names))
+        self._members.append(sorted(names))
 
     def _add_documentation(self, statement: Node, *, is_in_function: bool) -> None:
         first = statement.children[0]
@@ -203,7 +208,9 @@ class _Reader:
         body = table.scope_at(file.end_position(header_colon(function) or function))
         return not any(
             "global" in inner.declarations.values()
-            or any(store.receiver == owner for store in inner.stores)
+            or any(
+                store.receiver and store.receiver.strip("() ") == owner for store in inner.stores
+            )
             for inner in table.scopes(body)
         )
 

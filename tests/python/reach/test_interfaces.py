@@ -7,7 +7,10 @@ from helpers import write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
+from pytorch_semantic_dataset.python.reach.fingerprints import Fingerprints
+from pytorch_semantic_dataset.python.reach.import_graph import ImportGraph
 from pytorch_semantic_dataset.python.reach.interfaces import read_interface
+from pytorch_semantic_dataset.sources.tree import open_source
 
 # The two modules import each other.
 CORE = '''\
@@ -141,14 +144,24 @@ def test_an_interface_changes_with_what_others_can_see(name):
             "return",
             "yield",
         ),
-        # For a class with `__getattr__`, ty lists such a name as a member.
-        ("def f(self) -> None:\n        a = 1  # self.b\n        print(a)", "(a)", "(self.b)"),
+        ("def f(self) -> None:\n        (self).size = 1", "1", "1.5"),
     ],
 )
 def test_an_interface_changes_with_what_a_method_shows_in_a_rare_form(method, old, new):
     text = f"class A(Base):\n    {method}\n"
     before, after = (read_interface("a.py", one) for one in (text, text.replace(old, new)))
     assert before.digest != after.digest
+
+
+def test_reading_another_member_changes_only_the_lists_of_members(tmp_path):
+    """For a class with `__getattr__`, ty lists such a name as a member."""
+    text = "class A(Base):\n    def f(self) -> None:\n        a = 1  # self.b\n        print(a)\n"
+    found = []
+    for own in (text, text.replace("(a)", "(self.b)")):
+        tree = open_source(str(write_tree(tmp_path, {"a.py": own, "user.py": "import a\n"})))
+        found.append(Fingerprints(ImportGraph(tree)).of("user.py"))
+    assert found[0].of_code == found[1].of_code
+    assert found[0].with_listings != found[1].with_listings
 
 
 @pytest.mark.parametrize("text", [CORE + "def broken(:\n", CORE + "#" * 2**20])
