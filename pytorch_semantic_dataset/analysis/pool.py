@@ -3,6 +3,7 @@
 import copy
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import LifoQueue
@@ -53,8 +54,8 @@ class WorkerPool:
                 worker = self._start_worker()
             if layout != worker.layout:
                 self._open_source(worker, layout)
-            new_hints = None if hints is worker.hints else hints
-            worker.hints = hints
+            new_hints = None if hints is worker.hints() else hints
+            worker.hints = weakref.ref(hints)
             return worker.ask((task, new_hints), seconds)
         except (WorkerLostError, SemanticDatasetError):
             worker = None
@@ -108,7 +109,7 @@ class WorkerPool:
                 f"The analyzer {self._analyzer} does not start: {error}. "
                 "Install it again, or choose another analyzer."
             ) from error
-        worker.layout, worker.hints = layout, NO_HINTS
+        worker.layout, worker.hints = layout, weakref.ref(NO_HINTS)
 
 
 class _Worker(Child):
@@ -117,7 +118,8 @@ class _Worker(Child):
     def __init__(self) -> None:
         super().__init__(f"{__package__}.worker")
         self.layout: Layout | None = None
-        self.hints = NO_HINTS
+        # The hints of a finished round would keep the memory of its outlines in use.
+        self.hints = weakref.ref(NO_HINTS)
 
     def ask(self, request: object, seconds: float) -> bytes:
         """Return the result of a request. If there is none within `seconds`, close and raise."""

@@ -1,7 +1,6 @@
 """Write types as annotations that mean the same in whichever file they stand."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from ...digests import value_digest
 from ..analyzers.hints import PREFIX, UNDEFINED
@@ -21,15 +20,15 @@ class AnnotationWriter:
         self._program = program
         self._path = path
         self._is_imported = is_imported
-        # The module and the name of all that is imported.
-        self._imported: set[tuple[str, str]] = set()
+        # The alias of each imported name, by its module and its name.
+        self._aliases: dict[tuple[str, str], str] = {}
         self._annotations: dict[Types, str] = {}
 
     def imports(self) -> list[str]:
         """Return the import statements for all that has been written."""
         return [
-            f"from {module} import {name} as {_alias(module, name)}"
-            for module, name in sorted(self._imported)
+            f"from {module} import {name} as {alias}"
+            for (module, name), alias in sorted(self._aliases.items())
         ]
 
     def annotation(self, types: Types) -> str:
@@ -81,14 +80,10 @@ class AnnotationWriter:
         """Return an alias for a name of a module. No name of the file can shadow it."""
         if not all(part.isidentifier() for part in module.split(".")):
             return UNDEFINED
-        self._imported.add((module, name))
-        return _alias(module, name)
-
-
-@lru_cache(maxsize=2**12)
-def _alias(module: str, name: str) -> str:
-    """It is the same whatever else a file imports, so that one patch never changes another."""
-    return f"{PREFIX}N{value_digest(module)[:8]}_{name}"
+        # It is the same whatever else the file imports, so that one patch never changes another.
+        if (module, name) not in self._aliases:
+            self._aliases[module, name] = f"{PREFIX}N{value_digest(module)[:8]}_{name}"
+        return self._aliases[module, name]
 
 
 def _common_base(classes: list[ClassNode]) -> ClassNode | None:
