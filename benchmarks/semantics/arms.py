@@ -30,16 +30,17 @@ class Arm(NamedTuple):
 TUNED = Arm("Tuned without a stream", "none")
 CONSTRAINT = Arm("Constraint", "none", is_constrained=True)
 STREAM_AND_CONSTRAINT = Arm("Stream and constraint", "causal", is_constrained=True)
-ARMS = (
-    Arm("The base", None),
-    TUNED,
-    Arm("Shuffled stream", "shuffled"),
-    Arm("Context as text", "none", has_context=True),
-    CONSTRAINT,
-    Arm("Stream", "causal"),
-    STREAM_AND_CONSTRAINT,
-    Arm("Stream, context and constraint", "causal", has_context=True, is_constrained=True),
-)
+BASE = Arm("The base", None)
+# The first arm of each trial is its baseline.
+TRIALS = {
+    "stream": (TUNED, BASE, Arm("Shuffled stream", "shuffled"), Arm("Stream", "causal")),
+    "constraint": (TUNED, CONSTRAINT, STREAM_AND_CONSTRAINT),
+    "untuned": (
+        BASE,
+        Arm("Context as text", None, has_context=True),
+        Arm("Constraint", None, is_constrained=True),
+    ),
+}
 
 
 def train(work, base, alignment, steps):
@@ -53,8 +54,7 @@ def train(work, base, alignment, steps):
 def write_names(work, base, arms, source, places):
     """Return for each arm and place the name that is written, and whether it is invented.
 
-    The arms have one model and one kind of prompt, so they share a completer and its cache. The last
-    entry of each result says whether the constraint had a list there.
+    The arms have one model and one kind of prompt, so they share a completer and its cache.
     """
     alignment, context_tokens = arms[0].alignment, WINDOW // 2 if arms[0].has_context else 0
     results = {arm.label: [] for arm in arms}
@@ -75,13 +75,8 @@ def write_names(work, base, arms, source, places):
                     place.path, prefix, NAME_TOKENS, arm.is_constrained, stop=r"\W", suffix=suffix
                 )
                 invented = place.is_known and is_invented(judge, place.path, text, place.span, name)
-                offers = (
-                    completer._live.offers(place.path, prefix, suffix) if arm.is_constrained else []
-                )
                 assert not (completer._live.has_failed or judge.has_failed)
-                results[arm.label].append(
-                    (name, invented, place.name in offers if offers else None)
-                )
+                results[arm.label].append((name, invented))
     return results
 
 

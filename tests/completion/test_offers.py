@@ -69,17 +69,57 @@ class Filled:
     def fill(self, name):
         self.__setattr__(name, 1)
 
+class Colour(enum.Enum):
+    RED = 1
+    def mix(self): ...
+
+class Traced:
+    def __init_subclass__(cls):
+        for name in ("run",):
+            method = getattr(cls, name, None)
+            setattr(cls, name, method)
+    def toggle(self, name):
+        value = getattr(self, name)
+        setattr(self, name, not value)
+    def update(self, values):
+        for name in values:
+            if hasattr(self, name):
+                setattr(self, name, values[name])
+    def clear(self):
+        for field in fields(self):
+            setattr(self, field.name, None)
+
+class Defaults:
+    def fill(self, name):
+        if hasattr(self, name):
+            return
+        setattr(self, name, 1)
+
+class House:
+    class Part:
+        size = 1
+    class Door(Part): ...
+
 def make():
     return Lamp()
 
 def make_unseen():
     return Unseen()
 '''
+HOOK, REFUSAL = "import os\ndef __getattr__(name):\n", "    raise AttributeError(name)\n"
 PROJECT = {
     "shop/__init__.py": "",
     "shop/kit.py": KIT,
     "tools/sharp.py": "def dull(): ...\n",
     "shop/lazy.py": "known = 1\n\n\ndef __getattr__(name): ...\n",
+    "shop/renamed.py": f"{HOOK}    if name == 'old':\n        return 1\n{REFUSAL}",
+    "shop/listed.py": (
+        f"LATE = {{'old': 'os'}}\n{HOOK}    if name not in LATE:\n    {REFUSAL}"
+        "    globals()[name] = getattr(load(LATE[name]), name)\n    return globals()[name]\n"
+    ),
+    "shop/computed.py": f"LATE = dir(os)\n{HOOK}    if name in LATE:\n        return 1\n{REFUSAL}",
+    "shop/passing.py": f"{HOOK}    if name == 'old':\n    {REFUSAL}    return getattr(os, name)\n",
+    "shop/asking.py": f"{HOOK}    if hasattr(os, name):\n        return 1\n{REFUSAL}",
     "shop/filled.py": "known = 1\nglobals().update(other=2)\n",
     "shop/starred.py": "from absent import *\nknown = 1\n",
     "shop/main.py": "from shop.kit import Lamp\n\nlamp = Lamp()\nlamp.saved_but_gone\n",
@@ -126,6 +166,17 @@ def offers_at(live, code):
         ("def use(one: object):\n    return isinstance(one, Saw) and one.§", "cut"),
         ("def use():\n    Late().§\n\nclass Late:\n    size = 1", "size"),
         ("def use(one: typing.Any):\n    return isinstance(one, str) and one.§", "upper"),
+        ("def use(one):\n    return isinstance(one, Saw) and one.§", "cut"),
+        ("Colour.RED.§", "mix value"),
+        ("Traced().§", "toggle"),
+        ("House.Door().§", "size"),
+        ("from shop import renamed\nrenamed.§", "old"),
+        ("from shop import listed\nlisted.§", "old"),
+        ("if hasattr(os, 'O_NEW'):\n    os.§", "O_NEW getcwd"),
+        ("def use(name):\n    return getattr(lamp, name), lamp.§", "flicker"),
+        ("class SawMixin:\n    def hone(self: Saw):\n        return self.§", "cut"),
+        (f"{ROOM}same = self\n        return same.§{BELOW}", "sweep later dust"),
+        (f"{ROOM}return type(self).§{BELOW}", "sweep __name__"),
         ("os.§", "getcwd path"),
         ("import logging\nlogging.§", "handlers getLogger"),
         ("import signal\nsignal.§", "CTRL_C_EVENT SIGKILL"),
@@ -168,6 +219,10 @@ def test_all_members_are_offered(live, code, members):
         f"{ROOM.replace('Room', 'Room(type)')}return self.§", f"{ROOM}return self.undeclared, self.§",
         f"{ROOM}with open('a') as self.§", f"{ROOM}[a, (self.§, b)] = 1", f"{ROOM}for self.§ in []: pass",
         "class Shelf:\n    items = ()\n    def add(self):\n        self.items.§",
+        "from shop import computed\ncomputed.§", "from shop import passing\npassing.§",
+        "from shop import asking\nasking.§", "Defaults().§",
+        "def use(name):\n    setattr(lamp, name, 1)\n    return lamp.§",
+        f"{ROOM.replace('Room', 'RoomMixin')}return type(self).§",
         "Filled().§", "if hasattr(lamp, 'dim'):\n    lamp.§",
         "try: pass\nexcept Exception as error:\n    error.§",
     ],

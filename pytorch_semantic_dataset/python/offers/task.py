@@ -30,6 +30,7 @@ _TARGET_LISTS = (
     "list_splat_pattern",
 )  # fmt: skip
 _SETS_UP = re.compile(r"(?:async +)?def +(?:__new__|\w*(?:init|set_?up))", re.IGNORECASE)
+_TYPED_SELF = re.compile(r"(?:async +)?def +\w+(?:\[.*\])?\(\s*(?:self|cls)\s*:")
 _METACLASS = re.compile(r"[(,]\s*(?:type|[\w.]*Meta|EnumType)\s*[,)]")
 
 
@@ -82,9 +83,16 @@ class _Dot:
         self._module = DefinitionLocation.of_module(file, layout.module_name(file))
         self._around = parsed.lineage(node)
         self._classes_around = [one for one in self._around if one.type == "class_definition"]
+        # A mixin's method may say whose `self` it takes.
+        is_typed = self._code != "super()" and any(
+            _TYPED_SELF.match(parsed.source(one))
+            for one in self._around
+            if one.type == "function_definition"
+        )
+        self._is_own = self._code in OWN_CLASS and bool(self._classes_around) and not is_typed
 
     def members(self, resolver: AutoResolver, *, sees_below: bool) -> MemberList:
-        if self._may_get_a_new_member() or self._is_probed() or self._is_of_an_unknown_subclass():
+        if self._may_get_a_new_member() or (self._is_own and self._is_in_a_class_to_mix_in()):
             return MemberList()
         subject, member = self._show(resolver)
         value = resolver.value_at(subject)
@@ -93,7 +101,10 @@ class _Dot:
         owners = self._owners(type_name, value.origins)
         if not owners:
             return MemberList(unseen_package=self._unseen_package())
-        names: set[str] = set()
+        names = self._probed()
+        # An object that is asked for a member may be of another class than its type says.
+        if names and type_name != "module":
+            return MemberList()
         for owner in owners:
             if not sees_below and self._is_unfinished(owner):
                 return MemberList()
@@ -107,29 +118,30 @@ class _Dot:
         names.update(listed, [CURSOR], self._imported_below(), names_set_in(self._parsed.text))
         used = used_on(self._parsed, self._node, sees_below=True)
         # A class that uses what it lacks relies on its subclasses.
-        if self._code in OWN_CLASS[:2] and not used <= names:
+        if self._is_own and self._code != "super()" and not used <= names:
             return MemberList()
         return MemberList(frozenset((names | used) - {CURSOR}))
 
     def _may_get_a_new_member(self) -> bool:
         """Return whether the name is assigned to, or may be where an object gets its attributes."""
+        function = self._innermost("function_definition")
+        if re.search(rf"\bsetattr\(\s*{re.escape(self._code)},", function):
+            return True
         steps = pairwise(self._around)
         target, outer = next(step for step in steps if step[1].type not in _TARGET_LISTS)
         if outer.type in ("assignment", "for_statement"):
             return target == outer.child_by_field_name("left")
         if outer.type == "expression_statement" and self._code in OWN_CLASS[:2]:
-            return bool(_SETS_UP.match(self._innermost("function_definition")))
+            return bool(_SETS_UP.match(function))
         return outer.type == "as_pattern_target"
 
-    def _is_probed(self) -> bool:
-        """Return whether its function asks the receiver by name for attributes, or sets them so."""
-        function = self._innermost("function_definition")
-        return bool(re.search(rf"\b(?:has|get|set)attr\(\s*{re.escape(self._code)},", function))
+    def _probed(self) -> set[str]:
+        """Return the names that its function asks the receiver for, with `hasattr` or `getattr`."""
+        probe = rf"""\b(?:has|get)attr\(\s*{re.escape(self._code)},\s*["'](\w+)"""
+        return set(re.findall(probe, self._innermost("function_definition")))
 
-    def _is_of_an_unknown_subclass(self) -> bool:
-        """Return whether the receiver is a mixin's or a metaclass's own, and so of a class made later."""
-        if self._code not in OWN_CLASS or not self._classes_around:
-            return False
+    def _is_in_a_class_to_mix_in(self) -> bool:
+        """Return whether the class around is a mixin or a metaclass, and so serves a class made later."""
         name, bases = (
             self._parsed.field(self._classes_around[0], one) or ""
             for one in ("name", "superclasses")
@@ -161,27 +173,46 @@ class _Dot:
 
     def _owners(self, type_name: str | None, origins: list[DefinitionLocation]) -> list[Owner]:
         """Return the classes or the module that the receiver is or is of, unless some are not known."""
-        if self._code in OWN_CLASS and self._classes_around:
-            name = self._classes_around[0].children[1]
-            found = self._namespaces.at(self._module.at(self._parsed.position(name)))
-            return [found] if found else []
+        if self._is_own:
+            return self._class_around()
         alternatives = set(split_top_level(type_name or "", "|")) - {"None"}
+        if alternatives in ({"Self"}, {"Type[Self]"}):
+            is_clear = len(self._classes_around) == 1 and not self._is_in_a_class_to_mix_in()
+            return self._class_around() if is_clear else []
         is_function = any(one.startswith("(") for one in alternatives)
         if not is_informative(type_name) or is_function or alternatives & _OPEN_TYPES:
             return []
         if type_name == "module":
             # ty gives the range of a module's whole text.
             origins = [origin.at(START) for origin in origins]
-        # ty gives no origin for an `Any` that `isinstance` has narrowed.
-        builtins = (self._namespaces.standard("builtins", one) for one in _classes(alternatives))
-        owners = [self._owner_at(origin) for origin in origins] or list(builtins)
+        classes = {one.partition("[")[0] for one in alternatives}
+        owners = [self._owner_at(origin) for origin in origins]
+        if not (owners and all(owners)):
+            # For an enum's member, ty gives the member. It gives nothing for what `isinstance` has narrowed.
+            module = origins[0].at(START) if origins else self._module
+            owners = [self._class_named(module, name) for name in classes]
         known = [one for one in owners if one and one.name != "NoneType"]
-        return known if all(owners) and len(known) >= len(_classes(alternatives)) else []
+        return known if all(owners) and len(known) >= len(classes) else []
+
+    def _class_around(self) -> list[Owner]:
+        name = self._classes_around[0].children[1]
+        found = self._namespaces.at(self._module.at(self._parsed.position(name)))
+        return [found] if found else []
+
+    def _class_named(self, module: DefinitionLocation, name: str) -> Owner | None:
+        found = self._namespaces.named(module, name) if self._is_held(module) else None
+        # The typing module's names, such as `Type` and `Callable`, are not those of the value's class.
+        is_class = found and found.name and found.module != "typing"
+        return found if is_class else self._namespaces.standard("builtins", name)
+
+    def _is_held(self, location: DefinitionLocation) -> bool:
+        file = location.file
+        return file is not None and (file == self._file or self._layout.holds(file))
 
     def _owner_at(self, origin: DefinitionLocation) -> Owner | None:
         if origin.file is None:
             return None
-        if self._layout.holds(origin.file) or origin.file == self._file:
+        if self._is_held(origin):
             return self._namespaces.at(origin)
         target = None if origin.is_module else self._index.target(origin)
         name = target.definition.name_in_module if target else ""
@@ -210,7 +241,3 @@ class _Dot:
         values = (parsed.scopes.syntax(one).binder for one in own)
         code = " ".join([first, *(parsed.source(one).partition("\n")[0] for one in values)])
         return module and unseen_package(self._namespaces, module, code, position)
-
-
-def _classes(alternatives: set[str]) -> set[str]:
-    return {one.partition("[")[0] for one in alternatives}

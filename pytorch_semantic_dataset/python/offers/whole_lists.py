@@ -8,10 +8,11 @@ from tree_sitter import Node
 
 from ..analyzers.typeshed import standard_submodules
 from ..project.python_files import importable_names
-from ..resolve.namespaces import Namespaces, Owner
+from ..resolve.namespaces import QUOTED_NAME, Namespaces, Owner
 from ..syntax.headers import bases_of
 from ..syntax.parsed_file import ParsedFile
-from ..syntax.strings_and_comments import Literals
+from ..syntax.scopes import Binding, Scope
+from ..syntax.strings_and_comments import STRING_OR_COMMENT, Literals
 from ..syntax.tree import Position
 
 # These are written as bases, but are no classes, or give only what an analyzer lists.
@@ -30,6 +31,9 @@ _SETS_A_NAME = re.compile(
 )
 # These only pass on, or put back, what other code has set.
 _COPYING_METHODS = ("__copy__", "__deepcopy__", "__setattr__", "__setstate__")
+_SET_NAME = re.compile(r"\s*([\w.]+)\s*,")
+# A module's name for a table whose items are written out.
+_TABLE = re.compile(r"(?m)^(\w+)(?::[^=\n]+)? = (?:frozenset\()?[\[({]\s*(?:#.*\s*)*[\"']")
 _CHANGES_A_MODULE = re.compile(
     r"(?m)(?:\bglobals|^ {0,4}(?:vars|locals))\(\)(?:\.update\(|\[.*\] = )|\bsys\.modules\[__name__\]"
 )
@@ -97,8 +101,8 @@ def unseen_package(
 
 
 def _makes_up_members(namespaces: Namespaces, cls: Owner, statement: Node) -> bool:
-    file = namespaces.parsed(cls)
-    if _has_lookup_hook(namespaces, cls):
+    file, own = namespaces.parsed(cls), namespaces.scope(cls)
+    if own is None or _lookup_hooks(own):
         return True
     table, line = file.scopes_around(cls.location.position), statement.start_point.row + 1
     code = file.source(statement)
@@ -107,19 +111,68 @@ def _makes_up_members(namespaces: Namespaces, cls: Owner, statement: Node) -> bo
         scope = table.scope_at((own_line, len(file.lines[own_line - 1]) - 1))
         is_code = Literals(code).start_of(found.start()) in (None, found.start())
         if is_code and set(scope.names).isdisjoint(_COPYING_METHODS):
-            return True
+            function = code[max(0, code.rfind("def ", 0, found.start())) : found.end()]
+            if not _is_known_to_exist(_SET_NAME.match(code, found.end()), function):
+                return True
     arguments = statement.child_by_field_name("superclasses")
     written = re.findall(r"\bmetaclass\s*=\s*([\w.]+)", file.source(arguments) if arguments else "")
     return not all(_is_plain_metaclass(namespaces, namespaces.written(cls, one)) for one in written)
 
 
-def _has_lookup_hook(namespaces: Namespaces, owner: Owner) -> bool:
+def _is_known_to_exist(name: re.Match[str] | None, code_above: str) -> bool:
+    """Return whether a name that is set by `setattr` is a dataclass's field, or has just been read."""
+    if name is None:
+        return False
+    written = re.escape(name[1])
+    reads = (
+        rf"= getattr\(self, {written}\)",
+        rf"if hasattr\(self, {written}\):\s*setattr\(self, \Z",
+        # A class that wraps its subclasses' methods.
+        rf"= (?:[\w.]*getattr\w*\(cls, |cls\.__dict__\.get\(){written}[,)]",
+    )
+    is_field = name[1].endswith(".name") and "fields(" in code_above
+    return is_field or any(re.search(one, code_above) for one in reads)
+
+
+def _lookup_hooks(scope: Scope[Binding]) -> list[Binding]:
     """A hook that is hidden from type checkers is meant to give only what has been declared."""
-    scope = namespaces.scope(owner)
-    if scope is None:
-        return True
     hooks = (one for name in _LOOKUP_HOOKS for one in scope.bindings.get(name, ()))
-    return any(not hook.is_stand_in for hook in hooks)
+    return [hook for hook in hooks if not hook.is_stand_in]
+
+
+def _gives_only_quoted_names(file: ParsedFile, hook: Binding) -> bool:
+    """Return whether a module's `__getattr__` refuses each name that is in none of the module's strings.
+
+    So it may only compare its argument with strings and tables, until it has raised an AttributeError.
+    """
+    name = file.node_at(*hook.position)
+    if hook.kind != "function" or name is None or name.parent is None:
+        return False
+    argument = "".join(re.findall(r"\w+", file.field(name.parent, "parameters") or "")[:1])
+    table = "|".join(["(?!)", *_TABLE.findall(file.text)])
+    comparison = re.compile(
+        rf"""\b{argument} (?:[=!]= |(?:not )?in [\[({{]\s*)["']|\b{argument} (?:not )?in (?:{table})\b"""
+        rf"|\b(?:{table})(?:\.get\(|\[){argument}\b"
+    )
+    for statement in name.parent.children[-1].named_children:
+        if statement.type == "raise_statement":
+            return True
+        code = file.source(statement)
+        tests = (
+            re.findall(r"(?m)^\s*(?:el)?if (.*):", code) if statement.type == "if_statement" else []
+        )
+        branches = STRING_OR_COMMENT.sub('""', " ".join(tests) or code.partition("except")[0])
+        if re.search(rf"\b{argument}\b", comparison.sub("", branches)):
+            return False
+        if re.search(r"(?:(?:not |!=|is None).*|else|KeyError.*):\s*raise AttributeError", code):
+            return True
+        if re.search(r"\belse:", code):
+            return False
+    return False
+
+
+def _code_of(file: ParsedFile, binding: Binding) -> str:
+    return file.source(file.scopes.syntax(binding).binder)
 
 
 def _is_plain_metaclass(namespaces: Namespaces, metaclass: Owner | None) -> bool:
@@ -139,9 +192,14 @@ def _decorators(file: ParsedFile, position: Position) -> str:
 
 def _of_module(namespaces: Namespaces, module: Owner) -> MemberList:
     scope, file = namespaces.scope(module), module.location.file
-    if scope is None or file is None or _has_lookup_hook(namespaces, module):
+    if scope is None or file is None:
         return MemberList()
-    if _CHANGES_A_MODULE.search(namespaces.parsed(module).text):
+    parsed, hooks = namespaces.parsed(module), _lookup_hooks(scope)
+    if not all(_gives_only_quoted_names(parsed, hook) for hook in hooks):
+        return MemberList()
+    # A hook may keep what it has given.
+    in_hooks = sum(len(_CHANGES_A_MODULE.findall(_code_of(parsed, hook))) for hook in hooks)
+    if len(_CHANGES_A_MODULE.findall(parsed.text)) > in_hooks:
         return MemberList()
     for star in scope.bindings.get("*", ()):
         if star.imported and namespaces.imported(module, star.imported.target.module) is None:
@@ -153,4 +211,5 @@ def _of_module(namespaces: Namespaces, module: Owner) -> MemberList:
         public = (name for name in defined if not name.startswith("_"))
         return MemberList(standard_submodules(module.module).union(public))
     submodules = importable_names(file.parent) if file.stem == "__init__" else set()
-    return MemberList(frozenset({*scope.bindings, *submodules} - {"*"}))
+    lazy = QUOTED_NAME.findall(parsed.text) if hooks else ()
+    return MemberList(frozenset({*scope.bindings, *submodules, *lazy} - {"*"}))

@@ -29,7 +29,7 @@ _CACHED_OWNERS = 2**10
 # Following all that a larger module imports would read much of its library.
 _MOST_DESCRIBED_IN_A_MODULE = 128
 _MOST_ALIASES = 4
-_QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
+QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
 _DOTTED = re.compile(r"[\w.]+")
 
 
@@ -93,7 +93,10 @@ class Namespaces:
         if (dotted := _DOTTED.match(code)) is None:
             return None
         module = cls.location.at(START)
-        above = self._trails.dotted(module, dotted[0], cls.location.line)
+        outer = "." in cls.name and self.named(module, cls.name.rpartition(".")[0])
+        scopes = (outer.location, module) if outer else (module,)
+        meanings = (self._trails.dotted(one, dotted[0], cls.location.line) for one in scopes)
+        above = next(filter(None, meanings), None)
         # A stub may name a base that it defines further down.
         found = self.at(above) if above else self.named(module, dotted[0])
         return found or self.standard("builtins", dotted[0])
@@ -216,7 +219,7 @@ class Namespaces:
         visited.add(module)
         text = self._parse(module).text
         # `__all__` is often put together from several lists.
-        listed = set(_QUOTED_NAME.findall(text)) if "__all__" in text else set()
+        listed = set(QUOTED_NAME.findall(text)) if "__all__" in text else set()
         for name, bindings in namespace.scope.bindings.items():
             if name == "*":
                 for star in filter(None, (binding.imported for binding in bindings)):
