@@ -101,10 +101,7 @@ class _Dot:
         owners = self._owners(type_name, value.origins)
         if not owners:
             return MemberList(unseen_package=self._unseen_package())
-        names = self._probed()
-        # An object that is asked for a member may be of another class than its type says.
-        if names and type_name != "module":
-            return MemberList()
+        names: set[str] = set()
         for owner in owners:
             if not sees_below and self._is_unfinished(owner):
                 return MemberList()
@@ -113,9 +110,15 @@ class _Dot:
                 return found
             names |= found.names
         listed = value.members(member)
-        if not listed or len(listed) >= LONGEST_MEMBER_LIST - 1:
+        is_cut = len(listed) >= LONGEST_MEMBER_LIST - 1
+        if not listed or (is_cut and any(map(self._has_borrowed_names, owners))):
             return MemberList()
         names.update(listed, [CURSOR], self._imported_below(), names_set_in(self._parsed.text))
+        # An object that is asked for what its class lacks is expected to be of another class.
+        probed = self._probed()
+        if not (probed <= names or self._is_own or type_name == "module"):
+            return MemberList()
+        names |= probed
         used = used_on(self._parsed, self._node, sees_below=True)
         # A class that uses what it lacks relies on its subclasses.
         if self._is_own and self._code != "super()" and not used <= names:
@@ -183,6 +186,9 @@ class _Dot:
         if not is_informative(type_name) or is_function or alternatives & _OPEN_TYPES:
             return []
         if type_name == "module":
+            # Of a value that may be any module, the origin is the class `ModuleType`.
+            if any(origin.module == "types" and origin.line > 1 for origin in origins):
+                return []
             # ty gives the range of a module's whole text.
             origins = [origin.at(START) for origin in origins]
         classes = {one.partition("[")[0] for one in alternatives}
@@ -217,6 +223,11 @@ class _Dot:
         target = None if origin.is_module else self._index.target(origin)
         name = target.definition.name_in_module if target else ""
         return self._namespaces.standard(origin.module, name) if name or origin.is_module else None
+
+    def _has_borrowed_names(self, owner: Owner) -> bool:
+        """Return whether only the analyzer knows some members, since they are not in the owner's code."""
+        scope = self._namespaces.scope(owner)
+        return bool(owner.name) or owner.is_standard or scope is None or "*" in scope.bindings
 
     def _is_unfinished(self, owner: Owner) -> bool:
         """Return whether the text after the cursor may give a class or module more members."""

@@ -108,6 +108,13 @@ class NameTrails:
         """Return what a name like `a.b.c` means on a line of a module or class, or at its end."""
         first, *members = dotted_name.split(".")
         location = self._bound(owner, first, set(), above=line)
+        namespace = None if location else self._namespace_of(owner)
+        binding = namespace and namespace.binding(first, line)
+        package = binding.imported.target if binding and binding.imported else None
+        # A namespace package has no file, so the trail begins at the first module below it.
+        while package and owner.file and members and not location:
+            package = ImportTarget(_whole_name(package), members.pop(0))
+            location = self.imported(owner.file, package)
         for name in members:
             location = self.member(location, name) if location else None
         return location
@@ -162,7 +169,19 @@ class NameTrails:
         self, file: Path, what: ImportTarget, visited: _Visited
     ) -> DefinitionLocation | None:
         module = self.module(file, what.module)
-        return self._member(module, what.name, visited) if module and what.name else module
+        if not what.name:
+            return module
+        # A namespace package has no file, and no names but its submodules.
+        return (
+            self._member(module, what.name, visited)
+            if module
+            else self.module(file, _whole_name(what))
+        )
 
     def _read_location(self, file: Path | None) -> DefinitionLocation | None:
         return DefinitionLocation.of_module(file, self._layout.module_name(file)) if file else None
+
+
+def _whole_name(what: ImportTarget) -> str:
+    has_dot = what.module.endswith(".") or not what.name
+    return f"{what.module}{'' if has_dot else '.'}{what.name or ''}"
