@@ -1,7 +1,8 @@
 """How much a warm `Completer` adds to its model's time, when someone types in one of PyTorch's files.
 
-Each request is as from `serve`: the rest of a line after a dot, under the constraint, with the text below
-that line as the suffix. A file's first request is not counted, since the analyzer reads its imports then.
+Random lines are typed anew, with a request after each word and each dot. A request is as from `serve`: the
+rest of the line, under the constraint, with the text below that line as the suffix. A file's first request
+is not counted, since its imports are read then. The model has one thread, so the analyzer does not slow it.
 """
 
 import argparse
@@ -10,41 +11,59 @@ import re
 import time
 
 import numpy as np
+import torch
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.options import Options
 from pytorch_semantic_dataset.sources.tree import open_source
 
 NEW_TOKENS = 16
-PLACES_IN_A_FILE = 6
+LINES_IN_A_FILE = 2
+PROMPTS = {"The file alone": None, "A template with a context": "plain"}
 
 
 def requests_in(source, count):
-    """Yield a path and the texts around some dots in it. Files are drawn by their size."""
+    """Yield a path, and the texts around each cursor on some of its lines. Files are drawn by their size."""
     tree, draw = open_source(source), random.Random(0)
+    files = [file for file in tree.files if file.path.endswith(".py")]
     while count:
-        (file,) = draw.choices(tree.files, [file.size_bytes for file in tree.files])
-        text = tree.layout.read(file.path)
-        dots = [found.end() for found in re.finditer(r"[\w)\]]\.(?=[A-Za-z_])", text)]
-        if len(dots) > PLACES_IN_A_FILE:
+        (file,) = draw.choices(files, [file.size_bytes for file in files])
+        lines = tree.layout.read(file.path).split("\n")
+        with_dots = [row for row, line in enumerate(lines) if re.search(r"\w\.[A-Za-z_]", line)]
+        if len(with_dots) > LINES_IN_A_FILE:
             count -= 1
-            chosen = draw.sample(dots, 1 + PLACES_IN_A_FILE)
-            yield file.path, [(text[:at], "\n" + text[at:].partition("\n")[2]) for at in chosen]
+            yield (
+                file.path,
+                [typed(lines, row) for row in draw.sample(with_dots, 1 + LINES_IN_A_FILE)],
+            )
+
+
+def typed(lines, row):
+    """Return the texts around each cursor on a line. That is left changed, as typing would leave it."""
+    above, below = "\n".join([*lines[:row], ""]), "\n".join(["", *lines[row + 1 :]])
+    line, lines[row] = lines[row], lines[row] + " "
+    return [(above + line[: found.end()], below) for found in re.finditer(r"\w+|\.", line)]
 
 
 def milliseconds(completer, requests):
-    """Yield the model's time for each request, and all the other time."""
+    """Yield for each request whether it is the first on its line, the model's time, and all other time."""
     marks = []
     completer._model.register_forward_pre_hook(lambda *_: marks.append(-time.perf_counter()))
     completer._model.register_forward_hook(lambda *_: marks.append(time.perf_counter()))
-    for path, places in requests:
-        for number, (before, after) in enumerate(places):
-            marks.clear()
-            start = time.perf_counter()
-            completer.set_unsaved(path, before + after)
-            completer.complete(path, before, NEW_TOKENS, constrain=True, suffix=after, stop="\n")
-            if number:
-                yield 1000 * sum(marks), 1000 * (time.perf_counter() - start - sum(marks))
+
+    def ask(path, before, after):
+        completer.set_unsaved(path, before + after)
+        completer.complete(path, before, NEW_TOKENS, constrain=True, suffix=after, stop="\n")
+
+    for path, (opening, *lines) in requests:
+        ask(path, *next(one for one in opening if one[0].endswith(".")))
+        for line in lines:
+            for number, texts in enumerate(line):
+                marks.clear()
+                start = time.perf_counter()
+                ask(path, *texts)
+                added = time.perf_counter() - start - sum(marks)
+                yield number == 0, 1000 * sum(marks), 1000 * added
         completer.set_unsaved(path, None)
 
 
@@ -54,14 +73,21 @@ def main():
     parser.add_argument("--source", default=Options().source)
     parser.add_argument("--files", type=int, default=25)
     arguments = parser.parse_args()
+    torch.set_num_threads(1)
     requests = list(requests_in(arguments.source, arguments.files))
-    print("| Prompt | The model, median ms | Added, median ms | At the 95th percentile | Ratio |")
-    for label, template in {"The file alone": None, "A template with a context": "plain"}.items():
+    print(
+        "| Prompt | Requests | The model, median ms | Added, median ms | At the 95th percentile | Ratio |"
+    )
+    for label, template in PROMPTS.items():
         with psd.Completer(arguments.model, arguments.source, template=template) as completer:
-            model, added = np.array(list(milliseconds(completer, requests))).T
-        median, slow = np.percentile(added, [50, 95])
-        ratio = 1 + added.sum() / model.sum()
-        print(f"| {label} | {np.median(model):.0f} | {median:.0f} | {slow:.0f} | {ratio:.2f} |")
+            found = np.array(list(milliseconds(completer, requests)))
+        for rows, which in ((found, "all"), (found[found[:, 0] == 1], "first on a line")):
+            _, model, added = rows.T
+            median, slow = np.percentile(added, [50, 95])
+            print(
+                f"| {label} | {len(rows)}, {which} | {np.median(model):.0f} | {median:.0f} | {slow:.0f} "
+                f"| {1 + added.sum() / model.sum():.2f} |"
+            )
 
 
 if __name__ == "__main__":

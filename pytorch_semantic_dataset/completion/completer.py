@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from functools import partial
 from threading import Event
 from typing import Any, Self
@@ -26,7 +26,7 @@ from ..rows.tokens import Tokenizer
 from ..tasks.config import context_share
 from ..tasks.prompts import Gap, repository_name
 from ..tasks.templates import TEMPLATES, read_template
-from .constraint import MemberConstraint, Vocabulary
+from .constraint import MemberConstraint, OffersAhead, Vocabulary
 from .decoding import HEALING_TOKENS, Decoder
 from .live import LiveAnalysis
 from .live_context import LiveContext
@@ -208,12 +208,17 @@ class Completer:
             ) from error
         relative, after = self._begin_request(path), suffix and _as_analysed(suffix)
         gap = Gap(_as_analysed(text), after or "")
-        prompt = self._prompt(relative, gap, max_new_tokens + HEALING_TOKENS)
-        offers = partial(self._offers, relative, after) if constrain else None
         if self._is_borrowed and isinstance(self._decoder, Decoder):
             # Its owner may have trained it since the last call.
             self._decoder.forget()
-        with in_eval_mode(self._model) if self._is_borrowed else nullcontext():
+        with ExitStack() as stack:
+            offers = None
+            if constrain:
+                offers = OffersAhead(partial(self._offers, relative, after), gap.before)
+                stack.callback(offers.close)
+            prompt = self._prompt(relative, gap, max_new_tokens + HEALING_TOKENS)
+            if self._is_borrowed:
+                stack.enter_context(in_eval_mode(self._model))
             return self._decoder.write(prompt, max_new_tokens, offers, pattern, cancelled)
 
     def constraint(
@@ -276,12 +281,11 @@ class Completer:
             raise OptionError("This completer is closed. Make another.")
         relative = self._workspace.relative(path)
         self._workspace.prepare_for(relative)
-        if self._live.layout != self._workspace.layout:
+        # After a failure, the contexts lack the imports that could not be followed.
+        if self._live.layout != self._workspace.layout or self._live.has_failed:
             self._live.move_to(self._workspace.layout)
-            self._contexts = None
-        if self._live.has_failed:
-            # Its contexts lack the imports that could not be followed.
-            self._contexts = None
+            if self._contexts:
+                self._contexts.reload(self._workspace.paths)
         self._live.recover()
         return relative
 

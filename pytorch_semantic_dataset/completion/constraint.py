@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property, partial
 
 import torch
 from torch import Tensor
@@ -38,17 +39,29 @@ def offered_rests(text: str, offers: Offers) -> list[str]:
     return [name.removeprefix(typed) for name in names if name.startswith(typed)]
 
 
-def offers_like_prefix(offers: Offers | None, prefix: str) -> Offers:
-    """Return the offers that begin with what the user has typed after a dot.
+class OffersAhead:
+    """The offers of one completion, which the analyzer works out while the model runs. Close it when done.
 
-    If no member begins like that, nothing is offered, and so what the user has typed stands.
+    Only those that begin with what the user has typed after a dot are given. If no member begins like
+    that, nothing is offered, and so what the user has typed stands.
     """
 
-    def fitting(text_to_dot: str) -> list[str]:
-        typed = prefix[len(text_to_dot) :]
-        return [name for name in offers(text_to_dot) if name.startswith(typed)] if offers else []
+    def __init__(self, offers: Offers, prefix: str) -> None:
+        self._prefix, self._thread = prefix, ThreadPoolExecutor(1)
+        self._asked = cache(partial(self._thread.submit, offers))
+        self.expect(prefix)
 
-    return fitting
+    def __call__(self, text_to_dot: str) -> list[str]:
+        typed = self._prefix[len(text_to_dot) :]
+        return [name for name in self._asked(text_to_dot).result() if name.startswith(typed)]
+
+    def expect(self, text: str) -> None:
+        """Begin to ask about the member that a text ends in, if it does."""
+        if match := open_member(text):
+            self._asked(text[: match.start(1)])
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
 
 class _Spellings:

@@ -16,11 +16,10 @@ from transformers import DynamicLayer
 
 from .constraint import (
     PARTIAL_CHARACTER,
-    Offers,
+    OffersAhead,
     Vocabulary,
     constrained,
     offered_rests,
-    offers_like_prefix,
 )
 from .live_stream import LiveStream
 from .prompting import Prompt
@@ -75,7 +74,7 @@ class Decoder:
         self,
         prompt: Prompt,
         max_new_tokens: int,
-        offers: Offers | None = None,
+        offers: OffersAhead | None = None,
         stop: re.Pattern[str] | None = None,
         cancelled: Event | None = None,
     ) -> str:
@@ -89,20 +88,21 @@ class Decoder:
             cancelled: Once this is set, no further token is written.
         """
         growing, written = _GrowingText(prompt, self._vocabulary), 0
-        own_offers = offers_like_prefix(offers, prompt.prefix)
         for _ in range(max_new_tokens + HEALING_TOKENS):
             if cancelled and cancelled.is_set():
                 break
-            # The pointer has learnt to lift its few names above all that may not exist. Among names that
-            # all exist, that would only hold back the others.
-            stream = self._stream
-            if stream and offered_rests(prompt.prefix + growing.completion, own_offers):
-                stream = None
+            stream, text = self._stream, prompt.prefix + growing.completion
+            if offers:
+                offers.expect(text)
+                # The pointer has learnt to lift its few names above all that may not exist. Among names
+                # that all exist, that would only hold back the others.
+                if stream and offered_rests(text, offers):
+                    stream = None
             scores = self._next_scores(prompt.path, growing, stream)
             if not growing.text.startswith(prompt.prefix):
                 scores = self._healing(scores, growing, prompt.prefix)
             if offers:
-                scores = constrained(scores, growing.text, self._vocabulary, own_offers)
+                scores = constrained(scores, growing.text, self._vocabulary, offers)
             token = int(scores.argmax())
             if scores[token].isinf() or token in self._end_ids:
                 break

@@ -86,7 +86,11 @@ class LiveAnalysis:
         try:
             return pool.run(task, self.layout, Options.deadline)
         except (WorkerLostError, SemanticDatasetError) as error:
-            self.has_failed = True
-            reason = str(error).rstrip(".")
-            logger.warning("The analysis of %s failed: %s. Going on without it.", task.path, reason)
+            # The offers are asked for in another thread, which may have said so already.
+            had_failed, self.has_failed = self.has_failed, True
+            if not had_failed:
+                reason = str(error).rstrip(".")
+                logger.warning(
+                    "The analysis of %s failed: %s. Going on without it.", task.path, reason
+                )
             return None

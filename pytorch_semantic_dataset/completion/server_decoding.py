@@ -16,7 +16,7 @@ from ..credentials import without_credentials
 from ..model_server import ModelServer, RefusedError
 from ..progress import logger
 from ..rows.tokens import Tokenizer
-from .constraint import Offers, offers_like_prefix, open_member
+from .constraint import Offers, offered_rests, open_member
 from .prompting import Prompt, healed_length
 
 _MEMBER = re.compile(r"\.(\w*)")
@@ -68,12 +68,12 @@ class ServerDecoder:
                 "samples. If none fits, the completion ends at the dot.",
                 without_credentials(self._server.url),
             )
-        writing = _Writing(prompt, offers_like_prefix(offers, prompt.prefix), stop)
-        shown = len(prompt.text)
+        writing = _Writing(prompt, offers or (lambda _: []), stop)
+        shown, is_first = len(prompt.text), True
         while True:
             left = max_new_tokens - len(self._tokenizer.encode(writing.completion))
             settled = writing.text
-            for request in self._requests(writing, shown):
+            for request in self._requests(writing, shown, is_first=is_first):
                 if cancelled and cancelled.is_set():
                     return writing.completion
                 with closing(self._pieces(writing, request, max(left, 1), cancelled)) as texts:
@@ -83,15 +83,19 @@ class ServerDecoder:
                     break
             else:
                 return writing.completion
+            is_first = False
             own = prompt.shown + writing.text[len(prompt.text) :]
             shown = max(len(prompt.text), len(writing.text) - healed_length(self._tokenizer, own))
 
-    def _requests(self, writing: "_Writing", shown: int) -> Iterator[_Request]:
+    def _requests(self, writing: "_Writing", shown: int, *, is_first: bool) -> Iterator[_Request]:
         """Yield the ways to go on from the text so far, the best first."""
-        lead, rests = writing.text[shown:], writing.rests_of_the_name()
+        lead = writing.text[shown:]
         if self._grammar_field:
-            needs_one = lead or rests
-            yield _Request(shown, self._under(_grammar(lead, rests)) if needs_one else {})
+            # Most names are right by themselves, and so the server need not wait for the analyzer.
+            if is_first:
+                yield _Request(shown, self._under(_grammar(lead, [])) if lead else {})
+            if rests := offered_rests(writing.text, writing.offers):
+                yield _Request(shown, self._under(_grammar(lead, rests)))
             return
         if lead:
             yield _Request(shown, {})
@@ -151,17 +155,11 @@ class _Writing:
 
     def __init__(self, prompt: Prompt, offers: Offers, stop: re.Pattern[str] | None) -> None:
         self.prompt, self.text, self.result, self.is_cut_short = prompt, prompt.prefix, "", False
-        self._offers, self._stop = offers, stop
+        self.offers, self._stop = offers, stop
 
     @property
     def completion(self) -> str:
         return self.text[len(self.prompt.prefix) :]
-
-    def rests_of_the_name(self) -> list[str]:
-        """Return what may follow the text, if it ends in a member whose names are known."""
-        if (match := open_member(self.text)) is None:
-            return []
-        return [name.removeprefix(match[1]) for name in self._offers(self.text[: match.start(1)])]
 
     def take(self, texts: Iterator[str | None]) -> bool:
         """Read one answer, and return whether it is the result. If not, keep what is right of it."""
@@ -186,7 +184,7 @@ class _Writing:
         return False
 
     def _is_offered(self, text: str, member: re.Match[str], *, is_whole: bool) -> bool:
-        names, name = self._offers(text[: member.start(1)]), member[1]
+        names, name = self.offers(text[: member.start(1)]), member[1]
         return not names or (name in names if is_whole else any(n.startswith(name) for n in names))
 
 

@@ -287,10 +287,10 @@ def test_completion_goes_on_without_a_dead_analyzer_and_then_restarts_it(
     request = ("shop/main.py", f"{LAMP}lamp.f")
     others = set(psutil.Process().children())
     with psd.Completer(with_stream, project, context_tokens=64) as completer:
-        completer.complete("shop/lazy.py", "known.", 1)
-        # The worker is the one that runs a language server.
-        (worker,) = [one for one in set(psutil.Process().children()) - others if one.children()]
-        worker.kill()
+        completer.complete("shop/lazy.py", "known.", 1, constrain=True)
+        # The workers of the stream and of the offers are those that run a language server.
+        for worker in [one for one in set(psutil.Process().children()) - others if one.children()]:
+            worker.kill()
         alone = completer.complete(*request, 8, constrain=True)
         assert alone and not alone.startswith("licker_twice")
         assert caplog.text.count("Going on without it") == 1

@@ -11,6 +11,8 @@ So the way from a name to its declarations is followed here, and the analyzer is
    decides what a row may see.
 3. `precedents.py` finds lines that go on from code like that before a cursor.
 4. `relevance.py` puts all this in order, and `outline.py` writes as much as fits.
+
+For an editor, `edits.py` reads only the statement that has changed.
 """
 
 from .analysed import ANALYSED_COLUMNS

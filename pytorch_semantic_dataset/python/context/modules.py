@@ -15,7 +15,7 @@ from .analysed import Analysed, CallSite, TypeName
 from .entities import Entity, Lead, Leads, read_entities
 from .expressions import Call, read_expression
 from .libraries import Libraries, foreign_entity
-from .source import StoredSource
+from .source import StoredFile, StoredSource
 
 _DEFINED_NAME = re.compile(r"(?:async def|def|class) (\w+)")
 
@@ -88,15 +88,23 @@ class Modules:
     def leads(self, path: str) -> Leads:
         """Return where the imports of a stored file lead."""
         if path not in self._leads:
-            rows = self._source.files[path].tables["imports"].select(Lead._fields).to_pylist()
-            self._leads[path] = {(row["name"], row["imported"]): Lead(**row) for row in rows}
+            self._leads[path] = leads_of(self._source.files[path])
         return self._leads[path]
 
     def forget(self, path: str) -> None:
         """Drop what has been read from a file, because it has changed."""
         self._scopes.pop(path, None)
         self._leads.pop(path, None)
-        self._targets.clear()
+        self.forget_targets(path)
+
+    def forget_targets(self, path: str) -> None:
+        """Drop the bindings in a file that imports have led to."""
+        stem = module_stem(path)
+        self._targets = {
+            lead: target
+            for lead, target in self._targets.items()
+            if not (lead.defined_in and module_stem(lead.defined_in) == stem)
+        }
 
     def target(self, lead: Lead) -> Entity | None:
         """Return the class, function or variable that an import leads to, if there is one to show."""
@@ -144,6 +152,11 @@ class Modules:
                 site = Site(module.innermost(position), position)
                 calls[position] = PlacedCall(call, site, parsed.end_position(node))
         return calls
+
+
+def leads_of(file: StoredFile) -> Leads:
+    rows = file.tables["imports"].select(Lead._fields).to_pylist()
+    return {(row["name"], row["imported"]): Lead(**row) for row in rows}
 
 
 def _defined_in(module: Scope[Entity], lead: Lead) -> Entity | None:

@@ -92,6 +92,14 @@ class Precedents:
         ranked = sorted(best, key=lambda rest: -best[rest][0] - 0.02 * min(counts[rest], 5))
         return [best[rest][1] for rest in ranked]
 
+    def add(self, file: StoredFile) -> None:
+        """Search a file's new text too. That a file has lost a word costs only a search in vain."""
+        for word in set(_WORD.findall(file.text)):
+            paths = self._paths_with[_top_folder(file.path), word]
+            index = bisect_left(paths, file.path)
+            if file.path not in paths[index : index + 1]:
+                paths.insert(index, file.path)
+
     def _with_anchor(
         self, file: StoredFile, before: str, own_end: int, guarded_files: Container[str]
     ) -> Iterator[_Place]:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -32,33 +32,35 @@ Rank = Callable[[str], tuple[bool, int]]
 class MemberUsage:
     """Counts the files that have each name after a dot, which decides the members that get room."""
 
-    def __init__(self, files: Iterable[StoredFile]) -> None:
+    def __init__(self, files: Mapping[str, StoredFile]) -> None:
         self._files = files
-        self._latest: tuple[str, dict[str, int]] = ("", {})
 
     def rank_at(self, file: StoredFile, cursor: int) -> Rank:
         """Rank the names that a file has used before a character first, and then by the other files."""
-        if self._latest[0] != file.path:
-            uses = reversed(list(_MEMBER.finditer(file.text)))
-            self._latest = file.path, {use[1]: use.end() for use in uses}
-        first_ends, counts = self._latest[1], self._counts
+        counted, counts = self._files[file.path].text, self._counts
 
         def rank(name: str) -> tuple[bool, int]:
-            end = first_ends.get(name)
-            in_other_files = counts.get(name, 0) - (end is not None)
+            end = _first_ends(file.text).get(name)
+            in_other_files = counts.get(name, 0) - (name in _first_ends(counted))
             return end is None or end >= cursor, -in_other_files
 
         return rank
 
     def replace(self, old: StoredFile | None, new: StoredFile) -> None:
         """Count a file in place of its earlier text. Call this before the files are changed."""
-        self._counts.subtract(set(_MEMBER.findall(old.text if old else "")))
-        self._counts.update(set(_MEMBER.findall(new.text)))
-        self._latest = ("", {})
+        self._counts.subtract(_first_ends(old.text if old else "").keys())
+        self._counts.update(_first_ends(new.text).keys())
 
     @cached_property
     def _counts(self) -> Counter[str]:
-        return Counter(name for file in self._files for name in set(_MEMBER.findall(file.text)))
+        texts = (file.text for file in self._files.values())
+        return Counter(name for text in texts for name in set(_MEMBER.findall(text)))
+
+
+@lru_cache(maxsize=2)
+def _first_ends(text: str) -> dict[str, int]:
+    """Return where each name first ends after a dot."""
+    return {use[1]: use.end() for use in reversed(list(_MEMBER.finditer(text)))}
 
 
 class Cursor(NamedTuple):

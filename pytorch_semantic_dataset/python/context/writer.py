@@ -13,10 +13,11 @@ from ..syntax.parser import captures
 from ..syntax.scopes import END, Scope
 from ..syntax.tree import Position, undecorated
 from .analysed import CallSite
+from .edits import Edit, applied
 from .entities import Entity, own_attributes, read_entities
 from .expressions import Expression, Name, read_expression
 from .lookup import Lookup
-from .modules import Modules, Site
+from .modules import Modules, Site, leads_of
 from .outline import ContextFile, ContextText
 from .precedents import Precedent, Precedents
 from .relevance import Cursor, MemberUsage, PlacedExpression, add_for_cursor, add_for_definition
@@ -53,7 +54,7 @@ class ContextWriter:
         self, source: StoredSource, budget: int, count_tokens: Callable[[str], int]
     ) -> None:
         self._source, self._budget, self._count_tokens = source, budget, count_tokens
-        self._usage = MemberUsage(source.files.values())
+        self._usage = MemberUsage(source.files)
         self._modules = Modules(source)
         self._precedents = Precedents(source)
 
@@ -64,9 +65,18 @@ class ContextWriter:
 
         The file's text from the cursor to `hidden_until` has no say in them.
         """
+        offset = parsed.line_starts[position[0] - 1] + position[1]
+        scope = self._modules.file_scope(file.path)
+        return self._at(
+            file, offset, parsed, Site(scope.innermost(position), position), hidden_until
+        )
+
+    def _at(
+        self, file: StoredFile, offset: int, parsed: ParsedFile, site: Site, hidden_until: Position
+    ) -> tuple[list[ContextFile], list[str]]:
+        """`offset` is the cursor's in the file, of which `parsed` may hold only the cursor's statement."""
+        scope, position = site.scope, site.position
         line, column = position
-        offset = parsed.line_starts[line - 1] + column
-        scope = self._modules.file_scope(file.path).innermost(position)
         # That the cursor is in a comprehension's element shows only after it.
         while position < scope.element[1] and scope.outer:
             scope = scope.outer
@@ -90,7 +100,7 @@ class ContextWriter:
             site=Site(scope, position),
             receiver=_receiver(parsed, line, column - len(typed)),
             typed=typed,
-            callee=_callee(parsed, offset),
+            callee=_callee(parsed, parsed.line_starts[line - 1] + column),
             # They are read from the text, since the syntax that they are part of depends on what follows.
             others=map(Name, dict.fromkeys(reversed(_PLAIN_NAME.findall(before)))),
             rank=self._usage.rank_at(file, offset),
@@ -106,6 +116,17 @@ class ContextWriter:
     ) -> list[ContextFile]:
         """Return the context of a hole. The code whose meaning rests on the hole has no say in it."""
         return self.at_cursor(file, parsed, start, max(end, _end_of_reach(parsed, start)))[0]
+
+    def at_edit(self, file: StoredFile, edit: Edit, cursor: Position) -> list[ContextFile]:
+        """Return the context of a cursor in a file that differs from the source's by one statement."""
+        try:
+            with applied(edit, self._modules.file_scope(file.path), leads_of(file)) as around:
+                self._modules.forget_targets(file.path)
+                site = Site(around.innermost(cursor), cursor)
+                hidden_until = _end_of_reach(edit.parsed, cursor)
+                return self._at(file, edit.offset, edit.parsed, site, hidden_until)[0]
+        finally:
+            self._modules.forget_targets(file.path)
 
     def for_definition(
         self, file: StoredFile, statement: Node, code: str, *, hides_declarations: bool
@@ -152,11 +173,16 @@ class ContextWriter:
         """Take this for the file at its path from now on, as an editor does with an unsaved text."""
         old = self._source.files.get(file.path)
         self._usage.replace(old, file)
+        self._precedents.add(file)
         self._source.files[file.path] = file
         self._source.parsed.cache_clear()
         if old is None:
-            self._modules = Modules(self._source)
+            self.forget()
         self._modules.forget(file.path)
+
+    def forget(self) -> None:
+        """Drop all that has been read of the files' scopes, as one must if imports may lead elsewhere."""
+        self._modules = Modules(self._source)
 
     def _calls_of(self, member: Entity, sight: Sight) -> Iterator[CallSite]:
         sites = self._modules.analysed.call_sites(member.scope.path, member.line)
