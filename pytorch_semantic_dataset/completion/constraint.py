@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -48,7 +48,7 @@ class OffersAhead:
 
     def __init__(self, offers: Offers, prefix: str) -> None:
         self._prefix, self._thread = prefix, ThreadPoolExecutor(1)
-        self._asked = cache(partial(self._thread.submit, offers))
+        self._asked = cache(lambda text_to_dot: self._thread.submit(offers, text_to_dot))
         self.expect(prefix)
 
     def __call__(self, text_to_dot: str) -> list[str]:
