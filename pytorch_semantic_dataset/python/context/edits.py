@@ -42,28 +42,24 @@ def edit_of(earlier: ParsedFile, before: str, after: str) -> Edit | None:
     """Return the statement around a cursor, if nothing else differs from an earlier text."""
     line = before.count("\n") + 1
     statement, following = _statement_at(earlier, line)
-    if statement is None or statement.is_error:
+    if statement is None or statement.is_error or not _begins_line(earlier, statement):
         return None
-    start, end = (
-        earlier.position(statement),
-        (earlier.position(following)[0], 0) if following else END,
-    )
+    start = earlier.position(statement)
+    end = (earlier.position(following)[0], 0) if following else END
     head, first, past = "\n" * (start[0] - 1), statement, following
-    # A table may have thousands of items, of which the others bind nothing.
+    # A table may have thousands of items. Those beside the cursor's bind nothing, and are left out.
     items = _items_of(statement)
     begun = sum(one.start_point.row < line for one in items)
-    if 1 < begun < len(items) and all(
-        _begins_line(earlier, one) for one in items[begun - 1 : begun + 1]
-    ):
-        first, past = items[begun - 1], items[begun]
+    pair = items[begun - 1 : begun + 1]
+    if 1 < begun < len(items) and all(_begins_line(earlier, one) for one in pair):
+        first, past = pair
         head += earlier.text[earlier.line_starts[start[0] - 1] : earlier.span(items[0])[0]]
         head = head.rstrip(" \t") + "\n" * (first.start_point.row - items[0].start_point.row)
+
     above = earlier.text[: earlier.line_starts[first.start_point.row]]
     below = earlier.text[earlier.line_starts[past.start_point.row] - 1 :].rstrip() if past else ""
     after = after.rstrip()
-    if not (
-        _begins_line(earlier, statement) and before.startswith(above) and after.endswith(below)
-    ):
+    if not (before.startswith(above) and after.endswith(below)):
         return None
     parsed, name = finished(head + before[len(above) :], after[: len(after) - len(below)])
     own = parts_of(parsed.root)
@@ -89,10 +85,9 @@ def applied(edit: Edit, module: Scope[Entity], leads: Leads) -> Iterator[Scope[E
 
     def joined(old: _Named, new: _Named) -> _Named:
         kept = [one for own in old.values() for one in own if is_outside(one.position)]
+        added = [one for own in new.values() for one in own]
         named: _Named = {}
-        for one in sorted(
-            kept + [one for own in new.values() for one in own], key=attrgetter("position")
-        ):
+        for one in sorted(kept + added, key=attrgetter("position")):
             named.setdefault(one.name, []).append(one)
         return named
 
