@@ -44,7 +44,13 @@ def compare(base, url, source, places):
             are_equal.append(re.match(r"\w*", line)[0] == name)
         for place, (before, after) in zip(places, texts, strict=True):
             prompt = remote._prompt(place.path, Gap(before, after), NEW_TOKENS).shown
-            body = {"prompt": prompt, "max_tokens": NEW_TOKENS + 1, "temperature": 0, "stop": "\n"}
+            # llama.cpp ignores a `stop` that is no list.
+            body = {
+                "prompt": prompt,
+                "max_tokens": NEW_TOKENS + 1,
+                "temperature": 0,
+                "stop": ["\n"],
+            }
             start = time.perf_counter()
             client.post(f"{url}/v1/completions", json=body, timeout=None).raise_for_status()
             alone.append(time.perf_counter() - start)
