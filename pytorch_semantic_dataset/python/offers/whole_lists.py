@@ -145,16 +145,16 @@ def _gives_only_quoted_names(file: ParsedFile, hook: Binding) -> bool:
 
     So it may only compare its argument with strings and tables, until it has raised an AttributeError.
     """
-    name = file.node_at(*hook.position)
-    if hook.kind != "function" or name is None or name.parent is None:
+    if hook.kind != "function":
         return False
-    argument = "".join(re.findall(r"\w+", file.field(name.parent, "parameters") or "")[:1])
+    definition = file.scopes.syntax(hook).binder
+    argument = "".join(re.findall(r"\w+", file.field(definition, "parameters") or "")[:1])
     table = "|".join(["(?!)", *_TABLE.findall(file.text)])
     comparison = re.compile(
         rf"""\b{argument} (?:[=!]= |(?:not )?in [\[({{]\s*)["']|\b{argument} (?:not )?in (?:{table})\b"""
         rf"|\b(?:{table})(?:\.get\(|\[){argument}\b"
     )
-    for statement in name.parent.children[-1].named_children:
+    for statement in definition.children[-1].named_children:
         if statement.type == "raise_statement":
             return True
         code = file.source(statement)
