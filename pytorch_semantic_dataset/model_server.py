@@ -88,8 +88,10 @@ class ModelServer:
         with self._response("POST", path, self._named(body) | {"stream": True}) as response:
             sent = None
             for sent in httpx2.EventSource(response):
-                if sent.data != "[DONE]":
-                    yield _decoded(sent.data, event)
+                # This drops the connection. llama.cpp would close it under the next request.
+                if sent.data == "[DONE]":
+                    return
+                yield _decoded(sent.data, event)
             if sent is None:
                 raise msgspec.DecodeError("It is empty.")
 

@@ -13,6 +13,8 @@ from ..tasks.templates import TEMPLATES, Template
 NO_CODE_BEFORE = "There is no code before this position for the model to continue."
 # The tokens at a text's end are those of this many of its last characters.
 _TAIL = 256
+# No code has longer tokens on average.
+_MOST_CHARACTERS_PER_TOKEN = 16
 
 
 class Prompt(NamedTuple):
@@ -71,10 +73,13 @@ class Window:
         self, path: str, gap: Gap, files: Sequence[ContextFile] | None, length: int
     ) -> Prompt:
         """Return any context, and as much of the text's end as fits into `length` tokens."""
-        tokens = self._tokenizer.encode(gap.before)
+        # Only the end of a long text is tokenized. Where that begins moves seldom, for the cache's sake.
+        step = length * _MOST_CHARACTERS_PER_TOKEN
+        skipped = max(0, len(gap.before) // step - 1) * step
+        tokens = self._tokenizer.encode(end := gap.before[skipped:])
         if not len(tokens):
             raise OptionError(NO_CODE_BEFORE)
-        cursors = _kept(tokens, gap.before)
+        cursors = _kept(tokens, end)
         context = "" if files is None else f"{context_text(files)}# {path}\n"
         head = self._start_ids + self._tokenizer.encode(context).ids.tolist()
         if (room := length - len(head)) < 1:
@@ -88,8 +93,8 @@ class Window:
         return Prompt(
             path=path,
             ids=head + tokens.ids[start : len(cursors)].tolist(),
-            cursors=[0] * len(head) + list(cursors[start:]),
-            text=gap.before[: cursors[-1]],
+            cursors=[0] * len(head) + [at and skipped + at for at in cursors[start:]],
+            text=gap.before[: skipped + cursors[-1]],
             prefix=gap.before,
         )
 

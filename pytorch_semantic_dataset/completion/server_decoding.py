@@ -111,7 +111,11 @@ class ServerDecoder:
         text = settled[: request.shown]
         asked = prompt.shown + text[len(prompt.text) :]
         most = tokens + _HEALING_TOKENS * (text != settled)
-        with closing(self._stream(asked, most, request.settings)) as pieces:
+        settings = request.settings
+        # A server works on for some tokens after it is hung up on, which would delay the next request.
+        if writing.is_one_line and "\n" not in settled[request.shown :]:
+            settings = settings | {"stop": [self._end, "\n"]}
+        with closing(self._stream(asked, most, settings)) as pieces:
             for piece in pieces:
                 text += piece
                 if not (text.startswith(settled) or settled.startswith(text)):
@@ -156,6 +160,7 @@ class _Writing:
     def __init__(self, prompt: Prompt, offers: Offers, stop: re.Pattern[str] | None) -> None:
         self.prompt, self.text, self.result, self.is_cut_short = prompt, prompt.prefix, "", False
         self.offers, self._stop = offers, stop
+        self.is_one_line = stop is not None and stop.pattern in ("\n", r"\n")
 
     @property
     def completion(self) -> str:

@@ -17,6 +17,7 @@ import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.errors import ModelError, OptionError
 from pytorch_semantic_dataset.sources.tree import open_source
+from pytorch_semantic_dataset.tasks.prompts import Gap
 
 PROJECT = {
     "shop/__init__.py": "",
@@ -172,6 +173,14 @@ def test_typing_on_runs_only_the_new_tokens(plain):
     first = passes_of(plain, "a.py", "total = 0\n" * 300)
     later = passes_of(plain, "a.py", "total = 0\n" * 300 + "total")
     assert 384 <= len(first[0]) <= 512 and max(map(len, later)) <= 2
+
+
+def test_of_a_long_text_only_the_end_is_tokenized(plain):
+    text = "".join(f"total_{number} = 0\n" for number in range(20_000)) + "total"
+    prompt = plain._prompt("a.py", Gap(text, ""), 8)
+    assert prompt.text == text.removesuffix("total") and prompt.cursors[-1] == len(prompt.text)
+    assert len(prompt.ids) >= 384
+    assert prompt.ids == plain._tokenizer.encode(prompt.text).ids.tolist()[-len(prompt.ids) :]
 
 
 def test_a_model_that_is_smaller_than_its_settings_and_in_training(project, base_model):

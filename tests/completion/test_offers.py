@@ -119,6 +119,19 @@ PROJECT = {
     ),
     "shop/computed.py": f"LATE = dir(os)\n{HOOK}    if name in LATE:\n        return 1\n{REFUSAL}",
     "shop/passing.py": f"{HOOK}    if name == 'old':\n    {REFUSAL}    return getattr(os, name)\n",
+    "shop/otherwise.py": f"{HOOK}    if name != 'old':\n        return getattr(os, name)\n{REFUSAL}",
+    "shop/unlisted.py": (
+        f"GONE = ['old']\n{HOOK}    if name not in GONE:\n        return getattr(os, name)\n{REFUSAL}"
+    ),
+    "shop/trying.py": f"{HOOK}    if os.name:\n        return getattr(os, name)\n{REFUSAL}",
+    "shop/caught.py": (
+        f"LATE = {{'old': 1}}\n{HOOK}    try:\n        return LATE[name]\n"
+        f"    except KeyError:\n        return getattr(os, name)\n{REFUSAL}"
+    ),
+    "shop/fetched.py": (
+        f"LATE = {{'old': 1}}\n{HOOK}    found = LATE.get(name)\n"
+        f"    if found is not None:\n        return found\n{REFUSAL}"
+    ),
     "shop/asking.py": f"{HOOK}    if hasattr(os, name):\n        return 1\n{REFUSAL}",
     "shop/wide.py": "".join(f"name_{number} = 1\n" for number in range(1100)),
     "shop/wider.py": "from shop.wide import *\n",
@@ -179,6 +192,7 @@ def offers_at(live, code):
         ("Traced().§", "toggle"),
         ("House.Door().§", "size"),
         ("from shop import renamed\nrenamed.§", "old"),
+        ("from shop import fetched\nfetched.§", "old"),
         ("from shop import listed\nlisted.§", "old"),
         ("if hasattr(os, 'O_NEW'):\n    os.§", "O_NEW getcwd"),
         ("def use(name):\n    return getattr(lamp, name), lamp.§", "flicker"),
@@ -229,6 +243,8 @@ def test_all_members_are_offered(live, code, members):
         f"{ROOM}with open('a') as self.§", f"{ROOM}[a, (self.§, b)] = 1", f"{ROOM}for self.§ in []: pass",
         "class Shelf:\n    items = ()\n    def add(self):\n        self.items.§",
         "from shop import computed\ncomputed.§", "from shop import passing\npassing.§",
+        "from shop import otherwise\notherwise.§", "from shop import unlisted\nunlisted.§",
+        "from shop import caught\ncaught.§", "from shop import trying\ntrying.§",
         "from shop import asking\nasking.§", "Defaults().§",
         "def use(name):\n    setattr(lamp, name, 1)\n    return lamp.§",
         f"{ROOM.replace('Room', 'RoomMixin')}return type(self).§",

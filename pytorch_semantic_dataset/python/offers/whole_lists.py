@@ -1,6 +1,7 @@
 """List all the members of a class or module from its code, unless it can get others when it runs."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ..syntax.headers import bases_of
 from ..syntax.parsed_file import ParsedFile
 from ..syntax.scopes import Binding, Scope
 from ..syntax.strings_and_comments import STRING_OR_COMMENT, Literals
-from ..syntax.tree import Position
+from ..syntax.tree import Position, parts_of
 
 # These are written as bases, but are no classes, or give only what an analyzer lists.
 _SPECIAL_BASE = re.compile(r"(?:\w+\.)?(?:Generic|NamedTuple|Protocol|TypedDict|object)(?:\[|\Z)")
@@ -34,6 +35,8 @@ _COPYING_METHODS = ("__copy__", "__deepcopy__", "__setattr__", "__setstate__")
 _SET_NAME = re.compile(r"\s*([\w.]+)\s*,")
 # A module's name for a table whose items are written out.
 _TABLE = re.compile(r"(?m)^(\w+)(?::[^=\n]+)? = (?:frozenset\()?[\[({]\s*(?:#.*\s*)*[\"']")
+_NEGATION = re.compile(r"(?<!\bis )\bnot\b|!=|\bis None\b")
+_REFUSAL = re.compile(r"(?:try:\s*return globals\(\)\[\w+\]\s*except KeyError.*\s*)?raise AttributeError")
 _CHANGES_A_MODULE = re.compile(
     r"(?m)(?:\bglobals|^ {0,4}(?:vars|locals))\(\)(?:\.update\(|\[.*\] = )|\bsys\.modules\[__name__\]"
 )
@@ -154,21 +157,41 @@ def _gives_only_quoted_names(file: ParsedFile, hook: Binding) -> bool:
         rf"""\b{argument} (?:[=!]= |(?:not )?in [\[({{]\s*)["']|\b{argument} (?:not )?in (?:{table})\b"""
         rf"|\b(?:{table})(?:\.get\(|\[){argument}\b"
     )
-    for statement in definition.children[-1].named_children:
+    # The argument, and the variables that hold what a table has for it.
+    telling = {argument}
+    for statement in parts_of(definition.children[-1]):
         if statement.type == "raise_statement":
             return True
-        code = file.source(statement)
-        tests = (
-            re.findall(r"(?m)^\s*(?:el)?if (.*):", code) if statement.type == "if_statement" else []
-        )
-        branches = STRING_OR_COMMENT.sub('""', " ".join(tests) or code.partition("except")[0])
-        if re.search(rf"\b{argument}\b", comparison.sub("", branches)):
-            return False
-        if re.search(r"(?:(?:not |!=|is None).*|else|KeyError.*):\s*raise AttributeError", code):
-            return True
-        if re.search(r"\belse:", code):
-            return False
+        for test, body in _branches(file, statement):
+            others = comparison.sub("", STRING_OR_COMMENT.sub('""', test))
+            tells = not re.search(rf"\b{argument}\b", others) and all(
+                set(re.findall(r"\w+", one)) & telling for one in test.split(" or ")
+            )
+            if tells:
+                telling.update(re.findall(r"\A(\w+) = ", test))
+            takes_others = test in ("else", "except") or (tells and _NEGATION.search(test))
+            if takes_others and _REFUSAL.match(body):
+                return True
+            if re.search(r"\breturn\b", body) and (takes_others or not tells):
+                return False
     return False
+
+
+def _branches(file: ParsedFile, statement: Node) -> Iterator[tuple[str, str]]:
+    """Yield the code that decides whether each branch of a statement runs to its end, and that branch."""
+    if statement.type not in ("if_statement", "try_statement"):
+        yield file.source(statement), file.source(statement)
+        return
+    for clause in (statement, *(one for one in statement.children if one.type.endswith("_clause"))):
+        body = next((file.source(one) for one in clause.children if one.type == "block"), "")
+        keyword = clause.children[0].type
+        if keyword == "except" and "KeyError" not in file.source(clause) and "return" not in body:
+            continue
+        # A `try` gets to its end, and so to its `else`, only if what it looks up is there.
+        if keyword == "try" or (keyword == "else" and statement.type == "try_statement"):
+            yield file.field(statement, "body") or "", body
+        else:
+            yield file.field(clause, "condition") or keyword, body
 
 
 def _code_of(file: ParsedFile, binding: Binding) -> str:
