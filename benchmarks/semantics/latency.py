@@ -47,9 +47,18 @@ def typed(lines, row):
 
 def milliseconds(completer, requests):
     """Yield for each request whether it is the first on its line, the model's time, and all other time."""
-    marks = []
-    completer._model.register_forward_pre_hook(lambda *_: marks.append(-time.perf_counter()))
-    completer._model.register_forward_hook(lambda *_: marks.append(time.perf_counter()))
+    # The seconds of each of the model's passes, by the number of tokens that it has then read.
+    passes, began = {}, []
+
+    def note(model, inputs, output):
+        seconds, length = time.perf_counter() - began.pop(), output.cache.get_seq_length()
+        # The passes after a wrong guess are thrown away, and so they count as added.
+        for other in [one for one in passes if one >= length]:
+            del passes[other]
+        passes[length] = seconds
+
+    completer._model.register_forward_pre_hook(lambda *_: began.append(time.perf_counter()))
+    completer._model.register_forward_hook(note)
 
     def ask(path, before, after):
         completer.set_unsaved(path, before + after)
@@ -59,11 +68,11 @@ def milliseconds(completer, requests):
         ask(path, *next(one for one in opening if one[0].endswith(".")))
         for line in lines:
             for number, texts in enumerate(line):
-                marks.clear()
+                passes.clear()
                 start = time.perf_counter()
                 ask(path, *texts)
-                added = time.perf_counter() - start - sum(marks)
-                yield number == 0, 1000 * sum(marks), 1000 * added
+                whole, model = time.perf_counter() - start, sum(passes.values())
+                yield number == 0, 1000 * model, 1000 * (whole - model)
         completer.set_unsaved(path, None)
 
 

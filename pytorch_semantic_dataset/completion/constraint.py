@@ -49,16 +49,12 @@ class OffersAhead:
     def __init__(self, offers: Offers, prefix: str) -> None:
         self._prefix, self._thread = prefix, ThreadPoolExecutor(1)
         self._asked = cache(lambda text_to_dot: self._thread.submit(offers, text_to_dot))
-        self.expect(prefix)
+        if match := open_member(prefix):
+            self._asked(prefix[: match.start(1)])
 
     def __call__(self, text_to_dot: str) -> list[str]:
         typed = self._prefix[len(text_to_dot) :]
         return [name for name in self._asked(text_to_dot).result() if name.startswith(typed)]
-
-    def expect(self, text: str) -> None:
-        """Begin to ask about the member that a text ends in, if it does."""
-        if match := open_member(text):
-            self._asked(text[: match.start(1)])
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

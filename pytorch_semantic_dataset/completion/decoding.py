@@ -3,11 +3,17 @@
 It uses token healing. The last token of the user's text may be the start of a longer one, as `.st`
 is of `.start`. That token is left out of the prompt, and the model must write its text again, in
 tokens of its own choice.
+
+Most names are right by themselves. So the model writes on while another thread checks its tokens against
+the analyzer's offers, and goes back to one that was wrong. The result is as if it had waited for each.
 """
 
 import re
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 from rapidfuzz.distance import Prefix
@@ -16,7 +22,7 @@ from transformers import DynamicLayer
 
 from .constraint import (
     PARTIAL_CHARACTER,
-    OffersAhead,
+    Offers,
     Vocabulary,
     constrained,
     offered_rests,
@@ -30,26 +36,45 @@ HEALING_TOKENS = 16
 _ANCHOR_TOKENS = 4
 
 
-class _GrowingText:
+class _Draft:
     """The file's text, as the prompt and the tokens that the model has written after it."""
 
     def __init__(self, prompt: Prompt, vocabulary: Vocabulary) -> None:
-        self.ids, self.cursors, self.text = list(prompt.ids), list(prompt.cursors), prompt.text
+        self.ids, self.cursors, self.text = prompt.ids, prompt.cursors, prompt.text
+        self._written, self._has_ended = 0, False
         self._prompt, self._decode = prompt, vocabulary.decode
         self._anchor = max(0, len(self.ids) - _ANCHOR_TOKENS)
         self._anchor_length = len(self._decode(self.ids[self._anchor :]))
 
     @property
     def completion(self) -> str:
-        """What has been written beyond the prefix."""
-        return self.text[len(self._prompt.prefix) :]
+        """The whole characters that have been written beyond the prefix."""
+        return self.text[len(self._prompt.prefix) :].rstrip(PARTIAL_CHARACTER)
 
-    def append(self, token: int) -> None:
-        self.ids.append(token)
-        self.text = (
-            self._prompt.text + self._decode(self.ids[self._anchor :])[self._anchor_length :]
-        )
-        self.cursors.append(0 if self.text.endswith(PARTIAL_CHARACTER) else len(self.text))
+    def is_over(self, max_new_tokens: int) -> bool:
+        is_spent = len(self.ids) - len(self._prompt.ids) == max_new_tokens + HEALING_TOKENS
+        return self._has_ended or self._written == max_new_tokens or is_spent
+
+    def then(self, token: int | None) -> Self:
+        """Return the draft with one more token. None ends it."""
+        new = copy(self)
+        if token is None:
+            new._has_ended = True
+            return new
+        new.ids = [*self.ids, token]
+        new.text = self._prompt.text + self._decode(new.ids[self._anchor :])[self._anchor_length :]
+        new.cursors = [*self.cursors, 0 if new.text.endswith(PARTIAL_CHARACTER) else len(new.text)]
+        # A token that only heals the prefix is not counted.
+        new._written += len(new.text) > len(self._prompt.prefix)
+        return new
+
+
+class _Guess(NamedTuple):
+    """The token that was put after a draft, and the one that the constraint will put there."""
+
+    draft: _Draft
+    token: int | None
+    right: Future[int | None]
 
 
 class Decoder:
@@ -74,7 +99,7 @@ class Decoder:
         self,
         prompt: Prompt,
         max_new_tokens: int,
-        offers: OffersAhead | None = None,
+        offers: Offers | None = None,
         stop: re.Pattern[str] | None = None,
         cancelled: Event | None = None,
     ) -> str:
@@ -87,50 +112,60 @@ class Decoder:
             stop: The text ends before the first match of this.
             cancelled: Once this is set, no further token is written.
         """
-        growing, written = _GrowingText(prompt, self._vocabulary), 0
-        for _ in range(max_new_tokens + HEALING_TOKENS):
-            if cancelled and cancelled.is_set():
-                break
-            stream, text = self._stream, prompt.prefix + growing.completion
-            if offers:
-                offers.expect(text)
-                # The pointer has learnt to lift its few names above all that may not exist. Among names
-                # that all exist, that would only hold back the others.
-                if stream and offered_rests(text, offers):
-                    stream = None
-            scores = self._next_scores(prompt.path, growing, stream)
-            if not growing.text.startswith(prompt.prefix):
-                scores = self._healing(scores, growing, prompt.prefix)
-            if offers:
-                scores = constrained(scores, growing.text, self._vocabulary, offers)
-            token = int(scores.argmax())
-            if scores[token].isinf() or token in self._end_ids:
-                break
-
-            growing.append(token)
-            if stop and (match := stop.search(growing.completion.rstrip(PARTIAL_CHARACTER))):
-                return growing.completion[: match.start()]
-            written += bool(growing.completion)
-            if written == max_new_tokens:
-                break
-        return growing.completion.rstrip(PARTIAL_CHARACTER)
+        draft, guesses = _Draft(prompt, self._vocabulary), deque[_Guess]()
+        with ThreadPoolExecutor(1) as checker:
+            while not (cancelled and cancelled.is_set()):
+                is_over = draft.is_over(max_new_tokens) or (stop and stop.search(draft.completion))
+                if guesses and (is_over or guesses[0].right.done() or not self._can_go_back()):
+                    guess = guesses.popleft()
+                    if guess.right.result() != guess.token:
+                        draft = guess.draft.then(guess.right.result())
+                        _drop(guesses)
+                elif is_over:
+                    break
+                else:
+                    scores = self._next_scores(prompt, draft, offers)
+                    token = self._best(scores)
+                    if offers:
+                        right = checker.submit(self._best_offered, scores, draft.text, offers)
+                        guesses.append(_Guess(draft, token, right))
+                    draft = draft.then(token)
+            checked = guesses[0].draft if guesses else draft
+            _drop(guesses)
+        stopped = stop.search(checked.completion) if stop else None
+        return checked.completion[: stopped.start() if stopped else None]
 
     def forget(self) -> None:
         """Drop the cache, as one must if the model's weights may have changed."""
         self._cache, self._cached_ids = None, []
 
-    def _next_scores(self, path: str, growing: _GrowingText, stream: LiveStream | None) -> Tensor:
-        inputs = {}
-        if stream:
+    def _best(self, scores: Tensor) -> int | None:
+        token = int(scores.argmax())
+        return None if scores[token].isinf() or token in self._end_ids else token
+
+    def _best_offered(self, scores: Tensor, text: str, offers: Offers) -> int | None:
+        return self._best(constrained(scores, text, self._vocabulary, offers))
+
+    def _next_scores(self, prompt: Prompt, draft: _Draft, offers: Offers | None) -> Tensor:
+        inputs, text = {}, prompt.prefix + draft.text[len(prompt.prefix) :]
+        # The pointer has learnt to lift its few names above all that may not exist. Among names that
+        # all exist, that would only hold back the others.
+        if self._stream and not (offers and offered_rests(text, offers)):
             # The cache covers the tokens so far, but the fusion needs all their vectors each time.
-            inputs = stream.inputs(path, growing.text, growing.ids, growing.cursors)
-        cache, cached = self._take_cache_for(growing.ids)
-        inputs["input_ids"] = torch.tensor([growing.ids[cached:]])
+            inputs = self._stream.inputs(prompt.path, draft.text, draft.ids, draft.cursors)
+        cache, cached = self._take_cache_for(draft.ids)
+        inputs["input_ids"] = torch.tensor([draft.ids[cached:]])
         on_device = {name: values.to(self._model.device) for name, values in inputs.items()}
         output = self._model(**on_device, cache=cache, use_cache=True, logits_to_keep=1)
         if output.get("cache") is not None:
-            self._cache, self._cached_ids = output.cache, list(growing.ids)
-        return self._vocabulary.padded(output.logits[0, -1].float().cpu())
+            self._cache, self._cached_ids = output.cache, draft.ids
+        scores = self._vocabulary.padded(output.logits[0, -1].float().cpu())
+        is_healed = draft.text.startswith(prompt.prefix)
+        return scores if is_healed else self._healing(scores, draft, prompt.prefix)
+
+    def _can_go_back(self) -> bool:
+        """Return whether a wrong guess would cost only the passes that have followed it."""
+        return self._stream is None and self._cache is not None and _can_be_cropped(self._cache)
 
     def _take_cache_for(self, ids: list[int]) -> tuple[Any, int]:
         """Return a cache of the first of these tokens but never the last, and how many it holds."""
@@ -142,15 +177,24 @@ class Decoder:
             return None, 0
         if shared == len(cached_ids):
             return cache, shared
-        # Other kinds of layer, such as sliding windows and recurrent states, cannot go back.
-        if any(type(layer) is not DynamicLayer for layer in cache.layers):
+        if not _can_be_cropped(cache):
             return None, 0
         cache.crop(shared - len(cached_ids))
         return cache, shared
 
-    def _healing(self, scores: Tensor, growing: _GrowingText, prefix: str) -> Tensor:
+    def _healing(self, scores: Tensor, draft: _Draft, prefix: str) -> Tensor:
         """Return the scores with -inf for each token that would not keep to the prefix."""
-        allowed = self._vocabulary.agreeing_with(prefix[len(growing.text) :])
+        allowed = self._vocabulary.agreeing_with(prefix[len(draft.text) :])
         masked = torch.full_like(scores, -torch.inf)
         masked[allowed] = scores[allowed]
         return masked
+
+
+def _can_be_cropped(cache: Any) -> bool:
+    """Other kinds of layer, such as sliding windows and recurrent states, cannot go back."""
+    return all(type(layer) is DynamicLayer for layer in cache.layers)
+
+
+def _drop(guesses: deque[_Guess]) -> None:
+    while guesses:
+        guesses.pop().right.cancel()

@@ -4,6 +4,7 @@ import re
 import shutil
 from contextlib import closing
 from functools import partial
+from threading import Semaphore
 
 import psutil
 import pytest
@@ -173,6 +174,24 @@ def test_typing_on_runs_only_the_new_tokens(plain):
     first = passes_of(plain, "a.py", "total = 0\n" * 300)
     later = passes_of(plain, "a.py", "total = 0\n" * 300 + "total")
     assert 384 <= len(first[0]) <= 512 and max(map(len, later)) <= 2
+
+
+def test_the_model_writes_on_before_the_offers_come_and_goes_back_if_it_was_wrong(
+    plain, monkeypatch
+):
+    request = ("a.py", f"{LAMP}lamp.f", 6, True)
+    with monkeypatch.context() as patch:
+        patch.setattr(plain._decoder, "_can_go_back", lambda: False)
+        waited = plain.complete(*request)
+    passes, offers = Semaphore(0), plain._offers
+
+    def late_offers(path, suffix, text):
+        assert text != f"{LAMP}lamp." or all(passes.acquire(timeout=30) for _ in range(3))
+        return offers(path, suffix, text)
+
+    monkeypatch.setattr(plain, "_offers", late_offers)
+    with plain._model.register_forward_hook(lambda *_: passes.release()):
+        assert plain.complete(*request) == waited != plain.complete(*request[:3])
 
 
 def test_of_a_long_text_only_the_end_is_tokenized(plain):

@@ -89,7 +89,9 @@ def test_a_server_that_ignores_grammars_is_sampled_and_says_so(
     assert caplog.text.count("obeys no grammar") == 1 and "made-up" not in caplog.text
 
 
-def test_the_server_stops_at_a_lines_end_unless_it_must_write_one_again(between, base_model, project):
+def test_the_server_stops_at_a_lines_end_unless_it_must_write_one_again(
+    between, base_model, project
+):
     with psd.Completer(between.url, project, tokenizer=base_model) as completer:
         for text, is_stopped in (("x = ", True), ("if x:\n    ", False)):
             assert "\n" not in completer.complete("a.py", text, 4, stop="\n")

@@ -36,7 +36,9 @@ _SET_NAME = re.compile(r"\s*([\w.]+)\s*,")
 # A module's name for a table whose items are written out.
 _TABLE = re.compile(r"(?m)^(\w+)(?::[^=\n]+)? = (?:frozenset\()?[\[({]\s*(?:#.*\s*)*[\"']")
 _NEGATION = re.compile(r"(?<!\bis )\bnot\b|!=|\bis None\b")
-_REFUSAL = re.compile(r"(?:try:\s*return globals\(\)\[\w+\]\s*except KeyError.*\s*)?raise AttributeError")
+_REFUSAL = re.compile(
+    r"(?:try:\s*return globals\(\)\[\w+\]\s*except KeyError.*\s*)?raise AttributeError"
+)
 _CHANGES_A_MODULE = re.compile(
     r"(?m)(?:\bglobals|^ {0,4}(?:vars|locals))\(\)(?:\.update\(|\[.*\] = )|\bsys\.modules\[__name__\]"
 )
