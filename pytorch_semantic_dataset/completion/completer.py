@@ -211,12 +211,13 @@ class Completer:
         if self._is_borrowed and isinstance(self._decoder, Decoder):
             # Its owner may have trained it since the last call.
             self._decoder.forget()
+        # This comes first, so that its questions to the analyzer do not wait for the offers.
+        prompt = self._prompt(relative, gap, max_new_tokens + HEALING_TOKENS)
         with ExitStack() as stack:
             offers = None
             if constrain:
                 offers = OffersAhead(partial(self._offers, relative, after), gap.before)
                 stack.callback(offers.close)
-            prompt = self._prompt(relative, gap, max_new_tokens + HEALING_TOKENS)
             if self._is_borrowed:
                 stack.enter_context(in_eval_mode(self._model))
             return self._decoder.write(prompt, max_new_tokens, offers, pattern, cancelled)

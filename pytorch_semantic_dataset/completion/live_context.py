@@ -11,13 +11,9 @@ from ..python.context.edits import edit_of
 from ..python.context.source import StoredFile, StoredSource
 from ..python.offers.unfinished import finished
 from ..python.syntax.parsed_file import ParsedFile
-from ..python.syntax.parser import captures
-from ..python.syntax.tree import IMPORTS
 from ..rows.tokens import Tokenizer
 from ..symbols.symbol import Record
 from .live import LiveAnalysis
-
-_IMPORTS = " ".join(f"({kind}) @import" for kind in IMPORTS)
 
 
 class LiveContext:
@@ -47,7 +43,7 @@ class LiveContext:
             file = self._file(path, before + after, edit.parsed)
             return self._writer.at_edit(file, edit, cursor) if edit.name else []
         parsed, name = finished(before, after)
-        self._writer.replace(file := self._file(path, parsed.text, parsed))
+        self._writer.replace(file := self._file(path, parsed.text, parsed), parsed)
         return self._writer.at_hole(file, parsed, cursor, cursor) if name else []
 
     def reload(self, paths: Iterable[str]) -> None:
@@ -72,7 +68,7 @@ class LiveContext:
 
     def _imports(self, path: str, parsed: ParsedFile) -> pa.Table:
         """Return the rows of the `imports` table for some code, and for what the file has had before."""
-        statements = set(map(parsed.source, captures(_IMPORTS, parsed.root).get("import", ())))
+        statements = set(map(parsed.source, parsed.import_statements()))
         if new := statements - self._asked[path]:
             analysis = self._live.analysis(path, "\n".join(sorted(new)))
             self._asked[path] |= new

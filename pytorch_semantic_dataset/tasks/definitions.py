@@ -97,7 +97,7 @@ class _Excerpts:
     def __init__(self, parsed: ParsedFile) -> None:
         in_imports = {
             row + 1
-            for statement in parsed.scopes.import_statements()
+            for statement in parsed.import_statements()
             for row in range(statement.start_point.row, statement.end_point.row + 1)
         }
         self._lines = [item for item in enumerate(parsed.lines, 1) if item[0] not in in_imports]

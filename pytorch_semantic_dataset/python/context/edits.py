@@ -66,7 +66,9 @@ def edit_of(earlier: ParsedFile, before: str, after: str) -> Edit | None:
     # While it has an error, the statement is taken to be one still.
     is_one = parsed.root.has_error or [parsed.position(one) for one in own] == [start]
     is_short = own and parsed.end_position(own[-1]) < end
-    return Edit(parsed, name, len(before), start, end) if is_one and is_short else None
+    # In a string or comment there is no context, whatever the statement has become.
+    fits = name is None or (is_one and is_short)
+    return Edit(parsed, name, len(before), start, end) if fits else None
 
 
 @contextmanager

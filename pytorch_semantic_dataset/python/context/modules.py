@@ -51,17 +51,15 @@ class Modules:
     def __init__(self, source: StoredSource) -> None:
         self.analysed, self.libraries = Analysed(source), Libraries(source)
         self._source = source
-        self._paths = {module_stem(path): path for path in source.files}
-        # A package counts even if its `__init__.py` is empty or missing, and so is not stored.
+        self._paths: dict[str, str] = {}
         self._submodules: dict[str, set[str]] = defaultdict(set)
-        for stem in self._paths:
-            while stem:
-                stem, name = posixpath.split(stem)
-                self._submodules[stem].add(name)
+        for path in source.files:
+            self._add(path)
         self._scopes: dict[str, Scope[Entity]] = {}
         self._calls: dict[str, dict[Position, PlacedCall]] = {}
         self._leads: dict[str, Leads] = {}
-        self._targets: dict[Lead, Entity | None] = {}
+        # By the stem of the module that they lead to.
+        self._targets: dict[str | None, dict[Lead, Entity | None]] = defaultdict(dict)
 
     def submodules(self, stem: str | None) -> set[str]:
         return self._submodules.get(stem, set()) if stem else set()
@@ -92,27 +90,25 @@ class Modules:
         return self._leads[path]
 
     def forget(self, path: str) -> None:
-        """Drop what has been read from a file, because it has changed."""
+        """Drop what has been read from a file, because it has changed or is new."""
+        if module_stem(path) not in self._paths:
+            self._add(path)
         self._scopes.pop(path, None)
         self._leads.pop(path, None)
         self.forget_targets(path)
 
     def forget_targets(self, path: str) -> None:
         """Drop the bindings in a file that imports have led to."""
-        stem = module_stem(path)
-        self._targets = {
-            lead: target
-            for lead, target in self._targets.items()
-            if not (lead.defined_in and module_stem(lead.defined_in) == stem)
-        }
+        self._targets.pop(module_stem(path), None)
 
     def target(self, lead: Lead) -> Entity | None:
         """Return the class, function or variable that an import leads to, if there is one to show."""
-        if lead not in self._targets:
-            stem = module_stem(lead.defined_in) if lead.defined_in else None
+        stem = module_stem(lead.defined_in) if lead.defined_in else None
+        targets = self._targets[stem]
+        if lead not in targets:
             scope = self.file_scope(self._paths[stem]) if stem in self._paths else None
-            self._targets[lead] = (scope and _defined_in(scope, lead)) or self._outside_store(lead)
-        return self._targets[lead]
+            targets[lead] = (scope and _defined_in(scope, lead)) or self._outside_store(lead)
+        return targets[lead]
 
     def class_named(self, row: TypeName) -> Entity | None:
         """Return the class of a row of the `type_names` table."""
@@ -127,6 +123,13 @@ class Modules:
             found = classes[0] if classes else None
             scope = found.body if found else None
         return found or self.libraries.cls(row.module, row.name)
+
+    def _add(self, path: str) -> None:
+        self._paths[stem := module_stem(path)] = path
+        # A package counts even if its `__init__.py` is empty or missing, and so is not stored.
+        while stem:
+            stem, name = posixpath.split(stem)
+            self._submodules[stem].add(name)
 
     def _outside_store(self, lead: Lead) -> Entity | None:
         """Return a class or function of a library or of a file without rows."""

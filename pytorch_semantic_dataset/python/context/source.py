@@ -39,4 +39,14 @@ class StoredSource:
     def __init__(self, name: str, files: Sequence[StoredFile]) -> None:
         self.name = name
         self.files = by_path = {file.path: file for file in files}
-        self.parsed = lru_cache(_CACHED_PARSES)(lambda path: ParsedFile(by_path[path].text))
+        self._given = given = dict[str, ParsedFile | None]()
+        self.parsed = lru_cache(_CACHED_PARSES)(
+            lambda path: given.get(path) or ParsedFile(by_path[path].text)
+        )
+
+    def replace(self, file: StoredFile, parsed: ParsedFile | None) -> None:
+        """Take this for the file at its path from now on, with its syntax tree if that is at hand."""
+        self.files[file.path] = file
+        self._given.clear()
+        self._given[file.path] = parsed
+        self.parsed.cache_clear()

@@ -169,15 +169,12 @@ class ContextWriter:
         )
         return outline.files()
 
-    def replace(self, file: StoredFile) -> None:
+    def replace(self, file: StoredFile, parsed: ParsedFile | None = None) -> None:
         """Take this for the file at its path from now on, as an editor does with an unsaved text."""
         old = self._source.files.get(file.path)
         self._usage.replace(old, file)
         self._precedents.add(file)
-        self._source.files[file.path] = file
-        self._source.parsed.cache_clear()
-        if old is None:
-            self.forget()
+        self._source.replace(file, parsed)
         self._modules.forget(file.path)
 
     def forget(self) -> None:

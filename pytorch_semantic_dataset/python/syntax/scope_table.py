@@ -135,11 +135,6 @@ class ScopeTable(Generic[B]):
         """Return the bindings of all names, in the order of the text."""
         return self._all_bindings
 
-    def import_statements(self) -> list[Node]:
-        """Return the import statements at any depth, in the order of the text."""
-        imports = (binding for binding in self.bindings() if binding.imported)
-        return list(dict.fromkeys(self._syntax[binding].binder for binding in imports))
-
     @cached_property
     def declared_outer(self) -> set[str]:
         """The names that any scope declares `global` or `nonlocal`."""

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from tree_sitter import Node
 
-from .parser import parse
+from .parser import captures, parse
 
 # A line, from 1, and a column in characters, from 0.
 Position = tuple[int, int]
@@ -97,6 +97,11 @@ class SyntaxTree:
         """Return the code of the child that fills a node's field, or None if there is none."""
         child = node.child_by_field_name(name)
         return self.source(child) if child else None
+
+    def import_statements(self) -> list[Node]:
+        """Return the import statements at any depth, in no fixed order."""
+        patterns = " ".join(f"({kind}) @import" for kind in IMPORTS)
+        return captures(patterns, self.root).get("import", [])
 
     def statements(self) -> Iterator[Node]:
         """Yield every statement and clause, at any depth and in no fixed order."""
