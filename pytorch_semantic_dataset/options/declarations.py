@@ -22,6 +22,8 @@ PYTORCH = "pip:torch==2.13.0"
 QWEN_EMBEDDING = "Qwen/Qwen3-Embedding-0.6B"
 # The `embedding_model` of vectors that come from an `embedding_url`.
 SERVER = "server"
+# What a worker and its analyzers come to hold of a source as large as PyTorch.
+_BYTES_PER_WORKER = 3 * 10**9
 # The `environment` that stands for the one at the top of each folder.
 OWN_ENVIRONMENT = "auto"
 
@@ -315,7 +317,7 @@ class Options:
         topic=Topic.RUNNING,
         help="The number of analysis processes.",
         check=checks.at_least(1),
-        unset_means="one for each core",
+        unset_means="one for each core, as far as each has 3 GB of memory",
         shapes_data=False,
     )
     device: str | None = option(
@@ -378,7 +380,8 @@ class Options:
     @property
     def worker_count(self) -> int:
         """The value of `workers`, with its default filled in."""
-        return self.workers or usable_cores()
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return self.workers or max(1, min(usable_cores(), memory // _BYTES_PER_WORKER))
 
     def shaping_data(self) -> dict[str, Any]:
         """Return the options that decide the result, which caches and manifests record."""

@@ -12,7 +12,7 @@ from typing import Any, TypedDict, Unpack
 
 from ..errors import DataError, OptionError
 from ..files.location import locate_on_disk
-from ..options import PROBLEM_DEFAULTS, PROBLEM_OPTIONS, Options, ProblemOptions
+from ..options import PROBLEM_DEFAULTS, PROBLEM_OPTIONS, Options, ProblemOptions, usable_cores
 from ..pipeline.tools import token_tools
 from ..processes.batching import batched_by_size, look_ahead
 from ..progress import announce, counted, progress_bar
@@ -59,7 +59,8 @@ def pretokenize(
         data_path: A file, folder, glob or URL of problems. By default, TACO's training split.
         cache_dir: The folder that the output goes in.
         dataset_name: The name of the output's own folder.
-        num_workers: How many threads tokenize, and processes analyse. By default, one for each core.
+        num_workers: How many threads tokenize, and processes analyse. By default, one for each core,
+            and no more processes than the memory has room for.
         max_length: The most tokens in a row. A longer solution is cut.
         semantic: Also give the tokens of each solution description ids, and store their vectors.
         **options: With `semantic`, the options of a build that are about analysis and vectors. Here
@@ -114,7 +115,7 @@ def _pretokenize(
     tokenizer = Tokenizer(options.tokenizer, remedy="choose another with --tokenizer_dir")
     encoder = ProblemEncoder(tokenizer, options.max_length, with_offsets=semantic)
     with output.transaction() as staging, _without_tokenizer_threads():
-        solutions = _encode(problems, encoder, options.worker_count, notes)
+        solutions = _encode(problems, encoder, options.workers or usable_cores(), notes)
         summary: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "tools": token_tools(),

@@ -1,6 +1,7 @@
 import configparser
 import dataclasses
 import json
+import os
 import re
 from typing import Literal, get_args, get_origin, get_type_hints
 
@@ -17,6 +18,7 @@ from pytorch_semantic_dataset.options import (
     EmbedOptions,
     Options,
     ProblemOptions,
+    declarations,
     resolve_options,
 )
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
@@ -125,3 +127,11 @@ def test_the_version_is_the_same_everywhere():
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(psd, name) for name in psd.__all__)
+
+
+@pytest.mark.parametrize(("gigabytes", "count"), [(2, 1), (16, 5), (256, 16)])
+def test_the_default_workers_fit_into_the_memory(monkeypatch, gigabytes, count):
+    monkeypatch.setattr(declarations, "usable_cores", lambda: 16)
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": gigabytes, "SC_PAGE_SIZE": 10**9}.get)
+    assert Options().worker_count == count
+    assert Options(workers=12).worker_count == 12

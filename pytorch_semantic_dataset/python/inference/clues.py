@@ -160,7 +160,7 @@ class Judge:
         weights: dict[str, dict[str, int]] = defaultdict(dict)
         named: dict[str, set[Type]] = defaultdict(set)
         for kind, weight, suggested in self._suggestions(clues, known):
-            if len(suggested) > _MAX_SUGGESTED:
+            if not 0 < len(suggested) <= _MAX_SUGGESTED:
                 continue
             fitting = {one for one in suggested - _NO_CLASS if self._members.fit(one, usage, path)}
             families = {self._family(one, path) for one in fitting}
@@ -168,13 +168,15 @@ class Judge:
                 (family,) = families
                 weights[family][kind] = max(weight, weights[family].get(kind, 0))
                 named[family] |= fitting
+        if not weights:
+            return None
         votes = Counter({family: sum(own.values()) for family, own in weights.items()})
-        for family, weight in votes.most_common(1):
-            is_unopposed = all(self._family(one, path) == family for one in known)
-            # Whatever class may be called, a function would do as well.
-            if is_unopposed and 2 * weight - votes.total() >= STRONG and family != CLASS_OBJECT:
-                found = frozenset(self._members.widest(one, usage, path) for one in named[family])
-                return union(_MAPPING) if found == {_DICT} and not known else found
+        ((family, weight),) = votes.most_common(1)
+        is_unopposed = all(self._family(one, path) == family for one in known)
+        # Whatever class may be called, a function would do as well.
+        if is_unopposed and 2 * weight - votes.total() >= STRONG and family != CLASS_OBJECT:
+            found = frozenset(self._members.widest(one, usage, path) for one in named[family])
+            return union(_MAPPING) if found == {_DICT} and not known else found
         return None
 
     def protocol(self, clues: Clues, types: Types, path: str) -> Types | None:

@@ -46,7 +46,7 @@ BOOL, INT, FLOAT, STR = (Type(f"builtins.{name}") for name in ("bool", "int", "f
 _COLLECTIONS = re.compile(r"builtins\.(list|set|frozenset|dict)|typing\.(Iter|Seq|Gen|Coll)\w+")
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**18)
 def parse_types(text: str, depth: int = 0) -> Types:
     """Return the alternatives of a type. Literals become their classes, and type variables unknown."""
     parts = split_top_level(text, "|")

@@ -57,7 +57,10 @@ def import_statements(text: str) -> Iterator[ImportStatement]:
     position = 0
     while names := _KEYWORD_AND_NAMES.search(text, position):
         keyword = names.start()
-        before = _BEFORE_KEYWORD.search(text, _logical_line_start(text, keyword), keyword)
+        line_start = _logical_line_start(text, keyword)
+        # The hints put hundreds of statements on one line.
+        start = max(line_start, text.rfind(";", line_start, keyword))
+        before = _BEFORE_KEYWORD.search(text, start, keyword)
         position = keyword + 1
         if before:
             origin = "".join((before[1] or "").replace("\\", " ").split())

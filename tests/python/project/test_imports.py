@@ -298,6 +298,11 @@ def test_import_statements_are_found_in_any_form():
     }  # fmt: skip
 
 
+def test_each_of_many_imports_on_one_line_is_found():
+    text = "; ".join(f"from shop.part{number} import a as b" for number in range(20_000))
+    assert len(imports_in(text)) == 20_000
+
+
 @pytest.mark.parametrize("analyzer", ANALYZERS)
 def test_a_package_without_an_init_file_is_a_module(analyzer, tmp_path):
     code = "import shop.parts\nfrom .. import parts\n\nsize = shop.parts.gone\n"
