@@ -126,7 +126,8 @@ class ServerDecoder:
                 if not tokens or (cancelled and cancelled.is_set()):
                     writing.is_cut_short = True
                     break
-        yield None
+        if text.startswith(settled):
+            yield None
 
     def _stream(self, prompt: str, tokens: int, settings: dict[str, Any]) -> Generator[str]:
         body = {"prompt": prompt, "max_tokens": tokens, "temperature": 0, "stop": [self._end]}

@@ -98,6 +98,14 @@ def test_the_server_stops_at_a_lines_end_unless_it_must_write_one_again(
             assert ("\n" in between.requests[-1][1]["stop"]) == is_stopped
 
 
+def test_an_answer_that_ends_before_the_typed_text_is_asked_for_again(between, base_model, project):
+    between.on_request = lambda body: {key: body[key] for key in body if key != "grammar"}
+    with psd.Completer(between.url, project, tokenizer=base_model) as completer:
+        scripted = [events("al"), events("")]
+        between.on_answer = lambda answer: scripted.pop()
+        assert completer.complete("a.py", "x = tot", stop="\n") == "al"
+
+
 def test_a_cancelled_completion_sends_nothing(between, base_model, project):
     with psd.Completer(between.url, project, tokenizer=base_model) as completer:
         count, cancelled = len(between.requests), threading.Event()
