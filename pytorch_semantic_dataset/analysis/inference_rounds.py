@@ -8,9 +8,8 @@ from typing import TypeVar
 
 from ..cache.tables import Table
 from ..digests import value_digest
-from ..errors import SemanticDatasetError
 from ..options import Options
-from ..processes.child import PeerGoneError, call_in_child
+from ..processes.child import BYTES_WORTH_A_PROCESS, call_in_child
 from ..progress import progress_bar
 from ..python.analyzers.hints import Hints
 from ..python.analyzers.registry import ANALYZERS, COMMON_PACKAGES
@@ -47,7 +46,6 @@ _HINTS = {
 _ROUNDS = {2**15: 8, 2**22: 4, math.inf: 2}
 # Small sources are worked on side by side, and their bars would only flicker.
 _FILES_WORTH_A_BAR = 32
-_BYTES_WORTH_A_PROCESS = 2**22
 _WITHOUT_FILE = "No types are inferred from it"
 
 
@@ -60,7 +58,7 @@ def hinted_fingerprints(
     finds room for them. Every step is cached, so after an edit only the files that can see it are asked
     about again.
     """
-    fingerprints = SourceFingerprints(ImportGraph(tree), options.analyzer)
+    fingerprints = SourceFingerprints(ImportGraph(tree, pool.size), options.analyzer)
     if options.analyzer not in _HINTS:
         return fingerprints
     # Stubs have no calls, and the limit on size keeps generated tables out.
@@ -142,17 +140,11 @@ def _next_round(inference: Inference, last: Round, answers: Mapping[str, bytes])
 
 def _step(step: Callable[[], T], demand: Demand, pool: WorkerPool) -> T:
     """Take a step that needs no analyzer. On a large source, it never holds memory together with one."""
-    if sum(file.size_bytes for file in demand.files) <= _BYTES_WORTH_A_PROCESS:
+    if sum(file.size_bytes for file in demand.files) <= BYTES_WORTH_A_PROCESS:
         return step()
     # Each round starts new analyzers anyway.
     pool.stop_idle_workers()
-    try:
-        return call_in_child(step)
-    except PeerGoneError as error:
-        raise SemanticDatasetError(
-            "The process that infers types has died. If memory ran out, choose fewer files with "
-            "`include`, or the analyzer ty."
-        ) from error
+    return call_in_child(step)
 
 
 def _results(

@@ -16,9 +16,13 @@ from contextlib import ExitStack, closing, suppress
 from typing import IO, Any, TypeVar
 
 from ..cache.scratch import scratch_folder
+from ..errors import SemanticDatasetError
 from .watchdog import Watchdog, python_command
 
 T = TypeVar("T")
+
+# Less source code than this is worked on without `call_in_child`.
+BYTES_WORTH_A_PROCESS = 2**22
 
 
 class PeerGoneError(Exception):
@@ -94,11 +98,17 @@ def channel_to_parent() -> Channel:
 def call_in_child(function: Callable[[], T]) -> T:
     """Return what a function gives in a new process, so that all the memory it used is freed.
 
-    It and its result must be fit for pickling. If the process dies, this raises a PeerGoneError.
+    It and its result must be fit for pickling. If the process dies, this raises a SemanticDatasetError.
     """
-    with closing(Child(__name__)) as child:
-        child.send(function)
-        result: T = child.receive()
+    try:
+        with closing(Child(__name__)) as child:
+            child.send(function)
+            result: T = child.receive()
+    except PeerGoneError as error:
+        raise SemanticDatasetError(
+            "A process that reads the source has died. If memory ran out, choose fewer files with "
+            "`include`, fewer `workers`, or the analyzer ty."
+        ) from error
     return result
 
 

@@ -53,9 +53,10 @@ class ImportGraph:
         interfaces: What each of those shows the others.
     """
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, processes: int = 1) -> None:
+        """Up to so many `processes` read the interfaces."""
         self.project = project
-        self.interfaces = SavedInterfaces(project)
+        self.interfaces = SavedInterfaces(project, processes)
         self.module_name = cache(lambda file: project.layout.module_name(Path(file)))
         self._layout = project.layout
         self._root, self._base = str(project.layout.root), str(project.layout.base)

@@ -7,6 +7,9 @@ lines, and the body of each *closed* function, which is one whose header tells a
 import re
 from bisect import bisect_right
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -14,6 +17,9 @@ from tree_sitter import Node
 
 from ...cache.tables import Table
 from ...digests import value_digest
+from ...processes.batching import batched_by_size
+from ...processes.child import BYTES_WORTH_A_PROCESS, call_in_child
+from ..project.layout import Layout
 from ..project.project import Project
 from ..project.python_files import MODULE_SUFFIXES
 from ..syntax.documentation import STRINGS, assignment_documentation, definition_comment
@@ -73,10 +79,14 @@ _TABLE = Table(
 
 
 class SavedInterfaces:
-    """The interfaces of a source's saved texts. Each text is read once, and then cached."""
+    """The interfaces of a source's saved texts. Each text is read once, and then cached.
 
-    def __init__(self, project: Project) -> None:
-        self._layout, self._table = project.layout, _TABLE.open()
+    Up to so many `processes` read them, if there is much to read.
+    """
+
+    def __init__(self, project: Project, processes: int = 1) -> None:
+        self._layout, self._table, self._processes = project.layout, _TABLE.open(), processes
+        self._sizes = {file.path: file.size_bytes for file in project.files}
         self._digests = {file.path: file.text_digest for file in project.files}
         self._known: dict[str, Interface] = {}
 
@@ -88,8 +98,7 @@ class SavedInterfaces:
         keys = {path: _key(path, self._digests[path]) for path in paths if path not in self._known}
         if keys:
             found = self._table.cached_many(
-                {key: path for path, key in keys.items()},
-                lambda missing: (read_interface(one, self._layout.read(one)) for one in missing),
+                {key: path for path, key in keys.items()}, self._read_anew
             )
             self._known |= {path: found[key] for path, key in keys.items()}
         return {path: self._known[path] for path in paths}
@@ -97,6 +106,18 @@ class SavedInterfaces:
     def earlier(self, path: str, text_digest: str) -> Interface | None:
         """Return the interface of a text that a file once had, if the cache still holds it."""
         return self._table.get(_key(path, text_digest))
+
+    def _read_anew(self, paths: list[str]) -> list[Interface]:
+        batches = batched_by_size(paths, self._sizes.__getitem__, BYTES_WORTH_A_PROCESS)
+        readings = [partial(_read_saved, self._layout, batch) for batch in batches]
+        if len(readings) == 1 or self._processes == 1:
+            return _read_saved(self._layout, paths)
+        with ThreadPoolExecutor(self._processes) as threads:
+            return list(chain.from_iterable(threads.map(call_in_child, readings)))
+
+
+def _read_saved(layout: Layout, paths: list[str]) -> list[Interface]:
+    return [read_interface(path, layout.read(path)) for path in paths]
 
 
 def _key(path: str, text_digest: str) -> str:

@@ -77,7 +77,7 @@ def test_solving_in_a_process_of_its_own_gives_the_same_types(tmp_path, monkeypa
     results = []
     for limit in (2**30, 0):
         monkeypatch.setenv("SEMANTIC_DATASET_CACHE", str(tmp_path / str(limit)))
-        monkeypatch.setattr(inference_rounds, "_BYTES_WORTH_A_PROCESS", limit)
+        monkeypatch.setattr(inference_rounds, "BYTES_WORTH_A_PROCESS", limit)
         results.append(list(psd.analyze(source, workers=1)))
         assert bool(steps) == (limit == 0)
     assert results[0] == results[1]

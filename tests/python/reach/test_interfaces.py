@@ -7,6 +7,7 @@ from helpers import write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.analysis.pool import WorkerPool
+from pytorch_semantic_dataset.python.reach import interfaces
 from pytorch_semantic_dataset.python.reach.fingerprints import Fingerprints
 from pytorch_semantic_dataset.python.reach.import_graph import ImportGraph
 from pytorch_semantic_dataset.python.reach.interfaces import read_interface
@@ -238,3 +239,15 @@ def test_a_closed_body_does_not_type_a_container_for_other_files(analyse):
     for analyzer in ("ty", "auto"):
         analyse(CORE, analyzer, "warm")
         assert analyse(text, analyzer, "warm")[0] == analyse(text, analyzer, "cold")[0]
+
+
+def test_several_processes_read_the_same_interfaces(tmp_path, monkeypatch):
+    texts = {
+        f"part{number}.py": f"{CORE}\nfolder = {str(tmp_path)!r}\n" + "x = 1\n" * number
+        for number in range(3)
+    }
+    tree = open_source(str(write_tree(tmp_path, texts)))
+    expected = {path: read_interface(path, text) for path, text in texts.items()}
+    monkeypatch.setattr(interfaces, "BYTES_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(interfaces, "read_interface", None)
+    assert ImportGraph(tree, processes=2).interfaces.read(texts) == expected
