@@ -15,6 +15,8 @@ NO_CODE_BEFORE = "There is no code before this position for the model to continu
 _TAIL = 256
 # No code has longer tokens on average.
 _MOST_CHARACTERS_PER_TOKEN = 16
+# Twice as many characters take only some milliseconds to tokenize.
+_SHORTEST_STEP = 2**15
 
 
 class Prompt(NamedTuple):
@@ -74,7 +76,7 @@ class Window:
     ) -> Prompt:
         """Return any context, and as much of the text's end as fits into `length` tokens."""
         # Only the end of a long text is tokenized. Where that begins moves seldom, for the cache's sake.
-        step = length * _MOST_CHARACTERS_PER_TOKEN
+        step = max(length * _MOST_CHARACTERS_PER_TOKEN, _SHORTEST_STEP)
         skipped = max(0, len(gap.before) // step - 1) * step
         tokens = self._tokenizer.encode(end := gap.before[skipped:])
         if not len(tokens):
