@@ -147,7 +147,8 @@ class Decoder:
         return self._best(constrained(scores, text, self._vocabulary, offers))
 
     def _next_scores(self, prompt: Prompt, draft: _Draft, offers: Offers | None) -> Tensor:
-        inputs, text = {}, prompt.prefix + draft.text[len(prompt.prefix) :]
+        inputs, is_healed = {}, draft.text.startswith(prompt.prefix)
+        text = draft.text if is_healed else prompt.prefix + draft.text[len(prompt.prefix) :]
         # The pointer has learnt to lift its few names above all that may not exist. Among names that
         # all exist, that would only hold back the others.
         if self._stream and not (offers and offered_rests(text, offers)):
@@ -160,7 +161,6 @@ class Decoder:
         if output.get("cache") is not None:
             self._cache, self._cached_ids = output.cache, draft.ids
         scores = self._vocabulary.padded(output.logits[0, -1].float().cpu())
-        is_healed = draft.text.startswith(prompt.prefix)
         return scores if is_healed else self._healing(scores, draft, prompt.prefix)
 
     def _can_go_back(self) -> bool:

@@ -43,7 +43,7 @@ class LiveContext:
             file = self._file(path, before + after, edit.parsed)
             return self._writer.at_edit(file, edit, cursor) if edit.name else []
         parsed, name = finished(before, after)
-        self._writer.replace(file := self._file(path, parsed.text, parsed), parsed)
+        self._writer.replace(file := self._file(path, parsed.text), parsed)
         return self._writer.at_hole(file, parsed, cursor, cursor) if name else []
 
     def reload(self, paths: Iterable[str]) -> None:

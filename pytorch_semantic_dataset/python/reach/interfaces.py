@@ -86,8 +86,7 @@ class SavedInterfaces:
 
     def __init__(self, project: Project, processes: int = 1) -> None:
         self._layout, self._table, self._processes = project.layout, _TABLE.open(), processes
-        self._sizes = {file.path: file.size_bytes for file in project.files}
-        self._digests = {file.path: file.text_digest for file in project.files}
+        self._files = {file.path: file for file in project.files}
         self._known: dict[str, Interface] = {}
 
     def of(self, path: str) -> Interface:
@@ -95,7 +94,8 @@ class SavedInterfaces:
 
     def read(self, paths: Collection[str]) -> dict[str, Interface]:
         """Return the interfaces of many files at once, which is quicker."""
-        keys = {path: _key(path, self._digests[path]) for path in paths if path not in self._known}
+        unknown = (path for path in paths if path not in self._known)
+        keys = {path: _key(path, self._files[path].text_digest) for path in unknown}
         if keys:
             found = self._table.cached_many(
                 {key: path for path, key in keys.items()}, self._read_anew
@@ -108,7 +108,9 @@ class SavedInterfaces:
         return self._table.get(_key(path, text_digest))
 
     def _read_anew(self, paths: list[str]) -> list[Interface]:
-        batches = batched_by_size(paths, self._sizes.__getitem__, BYTES_WORTH_A_PROCESS)
+        batches = batched_by_size(
+            paths, lambda path: self._files[path].size_bytes, BYTES_WORTH_A_PROCESS
+        )
         readings = [partial(_read_saved, self._layout, batch) for batch in batches]
         if len(readings) == 1 or self._processes == 1:
             return _read_saved(self._layout, paths)
