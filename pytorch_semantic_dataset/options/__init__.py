@@ -18,7 +18,6 @@ from .declarations import Alignment as Alignment
 from .declarations import AnalyzerName as AnalyzerName
 from .declarations import Options as Options
 from .declarations import Topic as Topic
-from .declarations import usable_cores as usable_cores
 from .keywords import EMBEDDING_OPTIONS as EMBEDDING_OPTIONS
 from .keywords import ENGINE_OPTIONS as ENGINE_OPTIONS
 from .keywords import PROBLEM_OPTIONS as PROBLEM_OPTIONS
@@ -32,6 +31,7 @@ from .presets import PRESETS as PRESETS
 from .presets import PROBLEM_DEFAULTS as PROBLEM_DEFAULTS
 from .presets import changed_options as changed_options
 from .presets import resolve_options as resolve_options
+from .resources import usable_cores as usable_cores
 from .sources import DATASET as DATASET
 from .sources import ROWS as ROWS
 from .sources import DatasetSource as DatasetSource

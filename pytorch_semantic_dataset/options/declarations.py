@@ -7,7 +7,6 @@ command-line flag, its help and the entry in the manifest follow from the declar
 # `option` returns a dataclass field, which this rule takes for a shared default.
 # ruff: noqa: RUF009
 
-import os
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from enum import Enum
@@ -16,6 +15,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from ..errors import OptionError
 from . import checks
+from .resources import usable_cores, usable_memory
 from .sources import as_sources, check_columns
 
 PYTORCH = "pip:torch==2.13.0"
@@ -380,8 +380,7 @@ class Options:
     @property
     def worker_count(self) -> int:
         """The value of `workers`, with its default filled in."""
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        return self.workers or max(1, min(usable_cores(), memory // _BYTES_PER_WORKER))
+        return self.workers or max(1, min(usable_cores(), usable_memory() // _BYTES_PER_WORKER))
 
     def shaping_data(self) -> dict[str, Any]:
         """Return the options that decide the result, which caches and manifests record."""
@@ -405,13 +404,6 @@ class Options:
 DECLARATIONS: dict[str, Declaration] = {
     declared.name: declared.metadata["declaration"] for declared in fields(Options)
 }
-
-
-def usable_cores() -> int:
-    """Return the number of cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _check(declared: Field[Any], value: object) -> None:

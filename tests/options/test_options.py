@@ -6,7 +6,7 @@ import re
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
-from helpers import DATA, REPO
+from helpers import DATA, REPO, write_tree
 
 import pytorch_semantic_dataset as psd
 from pytorch_semantic_dataset.errors import OptionError
@@ -20,6 +20,7 @@ from pytorch_semantic_dataset.options import (
     ProblemOptions,
     declarations,
     resolve_options,
+    resources,
 )
 from pytorch_semantic_dataset.python.analyzers.registry import ANALYZERS
 
@@ -129,8 +130,42 @@ def test_every_public_name_can_be_imported():
     assert all(getattr(psd, name) for name in psd.__all__)
 
 
-@pytest.mark.parametrize(("gigabytes", "count"), [(2, 1), (16, 5), (256, 16)])
-def test_the_default_workers_fit_into_the_memory(monkeypatch, gigabytes, count):
+@pytest.mark.parametrize(
+    ("gigabytes", "own_groups", "limits", "count"),
+    [
+        pytest.param(2, None, {}, 1, id="small machine"),
+        pytest.param(16, None, {}, 5, id="no control groups"),
+        pytest.param(256, "0::/\n", {"memory.max": "max"}, 16, id="no limit"),
+        pytest.param(16, "0::/\n", {"memory.max": 64 * 10**9}, 5, id="limit above the machine"),
+        pytest.param(256, "0::/\n", {"memory.max": 7 * 10**9}, 2, id="container"),
+        pytest.param(
+            256,
+            "0::/jobs/7/step:0\n",
+            {
+                "jobs/7/memory.max": 10**10,
+                "jobs/7/step:0/memory.max": "max",
+                "jobs/8/memory.max": 1,
+            },
+            3,
+            id="batch job",
+        ),
+        pytest.param(
+            256,
+            "5:cpu,cpuacct:/docker/ab\n4:memory:/docker/ab\n0::/\n",
+            {"memory/memory.limit_in_bytes": 13 * 10**9},
+            4,
+            id="container of version 1",
+        ),
+    ],
+)
+def test_the_default_workers_fit_into_the_memory(
+    monkeypatch, tmp_path, gigabytes, own_groups, limits, count
+):
+    write_tree(tmp_path, {name: f"{limit}\n" for name, limit in limits.items()})
+    if own_groups:
+        (tmp_path / "own").write_text(own_groups)
+    monkeypatch.setattr(resources, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "_ALL_GROUPS", tmp_path)
     monkeypatch.setattr(declarations, "usable_cores", lambda: 16)
     monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": gigabytes, "SC_PAGE_SIZE": 10**9}.get)
     assert Options().worker_count == count
