@@ -7,14 +7,12 @@ from ..errors import OptionError
 from ..python.context import ContextFile, context_text
 from ..rows.align import cursors_after
 from ..rows.tokens import Tokenizer, Tokens
-from ..tasks.prompts import Gap, PromptWriter
+from ..tasks.prompts import CHARACTERS_PER_TOKEN, Gap, PromptWriter
 from ..tasks.templates import TEMPLATES, Template
 
 NO_CODE_BEFORE = "There is no code before this position for the model to continue."
 # The tokens at a text's end are those of this many of its last characters.
 _TAIL = 256
-# No code has longer tokens on average.
-_MOST_CHARACTERS_PER_TOKEN = 16
 # Twice as many characters take only some milliseconds to tokenize.
 _SHORTEST_STEP = 2**15
 
@@ -76,7 +74,7 @@ class Window:
     ) -> Prompt:
         """Return any context, and as much of the text's end as fits into `length` tokens."""
         # Only the end of a long text is tokenized. Where that begins moves seldom, for the cache's sake.
-        step = max(length * _MOST_CHARACTERS_PER_TOKEN, _SHORTEST_STEP)
+        step = max(length * CHARACTERS_PER_TOKEN, _SHORTEST_STEP)
         skipped = max(0, len(gap.before) // step - 1) * step
         tokens = self._tokenizer.encode(end := gap.before[skipped:])
         if not len(tokens):

@@ -22,7 +22,7 @@ _SUFFIXES_SHARE = 1 / 4
 # A prompt that must be cut to less code than this is not worth a row.
 _FEWEST_TOKENS = 16
 # So many characters for each token are sure to fill a prompt, unless the code is mostly white space.
-_CHARACTERS_PER_TOKEN = 10
+CHARACTERS_PER_TOKEN = 10
 
 
 class Gap(NamedTuple):
@@ -81,7 +81,7 @@ class PromptWriter:
         self, gap: Gap, target: str, files: Sequence[ContextFile], path: str, repository: str
     ) -> Example | str:
         """Return an example, or else the reason why there is none. `files` is its context."""
-        own_line = gap.before.rpartition("\n")[2][-self._max_tokens * _CHARACTERS_PER_TOKEN :]
+        own_line = gap.before.rpartition("\n")[2][-self._max_tokens * CHARACTERS_PER_TOKEN :]
         texts = (own_line + gap.marker + target, path, repository)
         if any(map(self._control.search, texts)):
             return LIKE_A_CONTROL_TOKEN
@@ -137,7 +137,7 @@ class PromptWriter:
             files = files[:-1]
         if room < 1:
             return None
-        reach = room * _CHARACTERS_PER_TOKEN
+        reach = room * CHARACTERS_PER_TOKEN
         before = self._control.split(gap.before[-reach:])[-1]
         shown_after = gap.after if is_asked or self._template.has_suffix else ""
         after = self._control.split(shown_after[:reach])[0]
