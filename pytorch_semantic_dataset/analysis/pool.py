@@ -49,6 +49,10 @@ class WorkerPool:
         """
         worker = self._idle.get()
         try:
+            # One that was killed while it had no task, as for want of memory, costs no file.
+            if worker and worker.has_ended():
+                worker.close()
+                worker = None
             if worker is None:
                 worker = self._start_worker()
             if layout != worker.layout:

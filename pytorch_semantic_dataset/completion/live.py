@@ -60,9 +60,6 @@ class LiveAnalysis:
         """Let the next question start a new worker, if the last one was lost."""
         if self.has_failed:
             self.has_failed = False
-            # What has killed one worker may have killed the other, unnoticed.
-            self._pool.stop_idle_workers()
-            self._offers_pool.stop_idle_workers()
             self.offers.cache_clear()
 
     def close(self) -> None:

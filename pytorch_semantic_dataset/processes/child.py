@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from multiprocessing.connection import wait
 from typing import IO, Any, TypeVar
 
 from ..cache.scratch import scratch_folder
@@ -74,6 +75,12 @@ class Child(Channel):
         assert self._process.stdin and self._process.stdout
         super().__init__(self._process.stdout, self._process.stdin)
         self._lock = threading.Lock()
+
+    def has_ended(self) -> bool:
+        """Return whether the process is gone. Ask only while it owes no reply."""
+        # Its pipe tells, whereas polling would free its id, by which `close` finds its children.
+        with self._lock:
+            return self._incoming.closed or bool(wait([self._incoming.fileno()], timeout=0))
 
     def close(self) -> None:
         """Kill the process and its children, and remove its folder. Any thread may call this."""

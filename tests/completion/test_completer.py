@@ -1,12 +1,13 @@
 """The warm completer: its cache, its constraint, its context, and life without an analyzer."""
 
+import os
 import re
 import shutil
+import signal
 from contextlib import closing
 from functools import partial
 from threading import Semaphore
 
-import psutil
 import pytest
 import torch
 from helpers import GARAGE, write_tree
@@ -15,6 +16,7 @@ from torch.nn.modules.module import register_module_forward_hook
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaForCausalLM
 
 import pytorch_semantic_dataset as psd
+from pytorch_semantic_dataset.analysis.pool import _Worker
 from pytorch_semantic_dataset.completion.live import LiveAnalysis
 from pytorch_semantic_dataset.errors import ModelError, OptionError
 from pytorch_semantic_dataset.sources.tree import open_source
@@ -310,16 +312,20 @@ def test_reload_reads_the_other_files_again(base_model, project, tmp_path):
 
 
 def test_completion_goes_on_without_a_dead_analyzer_and_then_restarts_it(
-    with_stream, tokenizer, project, caplog
+    with_stream, tokenizer, project, caplog, monkeypatch
 ):
     request = ("shop/main.py", f"{LAMP}lamp.f")
-    others = set(psutil.Process().children())
+    send = _Worker.send
+
+    def kill_and_send(worker, message):
+        os.kill(worker._process.pid, signal.SIGKILL)
+        send(worker, message)
+
     with psd.Completer(with_stream, project, context_tokens=64) as completer:
         completer.complete("shop/lazy.py", "known.", 1, constrain=True)
-        # The workers of the stream and of the offers are those that run a language server.
-        for worker in [one for one in set(psutil.Process().children()) - others if one.children()]:
-            worker.kill()
-        alone = completer.complete(*request, 8, constrain=True)
+        with monkeypatch.context() as patch:
+            patch.setattr(_Worker, "send", kill_and_send)
+            alone = completer.complete(*request, 8, constrain=True)
         assert alone and not alone.startswith("licker_twice")
         assert caplog.text.count("Going on without it") == 1
         assert "flicker_twice" in tokenizer.decode(passes_of(completer, *request)[0])
