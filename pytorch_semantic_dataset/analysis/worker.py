@@ -18,10 +18,13 @@ from ..python.analyzers.hints import NO_HINTS
 from ..python.analyzers.registry import ANALYZERS
 from ..python.analyzers.resolver import InferringResolver
 from ..python.project.layout import Layout
+from ..python.resolve.annotate import AnnotateTask
 from ..python.resolve.definition_index import DefinitionIndex
 from ..python.resolve.task import OpenSource, Reach, Task
 
 _RESTARTS = 2
+# A language server keeps all that it has worked out, of which later files need little.
+_BYTES_PER_RESOLVER = 2**21
 # The free space that the scratch folder must keep: more than the largest stub that ty unpacks.
 _ROOM_BYTES = 2**19
 
@@ -29,7 +32,8 @@ _ROOM_BYTES = 2**19
 class ResolverState:
     """What a worker keeps from task to task: a running resolver and a definition index.
 
-    Both serve one search path, and are made anew when a task's file needs another.
+    Both serve one search path, and are made anew when a task's file needs another. On a large source
+    the resolver is also made anew from time to time, to give its memory back.
 
     Attributes:
         hints: The hints for the tasks that take them.
@@ -49,6 +53,8 @@ class ResolverState:
         if layout != self._layout:
             self._resolver.close()
             self._start(layout)
+        if isinstance(task, AnnotateTask) and task.text is None:
+            self._make_room_for(layout.root / task.path)
         for _ in range(_RESTARTS):
             try:
                 return self._run_once(task)
@@ -66,10 +72,22 @@ class ResolverState:
             self._resolver.use_hints(self.hints if fits else None)
         return task(self._layout, self._resolver, self._definition_index)
 
+    def _make_room_for(self, file: Path) -> None:
+        """Count a file against the resolver's limit, and first start a new one if it would pass that."""
+        size = file.stat().st_size
+        if self._bytes_analysed and self._bytes_analysed + size > _BYTES_PER_RESOLVER:
+            self._resolver.close()
+            self._start_resolver()
+        self._bytes_analysed += size
+
     def _start(self, layout: Layout) -> None:
         self._layout = layout
         self._definition_index = DefinitionIndex(layout)
-        self._resolver = self._analyzer.start(layout, self._scratch)
+        self._start_resolver()
+
+    def _start_resolver(self) -> None:
+        self._resolver = self._analyzer.start(self._layout, self._scratch)
+        self._bytes_analysed = 0
 
 
 def serve() -> None:

@@ -23,7 +23,7 @@ QWEN_EMBEDDING = "Qwen/Qwen3-Embedding-0.6B"
 # The `embedding_model` of vectors that come from an `embedding_url`.
 SERVER = "server"
 # What a worker and its analyzers come to hold of a source as large as PyTorch.
-_BYTES_PER_WORKER = 3 * 10**9
+_BYTES_PER_WORKER = 2 * 10**9
 # The `environment` that stands for the one at the top of each folder.
 OWN_ENVIRONMENT = "auto"
 
@@ -317,7 +317,7 @@ class Options:
         topic=Topic.RUNNING,
         help="The number of analysis processes.",
         check=checks.at_least(1),
-        unset_means="one for each core, as far as each has 3 GB of memory",
+        unset_means="one for each core, as far as each has 2 GB of memory",
         shapes_data=False,
     )
     device: str | None = option(

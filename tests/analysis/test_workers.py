@@ -149,6 +149,36 @@ def test_a_language_server_that_dies_is_restarted(garage):
         pool.close()
 
 
+def test_a_worker_that_dies_between_tasks_is_replaced(garage):
+    task, layout = AnnotateTask("garage/trip0.py"), open_source(str(garage)).layout
+    with closing(WorkerPool("ty", size=1)) as pool:
+        first = pool.run(task, layout, 60)
+        (server,) = descendants("ty server")
+        worker = server.parent()
+        worker.kill()
+        wait_until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+        assert pool.run(task, layout, 60) == first
+        assert not worker.is_running()
+
+
+@pytest.mark.parametrize("analyzer", ["ty", "auto"])
+def test_the_servers_of_a_large_source_are_started_anew(tmp_path, monkeypatch, analyzer):
+    text = "from parts import make\nmake().upper()\n"
+    files = {"parts.py": "def make():\n    return 'a'\n", "a.py": text, "b.py": text}
+    layout = open_source(str(write_tree(tmp_path / "source", files))).layout
+    monkeypatch.setattr(f"{ResolverState.__module__}._BYTES_PER_RESOLVER", 2 * len(text))
+    with closing(ResolverState(analyzer, layout, tmp_path)) as state:
+        first = state.run(AnnotateTask("a.py"))
+        servers = descendants("ty server") + descendants("pyrefly lsp")
+        assert len(servers) == (2 if analyzer == "auto" else 1)
+        state.run(AnnotateTask("b.py"))
+        # What is typed in an editor never waits for a restart.
+        state.run(AnnotateTask("b.py", text=text))
+        assert all(server.is_running() for server in servers)
+        assert state.run(AnnotateTask("a.py")) == first
+        assert not any(server.is_running() for server in servers)
+
+
 def answering(monkeypatch, method, replies):
     """Put these replies in place of a server's first ones to a method. Return those not yet used."""
     exchange, left = LanguageServer._exchange, list(replies)

@@ -133,11 +133,11 @@ def test_every_public_name_can_be_imported():
 @pytest.mark.parametrize(
     ("gigabytes", "own_groups", "limits", "count"),
     [
-        pytest.param(2, None, {}, 1, id="small machine"),
-        pytest.param(16, None, {}, 5, id="no control groups"),
+        pytest.param(1, None, {}, 1, id="small machine"),
+        pytest.param(16, None, {}, 8, id="no control groups"),
         pytest.param(256, "0::/\n", {"memory.max": "max"}, 16, id="no limit"),
-        pytest.param(16, "0::/\n", {"memory.max": 64 * 10**9}, 5, id="limit above the machine"),
-        pytest.param(256, "0::/\n", {"memory.max": 7 * 10**9}, 2, id="container"),
+        pytest.param(16, "0::/\n", {"memory.max": 64 * 10**9}, 8, id="limit above the machine"),
+        pytest.param(256, "0::/\n", {"memory.max": 7 * 10**9}, 3, id="container"),
         pytest.param(
             256,
             "0::/jobs/7/step:0\n",
@@ -146,14 +146,14 @@ def test_every_public_name_can_be_imported():
                 "jobs/7/step:0/memory.max": "max",
                 "jobs/8/memory.max": 1,
             },
-            3,
+            5,
             id="batch job",
         ),
         pytest.param(
             256,
             "5:cpu,cpuacct:/docker/ab\n4:memory:/docker/ab\n0::/\n",
             {"memory/memory.limit_in_bytes": 13 * 10**9},
-            4,
+            6,
             id="container of version 1",
         ),
     ],

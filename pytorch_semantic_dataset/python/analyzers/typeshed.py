@@ -4,7 +4,7 @@ import io
 import re
 import sys
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -26,6 +26,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports.zstd.zipfile import BadZipFile, ZipFile
 
+CACHED_STANDARD_FILES = 128
 # The record that ends a zip archive without a comment.
 _END_OF_ARCHIVE = re.compile(rb"PK\x05\x06.{16}\0\0", re.DOTALL)
 
@@ -77,7 +78,13 @@ def standard_submodules(package: str) -> frozenset[str]:
 def parsed_stub(module: str) -> ParsedFile:
     """Return the stub of a standard module, whether or not an analyzer has unpacked it."""
     name = stub_name(module)
-    return ParsedFile(_archive().read(name).decode() if name else "", is_stub=True)
+    return parse_stub(_archive().read(name).decode() if name else "")
+
+
+@lru_cache(CACHED_STANDARD_FILES)
+def parse_stub(text: str) -> ParsedFile:
+    """Parse a standard stub. The archive and the file that is unpacked from it share one tree."""
+    return ParsedFile(text, is_stub=True)
 
 
 @cache

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..analyzers.resolver import DefinitionLocation
-from ..analyzers.typeshed import parsed_stub
+from ..analyzers.typeshed import CACHED_STANDARD_FILES, parse_stub, parsed_stub
 from ..project.decode import UndecodableError, decode_source
 from ..project.layout import Layout, read_copy
 from ..syntax.definitions import (
@@ -32,7 +32,6 @@ from .public_spellings import PublicSpellings, may_have_private_names
 
 # A syntax tree takes some thirty times the memory of its text.
 _CACHED_FILES = 160
-_CACHED_STANDARD_FILES = 128
 _CACHED_LOOKUPS = 2**16
 _CACHED_NAMESPACES = 1024
 # A longer chain of aliases is not followed, and so neither is a circle.
@@ -513,11 +512,12 @@ def _parse_file(layout: Layout, file: Path) -> ParsedFile:
     return _parse_standard_file(file)
 
 
-@lru_cache(_CACHED_STANDARD_FILES)
+@lru_cache(CACHED_STANDARD_FILES)
 def _parse_standard_file(file: Path) -> ParsedFile:
     """Parse a file of the standard library. All the sources that a worker meets share the result."""
     try:
-        return ParsedFile(decode_source(file.read_bytes()), is_stub=file.suffix == ".pyi")
+        text = decode_source(file.read_bytes())
     except UndecodableError:
         # The standard library's own tests hold such files.
         return ParsedFile("")
+    return parse_stub(text) if file.suffix == ".pyi" else ParsedFile(text)
